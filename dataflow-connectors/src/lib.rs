@@ -1,0 +1,1 @@
+//! Sources and sinks, built on the public [`Source`](dataflow_runtime::Source) and [`Sink`](dataflow_runtime::Sink) traits alone.

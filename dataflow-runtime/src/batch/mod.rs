@@ -1,0 +1,132 @@
+//! Buffers of records. Everything between two chains moves as a batch.
+
+mod either;
+mod text;
+
+pub use either::{Either, Mixed};
+pub use text::{Text, TextPairs};
+
+/// Names the records of a batch, which may borrow from it.
+///
+/// This is apart from [`Batch`] because there it would need `where Self: 'a`, and a function over its records would
+/// then need `'static` ones.
+pub trait Lend {
+    /// A record as functions see it.
+    type Record<'a>;
+    /// A record as whatever keeps one stores it.
+    type Owned;
+
+    /// Makes a record outlive its batch.
+    fn keep(record: Self::Record<'_>) -> Self::Owned;
+}
+
+/// A buffer of records: `Vec<T>` for owned ones, [`Text`] for `&str`.
+pub trait Batch: Lend + Default {
+    /// The bytes that every record takes.
+    const WIDTH: usize;
+
+    /// How many records there are.
+    fn len(&self) -> usize;
+
+    /// Whether there are none.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes of text held, over and above [`WIDTH`](Self::WIDTH) for each record.
+    #[inline]
+    fn text_len(&self) -> usize {
+        0
+    }
+
+    /// Adds a record at the end.
+    fn push(&mut self, record: Self::Record<'_>);
+
+    /// Makes room for `records` calls of [`push_reserved`](Self::push_reserved).
+    fn reserve(&mut self, _records: usize) {}
+
+    /// Adds a record for which room was reserved. A loop that cannot grow its buffer can use vector instructions.
+    #[inline]
+    fn push_reserved(&mut self, record: Self::Record<'_>) {
+        self.push(record);
+    }
+
+    /// Hands out the records in order. Call [`clear`](Self::clear) before using the batch again.
+    fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>>;
+
+    /// Shows each record to `look`, and keeps them all.
+    fn inspect(&mut self, look: impl FnMut(&Self::Record<'_>));
+
+    /// Empties the batch and keeps its memory.
+    fn clear(&mut self);
+}
+
+/// A batch whose records can be copied.
+pub trait Duplicate: Lend {
+    /// A copy of `record`.
+    fn duplicate<'a>(record: &Self::Record<'a>) -> Self::Record<'a>;
+
+    /// A copy of a kept record, as functions see it.
+    fn lend(kept: &Self::Owned) -> Self::Record<'_>;
+}
+
+impl<T> Lend for Vec<T> {
+    type Record<'a> = T;
+    type Owned = T;
+
+    #[inline]
+    fn keep(record: T) -> T {
+        record
+    }
+}
+
+impl<T> Batch for Vec<T> {
+    const WIDTH: usize = size_of::<T>();
+
+    #[inline]
+    fn len(&self) -> usize {
+        Vec::len(self)
+    }
+
+    #[inline]
+    fn push(&mut self, record: T) {
+        Vec::push(self, record);
+    }
+
+    fn reserve(&mut self, records: usize) {
+        Vec::reserve(self, records);
+    }
+
+    #[inline]
+    fn push_reserved(&mut self, record: T) {
+        assert!(Vec::len(self) != self.capacity(), "no room was reserved for this record");
+        Vec::push(self, record);
+    }
+
+    #[inline]
+    fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>> {
+        self.drain(..)
+    }
+
+    #[inline]
+    fn inspect(&mut self, look: impl FnMut(&Self::Record<'_>)) {
+        self.iter().for_each(look);
+    }
+
+    #[inline]
+    fn clear(&mut self) {
+        Vec::clear(self);
+    }
+}
+
+impl<T: crate::glue::CloneForEach> Duplicate for Vec<T> {
+    #[inline]
+    fn duplicate<'a>(record: &Self::Record<'a>) -> Self::Record<'a> {
+        record.copy()
+    }
+
+    #[inline]
+    fn lend(kept: &T) -> T {
+        kept.copy()
+    }
+}

@@ -1,0 +1,132 @@
+//! The buffer between a source that may block, on a thread of its own, and the worker that takes its records.
+
+use std::mem;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::{Intake, Poll, Polled, Subtask};
+use crate::edge::BatchLimit;
+use crate::exec::panics;
+use crate::{Batch, Cause, Stopping};
+
+/// How long a burst may gather after the worker last took from the buffer. A record after a silence leaves at once.
+const GATHER: Duration = Duration::from_micros(200);
+
+/// Where a source that runs on a thread of its own puts its records.
+pub struct Feed<B> {
+    shared: Arc<Shared<B>>,
+    subtask: Subtask,
+    limit: BatchLimit,
+}
+
+struct Shared<B> {
+    buffer: Mutex<Buffer<B>>,
+    emptied: Condvar,
+}
+
+struct Buffer<B> {
+    records: B,
+    /// What the source's function returned, until the worker takes it.
+    outcome: Option<Result<(), Cause>>,
+    /// The worker will take no more.
+    closed: bool,
+}
+
+impl<B> Shared<B> {
+    fn lock(&self) -> MutexGuard<'_, Buffer<B>> {
+        self.buffer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<B: Batch> Feed<B> {
+    pub(super) fn new(subtask: &Subtask) -> (Self, Drain<B>) {
+        let buffer = Mutex::new(Buffer { records: B::default(), outcome: None, closed: false });
+        let shared = Arc::new(Shared { buffer, emptied: Condvar::new() });
+        let limit = BatchLimit::of::<B>(subtask.job.options.batch_size);
+        let drain = Drain { shared: Arc::clone(&shared), limit, last_taken: None };
+        (Self { shared, subtask: subtask.clone(), limit }, drain)
+    }
+
+    /// Sends a record, waiting while the job is behind. Fails once the job is stopping: pass that on with `?`.
+    #[inline]
+    pub fn emit(&self, record: B::Record<'_>) -> Result<(), Stopping> {
+        self.emit_with(|batch| batch.push(record))
+    }
+
+    /// Lets `fill` add any number of records, without waiting. It is not called once the job is stopping, and
+    /// otherwise what it adds is sure to be read.
+    #[inline]
+    pub fn emit_with<R>(&self, fill: impl FnOnce(&mut B) -> R) -> Result<R, Stopping> {
+        let mut buffer = self.shared.lock();
+        while self.limit.is_reached(&buffer.records) && !buffer.closed {
+            buffer = self.shared.emptied.wait(buffer).unwrap_or_else(PoisonError::into_inner);
+        }
+        if buffer.closed || self.is_stopping() {
+            return Err(Stopping);
+        }
+        let was_empty = buffer.records.is_empty();
+        let filled = fill(&mut buffer.records);
+        if was_empty || self.limit.is_reached(&buffer.records) {
+            drop(buffer);
+            self.subtask.wake();
+        }
+        Ok(filled)
+    }
+
+    /// Whether the job has been stopped or drained, or has failed.
+    #[inline]
+    pub fn is_stopping(&self) -> bool {
+        self.subtask.is_stopping()
+    }
+
+    /// The whole life of the source's thread.
+    pub(super) fn fill_with(self, read: impl FnOnce(&Self) -> Result<(), Cause>) {
+        let outcome = panics::catch(|| read(&self)).unwrap_or_else(|panic| Err(panic.into()));
+        match outcome {
+            // The worker may have left already, so a failure cannot wait for it to look.
+            Err(cause) if !cause.is::<Stopping>() && self.is_stopping() => self.subtask.fail(cause),
+            Err(cause) if cause.is::<Stopping>() => {}
+            outcome => self.shared.lock().outcome = Some(outcome),
+        }
+        self.subtask.wake();
+    }
+}
+
+/// The worker's end of a [`Feed`].
+pub(super) struct Drain<B> {
+    shared: Arc<Shared<B>>,
+    limit: BatchLimit,
+    last_taken: Option<Instant>,
+}
+
+impl<B: Batch> Poll<B> for Drain<B> {
+    fn poll(&mut self, intake: &mut Intake<'_, B>) -> Result<Polled, Cause> {
+        let mut buffer = self.shared.lock();
+        if buffer.records.is_empty() {
+            let ended = buffer.outcome.take().transpose()?;
+            return Ok(ended.map_or(Polled::Wait(Duration::MAX), |()| Polled::End));
+        }
+        let gathering = self.last_taken.and_then(|taken| GATHER.checked_sub(taken.elapsed()));
+        if let Some(left) = gathering.filter(|_| buffer.outcome.is_none() && !self.limit.is_reached(&buffer.records)) {
+            return Ok(Polled::Wait(left));
+        }
+        mem::swap(&mut buffer.records, intake.batch());
+        drop(buffer);
+        self.shared.emptied.notify_all();
+        self.last_taken = Some(Instant::now());
+        Ok(Polled::Records)
+    }
+
+    fn stop(&mut self, batch: &mut B) {
+        let mut buffer = self.shared.lock();
+        buffer.closed = true;
+        mem::swap(&mut buffer.records, batch);
+    }
+}
+
+impl<B> Drop for Drain<B> {
+    fn drop(&mut self) {
+        self.shared.lock().closed = true;
+        self.shared.emptied.notify_all();
+    }
+}

@@ -1,0 +1,192 @@
+//! The traits of a source.
+
+use std::time::Duration;
+
+use super::{Feed, Subtask};
+use crate::{Batch, Cause};
+
+/// Where records come from. An expression of such a type can start a pipeline.
+///
+/// The job calls [`open`](Self::open) once, then [`reader`](Self::reader) on the thread of each subtask, and
+/// [`close`](Self::close) when it has ended well.
+pub trait Source: Send + Sync {
+    /// `Vec<T>` for records of type `T`, or [`Text`](crate::Text) for `&str`.
+    type Batch: Batch;
+
+    /// Whether it can run as more than one subtask.
+    const PARALLEL: bool = false;
+
+    /// Finds the input, so that a mistake such as a missing file fails the job before any record flows.
+    fn open(&mut self, _opening: &mut Opening) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Makes the reader of one subtask.
+    fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Self::Batch>, Cause>;
+
+    /// Called when the job has ended without a failure and its sinks have published every record that was read.
+    fn close(&self) -> Result<(), Cause> {
+        Ok(())
+    }
+}
+
+/// A source of owned records of type `T`: the bound for a job that is generic over its source.
+pub trait SourceOf<T>: Source<Batch = Vec<T>> {}
+
+impl<T, S: Source<Batch = Vec<T>>> SourceOf<T> for S {}
+
+/// What a source learns about its job, and tells it, in [`Source::open`].
+#[derive(Debug)]
+pub struct Opening {
+    pub(crate) parallelism: usize,
+    pub(crate) timed: bool,
+    pub(crate) in_blocks: bool,
+}
+
+impl Opening {
+    /// How many subtasks will read.
+    pub fn parallelism(&self) -> usize {
+        self.parallelism
+    }
+
+    /// Whether `event_time` is taken from these records before any exchange, so that each split has a watermark.
+    pub fn is_timed(&self) -> bool {
+        self.timed
+    }
+
+    /// Promises that the input is one sequence, cut into blocks that subtasks claim in order. Each poll that returns
+    /// [`Polled::Records`] then reads one whole block and names it with [`Intake::set_block`], and the job keeps the
+    /// input's order. Only a [`Reader::polled`] with one split can keep this promise.
+    pub fn read_in_blocks(&mut self) {
+        self.in_blocks = true;
+    }
+}
+
+/// How one subtask of a source gets its records.
+pub struct Reader<'a, B>(pub(crate) ReaderKind<'a, B>);
+
+pub(crate) enum ReaderKind<'a, B> {
+    Polled(Box<dyn Poll<B> + 'a>),
+    /// The buffer's reading end, and the work of the thread that fills it.
+    Blocking(Box<dyn Poll<B> + 'a>, Box<dyn FnOnce() + Send + 'a>),
+    Detached(Box<dyn Poll<B> + 'a>, Box<dyn FnOnce() + Send>),
+}
+
+impl<'a, B: Batch> Reader<'a, B> {
+    /// A reader that never waits, and so runs on the worker's own thread: the fastest kind.
+    pub fn polled(poll: impl Poll<B> + 'a) -> Self {
+        Self(ReaderKind::Polled(Box::new(poll)))
+    }
+
+    /// A function that may wait, and so runs on a thread of its own. The job's end waits for it to return, so it must
+    /// look at [`Feed::is_stopping`] between its waits.
+    pub fn blocking(subtask: &Subtask, read: impl FnOnce(&Feed<B>) -> Result<(), Cause> + Send + 'a) -> Self
+    where
+        B: Send + 'a,
+    {
+        let (feed, drain) = Feed::new(subtask);
+        Self(ReaderKind::Blocking(Box::new(drain), Box::new(move || feed.fill_with(read))))
+    }
+
+    /// As [`blocking`](Self::blocking), for a wait that cannot be interrupted: the job's end leaves the thread behind.
+    pub fn detached(subtask: &Subtask, read: impl FnOnce(&Feed<B>) -> Result<(), Cause> + Send + 'static) -> Self
+    where
+        B: Send + 'static,
+    {
+        let (feed, drain) = Feed::new(subtask);
+        Self(ReaderKind::Detached(Box::new(drain), Box::new(move || feed.fill_with(read))))
+    }
+}
+
+/// A reader that never waits. A closure with the signature of [`poll`](Self::poll) is one.
+///
+/// Its input is made of *splits*, such as files or partitions, numbered from 0. Each has a watermark of its own, and
+/// the job polls the one that is furthest behind. The reader is finished when all its splits have ended and it
+/// expects no more.
+pub trait Poll<B> {
+    /// Reads about [`Intake::wanted`] records of [`Intake::split`] into [`Intake::batch`].
+    fn poll(&mut self, intake: &mut Intake<'_, B>) -> Result<Polled, Cause>;
+
+    /// How many splits it has found so far, ended ones included. Called before every poll.
+    fn splits(&mut self) -> Result<usize, Cause> {
+        Ok(1)
+    }
+
+    /// If it may find more splits, the longest time to leave between calls of [`splits`](Self::splits).
+    fn expects_splits(&self) -> Option<Duration> {
+        None
+    }
+
+    /// What to call a split when it holds the watermark back.
+    fn split_name(&self, _split: usize) -> Option<String> {
+        None
+    }
+
+    /// Tells it that barrier `number` follows the records read so far. See [`Subtask::request_barrier`].
+    fn barrier(&mut self, _number: u64) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Called once when the job is stopping. Hands over any records that it has taken from their origin but not yet
+    /// put in a batch.
+    fn stop(&mut self, _batch: &mut B) {}
+
+    /// Whether it has read all that its input held when the job began, which is what `#[first]` waits for. A reader
+    /// that has finished need not say so.
+    fn is_caught_up(&self) -> bool {
+        false
+    }
+}
+
+impl<B, F: FnMut(&mut Intake<'_, B>) -> Result<Polled, Cause>> Poll<B> for F {
+    fn poll(&mut self, intake: &mut Intake<'_, B>) -> Result<Polled, Cause> {
+        self(intake)
+    }
+}
+
+/// What a poll found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Polled {
+    /// It made progress, though the batch may be empty, and there may be more at once.
+    Records,
+    /// Nothing for now. Poll again after this long, or sooner if [`Subtask::wake`] is called.
+    Wait(Duration),
+    /// The split has ended. The batch holds its last records, if any.
+    End,
+}
+
+/// Where a poll puts what it reads.
+pub struct Intake<'a, B> {
+    pub(crate) batch: &'a mut B,
+    pub(crate) wanted: usize,
+    pub(crate) split: usize,
+    pub(crate) block: Option<u64>,
+    pub(crate) watermark: Option<i64>,
+}
+
+impl<B> Intake<'_, B> {
+    /// The batch to fill, which starts empty.
+    pub fn batch(&mut self) -> &mut B {
+        self.batch
+    }
+
+    /// About how many records to read, at least 1. It is small at first and while the job's functions are slow.
+    pub fn wanted(&self) -> usize {
+        self.wanted
+    }
+
+    /// The split to read from.
+    pub fn split(&self) -> usize {
+        self.split
+    }
+
+    /// Names the block that this poll read: blocks count from 0 over all subtasks, and none is skipped.
+    pub fn set_block(&mut self, number: u64) {
+        self.block = Some(number);
+    }
+
+    /// Raises the split's watermark, as `event_time` keeps it, once this batch has passed.
+    pub fn set_watermark(&mut self, time: i64) {
+        self.watermark = Some(time);
+    }
+}

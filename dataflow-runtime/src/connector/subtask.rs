@@ -1,0 +1,79 @@
+//! One subtask's view of its job.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::Cause;
+use crate::exec::Control;
+
+/// One of the parallel instances of a source, operator or sink, and its handle on the running job.
+#[derive(Clone)]
+pub struct Subtask {
+    pub(crate) index: usize,
+    pub(crate) parallelism: usize,
+    /// The plan's node that answers for a failure.
+    pub(crate) node: usize,
+    pub(crate) job: Arc<Control>,
+}
+
+impl Subtask {
+    /// Its number, counted from 0.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// How many there are.
+    #[inline]
+    pub fn parallelism(&self) -> usize {
+        self.parallelism
+    }
+
+    /// Has its reader polled again soon. Any thread may call this.
+    pub fn wake(&self) {
+        self.job.wake(self.index);
+    }
+
+    /// Whether sources are to read no more, because the job has been stopped or drained, or has failed.
+    #[inline]
+    pub fn is_stopping(&self) -> bool {
+        self.job.is_stopping()
+    }
+
+    /// Whether the job has failed, so that a writer should give up waiting.
+    pub fn is_cancelled(&self) -> bool {
+        self.job.check().is_err()
+    }
+
+    /// Stops the job, as [`Handle::stop`](crate::Handle::stop) does.
+    pub fn stop_job(&self) {
+        self.job.stop();
+    }
+
+    /// Has every source of the job put a barrier behind the records that it has read, and returns the barrier's
+    /// number. Numbers count up from 1.
+    pub fn request_barrier(&self) -> u64 {
+        self.job.request_barrier()
+    }
+
+    /// The latest barrier such that every record before it has been through the whole job.
+    pub fn passed_barrier(&self) -> u64 {
+        self.job.passed_barrier()
+    }
+
+    /// The latest barrier such that the sinks have published all that came of the records before it. In a job that
+    /// holds records back, as windows and joins do, it stays 0.
+    pub fn published_barrier(&self) -> u64 {
+        self.job.published_barrier()
+    }
+
+    pub(crate) fn fail(&self, cause: Cause) {
+        self.job.fail(self.node, Some(self.index), cause);
+    }
+}
+
+impl fmt::Debug for Subtask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "subtask {} of {}", self.index, self.parallelism)
+    }
+}

@@ -1,0 +1,127 @@
+//! How a job fails.
+
+use std::error::Error as StdError;
+use std::{fmt, io, num};
+
+use crate::plan::Place;
+
+/// A result whose error is, unless stated, this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error, as a user's function, a source or a sink returns it. `?` makes one from an error or a string.
+pub type Cause = Box<dyn StdError + Send + Sync>;
+
+/// Why a job did not run to its end. It prints as a sentence, also when returned from `main`.
+pub struct Error(Box<Details>);
+
+struct Details {
+    origin: Option<Origin>,
+    cause: Cause,
+    /// What the sinks left behind.
+    leftovers: Vec<String>,
+}
+
+/// The stage that failed.
+pub(crate) struct Origin {
+    pub operator: String,
+    pub place: Place,
+    pub subtask: Option<usize>,
+}
+
+impl Error {
+    pub(crate) fn new(origin: Option<Origin>, cause: Cause) -> Self {
+        Self(Box::new(Details { origin, cause, leftovers: Vec::new() }))
+    }
+
+    pub(crate) fn with_leftovers(mut self, leftovers: impl Iterator<Item = String>) -> Self {
+        self.0.leftovers.extend(leftovers);
+        self
+    }
+
+    /// Whether nothing went wrong, but the job was stopped when it had only part of its result.
+    pub fn is_stopped(&self) -> bool {
+        self.0.cause.is::<Stopping>()
+    }
+
+    /// The name of the source, operator or sink that failed.
+    pub fn operator(&self) -> Option<&str> {
+        self.0.origin.as_ref().map(|origin| origin.operator.as_str())
+    }
+
+    /// Where that stage is written.
+    pub fn place(&self) -> Option<Place> {
+        self.0.origin.as_ref().map(|origin| origin.place)
+    }
+
+    /// The subtask that failed, counted from 0.
+    pub fn subtask(&self) -> Option<usize> {
+        self.0.origin.as_ref().and_then(|origin| origin.subtask)
+    }
+
+    /// The error that the stage gave, for downcasting.
+    pub fn cause(&self) -> &(dyn StdError + Send + Sync + 'static) {
+        &*self.0.cause
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Origin { operator, place, subtask }) = &self.0.origin {
+            write!(f, "`{operator}` at {place} failed")?;
+            if let Some(subtask) = subtask {
+                write!(f, " in subtask {subtask}")?;
+            }
+            f.write_str(": ")?;
+        }
+        let mut told = self.0.cause.to_string();
+        for source in std::iter::successors(self.0.cause.source(), |&cause| cause.source()) {
+            // Some errors print their source and some leave that to the caller.
+            let reason = source.to_string();
+            if !told.contains(&reason) {
+                told = format!("{told}: {reason}");
+            }
+        }
+        f.write_str(&told)?;
+        self.0.leftovers.iter().try_for_each(|leftover| write!(f, "; {leftover}"))
+    }
+}
+
+/// The same sentence as `Display`, since this is what a failed `main` prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl StdError for Error {}
+
+/// Lets a `main` that returns [`Result`] use `?` for its own small chores too.
+macro_rules! error_from {
+    ($($cause:ty),*) => {$(
+        impl From<$cause> for Error {
+            fn from(cause: $cause) -> Self {
+                Self::new(None, cause.into())
+            }
+        }
+    )*};
+}
+error_from!(Cause, String, &str, Stopping, io::Error, num::ParseIntError, num::ParseFloatError);
+
+/// The job is stopping, so a source or a sink should return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stopping;
+
+impl fmt::Display for Stopping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the job was stopped before the end of its input")
+    }
+}
+
+impl StdError for Stopping {}
+
+/// The job has failed, and its error is stored. This only carries the news up the stack, so it costs a flag to return.
+#[derive(Clone, Copy, Debug)]
+pub struct Halt;
+
+/// Whether to go on.
+pub type Flow = Result<(), Halt>;

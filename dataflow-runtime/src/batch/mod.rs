@@ -55,7 +55,12 @@ pub trait Batch: Lend + Default {
     fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>>;
 
     /// Shows each record to `look`, and keeps them all.
-    fn inspect(&mut self, look: impl FnMut(&Self::Record<'_>));
+    fn inspect(&mut self, mut look: impl FnMut(&Self::Record<'_>)) {
+        std::mem::take(self).records().for_each(|record| {
+            look(&record);
+            self.push(record);
+        });
+    }
 
     /// Empties the batch and keeps its memory.
     fn clear(&mut self);

@@ -83,9 +83,11 @@ impl<B: Batch> Feed<B> {
     pub(super) fn fill_with(self, read: impl FnOnce(&Self) -> Result<(), Cause>) {
         let outcome = panics::catch(|| read(&self)).unwrap_or_else(|panic| Err(panic.into()));
         match outcome {
+            Err(cause) if cause.is::<Stopping>() && self.is_stopping() => {}
+            // A function that returns because the job is stopping has not reached the end of its input.
+            Ok(()) if self.is_stopping() => {}
             // The worker may have left already, so a failure cannot wait for it to look.
-            Err(cause) if !cause.is::<Stopping>() && self.is_stopping() => self.subtask.fail(cause),
-            Err(cause) if cause.is::<Stopping>() => {}
+            Err(cause) if self.is_stopping() => _ = self.subtask.fail(cause),
             outcome => self.shared.lock().outcome = Some(outcome),
         }
         self.subtask.wake();

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Cause;
+use crate::error::Halt;
 use crate::exec::Control;
 
 /// One of the parallel instances of a source, operator or sink, and its handle on the running job.
@@ -67,8 +68,9 @@ impl Subtask {
         self.job.published_barrier()
     }
 
-    pub(crate) fn fail(&self, cause: Cause) {
-        self.job.fail(self.node, Some(self.index), cause);
+    #[cold]
+    pub(crate) fn fail(&self, cause: impl Into<Cause>) -> Halt {
+        self.job.fail(self.node, Some(self.index), cause.into())
     }
 }
 

@@ -1,0 +1,70 @@
+//! A batch of two kinds of record, in one order.
+
+use super::{Batch, Lend};
+
+/// A record of a [`Mixed`] batch.
+#[derive(Clone, Debug)]
+pub enum Either<A, B> {
+    /// Of the first kind.
+    Left(A),
+    /// Of the second kind.
+    Right(B),
+}
+
+/// The records of two batches, interleaved.
+#[derive(Default)]
+pub struct Mixed<A, B> {
+    left: A,
+    right: B,
+    is_right: Vec<bool>,
+}
+
+impl<A: Lend, B: Lend> Lend for Mixed<A, B> {
+    type Record<'a> = Either<A::Record<'a>, B::Record<'a>>;
+    type Owned = Either<A::Owned, B::Owned>;
+
+    fn keep(record: Self::Record<'_>) -> Self::Owned {
+        match record {
+            Either::Left(record) => Either::Left(A::keep(record)),
+            Either::Right(record) => Either::Right(B::keep(record)),
+        }
+    }
+}
+
+impl<A: Batch, B: Batch> Batch for Mixed<A, B> {
+    const WIDTH: usize = A::WIDTH;
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.is_right.len()
+    }
+
+    #[inline]
+    fn text_len(&self) -> usize {
+        self.left.text_len() + self.right.text_len()
+    }
+
+    #[inline]
+    fn push(&mut self, record: Self::Record<'_>) {
+        self.is_right.push(matches!(record, Either::Right(_)));
+        match record {
+            Either::Left(record) => self.left.push(record),
+            Either::Right(record) => self.right.push(record),
+        }
+    }
+
+    #[inline]
+    fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>> {
+        let (mut left, mut right) = (self.left.records(), self.right.records());
+        let next = move |&is_right: &bool| {
+            if is_right { right.next().map(Either::Right) } else { left.next().map(Either::Left) }
+        };
+        self.is_right.iter().map_while(next)
+    }
+
+    fn clear(&mut self) {
+        self.left.clear();
+        self.right.clear();
+        self.is_right.clear();
+    }
+}

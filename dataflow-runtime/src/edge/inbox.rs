@@ -1,0 +1,199 @@
+//! The receiving end of all the edges into one task: which message is next, and what they add up to.
+
+use std::sync::Arc;
+
+use crossbeam_channel::Receiver;
+
+use super::packet::Mark;
+use super::{Header, Signal, Stamps, Wires};
+use crate::Ending;
+use crate::exec::Control;
+use crate::plan::Side;
+
+/// Where a message came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Port {
+    /// Its place in the inbox.
+    channel: usize,
+    pub route: usize,
+    pub wire: usize,
+    pub sender: usize,
+    pub side: Side,
+}
+
+struct Channel {
+    port: Port,
+    receiver: Receiver<Header>,
+    /// A message that was read before its block's turn.
+    early: Option<Header>,
+    timed: bool,
+    watermark: i64,
+    idle: bool,
+    barrier: u64,
+    caught_up: bool,
+    ended: Option<Ending>,
+}
+
+impl Channel {
+    /// Whether its watermark holds back the task's. That of a stopped input does, for ever.
+    fn holds_time(&self) -> bool {
+        self.timed && !self.idle && self.ended != Some(Ending::Finished)
+    }
+}
+
+pub(crate) struct Inbox {
+    channels: Vec<Channel>,
+    /// Where to look first, so that no channel starves.
+    cursor: usize,
+    /// The block to read, if the channels are parts of one sequence.
+    next_block: Option<u64>,
+    timed: bool,
+    watermark: i64,
+    idle: bool,
+    barrier: u64,
+    caught_up: bool,
+}
+
+impl Inbox {
+    pub fn new<'w>(edges: impl Iterator<Item = &'w Arc<Wires>>, subtask: usize) -> Self {
+        let (mut channels, mut ordered, mut timed) = (Vec::new(), false, false);
+        for wires in edges {
+            let route = &wires.route;
+            ordered |= route.ordered;
+            timed |= route.clock.is_some();
+            for sender in 0..route.senders {
+                let Some(wire) = wires.between(sender, subtask) else { continue };
+                channels.push(Channel {
+                    port: Port { channel: channels.len(), route: route.index, wire, sender, side: route.side },
+                    receiver: wires.receiver(wire),
+                    early: None,
+                    timed: route.clock.is_some(),
+                    watermark: i64::MIN,
+                    idle: false,
+                    barrier: 0,
+                    caught_up: false,
+                    ended: None,
+                });
+            }
+        }
+        let next_block = ordered.then_some(0);
+        Self { channels, cursor: 0, next_block, timed, watermark: i64::MIN, idle: false, barrier: 0, caught_up: false }
+    }
+
+    pub fn len(&self) -> usize {
+        self.channels.len()
+    }
+
+    /// Whether it puts blocks back in order, after which their numbers mean nothing.
+    pub fn is_ordered(&self) -> bool {
+        self.next_block.is_some()
+    }
+
+    /// The next message that may be read.
+    pub fn next(&mut self, job: &Control) -> Option<(Port, Header)> {
+        for index in (self.cursor..self.channels.len()).chain(0..self.cursor) {
+            let channel = &mut self.channels[index];
+            if channel.early.is_none() && channel.ended.is_none() {
+                channel.early = channel.receiver.try_recv().ok().inspect(|_| job.made_room(channel.port.sender));
+            }
+            let is_next = |header: &mut Header| match (self.next_block, header.block) {
+                (Some(next), Some(block)) => block.number == next,
+                _ => true,
+            };
+            let Some(header) = channel.early.take_if(is_next) else { continue };
+            if let (Some(next), Some(block)) = (&mut self.next_block, header.block) {
+                *next += u64::from(block.ends);
+            }
+            let port = channel.port;
+            self.cursor = (index + 1) % self.channels.len();
+            return Some((port, header));
+        }
+        None
+    }
+
+    /// Takes note of a message with `len` records, and turns the sender's watermarks in `stamps` into the task's own.
+    pub fn note(&mut self, port: Port, header: &Header, len: usize, stamps: &mut Stamps) {
+        let channel = &mut self.channels[port.channel];
+        match header.signal {
+            Some(Signal::Barrier(number)) => channel.barrier = number,
+            Some(Signal::CaughtUp) => channel.caught_up = true,
+            Some(Signal::End(ending)) => channel.ended = Some(ending),
+            None => {}
+        }
+        if !self.timed {
+            return;
+        }
+        if !channel.timed {
+            // A broadcast input without time: its records are stamped so that what comes of them is not late.
+            stamps.times.resize(len, self.watermark + 1);
+        }
+        (channel.watermark, channel.idle) = (header.watermark, header.idle);
+        let (ceiling, after) = if self.next_block.is_some() {
+            // One sequence has one watermark, and only its blocks are in their place in it.
+            header.block.map_or((i64::MIN, i64::MIN), |_| (i64::MAX, header.watermark))
+        } else {
+            self.bounds(port)
+        };
+        stamps.marks.retain_mut(|mark| {
+            mark.watermark = mark.watermark.min(ceiling);
+            raise(&mut self.watermark, mark.watermark)
+        });
+        let after = if self.ending() == Some(Ending::Finished) { i64::MAX } else { after };
+        if raise(&mut self.watermark, after) {
+            stamps.marks.push(Mark { index: len, watermark: after });
+        }
+    }
+
+    /// How far the other channels let the watermark rise during a message from `port`, and where it is afterwards.
+    fn bounds(&mut self, port: Port) -> (i64, i64) {
+        let lowest = |skipped: Option<usize>| {
+            let holding = self.channels.iter().filter(|other| other.holds_time() && Some(other.port.channel) != skipped);
+            holding.map(|other| other.watermark).min()
+        };
+        let (others, all) = (lowest(Some(port.channel)), lowest(None));
+        let mut timed = self.channels.iter().filter(|channel| channel.timed);
+        self.idle = all.is_none() && timed.any(|channel| channel.ended != Some(Ending::Finished));
+        // With nothing to hold it, either all wait and it stays, or only an input without time is left.
+        let unheld = if self.idle { i64::MIN } else { i64::MAX - 1 };
+        (others.unwrap_or(i64::MAX), all.unwrap_or(unheld))
+    }
+
+    /// Whether every input that has not finished is idle.
+    pub fn is_idle(&self) -> bool {
+        self.idle
+    }
+
+    /// How the input ended, once all of it has.
+    pub fn ending(&self) -> Option<Ending> {
+        self.channels.iter().try_fold(Ending::Finished, |all, channel| match channel.ended? {
+            Ending::Finished => Some(all),
+            Ending::Stopped => Some(Ending::Stopped),
+        })
+    }
+
+    /// Whether everything that `side`'s sources held at the start has been read.
+    pub fn is_caught_up(&self, side: Side) -> bool {
+        self.channels.iter().all(|channel| channel.port.side != side || channel.caught_up || channel.ended.is_some())
+    }
+
+    /// A signal that has now come from every input, and has not been passed on.
+    pub fn take_signal(&mut self) -> Option<Signal> {
+        if let Some(ending) = self.ending() {
+            return Some(Signal::End(ending));
+        }
+        let open = self.channels.iter().filter(|channel| channel.ended.is_none());
+        if let Some(barrier) = open.map(|channel| channel.barrier).min().filter(|&barrier| barrier > self.barrier) {
+            self.barrier = barrier;
+            return Some(Signal::Barrier(barrier));
+        }
+        let caught_up = !self.caught_up && self.is_caught_up(Side::Left) && self.is_caught_up(Side::Right);
+        self.caught_up |= caught_up;
+        caught_up.then_some(Signal::CaughtUp)
+    }
+}
+
+fn raise(watermark: &mut i64, to: i64) -> bool {
+    let rises = to > *watermark;
+    *watermark = to.max(*watermark);
+    rises
+}

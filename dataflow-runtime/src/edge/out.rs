@@ -1,0 +1,172 @@
+//! Where a chain puts the records for one edge.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{BatchLimit, Block, Header, Packet, Router, Signal};
+use crate::error::Flow;
+use crate::exec::{Route, Turn};
+use crate::glue::Kind;
+use crate::{Batch, Subtask};
+
+/// One subtask's buffer for one edge.
+pub struct Out<'a, B> {
+    pub(crate) staged: Packet<B>,
+    pub(crate) limit: BatchLimit,
+    route: Route,
+    router: Box<dyn Router<B> + 'a>,
+}
+
+impl<'a, B: Batch> Out<'a, B> {
+    pub(crate) fn new(route: Route, limit: BatchLimit, router: Box<dyn Router<B> + 'a>) -> Self {
+        Self { staged: Packet::default(), limit, route, router }
+    }
+
+    /// Notes the time of the record that is pushed next, and the watermark before it.
+    #[inline]
+    pub fn stamp(&mut self, time: i64, watermark: i64) {
+        self.staged.stamps.push(time, watermark);
+    }
+
+    /// Adds a record, and ships the batch if that fills it.
+    #[inline]
+    pub fn push(&mut self, _: Kind<B>, record: B::Record<'_>, turn: &Turn<'_>) -> Flow {
+        self.staged.records.push(record);
+        if self.limit.is_reached(&self.staged.records) { self.ship(Duty::default(), turn) } else { Ok(()) }
+    }
+
+    /// Makes room for `records` calls of [`push_reserved`](Self::push_reserved).
+    pub fn reserve(&mut self, records: usize, turn: &Turn<'_>) -> Flow {
+        if !self.staged.records.is_empty() && self.staged.records.len() + records > self.limit.records {
+            self.ship(Duty::default(), turn)?;
+        }
+        self.staged.records.reserve(records);
+        Ok(())
+    }
+
+    /// Adds a record in a loop that gives at most one for each that it takes.
+    #[inline]
+    pub fn push_reserved(&mut self, _: Kind<B>, record: B::Record<'_>) {
+        self.staged.records.push_reserved(record);
+    }
+
+    #[inline(never)]
+    fn ship(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
+        self.router.route(&mut self.staged, duty.header(&self.route, turn), turn)
+    }
+}
+
+/// What a task's outputs must do after a step, beyond shipping batches that are large enough.
+#[derive(Clone, Copy, Default)]
+pub struct Duty {
+    pub(crate) flush: bool,
+    pub(crate) block_ends: bool,
+    pub(crate) signal: Option<Signal>,
+}
+
+impl Duty {
+    pub(crate) const FLUSH: Self = Self { flush: true, block_ends: false, signal: None };
+
+    pub(crate) fn signal(signal: Signal) -> Self {
+        Self { signal: Some(signal), ..Self::FLUSH }
+    }
+
+    fn header(self, route: &Route, turn: &Turn<'_>) -> Header {
+        let clock = route.clock.map(|clock| turn.clock(clock));
+        let number = turn.block.get().filter(|_| route.carries_blocks);
+        Header {
+            has_records: false,
+            block: number.map(|number| Block { number, ends: self.block_ends }),
+            watermark: clock.map_or(i64::MIN, |clock| clock.watermark()),
+            idle: clock.is_some_and(|clock| clock.is_idle()),
+            signal: self.signal,
+        }
+    }
+}
+
+/// A chain's [`Out`]s, as a tree of pairs.
+pub trait Outputs {
+    /// Ships what is due.
+    fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow;
+}
+
+impl<B: Batch> Outputs for Out<'_, B> {
+    fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
+        let records = &self.staged.records;
+        let is_large = records.len() > self.limit.records / 2 || self.limit.is_reached(records);
+        let is_due = duty.flush || self.route.direct || (duty.block_ends && self.route.carries_blocks);
+        if is_large || is_due { self.ship(duty, turn) } else { Ok(()) }
+    }
+}
+
+impl Outputs for () {
+    fn settle(&mut self, _: Duty, _: &Turn<'_>) -> Flow {
+        Ok(())
+    }
+}
+
+impl<A: Outputs, B: Outputs> Outputs for (A, B) {
+    fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
+        self.0.settle(duty, turn)?;
+        self.1.settle(duty, turn)
+    }
+}
+
+type Opener<'a, B> = Box<dyn Fn(&Subtask) -> Out<'a, B> + Send + Sync + 'a>;
+
+/// The sending end of an edge, for all subtasks. It is made empty: the sending chain settles `B`, and only then can
+/// the edge's key or partitioner be typed.
+pub struct Outlet<'a, B>(Arc<OnceLock<Opener<'a, B>>>);
+
+impl<'a, B> Outlet<'a, B> {
+    /// The type of its batches.
+    pub fn kind(&self) -> Kind<B> {
+        Kind::new()
+    }
+
+    pub(crate) fn connect(&self, opener: Opener<'a, B>) {
+        assert!(self.0.set(opener).is_ok(), "an outlet has one edge");
+    }
+}
+
+impl<B> Default for Outlet<'_, B> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<B> Clone for Outlet<'_, B> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+/// A chain's [`Outlet`]s, as a tree of pairs.
+pub trait Outlets: Sync {
+    /// The same tree of [`Out`]s.
+    type Outs: Outputs;
+
+    /// Makes the buffers of one subtask.
+    fn open(&self, subtask: &Subtask) -> Self::Outs;
+}
+
+impl<'a, B: Batch> Outlets for Outlet<'a, B> {
+    type Outs = Out<'a, B>;
+
+    fn open(&self, subtask: &Subtask) -> Self::Outs {
+        self.0.get().expect("every outlet is connected before the job runs")(subtask)
+    }
+}
+
+impl Outlets for () {
+    type Outs = ();
+
+    fn open(&self, _: &Subtask) {}
+}
+
+impl<A: Outlets, B: Outlets> Outlets for (A, B) {
+    type Outs = (A::Outs, B::Outs);
+
+    fn open(&self, subtask: &Subtask) -> Self::Outs {
+        (self.0.open(subtask), self.1.open(subtask))
+    }
+}

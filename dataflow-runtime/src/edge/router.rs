@@ -1,0 +1,168 @@
+//! The partitioners: how a batch is shared out among an edge's receivers.
+
+use super::{Block, Header, Outbox, Packet, Stamps};
+use crate::Batch;
+use crate::batch::Duplicate;
+use crate::error::Flow;
+use crate::exec::Turn;
+
+pub(crate) trait Router<B> {
+    /// Sends all of `packet`, which it leaves empty, and tells every target what `header` says.
+    fn route(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow;
+}
+
+/// Deals runs of records to its targets in turn: `rebalance` and `rescale`, and with one target `forward` and `global`.
+pub(crate) struct Dealer<B> {
+    outbox: Outbox<B>,
+    run: Packet<B>,
+    deal: Deal,
+}
+
+/// Whose turn it is, and how much they get.
+struct Deal {
+    target: usize,
+    targets: usize,
+    dealt: usize,
+    batch_size: usize,
+    /// The number of the next run, if runs are the blocks of an order that is being kept.
+    block: Option<u64>,
+    /// The watermark of the latest run.
+    watermark: i64,
+}
+
+impl Deal {
+    /// Short at first, so that a few records are shared as evenly as many.
+    fn run_len(&self) -> usize {
+        (self.dealt / 100).clamp(1, self.batch_size)
+    }
+
+    /// The target and the header of a run of `len` records.
+    fn next(&mut self, len: usize, watermark: i64) -> (usize, Header) {
+        let (target, block) = (self.target, self.block.map(|number| Block { number, ends: true }));
+        self.target = (target + 1) % self.targets;
+        self.dealt = self.dealt.saturating_add(len);
+        self.block = self.block.map(|number| number + 1);
+        self.watermark = watermark;
+        (target, Header { has_records: false, block, watermark, idle: false, signal: None })
+    }
+}
+
+impl<B: Batch> Dealer<B> {
+    pub fn new(outbox: Outbox<B>, sender: usize, batch_size: usize, numbers_blocks: bool) -> Self {
+        let (targets, block) = (outbox.targets(), numbers_blocks.then_some(0));
+        let deal = Deal { target: sender % targets, targets, dealt: 0, batch_size, block, watermark: i64::MIN };
+        Self { outbox, run: Packet::default(), deal }
+    }
+
+    fn deal_in_runs(&mut self, packet: &mut Packet<B>, turn: &Turn<'_>) -> Flow {
+        let mut left = packet.records.len();
+        let (mut records, mut stamps) = (packet.records.records(), packet.stamps.iter());
+        while left > 0 {
+            let len = self.deal.run_len().min(left);
+            left -= len;
+            records.by_ref().take(len).for_each(|record| self.run.records.push(record));
+            stamps.by_ref().take(len).for_each(|(time, watermark)| self.run.stamps.push(time, watermark));
+            let (target, header) = self.deal.next(len, self.run.stamps.marks.last().map_or(i64::MIN, |m| m.watermark));
+            self.outbox.send(target, &mut self.run, header, turn)?;
+        }
+        Ok(())
+    }
+}
+
+impl<B: Batch> Router<B> for Dealer<B> {
+    fn route(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow {
+        if self.deal.targets == 1 {
+            return self.outbox.send(0, packet, header, turn);
+        }
+        if packet.records.len() > self.deal.run_len() {
+            self.deal_in_runs(packet, turn)?;
+            packet.clear();
+        }
+        // Where the order is kept, a watermark counts only as part of a block, if need be an empty one.
+        if !packet.records.is_empty() || (self.deal.block.is_some() && header.watermark > self.deal.watermark) {
+            let (target, header) = self.deal.next(packet.records.len(), header.watermark);
+            self.outbox.send(target, packet, header, turn)?;
+        }
+        self.outbox.announce(header, turn)
+    }
+}
+
+/// Sends each record where a list says.
+pub(crate) struct Spread<B> {
+    outbox: Outbox<B>,
+    parts: Vec<Packet<B>>,
+    /// The target of each record of the next packet.
+    pub targets: Vec<u32>,
+}
+
+impl<B: Batch> Spread<B> {
+    pub fn new(outbox: Outbox<B>) -> Self {
+        let parts = (0..outbox.targets()).map(|_| Packet::default()).collect();
+        Self { outbox, parts, targets: Vec::new() }
+    }
+
+    pub fn width(&self) -> usize {
+        self.parts.len()
+    }
+
+    /// With only one target, [`targets`](Self::targets) may be left empty.
+    pub fn send(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow {
+        if self.parts.len() == 1 {
+            self.targets.clear();
+            return self.outbox.send(0, packet, header, turn);
+        }
+        let parts = self.parts.as_mut_slice();
+        for (record, &target) in packet.records.records().zip(&self.targets) {
+            parts[target as usize].records.push(record);
+        }
+        if !packet.stamps.times.is_empty() {
+            spread_stamps(&packet.stamps, &self.targets, parts.iter_mut().map(|part| &mut part.stamps).collect());
+        }
+        packet.clear();
+        self.targets.clear();
+        // Starting after itself, each sender feeds other workers first, and not all the same one.
+        let start = (turn.subtask.index + 1) % parts.len();
+        let mut order = (start..parts.len()).chain(0..start);
+        order.try_for_each(|target| self.outbox.send(target, &mut parts[target], header, turn))
+    }
+}
+
+fn spread_stamps(stamps: &Stamps, targets: &[u32], mut parts: Vec<&mut Stamps>) {
+    let mut targets = targets.iter();
+    stamps.iter().for_each(|(time, watermark)| {
+        if let Some(&target) = targets.next() {
+            parts[target as usize].push(time, watermark);
+        }
+    });
+}
+
+/// Sends each record where a function says: `shuffle`, `partition_custom`, and keys that were hashed before.
+pub(crate) struct Scatter<B, F> {
+    pub spread: Spread<B>,
+    /// Given a batch and the number of targets, lists the target of each record.
+    pub choose: F,
+}
+
+impl<B: Batch, F: FnMut(&mut B, usize, &mut Vec<u32>) -> Flow> Router<B> for Scatter<B, F> {
+    fn route(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow {
+        (self.choose)(&mut packet.records, self.spread.width(), &mut self.spread.targets)?;
+        self.spread.send(packet, header, turn)
+    }
+}
+
+/// Sends every record to every target.
+pub(crate) struct Broadcast<B> {
+    pub outbox: Outbox<B>,
+    pub copy: Packet<B>,
+}
+
+impl<B: Batch + Duplicate> Router<B> for Broadcast<B> {
+    fn route(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow {
+        for target in 1..self.outbox.targets() {
+            packet.records.inspect(|record| self.copy.records.push(B::duplicate(record)));
+            self.copy.stamps.clone_from(&packet.stamps);
+            self.outbox.send(target, &mut self.copy, header, turn)?;
+        }
+        self.outbox.send(0, packet, header, turn)
+    }
+}

@@ -1,0 +1,165 @@
+//! A chain whose loop the macro wrote.
+
+use std::mem;
+
+use super::launch::{Launch, Site};
+use super::stream_task::{Body, StreamTask};
+use super::task::{Blueprint, Built, TaskContext, Turn};
+use crate::Batch;
+use crate::edge::{Duty, Gate, Outlets, Outputs, Packet, Port, Runs, Stamps};
+use crate::error::{Flow, Halt};
+use crate::plan::Side;
+
+/// One call of a chain's loop. At most one side has records.
+pub struct Step<'s, L, R> {
+    /// The records of the first or only input.
+    pub left: &'s mut L,
+    /// The records of a `connect`'s second input.
+    pub right: &'s mut R,
+    /// On a timed stream, their times and the watermarks between them.
+    pub runs: Runs<'s>,
+    /// Whether the input is complete after this step.
+    pub ends: bool,
+}
+
+impl<'a> Launch<'a> {
+    /// Adds a chain. `set_up` builds what a subtask keeps: the operators' state, and the user's `#[local]`s. It is
+    /// given `tools`, the keys and aggregates that were typed outside the chain.
+    pub fn chain<L, R, O, T, S, V, I, F>(
+        &mut self,
+        chain: usize,
+        gates: (Gate<'a, L>, Gate<'a, R>),
+        outlets: O,
+        tools: T,
+        set_up: I,
+        body: F,
+    ) where
+        L: Batch + 'a,
+        R: Batch + 'a,
+        O: Outlets + 'a,
+        T: Sync + 'a,
+        S: 'a,
+        V: 'a,
+        I: Fn(&T, &TaskContext) -> Result<(S, V), Halt> + Sync + 'a,
+        F: Fn(Step<'_, L, R>, &mut O::Outs, &mut S, &mut V, &Turn<'_>) -> Flow + Sync + 'a,
+    {
+        self.add(chain, Box::new(Chain { gates, outlets, tools, set_up, body, state: std::marker::PhantomData }));
+    }
+}
+
+struct Chain<'a, L, R, O, T, S, V, I, F> {
+    gates: (Gate<'a, L>, Gate<'a, R>),
+    outlets: O,
+    tools: T,
+    set_up: I,
+    body: F,
+    state: std::marker::PhantomData<fn() -> (S, V)>,
+}
+
+impl<L, R, O, T, S, V, I, F> Blueprint for Chain<'_, L, R, O, T, S, V, I, F>
+where
+    L: Batch,
+    R: Batch,
+    O: Outlets,
+    T: Sync,
+    I: Fn(&T, &TaskContext) -> Result<(S, V), Halt> + Sync,
+    F: Fn(Step<'_, L, R>, &mut O::Outs, &mut S, &mut V, &Turn<'_>) -> Flow + Sync,
+{
+    fn build<'b>(&'b self, context: &TaskContext, site: &'b Site) -> Result<Built<'b>, Halt> {
+        let (state, locals) = (self.set_up)(&self.tools, context)?;
+        let body = ChainBody {
+            left: Input::new(&self.gates.0),
+            right: Input::new(&self.gates.1),
+            outs: self.outlets.open(&context.subtask),
+            state,
+            locals: Some(locals),
+            body: &self.body,
+        };
+        Ok(StreamTask::built(Box::new(body), context, site))
+    }
+}
+
+/// One side's records, between their loading and their step.
+pub(super) struct Input<'b, 'a, B> {
+    gate: &'b Gate<'a, B>,
+    packet: Packet<B>,
+}
+
+impl<'b, 'a, B: Batch> Input<'b, 'a, B> {
+    pub fn new(gate: &'b Gate<'a, B>) -> Self {
+        Self { gate, packet: Packet::default() }
+    }
+
+    pub fn load(&mut self, port: &Port, stamps: &mut Stamps, turn: &Turn<'_>) -> usize {
+        self.gate.collect(port, turn.subtask.index, &mut self.packet);
+        mem::swap(stamps, &mut self.packet.stamps);
+        self.packet.records.len()
+    }
+
+    /// Lends `step` the loaded records, or the `first` few.
+    pub fn lend(&mut self, first: Option<usize>, step: &mut dyn FnMut(&mut B) -> Flow) -> Flow {
+        let Some(first) = first else {
+            let flow = step(&mut self.packet.records);
+            self.packet.records.clear();
+            return flow;
+        };
+        let mut front = B::default();
+        for (index, record) in mem::take(&mut self.packet.records).records().enumerate() {
+            if index < first { &mut front } else { &mut self.packet.records }.push(record);
+        }
+        step(&mut front)
+    }
+}
+
+struct ChainBody<'b, 'a, L, R, O, S, V, F> {
+    left: Input<'b, 'a, L>,
+    right: Input<'b, 'a, R>,
+    outs: O,
+    state: S,
+    /// On the stack during a step, where the compiler can keep them in registers.
+    locals: Option<V>,
+    body: &'b F,
+}
+
+impl<L, R, O, S, V, F> Body for ChainBody<'_, '_, L, R, O, S, V, F>
+where
+    L: Batch,
+    R: Batch,
+    O: Outputs,
+    F: Fn(Step<'_, L, R>, &mut O, &mut S, &mut V, &Turn<'_>) -> Flow,
+{
+    fn load(&mut self, port: &Port, stamps: &mut Stamps, turn: &Turn<'_>) -> usize {
+        match port.side {
+            Side::Left => self.left.load(port, stamps, turn),
+            Side::Right => self.right.load(port, stamps, turn),
+        }
+    }
+
+    fn step(&mut self, first: Option<usize>, runs: Runs<'_>, ends: bool, turn: &Turn<'_>) -> Flow {
+        self.left.lend(first, &mut |left| {
+            self.right.lend(first, &mut |right| {
+                let step = Step { left, right, runs: runs.clone(), ends };
+                run(self.body, step, &mut self.outs, &mut self.state, &mut self.locals, turn)
+            })
+        })
+    }
+
+    fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
+        self.outs.settle(duty, turn)
+    }
+}
+
+#[inline(never)]
+fn run<L, R, O, S, V>(
+    body: &impl Fn(Step<'_, L, R>, &mut O, &mut S, &mut V, &Turn<'_>) -> Flow,
+    step: Step<'_, L, R>,
+    outs: &mut O,
+    state: &mut S,
+    kept: &mut Option<V>,
+    turn: &Turn<'_>,
+) -> Flow {
+    let mut locals = kept.take().ok_or(Halt)?;
+    let flow = body(step, outs, state, &mut locals, turn);
+    *kept = Some(locals);
+    flow
+}

@@ -1,0 +1,183 @@
+//! Decides, once the parallelisms are known and the sources are open, how each edge works: whether it is a plain call,
+//! and how it keeps the input's order.
+
+use std::ops::Range;
+
+use crate::plan::{Partitioner, Plan, Role, Side};
+
+/// An edge as it runs.
+#[derive(Clone, Copy)]
+pub struct Route {
+    pub(crate) index: usize,
+    pub(crate) from: usize,
+    pub(crate) to: usize,
+    pub(crate) side: Side,
+    /// Resolved for the parallelisms at its ends.
+    pub(crate) partitioner: Partitioner,
+    pub(crate) senders: usize,
+    pub(crate) receivers: usize,
+    pub(crate) clock: Option<usize>,
+    /// The receiver is on the sender's thread and has no other input, so each send runs it at once.
+    pub(crate) direct: bool,
+    /// Messages bear the number of the block that the sender is working on.
+    pub(crate) carries_blocks: bool,
+    /// The receiver reads those blocks in order.
+    pub(crate) ordered: bool,
+    /// The one sender numbers the runs that it deals, as blocks.
+    pub(crate) numbers_blocks: bool,
+    /// The route that deals the records out again, if this one only gathers them for it.
+    pub(crate) relayed_by: Option<usize>,
+}
+
+impl Route {
+    /// The receivers that `sender` has a wire to.
+    pub(crate) fn targets(&self, sender: usize) -> Range<usize> {
+        let (senders, receivers) = (self.senders, self.receivers);
+        match self.partitioner {
+            Partitioner::Forward => sender..sender + 1,
+            Partitioner::Global => 0..1,
+            Partitioner::Rescale if senders <= receivers => {
+                (sender * receivers).div_ceil(senders)..((sender + 1) * receivers).div_ceil(senders)
+            }
+            Partitioner::Rescale => {
+                let target = ((sender + 1) * receivers - 1) / senders;
+                target..target + 1
+            }
+            _ => 0..receivers,
+        }
+    }
+}
+
+/// A chain as it runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Placement {
+    pub head: usize,
+    pub parallelism: usize,
+    /// A worker that cannot send runs only tasks of a higher level, which is what keeps it from deadlock. Chains joined
+    /// by direct routes share a level: a worker has one block at a time in all of them, so the earliest unfinished block
+    /// never waits for a later one.
+    pub level: usize,
+    /// The source whose batches reach it whole, with no exchange between.
+    pub source: Option<usize>,
+    /// Whether it works on numbered blocks.
+    pub in_blocks: bool,
+}
+
+pub(crate) struct Layout {
+    /// The plan's chains, then the relays.
+    pub chains: Vec<Placement>,
+    /// The plan's edges, then the routes that leave relays.
+    pub routes: Vec<Route>,
+}
+
+impl Layout {
+    /// `read_in_blocks` lists the source chains that do.
+    pub fn new(plan: &Plan, read_in_blocks: &[usize]) -> Self {
+        let spec = plan.spec();
+        let chains = spec.chains.iter().enumerate().map(|(index, chain)| Placement {
+            head: chain.head,
+            parallelism: plan.parallelism(chain.head),
+            level: 2 * index + 2,
+            source: (spec.nodes[chain.head].role == Role::Source).then_some(index),
+            in_blocks: read_in_blocks.contains(&index) && plan.parallelism(chain.head) > 1,
+        });
+        let routes = spec.edges.iter().enumerate().map(|(index, edge)| {
+            let (senders, receivers) = (plan.chain_parallelism(edge.from), plan.chain_parallelism(edge.to));
+            Route {
+                index,
+                from: edge.from,
+                to: edge.to,
+                side: edge.side,
+                partitioner: edge.partitioner.resolve(senders, receivers),
+                senders,
+                receivers,
+                clock: edge.clock,
+                direct: false,
+                carries_blocks: false,
+                ordered: false,
+                numbers_blocks: false,
+                relayed_by: None,
+            }
+        });
+        let mut layout = Self { chains: chains.collect(), routes: routes.collect() };
+        let needs_order = layout.needs_order(plan);
+        for chain in 0..spec.chains.len() {
+            if let Some(edge) = only_edge_into(plan, chain) {
+                layout.settle(plan, edge, needs_order[edge]);
+            }
+        }
+        layout
+    }
+
+    /// For each edge, whether the order on it shows further on.
+    fn needs_order(&self, plan: &Plan) -> Vec<bool> {
+        let spec = plan.spec();
+        let mut needs = vec![false; spec.edges.len()];
+        for (chain, chain_spec) in spec.chains.iter().enumerate().rev() {
+            let Some(edge) = only_edge_into(plan, chain) else { continue };
+            let passes_on = spec.edges.iter().zip(&needs).any(|(out, &needs)| out.from == chain && needs);
+            needs[edge] = match spec.edges[edge].partitioner {
+                _ if chain_spec.asynchronous == Some(false) => false,
+                Partitioner::Hash => true,
+                Partitioner::Default | Partitioner::Forward => passes_on || self.chains[chain].parallelism == 1,
+                _ => false,
+            };
+        }
+        needs
+    }
+
+    /// Settles the only edge into a chain, after the edges before it.
+    fn settle(&mut self, plan: &Plan, edge: usize, needs_order: bool) {
+        let spec = plan.spec();
+        let mut route = self.routes[edge];
+        let (sender, receiver) = (self.chains[route.from], &spec.chains[route.to]);
+        let is_local = route.partitioner == Partitioner::Forward || (route.senders, route.receivers) == (1, 1);
+        let is_default = spec.edges[edge].partitioner == Partitioner::Default;
+        let has_blocks = sender.in_blocks && needs_order;
+        let placement = &mut self.chains[route.to];
+        if is_local && receiver.asynchronous.is_none() {
+            route.direct = true;
+            placement.level = sender.level;
+            let keeps_batches = is_default || spec.edges[edge].partitioner == Partitioner::Forward;
+            placement.source = sender.source.filter(|_| keeps_batches);
+            placement.in_blocks = has_blocks && (!receiver.follows_wall_clock || placement.source.is_some());
+            route.carries_blocks = placement.in_blocks;
+        } else if route.partitioner == Partitioner::Hash || route.receivers == 1 {
+            (route.carries_blocks, route.ordered) = (has_blocks, has_blocks);
+        } else if is_default && needs_order && !receiver.follows_wall_clock && (has_blocks || route.senders == 1) {
+            placement.in_blocks = true;
+            route = if has_blocks { self.add_relay(route) } else { Route { numbers_blocks: true, ..route } };
+        }
+        self.routes[edge] = route;
+    }
+
+    /// Blocks cannot be cut into runs and numbered by several senders at once, so one task puts them in order and deals
+    /// them again. Returns the route into that task.
+    fn add_relay(&mut self, route: Route) -> Route {
+        let (relay, index) = (self.chains.len(), self.routes.len());
+        let Placement { head, level, .. } = self.chains[route.to];
+        self.chains.push(Placement { head, parallelism: 1, level: level - 1, source: None, in_blocks: false });
+        let route = Route { partitioner: Partitioner::Rebalance, ..route };
+        let clock = route.clock.map(|_| 0);
+        self.routes.push(Route { index, from: relay, senders: 1, clock, numbers_blocks: true, ..route });
+        Route { to: relay, receivers: 1, carries_blocks: true, ordered: true, relayed_by: Some(index), ..route }
+    }
+}
+
+fn only_edge_into(plan: &Plan, chain: usize) -> Option<usize> {
+    let mut edges = plan.spec().edges.iter().enumerate().filter(|(_, edge)| edge.to == chain);
+    let (index, _) = edges.next()?;
+    edges.next().is_none().then_some(index)
+}
+
+/// Whether timestamps are taken from the records of the source chain `source` before they can change subtask.
+pub(super) fn is_timed(plan: &Plan, source: usize) -> bool {
+    let spec = plan.spec();
+    let stays = spec.edges.iter().filter(|edge| {
+        matches!(edge.partitioner, Partitioner::Default | Partitioner::Forward)
+            && edge.from == source
+            && only_edge_into(plan, edge.to).is_some()
+            && plan.chain_parallelism(edge.from) == plan.chain_parallelism(edge.to)
+    });
+    stays.map(|edge| edge.to).any(|chain| spec.chains[chain].clocks > 1 || is_timed(plan, chain))
+}

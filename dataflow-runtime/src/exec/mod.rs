@@ -1,0 +1,29 @@
+//! Running a job: one worker thread for each slot, which runs its subtask of every chain.
+
+mod chain;
+mod connect;
+mod control;
+mod launch;
+mod layout;
+mod pace;
+pub(crate) mod panics;
+pub(crate) mod signals;
+mod sink;
+mod source;
+mod stream_task;
+mod task;
+mod worker;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use chain::Step;
+pub use control::Control;
+pub use launch::Launch;
+pub use task::{TaskContext, Turn};
+
+pub(crate) use layout::Route;
+
+/// A poisoned lock means that the job has already failed, and its other threads only need to get to their ends.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

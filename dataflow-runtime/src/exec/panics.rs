@@ -1,0 +1,100 @@
+//! Turning a panic in a user's function into the job's error.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::cell::{Cell, RefCell};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+use std::{fmt, mem, thread};
+
+thread_local! {
+    /// Whether a panic here will be reported as an error, and so need not be printed too.
+    static CATCHING: Cell<bool> = const { Cell::new(false) };
+    static LOCATION: RefCell<Option<String>> = const { RefCell::new(None) };
+    /// The innermost node that the panic has unwound through.
+    static CULPRIT: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+#[derive(Debug)]
+pub(crate) struct Panic {
+    pub node: Option<usize>,
+    message: String,
+    location: Option<String>,
+}
+
+impl fmt::Display for Panic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.location {
+            Some(location) => write!(f, "panicked at {location}: {}", self.message),
+            None => write!(f, "panicked: {}", self.message),
+        }
+    }
+}
+
+impl std::error::Error for Panic {}
+
+pub(crate) fn catch<R>(run: impl FnOnce() -> R) -> Result<R, Panic> {
+    install_hook();
+    let was_catching = CATCHING.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(run));
+    CATCHING.set(was_catching);
+    outcome.map_err(|payload| {
+        let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
+        Panic { node: CULPRIT.take(), message: text.unwrap_or("no message").to_owned(), location: LOCATION.take() }
+    })
+}
+
+/// Only the hook learns where a panic happened. It leaves other threads' panics to the hook before it, and ours too
+/// when a backtrace was asked for or the process is about to abort.
+fn install_hook() {
+    static INSTALL: Once = Once::new();
+    if thread::panicking() {
+        return;
+    }
+    INSTALL.call_once(|| {
+        let previous = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            let catching = cfg!(panic = "unwind") && CATCHING.get();
+            if catching {
+                CULPRIT.set(None);
+                LOCATION.set(info.location().map(ToString::to_string));
+            }
+            if !catching || Backtrace::capture().status() == BacktraceStatus::Captured {
+                previous(info);
+            }
+        }));
+    });
+}
+
+/// Names a node as the culprit if a panic unwinds through it. Until then it costs nothing, even in a fused loop.
+pub struct Blame(pub usize);
+
+impl Blame {
+    /// The node's function has returned.
+    #[inline(always)]
+    pub fn lift(self) {
+        mem::forget(self);
+    }
+}
+
+impl Drop for Blame {
+    #[inline]
+    fn drop(&mut self) {
+        accuse(self.0);
+    }
+}
+
+#[cold]
+fn accuse(node: usize) {
+    if thread::panicking() && CULPRIT.get().is_none() {
+        CULPRIT.set(Some(node));
+    }
+}
+
+/// Calls one of `node`'s functions.
+#[inline(always)]
+pub fn call<A, R>(node: usize, arguments: A, function: impl FnOnce(A) -> R) -> R {
+    let blame = Blame(node);
+    let result = function(arguments);
+    blame.lift();
+    result
+}

@@ -1,0 +1,140 @@
+//! The chain of a sink that is an expression.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::chain::Input;
+use super::launch::{Launch, Site};
+use super::stream_task::{Body, StreamTask};
+use super::task::{Blueprint, Built, TaskContext, Turn};
+use crate::edge::{Duty, Gate, Port, Runs, Signal, Stamps};
+use crate::error::{Flow, Halt};
+use crate::{Batch, Cause, Result, Sink, Subtask, Writer};
+
+/// A [`Sink`] for the records of `B`, whatever their lifetime.
+pub trait BatchSink<B: Batch>: Sync {
+    /// See [`Sink::Writer`].
+    type Writer: for<'r> Writer<B::Record<'r>>;
+
+    /// See [`Sink::open`].
+    fn open(&mut self) -> Result<(), Cause>;
+
+    /// See [`Sink::writer`].
+    fn writer(&self, subtask: &Subtask) -> Result<Self::Writer, Cause>;
+
+    /// See [`Sink::needs_whole_input`].
+    fn needs_whole_input(&self) -> bool;
+
+    /// See [`Sink::leftovers`].
+    fn leftovers(&self) -> Option<String>;
+}
+
+impl<B: Batch, S, W> BatchSink<B> for S
+where
+    S: for<'r> Sink<B::Record<'r>, Writer = W>,
+    W: for<'r> Writer<B::Record<'r>>,
+{
+    type Writer = W;
+
+    fn open(&mut self) -> Result<(), Cause> {
+        Sink::<B::Record<'_>>::open(self)
+    }
+
+    fn writer(&self, subtask: &Subtask) -> Result<W, Cause> {
+        Sink::<B::Record<'_>>::writer(self, subtask)
+    }
+
+    fn needs_whole_input(&self) -> bool {
+        Sink::<B::Record<'_>>::needs_whole_input(self)
+    }
+
+    fn leftovers(&self) -> Option<String> {
+        Sink::<B::Record<'_>>::leftovers(self)
+    }
+}
+
+impl<'a> Launch<'a> {
+    /// Opens a sink and adds its chain.
+    pub fn sink<B, S, W>(&mut self, chain: usize, gate: Gate<'a, B>, mut sink: S) -> Result<()>
+    where
+        B: Batch + 'a,
+        S: for<'r> Sink<B::Record<'r>, Writer = W> + 'a,
+        W: for<'r> Writer<B::Record<'r>> + 'a,
+    {
+        self.set_up(chain, || BatchSink::<B>::open(&mut sink))?;
+        self.add(chain, Box::new(SinkChain { gate, sink, writer: PhantomData }));
+        Ok(())
+    }
+}
+
+struct SinkChain<'a, B, S, W> {
+    gate: Gate<'a, B>,
+    sink: S,
+    writer: PhantomData<fn() -> W>,
+}
+
+impl<B: Batch, S: BatchSink<B, Writer = W>, W: for<'r> Writer<B::Record<'r>>> Blueprint for SinkChain<'_, B, S, W> {
+    fn build<'b>(&'b self, context: &TaskContext, site: &'b Site) -> Result<Built<'b>, Halt> {
+        let writer = context.check(context.subtask.node, self.sink.writer(&context.subtask))?;
+        let body = SinkBody { input: Input::new(&self.gate), writer, written: 0, barriers: VecDeque::new() };
+        Ok(StreamTask::built(Box::new(body), context, site))
+    }
+
+    fn needs_whole_input(&self) -> bool {
+        self.sink.needs_whole_input()
+    }
+
+    fn leftovers(&self) -> Option<String> {
+        self.sink.leftovers()
+    }
+}
+
+struct SinkBody<'b, 'a, B, W> {
+    input: Input<'b, 'a, B>,
+    writer: W,
+    written: u64,
+    /// The barriers that wait for records to be published, each with the count of records before it.
+    barriers: VecDeque<(u64, u64)>,
+}
+
+impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> SinkBody<'_, '_, B, W> {
+    fn flush(&mut self, signal: Option<Signal>, turn: &Turn<'_>) -> Result<(), Cause> {
+        Writer::<B::Record<'_>>::flush(&mut self.writer)?;
+        match signal {
+            Some(Signal::End(ending)) => Writer::<B::Record<'_>>::finish(&mut self.writer, ending)?,
+            Some(Signal::Barrier(number)) => self.barriers.push_back((number, self.written)),
+            _ => {}
+        }
+        let published = self.written.saturating_sub(Writer::<B::Record<'_>>::unpublished(&self.writer));
+        while let Some((number, _)) = self.barriers.pop_front_if(|(_, before)| *before <= published) {
+            turn.stats.published.store(number, SeqCst);
+        }
+        Ok(())
+    }
+}
+
+impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> Body for SinkBody<'_, '_, B, W> {
+    fn load(&mut self, port: &Port, stamps: &mut Stamps, turn: &Turn<'_>) -> usize {
+        self.input.load(port, stamps, turn)
+    }
+
+    fn step(&mut self, first: Option<usize>, _: Runs<'_>, _: bool, turn: &Turn<'_>) -> Flow {
+        self.input.lend(first, &mut |batch| {
+            self.written += batch.len() as u64;
+            turn.check(turn.subtask.node, batch.records().try_for_each(|record| self.writer.write(record)))
+        })
+    }
+
+    fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
+        if duty.flush {
+            turn.check(turn.subtask.node, self.flush(duty.signal, turn))?;
+        }
+        turn.retry.set(Writer::<B::Record<'_>>::next_flush(&self.writer));
+        Ok(())
+    }
+
+    fn is_published(&self) -> bool {
+        Writer::<B::Record<'_>>::unpublished(&self.writer) == 0
+    }
+}

@@ -1,0 +1,222 @@
+//! The chain of a source: polls its reader, and ships each batch.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::launch::{Launch, Site};
+use super::layout;
+use super::pace::Pace;
+use super::task::{Blueprint, Built, Task, TaskContext, Turn};
+use crate::connector::ReaderKind;
+use crate::edge::{Duty, Out, Outlet, Outlets, Outputs, Signal};
+use crate::error::{Flow, Halt};
+use crate::time::{Runner, Splits};
+use crate::{Batch, Cause, Ending, Intake, Opening, Poll, Polled, Result, Source};
+
+impl<'a> Launch<'a> {
+    /// Opens a source and adds its chain.
+    pub fn source<S: Source + 'a>(&mut self, chain: usize, mut source: S) -> Result<Outlet<'a, S::Batch>> {
+        let plan = &self.job.plan;
+        let (parallelism, timed) = (plan.chain_parallelism(chain), layout::is_timed(plan, chain));
+        let mut opening = Opening { parallelism, timed, in_blocks: false };
+        self.set_up(chain, || source.open(&mut opening))?;
+        if opening.in_blocks {
+            self.read_in_blocks.push(chain);
+        }
+        let outlet = Outlet::default();
+        self.add(chain, Box::new(SourceChain { source, outlet: outlet.clone() }));
+        Ok(outlet)
+    }
+}
+
+struct SourceChain<'a, S: Source> {
+    source: S,
+    outlet: Outlet<'a, S::Batch>,
+}
+
+impl<S: Source> Blueprint for SourceChain<'_, S> {
+    fn build<'b>(&'b self, context: &TaskContext, site: &'b Site) -> Result<Built<'b>, Halt> {
+        let node = context.subtask.node;
+        let (reader, helper) = match context.check(node, self.source.reader(&context.subtask))?.0 {
+            ReaderKind::Polled(reader) => (reader, None),
+            ReaderKind::Blocking(reader, fill) => (reader, Some(fill)),
+            ReaderKind::Detached(reader, fill) => {
+                context.check(node, thread::Builder::new().name("dataflow-source".into()).spawn(fill))?;
+                (reader, None)
+            }
+        };
+        let typed = TypedReader { reader, out: self.outlet.open(&context.subtask) };
+        Ok(Built { task: Box::new(SourceTask::new(Box::new(typed), context, site)), helper })
+    }
+
+    fn close(&self) -> Result<(), Cause> {
+        self.source.close()
+    }
+}
+
+/// A reader and its output, with the record type hidden so that the task is compiled once.
+trait Reading {
+    /// Polls `split` into the output's buffer.
+    fn poll(&mut self, split: usize, wanted: usize) -> Result<Read, Cause>;
+    fn splits(&mut self) -> Result<(usize, Option<Duration>), Cause>;
+    fn barrier(&mut self, number: u64) -> Result<(), Cause>;
+    /// Says how many last records it put in the buffer.
+    fn stop(&mut self) -> usize;
+    fn is_caught_up(&self) -> bool;
+    fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow;
+}
+
+struct Read {
+    polled: Polled,
+    records: usize,
+    block: Option<u64>,
+    watermark: Option<i64>,
+}
+
+struct TypedReader<'b, 'a, B> {
+    reader: Box<dyn Poll<B> + 'b>,
+    out: Out<'a, B>,
+}
+
+impl<B: Batch> Reading for TypedReader<'_, '_, B> {
+    fn poll(&mut self, split: usize, wanted: usize) -> Result<Read, Cause> {
+        let (batch, wanted) = (&mut self.out.staged.records, wanted.min(self.out.limit.records));
+        batch.clear();
+        let mut intake = Intake { batch, wanted, split, block: None, watermark: None };
+        let polled = self.reader.poll(&mut intake)?;
+        Ok(Read { polled, records: intake.batch.len(), block: intake.block, watermark: intake.watermark })
+    }
+
+    fn splits(&mut self) -> Result<(usize, Option<Duration>), Cause> {
+        Ok((self.reader.splits()?, self.reader.expects_splits()))
+    }
+
+    fn barrier(&mut self, number: u64) -> Result<(), Cause> {
+        self.reader.barrier(number)
+    }
+
+    fn stop(&mut self) -> usize {
+        self.out.staged.records.clear();
+        self.reader.stop(&mut self.out.staged.records);
+        self.out.staged.records.len()
+    }
+
+    fn is_caught_up(&self) -> bool {
+        self.reader.is_caught_up()
+    }
+
+    fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
+        self.out.settle(duty, turn)
+    }
+}
+
+struct SourceTask<'b> {
+    reading: Box<dyn Reading + 'b>,
+    /// Shared with the stages on this thread that take timestamps.
+    splits: Rc<RefCell<Splits>>,
+    /// Keeps a timed source from running far ahead of the others.
+    runner: Option<Runner<'b>>,
+    pace: Pace,
+    barrier: u64,
+    caught_up: bool,
+}
+
+impl<'b> SourceTask<'b> {
+    fn new(reading: Box<dyn Reading + 'b>, context: &TaskContext, site: &'b Site) -> Self {
+        let splits = context.splits.clone().unwrap_or_default();
+        let runner = site.alignment.runner(context.chain, context.subtask.index);
+        Self { reading, splits, runner, pace: Pace::new(), barrier: 0, caught_up: false }
+    }
+
+    fn signal(&mut self, signal: Signal, turn: &Turn<'_>) -> Result<bool, Halt> {
+        self.reading.settle(Duty::signal(signal), turn)?;
+        turn.passed(signal, true);
+        Ok(true)
+    }
+
+    fn end(&mut self, ending: Ending, turn: &Turn<'_>) -> Result<bool, Halt> {
+        self.runner.iter_mut().for_each(|runner| runner.report(None, &turn.subtask.job));
+        if ending == Ending::Stopped {
+            turn.subtask.job.cut_short.store(true, SeqCst);
+        }
+        self.signal(Signal::End(ending), turn)
+    }
+
+    /// Polls the splits, the one furthest behind first, until one has something.
+    fn read(&mut self, turn: &Turn<'_>) -> Result<bool, Halt> {
+        let paused = self.runner.as_mut().is_some_and(Runner::must_pause);
+        let order = self.splits.borrow().polling_order(paused);
+        for split in order {
+            let began = Instant::now();
+            let read = turn.check(turn.subtask.node, self.reading.poll(split, self.pace.records))?;
+            if let Polled::Wait(delay) = read.polled {
+                turn.retry_in(delay);
+                if read.records == 0 && read.watermark.is_none() {
+                    if self.runner.is_some() && self.splits.borrow_mut().note_silence(split, turn.now()) {
+                        self.reading.settle(Duty::FLUSH, turn)?;
+                    }
+                    continue;
+                }
+            }
+            self.splits.borrow_mut().begin_batch(split);
+            turn.add(0, read.records as u64);
+            turn.block.set(read.block);
+            // The split's end or watermark comes after its records, in an empty batch of its own.
+            let has_news = read.polled == Polled::End || read.watermark.is_some();
+            self.reading.settle(Duty { block_ends: !has_news, ..Duty::FLUSH }, turn)?;
+            if has_news {
+                self.splits.borrow_mut().end_batch(read.polled == Polled::End, read.watermark);
+                self.reading.settle(Duty { block_ends: true, ..Duty::FLUSH }, turn)?;
+            }
+            turn.block.set(None);
+            self.pace.observe(read.records, began.elapsed());
+            return Ok(true);
+        }
+        Ok(false)
+    }
+}
+
+impl Task for SourceTask<'_> {
+    fn work(&mut self, turn: &Turn<'_>) -> Result<bool, Halt> {
+        let (job, node) = (&turn.subtask.job, turn.subtask.node);
+        turn.retry.set(None);
+        let requested = job.requested_barrier();
+        if requested > self.barrier {
+            self.barrier = requested;
+            turn.check(node, self.reading.barrier(requested))?;
+            return self.signal(Signal::Barrier(requested), turn);
+        }
+        if let Some(ending) = job.ending() {
+            turn.add(0, self.reading.stop() as u64);
+            return self.end(ending, turn);
+        }
+        if job.is_held(turn.chain) {
+            self.runner.iter_mut().for_each(|runner| runner.report(None, job));
+            return Ok(false);
+        }
+        let (found, look_again) = turn.check(node, self.reading.splits())?;
+        look_again.into_iter().for_each(|delay| turn.retry_in(delay));
+        if self.splits.borrow_mut().discover(found) {
+            self.reading.settle(Duty::FLUSH, turn)?;
+        }
+        if look_again.is_none() && self.splits.borrow().all_ended() {
+            return self.end(Ending::Finished, turn);
+        }
+        if !self.caught_up && self.reading.is_caught_up() {
+            self.caught_up = true;
+            return self.signal(Signal::CaughtUp, turn);
+        }
+        let worked = self.read(turn)?;
+        if let Some(runner) = &mut self.runner {
+            runner.advance(self.splits.borrow().position(), worked, job);
+        }
+        Ok(worked)
+    }
+
+    fn flush(&mut self, _: &Turn<'_>) -> Flow {
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! The thread of one slot, and its rule for what to run next.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::sync::Parker;
+
+use super::control::Stats;
+use super::launch::Site;
+use super::panics::{self, Blame};
+use super::task::{Blueprint, Built, Scheduler, Task, TaskContext, Turn};
+use crate::error::{Flow, Halt};
+use crate::time::{Splits, StreamClock};
+use crate::{Error, Subtask};
+
+/// How long a busy task may keep a part-filled batch.
+const OVERDUE: Duration = Duration::from_millis(5);
+
+/// How often an idle worker looks for work before it sleeps. Waking costs more than a batch does.
+const LOOKS_BEFORE_SLEEP: u32 = 64;
+
+struct Worker<'w> {
+    index: usize,
+    site: &'w Site,
+    parker: Parker,
+    /// By level, then by chain.
+    seats: Vec<Seat<'w>>,
+    /// For each chain, its place in `seats`.
+    seat_of: Vec<usize>,
+}
+
+struct Seat<'w> {
+    context: TaskContext,
+    /// Dropped as soon as it has finished.
+    task: RefCell<Option<Box<dyn Task + 'w>>>,
+    /// When it first did work that it has not flushed.
+    unflushed_since: Cell<Option<Instant>>,
+}
+
+/// Runs subtask `index` of every chain to its end, or until the job fails.
+pub(super) fn run(index: usize, site: &Site, blueprints: &[(usize, Box<dyn Blueprint + '_>)]) {
+    let report = |panic: panics::Panic| match panic.node {
+        Some(node) => site.job.fail(node, Some(index), panic.into()),
+        None => site.job.cancel(Error::new(None, panic.into())),
+    };
+    crate::operator::seed_tables(index);
+    thread::scope(|scope| {
+        let (parker, seat_of) = (site.job.take_parker(index), vec![0; site.layout.chains.len()]);
+        let mut worker = Worker { index, site, parker, seats: Vec::new(), seat_of };
+        // The failure is reported before the tasks are dropped, which may take long or panic again.
+        let _ = panics::catch(|| worker.build(blueprints, scope).and_then(|()| worker.work_to_end())).map_err(report);
+        for seat in worker.seats {
+            let _ = panics::catch(|| panics::call(seat.context.subtask.node, seat, drop)).map_err(report);
+        }
+    });
+}
+
+impl<'w> Worker<'w> {
+    fn build<'s>(&mut self, blueprints: &'w [(usize, Box<dyn Blueprint + '_>)], scope: &'s Scope<'s, 'w>) -> Flow {
+        let (job, chains) = (&self.site.job, &self.site.layout.chains);
+        let splits: Vec<Rc<RefCell<Splits>>> = chains.iter().map(|_| Rc::default()).collect();
+        for (chain, blueprint) in blueprints.iter().filter(|(chain, _)| self.index < chains[*chain].parallelism) {
+            let placement = chains[*chain];
+            let (node, parallelism) = (placement.head, placement.parallelism);
+            // A relay is in no plan: it has the one clock and nobody reads its counts.
+            let clocks = job.plan.spec().chains.get(*chain).map_or(1, |spec| spec.clocks);
+            let stats = job.stats.get(*chain).map_or_else(|| Arc::new(Stats::new(2)), |all| Arc::clone(&all[self.index]));
+            let context = TaskContext {
+                subtask: Subtask { index: self.index, parallelism, node, job: Arc::clone(job) },
+                chain: *chain,
+                level: placement.level,
+                stats,
+                splits: placement.source.map(|source| Rc::clone(&splits[source])),
+                clocks: (0..clocks).map(|_| StreamClock::default()).collect(),
+                block: Cell::default(),
+                alarm: Cell::default(),
+                retry: Cell::default(),
+                finished: Cell::default(),
+            };
+            let Built { task, helper } = panics::call(node, (), |()| blueprint.build(&context, self.site))?;
+            if let Some(helper) = helper {
+                context.check(node, thread::Builder::new().name("dataflow-source".into()).spawn_scoped(scope, helper))?;
+            }
+            self.seat_of[*chain] = self.seats.len();
+            self.seats.push(Seat { context, task: RefCell::new(Some(task)), unflushed_since: Cell::default() });
+        }
+        job.release(0..job.stats.len());
+        Ok(())
+    }
+
+    fn work_to_end(&self) -> Flow {
+        self.work_while(0, &mut || !self.seats.iter().all(|seat| seat.context.finished.get()))
+    }
+
+    fn work_while(&self, level: usize, go_on: &mut dyn FnMut() -> bool) -> Flow {
+        let mut looks = 0;
+        while go_on() {
+            self.site.job.check()?;
+            if self.sweep(level)? || self.flush(level)? {
+                looks = 0;
+            } else if looks < LOOKS_BEFORE_SLEEP {
+                looks += 1;
+                thread::yield_now();
+            } else {
+                match self.above(level).filter_map(|seat| seat.context.deadline()).min() {
+                    Some(deadline) => self.parker.park_deadline(deadline),
+                    None => self.parker.park(),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The unfinished tasks that may run while one at `level` waits.
+    fn above(&self, level: usize) -> impl DoubleEndedIterator<Item = &Seat<'w>> {
+        let first = self.seats.partition_point(|seat| seat.context.level <= level);
+        self.seats[first..].iter().filter(|seat| !seat.context.finished.get())
+    }
+
+    /// Gives each task a turn, the last first so that queues empty before they fill. Says whether any had work.
+    fn sweep(&self, level: usize) -> Result<bool, Halt> {
+        self.above(level).rev().try_fold(false, |any, seat| Ok(self.give_turn(seat)? | any))
+    }
+
+    fn give_turn(&self, seat: &Seat<'w>) -> Result<bool, Halt> {
+        let worked = self.with_task(seat, |task, turn| task.work(turn))?;
+        match seat.unflushed_since.get() {
+            Some(since) if since.elapsed() >= OVERDUE => self.flush_seat(seat)?,
+            None if worked => seat.unflushed_since.set(Some(Instant::now())),
+            _ => {}
+        }
+        Ok(worked)
+    }
+
+    /// Sends on part-filled batches. Says whether any task may have had one.
+    fn flush(&self, level: usize) -> Result<bool, Halt> {
+        let mut unflushed = self.above(level).filter(|seat| seat.unflushed_since.get().is_some());
+        unflushed.try_fold(false, |_, seat| self.flush_seat(seat).map(|()| true))
+    }
+
+    fn flush_seat(&self, seat: &Seat<'w>) -> Flow {
+        seat.unflushed_since.set(None);
+        self.with_task(seat, |task, turn| task.flush(turn))
+    }
+
+    fn with_task<R: Default>(
+        &self,
+        seat: &Seat<'w>,
+        run: impl FnOnce(&mut dyn Task, &Turn<'_>) -> Result<R, Halt>,
+    ) -> Result<R, Halt> {
+        let mut slot = seat.task.borrow_mut();
+        let Some(task) = slot.as_deref_mut() else { return Ok(R::default()) };
+        let blame = Blame(seat.context.subtask.node);
+        let result = run(task, &Turn { context: &seat.context, worker: self });
+        if seat.context.finished.get() {
+            *slot = None;
+        }
+        blame.lift();
+        result
+    }
+}
+
+impl Scheduler for Worker<'_> {
+    fn work_until(&self, level: usize, sent: &mut dyn FnMut() -> bool) -> Flow {
+        self.site.job.while_sending(self.index, || self.work_while(level, &mut || !sent()))
+    }
+
+    fn make_way(&self, level: usize) -> Flow {
+        self.site.job.check()?;
+        self.sweep(level)?;
+        self.flush(level).map(drop)
+    }
+
+    fn run_now(&self, chain: usize) -> Flow {
+        self.site.job.check()?;
+        self.give_turn(&self.seats[self.seat_of[chain]]).map(drop)
+    }
+}

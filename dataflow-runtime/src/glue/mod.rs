@@ -1,0 +1,19 @@
+//! Everything that generated code names. None of it is for users, and any of it may change in any release.
+
+mod bounds;
+mod probe;
+mod shape;
+
+pub use bounds::*;
+pub use probe::*;
+pub use shape::*;
+
+pub use crate::batch::{Batch, Either, Lend};
+pub use crate::edge::{Gate, Outlet};
+pub use crate::error::{Flow, Halt};
+pub use crate::exec::panics::{Blame, call};
+pub use crate::exec::{Control, Launch, Step, Turn};
+pub use crate::operator::*;
+pub use crate::plan::{ChainSpec, Description, EdgeSpec, InputSpec, NodeSpec, Partitioner, Role, Side, Spec, Stage, Width};
+pub use crate::time::{EventTime, WallTime};
+pub use crate::window::*;

@@ -1,0 +1,260 @@
+//! Choices that depend on a record's type, made without asking any trait of it.
+//!
+//! Generated code calls `(&record.__probe()).choice()`. A method of [`Probe`] wins where its impl fits, an unsettled
+//! `{integer}` included; where none does, autoref reaches [`Otherwise`]. In a generic job only the bounds are seen.
+
+use std::fmt::{self, Debug, Display};
+use std::hash::Hash;
+use std::marker::PhantomData;
+use std::ops;
+
+use super::{Kind, Printable, SameKeyAs, ValidKey};
+use crate::batch::{Text, TextPairs};
+use crate::operator::{Checked, InPlace, OwnedPair, Plus, Summand};
+use crate::{Sink, Source};
+
+/// A type, to choose by.
+pub struct Probe<T: ?Sized>(PhantomData<fn(&T)>);
+
+impl<T: ?Sized> Default for Probe<T> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+/// Gives every value a [`Probe`]. As a method, it makes a type that is still unknown an error, and not a wrong guess.
+pub trait Probed {
+    /// The probe of this value's type. The name is one that no user's type has.
+    #[inline(always)]
+    fn __probe(&self) -> Probe<Self> {
+        Probe::default()
+    }
+}
+
+impl<T: ?Sized> Probed for T {}
+
+/// The choices for every type that no impl of [`Probe`] claims.
+pub trait Otherwise<T: ?Sized> {
+    /// The batch that carries such records.
+    #[inline(always)]
+    fn batch(&self) -> Kind<Vec<T>>
+    where
+        T: Sized,
+    {
+        Kind::new()
+    }
+
+    /// The record as `print` shows it.
+    #[inline(always)]
+    fn shown<'r>(&self, record: &'r T) -> ByDebug<'r, T>
+    where
+        T: Printable,
+    {
+        ByDebug(record)
+    }
+
+    /// Takes off one reference, if there is one to take.
+    #[inline(always)]
+    fn peel<'k>(&self, key: &'k T) -> &'k T {
+        key
+    }
+
+    /// A computed key or value that no longer borrows from its record. Only a `&str` stays as it is.
+    #[inline(always)]
+    fn detach(&self, value: T) -> T
+    where
+        T: Sized,
+    {
+        value
+    }
+
+    /// A value that borrows nothing.
+    #[inline(always)]
+    fn own(&self, value: T) -> T
+    where
+        T: Sized,
+    {
+        value
+    }
+
+    /// Fails for a key that lacks a trait, and gives a type that nothing else can then complain of.
+    fn valid_key<Unknown>(&self, _: impl Sized) -> Unknown
+    where
+        T: ValidKey,
+    {
+        unreachable!("nothing implements `ValidKey`")
+    }
+
+    /// How a key that is a part of its record travels.
+    #[inline(always)]
+    fn placed(&self) -> InPlace {
+        InPlace
+    }
+
+    /// A stored key as a running aggregate gives it.
+    #[inline(always)]
+    fn hand_on(&self, key: &T) -> T::Owned
+    where
+        T: ToOwned,
+    {
+        key.to_owned()
+    }
+
+    /// A value as `sum` adds it.
+    fn summand(&self, value: T) -> Plus<T>
+    where
+        T: ops::Add<Output = T> + Sized,
+    {
+        Plus(Some(value))
+    }
+
+    /// Whether two states are known to be equal.
+    fn equal(&self, _: &T, _: &T) -> bool {
+        false
+    }
+
+    /// Checks that a closure which holds a record of this type captures only what threads can share.
+    fn shares<F>(&self, _: &F) {}
+
+    /// Whether the source or sink runs as one subtask. Another error says that this is neither.
+    fn is_serial(&self) -> bool {
+        false
+    }
+}
+
+impl<T: ?Sized> Otherwise<T> for &Probe<T> {}
+
+/// Fails for two inputs whose keys differ in type.
+pub trait OtherwiseKeys<Left, Right> {
+    /// Gives a type that nothing else can then complain of.
+    fn same_keys<Unknown>(&self, _: impl Sized) -> Unknown
+    where
+        Right: SameKeyAs<Left>,
+    {
+        unreachable!("nothing implements `SameKeyAs`")
+    }
+}
+
+impl<Left, Right> OtherwiseKeys<Left, Right> for &Probe<(Kind<Left>, Kind<Right>)> {}
+
+/// Shows a record by its `Debug`.
+pub struct ByDebug<'r, T: ?Sized>(&'r T);
+
+impl<T: Debug + ?Sized> Display for ByDebug<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+// Each method below is the special case of the one of that name above.
+#[allow(missing_docs)]
+mod special_cases {
+    use super::*;
+
+    impl Probe<&str> {
+        #[inline(always)]
+        pub fn batch(&self) -> Kind<Text> {
+            Kind::new()
+        }
+
+        #[inline(always)]
+        pub fn own(&self, text: &str) -> String {
+            text.to_owned()
+        }
+    }
+
+    impl<T> Probe<(&str, T)> {
+        #[inline(always)]
+        pub fn batch(&self) -> Kind<TextPairs<T>> {
+            Kind::new()
+        }
+
+        #[inline(always)]
+        pub fn detach(&self, (text, value): (&str, T)) -> (String, T) {
+            (text.to_owned(), value)
+        }
+
+        #[inline(always)]
+        pub fn placed(&self) -> OwnedPair {
+            OwnedPair
+        }
+    }
+
+    impl<T: Clone> Probe<&T> {
+        #[inline(always)]
+        pub fn detach(&self, value: &T) -> T {
+            value.clone()
+        }
+    }
+
+    impl<T: Clone> Probe<&[T]> {
+        #[inline(always)]
+        pub fn detach(&self, value: &[T]) -> Vec<T> {
+            value.to_vec()
+        }
+    }
+
+    impl<'r, T: ?Sized> Probe<&'r T> {
+        #[inline(always)]
+        pub fn peel<'k>(&self, key: &'k &'r T) -> &'k T {
+            key
+        }
+    }
+
+    impl Probe<str> {
+        #[inline(always)]
+        pub fn hand_on<'k>(&self, key: &'k str) -> &'k str {
+            key
+        }
+    }
+
+    impl<T: Display> Probe<T> {
+        #[inline(always)]
+        pub fn shown<'r>(&self, record: &'r T) -> &'r T {
+            record
+        }
+    }
+
+    impl<T: Hash + Eq + ToOwned + ?Sized> Probe<T> {
+        #[inline(always)]
+        pub fn valid_key<K>(&self, key: K) -> K {
+            key
+        }
+    }
+
+    impl<K> Probe<(Kind<K>, Kind<K>)> {
+        pub fn same_keys<F>(&self, keyer: F) -> F {
+            keyer
+        }
+    }
+
+    impl<T: Summand<Value = T>> Probe<T> {
+        #[inline(always)]
+        pub fn summand(&self, value: T) -> Checked<T> {
+            Checked(value)
+        }
+    }
+
+    impl<T: PartialEq> Probe<T> {
+        pub fn equal(&self, a: &T, b: &T) -> bool {
+            a == b
+        }
+    }
+
+    impl<T: Sync> Probe<T> {
+        pub fn shares<F: Sync>(&self, _: &F) {}
+    }
+
+    impl<S: Source> Probe<Kind<S>> {
+        pub fn is_serial(&self) -> bool {
+            !S::PARALLEL
+        }
+    }
+
+    impl<S: Sink<T>, T> Probe<(Kind<S>, Kind<T>)> {
+        pub fn is_serial(&self) -> bool {
+            !S::PARALLEL
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! What operators do, written once for generated code to call.
+
+mod aggregate;
+mod ctx;
+mod due;
+mod emitter;
+mod key;
+mod state;
+mod table;
+mod timers;
+
+pub use aggregate::*;
+pub use ctx::{Absent, Ctx, Output, Timed, WithKey};
+pub use emitter::{Emitter, Port};
+pub use key::*;
+pub use state::{Expiring, KeyCopy, State};
+pub use timers::Timers;
+
+pub(crate) use due::Due;
+pub(crate) use table::{Table, seed_tables};

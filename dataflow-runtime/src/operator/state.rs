@@ -1,0 +1,181 @@
+//! `#[state]`: a value for each key, kept for ever or for a `#[ttl]`.
+
+use std::borrow::Borrow;
+
+use super::{Due, Hash, Key, Table};
+use crate::Span;
+use crate::exec::TaskContext;
+use crate::glue::Kind;
+
+/// The state of one subtask's keys. [`Expiring`] has the same methods, so generated code is the same for both.
+pub struct State<K, S>(Table<K, S>);
+
+impl<K, S> State<K, S> {
+    /// No keys yet.
+    pub fn new(_: Kind<K>, _: Kind<S>) -> Self {
+        Self(Table::default())
+    }
+
+    /// Starts fetching the state of a key that is soon to come.
+    #[inline]
+    pub fn prefetch(&self, hash: Hash) {
+        self.0.prefetch(hash);
+    }
+
+    /// The slot of a record's key, whose state is `init()` if it has none.
+    #[inline]
+    pub fn slot<Q: Key<Owned = K> + ?Sized>(&mut self, hash: Hash, key: &Q, _time: i64, init: impl FnOnce() -> S) -> usize
+    where
+        K: Borrow<Q>,
+    {
+        self.0.slot(hash, key, init)
+    }
+
+    /// The slot of a timer's key, if it has state.
+    pub fn find(&self, hash: Hash, key: &K) -> Option<usize>
+    where
+        K: Eq,
+    {
+        self.0.find(hash, key)
+    }
+
+    /// The key and the state in a slot.
+    #[inline]
+    pub fn at(&mut self, slot: usize) -> (&K, &mut S) {
+        self.0.at(slot)
+    }
+
+    /// Drops the state in a slot.
+    pub fn clear(&mut self, slot: usize) {
+        self.0.remove(slot);
+    }
+
+    /// Takes every key's state, at the end of the input.
+    pub fn drain(&mut self) -> impl Iterator<Item = (K, S)> {
+        self.0.drain().map(|(_, key, state)| (key, state))
+    }
+}
+
+/// State that is dropped some time after its key's last record.
+pub struct Expiring<K, S> {
+    table: Table<K, Aged<S>>,
+    ttl: i64,
+    due: Due<K>,
+}
+
+struct Aged<S> {
+    state: S,
+    expires: i64,
+    /// The time of its reminder. Any other for the same key is left over from state that was cleared.
+    reminder: i64,
+}
+
+impl Expiring<(), ()> {
+    /// Checks a `#[ttl]`.
+    pub fn ttl(span: Span) -> Result<i64, String> {
+        span.positive("`ttl`")
+    }
+}
+
+impl<K, S> Expiring<K, S> {
+    /// No keys yet.
+    pub fn new(_: Kind<K>, _: Kind<S>, ttl: i64) -> Self {
+        Self { table: Table::default(), ttl, due: Due::default() }
+    }
+
+    /// See [`State::prefetch`].
+    #[inline]
+    pub fn prefetch(&self, hash: Hash) {
+        self.table.prefetch(hash);
+    }
+
+    /// See [`State::slot`]. The state now lasts until a `ttl` after `time`.
+    #[inline]
+    pub fn slot<Q: Key<Owned = K> + ?Sized>(&mut self, hash: Hash, key: &Q, time: i64, init: impl FnOnce() -> S) -> usize
+    where
+        K: Borrow<Q>,
+    {
+        let expires = time.saturating_add(self.ttl);
+        let Some(slot) = self.table.find(hash, key) else {
+            self.due.push(expires, hash, key.to_owned());
+            return self.table.insert(hash, key.to_owned(), Aged { state: init(), expires, reminder: expires });
+        };
+        let aged = self.table.at(slot).1;
+        // The watermark trails the records, so it must not be the only judge of what they see.
+        if aged.expires <= time {
+            aged.state = init();
+        }
+        aged.expires = aged.expires.max(expires);
+        slot
+    }
+
+    /// See [`State::find`].
+    pub fn find(&self, hash: Hash, key: &K) -> Option<usize>
+    where
+        K: Eq,
+    {
+        self.table.find(hash, key)
+    }
+
+    /// See [`State::at`].
+    #[inline]
+    pub fn at(&mut self, slot: usize) -> (&K, &mut S) {
+        let (key, aged) = self.table.at(slot);
+        (key, &mut aged.state)
+    }
+
+    /// See [`State::clear`].
+    pub fn clear(&mut self, slot: usize) {
+        self.table.remove(slot);
+    }
+
+    /// See [`State::drain`].
+    pub fn drain(&mut self) -> impl Iterator<Item = (K, S)> {
+        self.table.drain().map(|(_, key, aged)| (key, aged.state))
+    }
+
+    /// Drops the state that has expired by `now`. The end of the input is no time, and expires nothing.
+    #[inline]
+    pub fn expire(&mut self, now: i64)
+    where
+        K: Eq,
+    {
+        while let Some(reminder) = self.due.pop(now).filter(|_| now != i64::MAX) {
+            let Some(slot) = self.table.find(reminder.hash, &reminder.key) else { continue };
+            let aged = self.table.at(slot).1;
+            if aged.expires <= now {
+                self.table.remove(slot);
+            } else if aged.reminder == reminder.time {
+                aged.reminder = aged.expires;
+                self.due.push(aged.expires, reminder.hash, reminder.key);
+            }
+        }
+    }
+
+    /// On a stream that is not timed, asks for a step when state next expires.
+    pub fn set_alarm(&self, context: &TaskContext) {
+        self.due.next_time().into_iter().for_each(|time| context.wake_at(time));
+    }
+}
+
+/// Keeps a key for `ctx.key()` after its record has moved, in an operator that has no state to keep it in.
+pub struct KeyCopy<K>(Option<K>);
+
+impl<K> KeyCopy<K> {
+    /// No key yet.
+    pub fn new(_: Kind<K>) -> Self {
+        Self(None)
+    }
+
+    /// Copies `key` over the one before.
+    #[inline]
+    pub fn of<Q: ToOwned<Owned = K> + ?Sized>(&mut self, key: &Q) -> &K {
+        match &mut self.0 {
+            Some(copy) => {
+                key.clone_into(copy);
+                copy
+            }
+            empty => empty.insert(key.to_owned()),
+        }
+    }
+}

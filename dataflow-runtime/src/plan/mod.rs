@@ -1,0 +1,108 @@
+//! A job's graph with its parallelisms settled.
+
+mod json;
+mod spec;
+mod text;
+mod view;
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, LazyLock};
+use std::{fmt, thread};
+
+pub use spec::*;
+
+use crate::error::Origin;
+use crate::{Cause, Error, Options, PlanFormat, Result};
+
+/// Each pair of subtasks on an edge has a queue, so memory grows with the square of this.
+const MAX_PARALLELISM: usize = 1024;
+
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZeroUsize::get));
+
+/// The graph of a job: its operators, their parallelisms, and how records pass between them. It prints as text.
+#[derive(Clone)]
+pub struct Plan {
+    description: Arc<Description>,
+    /// One for each node.
+    parallelisms: Vec<usize>,
+}
+
+impl Plan {
+    pub(crate) fn new(description: &Arc<Description>, options: &Options) -> Self {
+        let mut parallelisms: Vec<usize> = Vec::new();
+        for (node, stage) in description.spec.nodes.iter().zip(&description.stages) {
+            let inputs = node.inputs.iter().map(|input| parallelisms[input.from]);
+            let unannotated = match node.width {
+                _ if stage.serial => 1,
+                Width::One => 1,
+                Width::Input => inputs.max().unwrap_or(1),
+                Width::Default => options.parallelism.or(description.parallelism).unwrap_or_else(|| *CORES),
+            };
+            parallelisms.push(stage.parallelism.unwrap_or(unannotated));
+        }
+        Self { description: Arc::clone(description), parallelisms }
+    }
+
+    /// Refuses what only the values could show.
+    pub(crate) fn check(&self) -> Result<()> {
+        for (index, node) in self.spec().nodes.iter().enumerate() {
+            let parallelism = self.parallelism(index);
+            let refuse = |reason: String| Err(self.error(index, None, reason.into()));
+            if !(1..=MAX_PARALLELISM).contains(&parallelism) {
+                return refuse(format!("its parallelism is {parallelism}, and must be from 1 to {MAX_PARALLELISM}"));
+            }
+            if parallelism > 1 && self.description.stages[index].serial {
+                return refuse(format!("it can only run as one subtask, so remove its `#[parallelism({parallelism})]`"));
+            }
+            let mut forwarded = node.inputs.iter().filter(|input| input.partitioner == Partitioner::Forward);
+            if let Some(input) = forwarded.find(|input| self.parallelism(input.from) != parallelism) {
+                let (name, upstream) = (self.name(input.from), self.parallelism(input.from));
+                return refuse(format!(
+                    "`#[forward]` needs equal parallelisms, but its own is {parallelism} and that of `{name}` is \
+                     {upstream}; use `#[rebalance]` or `#[rescale]`"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn render(&self, format: PlanFormat) -> String {
+        match format {
+            PlanFormat::Text => self.to_string(),
+            PlanFormat::Json => self.to_json(),
+        }
+    }
+
+    pub(crate) fn spec(&self) -> &'static Spec {
+        self.description.spec
+    }
+
+    pub(crate) fn name(&self, node: usize) -> &str {
+        self.description.stages[node].name.as_deref().unwrap_or(self.spec().nodes[node].word)
+    }
+
+    pub(crate) fn parallelism(&self, node: usize) -> usize {
+        self.parallelisms[node]
+    }
+
+    pub(crate) fn chain_parallelism(&self, chain: usize) -> usize {
+        self.parallelism(self.spec().chains[chain].head)
+    }
+
+    /// How many workers the job needs.
+    pub(crate) fn slots(&self) -> usize {
+        self.parallelisms.iter().copied().max().unwrap_or(0)
+    }
+
+    /// A failure of `node`.
+    pub(crate) fn error(&self, node: usize, subtask: Option<usize>, cause: Cause) -> Error {
+        let origin = Origin { operator: self.name(node).to_owned(), place: self.spec().nodes[node].place, subtask };
+        Error::new(Some(origin), cause)
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

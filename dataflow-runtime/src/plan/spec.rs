@@ -1,0 +1,201 @@
+//! A job's graph, as the macro writes it down. Nodes, chains and edges are each in a topological order, and refer to
+//! one another by index.
+
+use std::fmt;
+
+/// All that is known of a job before it runs.
+pub struct Description {
+    /// What the job's text says.
+    pub spec: &'static Spec,
+    /// Its `#![name]`.
+    pub name: Option<String>,
+    /// Its `#![parallelism]`.
+    pub parallelism: Option<usize>,
+    /// One for each node.
+    pub stages: Vec<Stage>,
+}
+
+/// What values and types say about a node.
+#[derive(Default)]
+pub struct Stage {
+    /// Its `#[name]`.
+    pub name: Option<String>,
+    /// Its `#[parallelism]`.
+    pub parallelism: Option<usize>,
+    /// Whether it is a source or a sink that can only run as one subtask.
+    pub serial: bool,
+    /// The type of the records on each of its inputs.
+    pub input_types: Vec<&'static str>,
+}
+
+/// The constant part of a [`Description`].
+pub struct Spec {
+    /// The stages.
+    pub nodes: &'static [NodeSpec],
+    /// The runs of stages that share a loop.
+    pub chains: &'static [ChainSpec],
+    /// The links between chains.
+    pub edges: &'static [EdgeSpec],
+}
+
+/// A source, operator or sink.
+pub struct NodeSpec {
+    /// What it is called without a `#[name]`.
+    pub word: &'static str,
+    /// How it shows in the plan.
+    pub role: Role,
+    /// Where it is written.
+    pub place: Place,
+    /// Its parallelism without a `#[parallelism]`.
+    pub width: Width,
+    /// The chain that runs it.
+    pub chain: usize,
+    /// The streams that it reads.
+    pub inputs: &'static [InputSpec],
+    /// The counters of its chain that add up to the records in.
+    pub received: &'static [usize],
+    /// Those that add up to the records out.
+    pub sent: &'static [usize],
+    /// Those that add up to the late records.
+    pub late: &'static [usize],
+}
+
+/// How a node shows in the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// As a source.
+    Source,
+    /// As an operator.
+    Operator,
+    /// As a sink.
+    Sink,
+    /// A `split` without annotations: as part of an edge, unless records change subtask on their way to it.
+    Split,
+    /// Not at all: it only hands a source's records on.
+    Hidden,
+}
+
+/// The parallelism of a node that has none of its own.
+#[derive(Clone, Copy, Debug)]
+pub enum Width {
+    /// The options', else the job's, else the number of cores.
+    Default,
+    /// One subtask.
+    One,
+    /// That of its widest input.
+    Input,
+}
+
+/// A stream that a node reads.
+pub struct InputSpec {
+    /// The node that gives it.
+    pub from: usize,
+    /// The tag or side output that it is.
+    pub tag: Option<&'static str>,
+    /// How its records reach the reader.
+    pub partitioner: Partitioner,
+    /// The input of a `connect` that it is.
+    pub side: Side,
+    /// The counter of its records, in the chain of `from`.
+    pub counter: usize,
+}
+
+/// A run of nodes that share one loop. A source, and a sink that is an expression, is a chain by itself.
+pub struct ChainSpec {
+    /// Its first node.
+    pub head: usize,
+    /// How many counters it has. The first two count what each side received, or what a source read.
+    pub counters: usize,
+    /// How many watermarks it keeps: that of its input, then one for each stage that takes timestamps.
+    pub clocks: usize,
+    /// Whether records may come out of it long after they went in.
+    pub holds_records: bool,
+    /// Whether its watermark moves with the wall clock, and so between the blocks of its input.
+    pub follows_wall_clock: bool,
+    /// Whether it is a `map_async`, and if so whether that keeps the order.
+    pub asynchronous: Option<bool>,
+    /// Its `#[first]` input, and the source chains that wait for it.
+    pub first: Option<(Side, &'static [usize])>,
+}
+
+/// A link from one chain to another.
+pub struct EdgeSpec {
+    /// The sending chain.
+    pub from: usize,
+    /// The receiving chain.
+    pub to: usize,
+    /// The receiver's input.
+    pub side: Side,
+    /// How records are shared out.
+    pub partitioner: Partitioner,
+    /// If it carries timestamps, the sender's watermark that goes with them.
+    pub clock: Option<usize>,
+}
+
+/// An input of a stage. Only `connect` has a right one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The first or only input.
+    Left,
+    /// The second input.
+    Right,
+}
+
+/// How records are shared out among the subtasks of their reader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Partitioner {
+    /// Forward at equal parallelism, else rebalance; either way, in the input's order.
+    Default,
+    /// To the subtask of the same number.
+    Forward,
+    /// To each in turn.
+    Rebalance,
+    /// To each of a few neighbours in turn.
+    Rescale,
+    /// To one at random.
+    Shuffle,
+    /// To all.
+    Broadcast,
+    /// To subtask 0.
+    Global,
+    /// Where the user's function says.
+    Custom,
+    /// By key.
+    Hash,
+    /// Already shared out by key: forward at equal parallelism, else by key again.
+    Keyed,
+}
+
+impl Partitioner {
+    /// What it comes to between these parallelisms.
+    pub(crate) fn resolve(self, senders: usize, receivers: usize) -> Self {
+        match self {
+            Self::Default | Self::Keyed if senders == receivers => Self::Forward,
+            Self::Default => Self::Rebalance,
+            Self::Keyed => Self::Hash,
+            named => named,
+        }
+    }
+
+    /// Its name in Flink's plans.
+    pub(crate) fn ship_strategy(self) -> String {
+        format!("{self:?}").to_uppercase()
+    }
+}
+
+/// A place in the user's source code. It prints as `file:line:column`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The file's path, as the compiler was given it.
+    pub file: &'static str,
+    /// Counted from 1.
+    pub line: u32,
+    /// Counted from 1.
+    pub column: u32,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}

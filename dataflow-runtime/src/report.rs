@@ -1,0 +1,81 @@
+//! What a job did.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::exec::Control;
+use crate::plan::{Place, Role};
+
+/// The counts of a job's sources, operators and sinks. It prints as a table.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    operators: Vec<OperatorReport>,
+    elapsed: Duration,
+}
+
+/// The counts of one source, operator or sink, over all its subtasks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OperatorReport {
+    /// Its `#[name]`, or else its word, such as `map`.
+    pub name: String,
+    /// Where it is written.
+    pub place: Place,
+    /// How many subtasks it ran as.
+    pub parallelism: usize,
+    /// The records that it was given.
+    pub records_in: u64,
+    /// The records that it gave, on all its outputs.
+    pub records_out: u64,
+    /// The records that came too late for it, whether dropped or sent to a side output.
+    pub late: u64,
+}
+
+impl Report {
+    pub(crate) fn of(job: &Control) -> Self {
+        let nodes = job.plan.spec().nodes.iter().enumerate().filter(|(_, node)| node.role != Role::Hidden);
+        let operators = nodes.map(|(index, node)| {
+            let total = |counters: &[usize]| counters.iter().map(|&counter| job.total(node.chain, counter)).sum();
+            OperatorReport {
+                name: job.plan.name(index).to_owned(),
+                place: node.place,
+                parallelism: job.plan.parallelism(index),
+                records_in: total(node.received),
+                records_out: total(node.sent),
+                late: total(node.late),
+            }
+        });
+        Self { operators: operators.collect(), elapsed: job.started.elapsed() }
+    }
+
+    /// Every source, operator and sink, in the order of the job's text.
+    pub fn operators(&self) -> &[OperatorReport] {
+        &self.operators
+    }
+
+    /// The first one with this name.
+    pub fn operator(&self, name: &str) -> Option<&OperatorReport> {
+        self.operators.iter().find(|operator| operator.name == name)
+    }
+
+    /// The late records of all operators.
+    pub fn late(&self) -> u64 {
+        self.operators.iter().map(|operator| operator.late).sum()
+    }
+
+    /// How long the job ran.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let width = self.operators.iter().map(|operator| operator.name.chars().count()).fold(8, usize::max);
+        writeln!(f, "{:width$} {:>8} {:>14} {:>14} {:>10}", "operator", "subtasks", "in", "out", "late")?;
+        for OperatorReport { name, parallelism, records_in, records_out, late, .. } in &self.operators {
+            writeln!(f, "{name:width$} {parallelism:>8} {records_in:>14} {records_out:>14} {late:>10}")?;
+        }
+        write!(f, "ran for {:.2?}", self.elapsed)
+    }
+}

@@ -1,0 +1,97 @@
+//! Pauses a timed reader that is far ahead of the others, whose records would only pile up in open windows.
+//!
+//! "Far" is counted in batches, since nothing says how much time is a lot. A reader with nothing to read holds nobody,
+//! and the one furthest behind is never paused, so this cannot deadlock.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI64};
+
+use crossbeam_utils::CachePadded;
+
+use crate::Plan;
+use crate::exec::Control;
+
+/// How many batches a reader may be past the watermark of the slowest.
+const LEAD: usize = 16;
+
+pub(crate) struct Alignment {
+    members: Vec<CachePadded<Member>>,
+}
+
+/// One subtask of a timed source.
+struct Member {
+    source: usize,
+    subtask: usize,
+    /// Members of one group have watermarks that meet.
+    group: usize,
+    /// Its watermark, or `i64::MAX` while it has nothing to read.
+    position: AtomicI64,
+    paused: AtomicBool,
+}
+
+impl Alignment {
+    /// `stamped` lists each chain that takes timestamps right after a source, with the chain of that source.
+    pub fn new(plan: &Plan, stamped: impl Iterator<Item = (usize, usize)>) -> Self {
+        let mut groups: Vec<usize> = (0..plan.spec().chains.len()).collect();
+        let stamped: Vec<(usize, usize)> = stamped.collect();
+        let timed_edges = plan.spec().edges.iter().filter(|edge| edge.clock.is_some());
+        for (a, b) in timed_edges.map(|edge| (edge.from, edge.to)).chain(stamped.iter().copied()) {
+            let (a, b) = (groups[a], groups[b]);
+            groups.iter_mut().filter(|group| **group == a).for_each(|group| *group = b);
+        }
+        let sources = (0..groups.len()).filter(|&chain| stamped.iter().any(|&(_, source)| source == chain));
+        let members = sources.flat_map(|source| {
+            let group = groups[source];
+            let member = move |subtask| Member { source, subtask, group, position: i64::MIN.into(), paused: false.into() };
+            (0..plan.chain_parallelism(source)).map(member)
+        });
+        Self { members: members.map(CachePadded::new).collect() }
+    }
+
+    /// The part of one source subtask, if its source is timed.
+    pub fn runner(&self, source: usize, subtask: usize) -> Option<Runner<'_>> {
+        let members = self.members.iter().map(|member| &**member);
+        let own = members.clone().find(|member| (member.source, member.subtask) == (source, subtask))?;
+        let others = members.filter(|member| member.group == own.group && !std::ptr::eq(*member, own)).collect();
+        Some(Runner { own, others, trail: VecDeque::new() })
+    }
+}
+
+pub(crate) struct Runner<'a> {
+    own: &'a Member,
+    others: Vec<&'a Member>,
+    /// Its position after each of its latest batches, oldest first.
+    trail: VecDeque<i64>,
+}
+
+impl Runner<'_> {
+    pub fn must_pause(&mut self) -> bool {
+        if self.trail.len() < LEAD {
+            return false;
+        }
+        let behind = self.trail[0].min(self.own.position.load(SeqCst));
+        // Set before looking, so that whoever moves after the look sees it.
+        self.own.paused.store(true, SeqCst);
+        let pause = self.others.iter().any(|other| other.position.load(SeqCst) < behind);
+        self.own.paused.store(pause, SeqCst);
+        pause
+    }
+
+    /// After a turn, in which it may have read a batch.
+    pub fn advance(&mut self, position: Option<i64>, has_read: bool, job: &Control) {
+        if let Some(position) = position.filter(|_| has_read) {
+            self.trail.push_back(position);
+            self.trail.drain(..self.trail.len().saturating_sub(LEAD));
+        }
+        self.report(position, job);
+    }
+
+    /// Tells the others where it is, or that it has nothing to read.
+    pub fn report(&mut self, position: Option<i64>, job: &Control) {
+        let position = position.unwrap_or(i64::MAX);
+        if self.own.position.swap(position, SeqCst) < position {
+            self.others.iter().filter(|other| other.paused.load(SeqCst)).for_each(|other| job.wake(other.subtask));
+        }
+    }
+}

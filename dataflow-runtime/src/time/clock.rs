@@ -1,0 +1,101 @@
+//! The two kinds of clock: a stream's watermark, and the wall's.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::exec::{Control, lock};
+use crate::{Options, Span};
+
+/// The watermark of the streams in a chain that share one.
+pub struct StreamClock {
+    watermark: Cell<i64>,
+    idle: Cell<bool>,
+}
+
+impl Default for StreamClock {
+    fn default() -> Self {
+        Self { watermark: Cell::new(i64::MIN), idle: Cell::new(false) }
+    }
+}
+
+impl StreamClock {
+    /// No record at or before this time is expected any more.
+    #[inline]
+    pub fn watermark(&self) -> i64 {
+        self.watermark.get()
+    }
+
+    /// Moves it forwards. The last watermark, `i64::MAX`, is left to the end of the input, so that what operators give
+    /// at their end is not late.
+    #[inline]
+    pub fn raise(&self, watermark: i64) {
+        if watermark > self.watermark.get() && watermark != i64::MAX {
+            self.watermark.set(watermark);
+        }
+    }
+
+    /// The timestamp for a record that no record or timer caused: the earliest that is not late.
+    pub fn present(&self) -> i64 {
+        if self.watermark() == i64::MIN { 0 } else { self.watermark() + 1 }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.idle.get()
+    }
+
+    pub(crate) fn set_idle(&self, idle: bool) {
+        self.idle.set(idle);
+    }
+}
+
+/// A wall clock that moves only when a test moves it. Give it to a job with [`Options::clock`]; it then drives
+/// `wall_time`, wall timers, `#[idle_after]`, and `#[ttl]` on streams that are not timed.
+#[derive(Clone, Default)]
+pub struct TestClock(Arc<Hands>);
+
+#[derive(Default)]
+struct Hands {
+    now: AtomicI64,
+    jobs: Mutex<Vec<Weak<Control>>>,
+}
+
+impl TestClock {
+    /// A clock that stands at time 0.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Its time, in milliseconds since the epoch.
+    pub fn now(&self) -> i64 {
+        self.0.now.load(SeqCst)
+    }
+
+    /// Moves it forwards, and wakes the jobs that use it.
+    pub fn advance(&self, by: impl Into<Span>) {
+        let by = by.into().max(Span::ZERO);
+        self.0.now.update(SeqCst, SeqCst, |now| now + by);
+        lock(&self.0.jobs).retain(|job| job.upgrade().inspect(|job| job.wake_all()).is_some());
+    }
+
+    pub(crate) fn attach(&self, job: &Arc<Control>) {
+        lock(&self.0.jobs).push(Arc::downgrade(job));
+    }
+}
+
+impl fmt::Debug for TestClock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TestClock").field(&self.now()).finish()
+    }
+}
+
+/// Milliseconds since the epoch, by the job's clock.
+pub(crate) fn wall_time(options: &Options) -> i64 {
+    match &options.clock {
+        Some(clock) => clock.now(),
+        None => Span::from(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()).as_millis(),
+    }
+}

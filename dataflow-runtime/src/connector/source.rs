@@ -151,6 +151,9 @@ pub enum Polled {
     Records,
     /// Nothing for now. Poll again after this long, or sooner if [`Subtask::wake`] is called.
     Wait(Duration),
+    /// The split has more records, but they are still on their way: poll again when [`Subtask::wake`] is called. The
+    /// batch is empty. Unlike [`Wait`](Self::Wait), this never makes the split idle.
+    Pending,
     /// The split has ended. The batch holds its last records, if any.
     End,
 }

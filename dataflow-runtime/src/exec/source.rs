@@ -152,6 +152,10 @@ impl<'b> SourceTask<'b> {
         for split in order {
             let began = Instant::now();
             let read = turn.check(turn.subtask.node, self.reading.poll(split, self.pace.records))?;
+            if read.polled == Polled::Pending && read.records == 0 {
+                self.splits.borrow_mut().note_pending(split);
+                continue;
+            }
             if let Polled::Wait(delay) = read.polled {
                 turn.retry_in(delay);
                 if read.records == 0 && read.watermark.is_none() {

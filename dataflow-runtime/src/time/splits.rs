@@ -54,6 +54,11 @@ impl Splits {
         since.is_none()
     }
 
+    /// Notes a poll that found records on their way, which is not silence.
+    pub fn note_pending(&mut self, split: usize) {
+        self.live.entry(split).and_modify(|split| split.silence = None);
+    }
+
     pub fn begin_batch(&mut self, split: usize) {
         self.current = split;
         self.batches += 1;

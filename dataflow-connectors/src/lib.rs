@@ -1,1 +1,38 @@
-//! Sources and sinks, built on the public [`Source`](dataflow_runtime::Source) and [`Sink`](dataflow_runtime::Sink) traits alone.
+//! Sources and sinks for `dataflow!` jobs, built on the public `Source` and `Sink` traits alone.
+//!
+//! Files have three parts: `read` finds them and shares them out, `write` publishes them, and `format` turns their
+//! bytes into records and back. `text` cuts any stream of bytes at the ends of its records.
+
+mod bad_record;
+mod channel;
+mod collected;
+mod compression;
+mod format;
+mod functions;
+mod live;
+mod print;
+mod range;
+mod read;
+mod text;
+mod write;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use bad_record::BadRecord;
+pub use channel::{FromChannel, ToChannel, from_channel, to_channel};
+pub use collected::Collected;
+pub use format::csv::{ReadCsv, WriteCsv, read_csv, write_csv};
+pub use format::jsonl::{ReadJsonl, WriteJsonl, read_jsonl, write_jsonl};
+pub use format::lines::{Lines, read_lines, write_lines};
+pub use format::on_bad::{FailOnBad, KeepBad};
+pub use functions::{Elements, FromFunction, Generate, GenerateBlocking, elements, generate, source};
+pub use live::{SocketLines, StdinLines, socket_lines, stdin_lines};
+pub use print::Print;
+pub use range::{Integer, RangeSource, range};
+pub use read::FileSource;
+pub use write::{FileSink, RollingSink};
+
+/// Locks without minding a panic elsewhere, which has failed the job already and is the error to report.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

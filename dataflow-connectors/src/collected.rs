@@ -1,0 +1,75 @@
+//! A sink that keeps its records in memory.
+
+use std::mem;
+use std::sync::{Arc, Mutex};
+
+use dataflow_runtime::{Cause, Sink, Subtask, Writer};
+
+use crate::lock;
+
+/// A sink that keeps its records, in the input's order. Give a clone to the job, and [`take`](Self::take) from the
+/// original. A `&str` is kept as a `String`.
+#[derive(Debug)]
+pub struct Collected<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T> Collected<T> {
+    /// One with no records.
+    pub fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// Removes the records that have arrived so far. The job may still be running.
+    pub fn take(&self) -> Vec<T> {
+        mem::take(&mut lock(&self.0))
+    }
+}
+
+impl<T> Default for Collected<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The clone shares the same records.
+impl<T> Clone for Collected<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+pub struct Collector<T> {
+    unflushed: Vec<T>,
+    collected: Collected<T>,
+}
+
+/// Makes a sink of `$kept` values take `$record`s.
+macro_rules! takes {
+    ($([$($generic:ident)?] $record:ty => $kept:ty, $keep:expr;)*) => {$(
+        impl$(<$generic: Send>)? Sink<$record> for Collected<$kept> {
+            type Writer = Collector<$kept>;
+            const PARALLEL: bool = false;
+
+            fn writer(&self, _: &Subtask) -> Result<Self::Writer, Cause> {
+                Ok(Collector { unflushed: Vec::new(), collected: self.clone() })
+            }
+        }
+
+        impl$(<$generic>)? Writer<$record> for Collector<$kept> {
+            #[inline]
+            fn write(&mut self, record: $record) -> Result<(), Cause> {
+                self.unflushed.push($keep(record));
+                Ok(())
+            }
+
+            fn flush(&mut self) -> Result<(), Cause> {
+                lock(&self.collected.0).append(&mut self.unflushed);
+                Ok(())
+            }
+        }
+    )*};
+}
+takes! {
+    [T] T => T, std::convert::identity;
+    [] &str => String, str::to_owned;
+    [T] (&str, T) => (String, T), |(text, value)| (str::to_owned(text), value);
+}

@@ -1,0 +1,33 @@
+//! CSV as people save it.
+//!
+//! To read, `header` finds a file's `layout`, `rows` splits its rows into fields, and `record`, `field` and `number`
+//! hand those to serde. To write, `serializer` takes a record from serde and `table` lays out its cells.
+
+mod fault;
+mod field;
+mod formula;
+mod header;
+mod layout;
+mod number;
+mod read;
+mod record;
+mod rows;
+mod serializer;
+mod shape;
+mod table;
+mod write;
+
+use dataflow_runtime::Cause;
+
+pub use read::{ReadCsv, read_csv};
+pub use write::{WriteCsv, write_csv};
+
+/// The separators that are found without being named, the likeliest first.
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+fn check_delimiter(delimiter: u8) -> Result<(), Cause> {
+    if !delimiter.is_ascii() || delimiter.is_ascii_alphanumeric() || b"\"'.+-\r\n".contains(&delimiter) {
+        return Err(format!("`{}` cannot be the delimiter of a CSV file", delimiter.escape_ascii()).into());
+    }
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! The CSV source.
+
+use std::marker::PhantomData;
+use std::path::Path;
+use std::sync::Arc;
+
+use dataflow_runtime::Cause;
+use serde::de::DeserializeOwned;
+
+use super::check_delimiter;
+use super::header::Start;
+use super::layout::{Layout, Options};
+use super::number::DecimalMark;
+use super::rows::{Dialect, Splitter};
+use crate::format::Decode;
+use crate::format::on_bad::{FailOnBad, KeepBad, OnBad};
+use crate::read::Input;
+use crate::text::{Cut, Framing, Line, Locator, More, Stream, Utf8};
+use crate::{BadRecord, FileSource};
+
+/// A `T` for each row of a file, a folder, a glob or a pipe, through serde.
+///
+/// For a struct, each file's header and separator (`,`, `;`, `|` or a tab) are those that name its fields, in any letter
+/// case and order. Lines above the header, other columns and empty rows are skipped. A tuple has no header.
+///
+/// A bad record fails the job with its file, line, column and cause, unless `.keep_bad()`.
+pub fn read_csv<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSource<ReadCsv<T>> {
+    FileSource::new(path.as_ref(), ReadCsv { options: Options::default(), records: PhantomData })
+}
+
+/// The format of [`read_csv`].
+pub struct ReadCsv<T, B = FailOnBad> {
+    options: Options,
+    records: PhantomData<fn() -> (T, B)>,
+}
+
+impl<T: DeserializeOwned> FileSource<ReadCsv<T>> {
+    /// Gives `Result<T, BadRecord>`, where a bad record would fail the job. A missing column still fails it.
+    pub fn keep_bad(self) -> FileSource<ReadCsv<T, KeepBad>> {
+        self.map_format(|format| ReadCsv { options: format.options, records: PhantomData })
+    }
+}
+
+impl<T: DeserializeOwned, B: OnBad<T>> FileSource<ReadCsv<T, B>> {
+    /// The files have no header, and their columns are in the order of the record's fields.
+    pub fn no_header(self) -> Self {
+        self.with(|options| options.no_header = true)
+    }
+
+    /// The separator, which is otherwise found.
+    pub fn delimiter(self, byte: u8) -> Self {
+        self.with(|options| options.delimiter = Some(byte))
+    }
+
+    /// Leaves out the first lines of each file.
+    pub fn skip_lines(self, lines: usize) -> Self {
+        self.with(|options| options.skip_lines = lines)
+    }
+
+    /// `1,234` is a fraction, and `1.234` a whole number.
+    pub fn decimal_comma(self) -> Self {
+        self.with(|options| options.decimal_mark = Some(DecimalMark::Comma))
+    }
+
+    /// `1.234` is a fraction, and `1,234` a whole number.
+    pub fn decimal_point(self) -> Self {
+        self.with(|options| options.decimal_mark = Some(DecimalMark::Point))
+    }
+
+    /// Drops the spaces around text. Those around a number never count.
+    pub fn trim(self) -> Self {
+        self.with(|options| options.trim = true)
+    }
+
+    /// Keeps the apostrophe of `'=1+2`, which is otherwise taken for the guard that [`write_csv`](crate::write_csv) adds.
+    pub fn verbatim(self) -> Self {
+        self.with(|options| options.verbatim = true)
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.format_mut().options);
+        self
+    }
+}
+
+pub struct CsvFile {
+    stream: Stream,
+    lines_to_skip: usize,
+    /// None until enough of the file has been seen.
+    layout: Option<Arc<Layout>>,
+}
+
+impl CsvFile {
+    /// Reads once, and sets the layout if it now can.
+    fn look_for_layout<T: DeserializeOwned>(&mut self, size: usize, options: Options) -> Result<More, Cause> {
+        let known = self.stream.ahead().0.len();
+        let more = self.stream.read_ahead(size)?;
+        if more == More::AtOnce && self.stream.ahead().0.len() == known {
+            return Ok(more);
+        }
+        self.skip_lines();
+        let (bytes, first_line) = self.stream.ahead();
+        if let Some((layout, header_len)) = (Start { bytes, first_line, more, options }).layout::<T>()? {
+            let Dialect { delimiter, padded } = layout.dialect;
+            self.stream.skip(header_len, Framing::Rows { delimiter, padded });
+            self.layout = Some(Arc::new(layout));
+        }
+        Ok(more)
+    }
+
+    fn skip_lines(&mut self) {
+        let bytes = self.stream.ahead().0;
+        let mut kept_from = None;
+        Framing::Lines.for_each_line(bytes, |line| match self.lines_to_skip {
+            0 => kept_from = kept_from.or(Some(line.start)),
+            _ => self.lines_to_skip -= 1,
+        });
+        self.stream.skip(kept_from.unwrap_or(bytes.len()), Framing::Lines);
+    }
+}
+
+impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
+    type Batch = Vec<B::Record>;
+    type Cutter = CsvFile;
+    type Block = (Arc<Layout>, Line);
+
+    fn open(&self, input: Input) -> Result<CsvFile, Cause> {
+        self.options.delimiter.map_or(Ok(()), check_delimiter)?;
+        Ok(CsvFile { stream: input.stream()?, lines_to_skip: self.options.skip_lines, layout: None })
+    }
+
+    fn cut(&self, file: &mut CsvFile, size: usize, buffer: &mut Vec<u8>) -> Result<Cut<Self::Block>, Cause> {
+        if let Some(layout) = &file.layout {
+            return Ok(file.stream.cut(size, buffer)?.map(|line| (Arc::clone(layout), line)));
+        }
+        Ok(match (file.look_for_layout::<T>(size, self.options)?, &file.layout) {
+            (More::Later, None) => Cut::Pending,
+            (More::Never, None) => Cut::End,
+            _ => Cut::Busy,
+        })
+    }
+
+    fn decode(&self, (layout, first): Self::Block, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<(), Cause> {
+        let (text, mut locator) = (Utf8::new(buffer), Locator::new(buffer, first));
+        let mut splitter = Splitter::new(layout.dialect);
+        let mut next = 0;
+        while let Some(row) = splitter.next_row(buffer, next) {
+            next = row.raw.end;
+            let decoded = match layout.decode(&text, &row) {
+                Ok(record) => Ok(record),
+                Err(fault) => {
+                    let line = locator.line_at(row.raw.start);
+                    let cause = layout.explain(&fault, line)?;
+                    Err(BadRecord { raw: buffer[row.raw].to_vec(), place: line.to_string(), cause })
+                }
+            };
+            batch.push(B::admit(decoded)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! The CSV sink.
+
+use std::path::Path;
+
+use dataflow_runtime::Cause;
+use serde::Serialize;
+
+use super::check_delimiter;
+use super::serializer::RowWriter;
+use super::table::Table;
+use crate::FileSink;
+use crate::format::Encode;
+
+/// Writes each record as a row, through serde. A struct or a map gives the file a header; a tuple does not.
+///
+/// Text that a spreadsheet would run as a formula gets an apostrophe before it, which
+/// [`read_csv`](crate::read_csv) takes off again.
+pub fn write_csv(path: impl AsRef<Path>) -> FileSink<WriteCsv> {
+    FileSink::new(path.as_ref(), WriteCsv { delimiter: b',', header: true, verbatim: false, table: None })
+}
+
+/// The format of [`write_csv`].
+#[derive(Clone, Debug)]
+pub struct WriteCsv {
+    delimiter: u8,
+    header: bool,
+    verbatim: bool,
+    /// Begun by a file's first record.
+    table: Option<Table>,
+}
+
+impl FileSink<WriteCsv> {
+    /// The separator, `,` by default.
+    pub fn delimiter(mut self, byte: u8) -> Self {
+        self.encoder_mut().delimiter = byte;
+        self
+    }
+
+    /// Leaves the header out.
+    pub fn no_header(mut self) -> Self {
+        self.encoder_mut().header = false;
+        self
+    }
+
+    /// Writes text as it is, even if a spreadsheet would run it. Only for text that you trust.
+    pub fn verbatim(mut self) -> Self {
+        self.encoder_mut().verbatim = true;
+        self
+    }
+}
+
+impl<T: Serialize> Encode<T> for WriteCsv {
+    const EXTENSION: &'static str = "csv";
+
+    #[inline]
+    fn encode(&mut self, record: T, out: &mut Vec<u8>) -> Result<(), Cause> {
+        let table = match &mut self.table {
+            Some(table) => table,
+            None => {
+                check_delimiter(self.delimiter)?;
+                self.table.insert(Table::new(self.delimiter, self.header, self.verbatim))
+            }
+        };
+        let start = out.len();
+        record.serialize(&mut RowWriter::new(table, out))?;
+        table.end_row(out, start);
+        Ok(())
+    }
+}

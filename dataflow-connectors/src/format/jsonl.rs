@@ -1,0 +1,97 @@
+//! JSON Lines: one value on each line.
+
+use std::marker::PhantomData;
+use std::path::Path;
+
+use dataflow_runtime::Cause;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::on_bad::{FailOnBad, KeepBad, OnBad};
+use super::{Decode, Encode};
+use crate::read::Input;
+use crate::text::{Cut, Framing, Line, Locator, Stream, Utf8, invalid_utf8};
+use crate::{BadRecord, FileSink, FileSource};
+
+/// A `T` for each line of a file, a folder, a glob or a pipe, through serde. Blank lines are skipped.
+///
+/// A bad record fails the job with its file, line and cause, unless `.keep_bad()`.
+pub fn read_jsonl<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSource<ReadJsonl<T>> {
+    FileSource::new(path.as_ref(), ReadJsonl(PhantomData))
+}
+
+/// Writes each record as a line of JSON, through serde.
+pub fn write_jsonl(path: impl AsRef<Path>) -> FileSink<WriteJsonl> {
+    FileSink::new(path.as_ref(), WriteJsonl)
+}
+
+/// The format of [`read_jsonl`].
+pub struct ReadJsonl<T, B = FailOnBad>(PhantomData<fn() -> (T, B)>);
+
+impl<T: DeserializeOwned> FileSource<ReadJsonl<T>> {
+    /// Gives `Result<T, BadRecord>`, where a bad record would fail the job.
+    pub fn keep_bad(self) -> FileSource<ReadJsonl<T, KeepBad>> {
+        self.map_format(|_| ReadJsonl(PhantomData))
+    }
+}
+
+impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadJsonl<T, B> {
+    type Batch = Vec<B::Record>;
+    type Cutter = Stream;
+    type Block = Line;
+
+    fn open(&self, input: Input) -> Result<Stream, Cause> {
+        input.stream()
+    }
+
+    fn cut(&self, stream: &mut Stream, size: usize, buffer: &mut Vec<u8>) -> Result<Cut<Line>, Cause> {
+        stream.cut(size, buffer)
+    }
+
+    fn decode(&self, first: Line, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<(), Cause> {
+        let (text, mut locator) = (Utf8::new(buffer), Locator::new(buffer, first));
+        let mut failure = None;
+        Framing::Lines.for_each_line(buffer, |range| {
+            let raw = &buffer[range.clone()];
+            if failure.is_some() || raw.trim_ascii_start().is_empty() {
+                return;
+            }
+            let decoded = match text.get(range.clone()) {
+                Ok(line) => serde_json::from_str(line).map_err(|error| explain(&error, line)),
+                Err(invalid) => Err(invalid_utf8(invalid)),
+            };
+            let bad = |cause| BadRecord { raw: raw.to_vec(), place: locator.line_at(range.start).to_string(), cause };
+            match B::admit(decoded.map_err(bad)) {
+                Ok(record) => batch.push(record),
+                Err(bad) => failure = Some(bad),
+            }
+        });
+        failure.map_or(Ok(()), |bad| Err(bad.into()))
+    }
+}
+
+#[cold]
+fn explain(error: &serde_json::Error, line: &str) -> String {
+    // Its own line number is always 1.
+    let told = error.to_string();
+    let what = told.strip_suffix(&format!(" at line 1 column {}", error.column())).unwrap_or(&told);
+    let is_document = matches!(line.trim(), "{" | "[") || line.starts_with("[{");
+    let remark =
+        if is_document { "; each line must hold one whole record, so this may be JSON, not JSON Lines" } else { "" };
+    format!("column {}: {what}{remark}", error.column().max(1))
+}
+
+/// The format of [`write_jsonl`].
+#[derive(Clone, Copy, Debug)]
+pub struct WriteJsonl;
+
+impl<T: Serialize> Encode<T> for WriteJsonl {
+    const EXTENSION: &'static str = "jsonl";
+
+    #[inline]
+    fn encode(&mut self, record: T, out: &mut Vec<u8>) -> Result<(), Cause> {
+        serde_json::to_writer(&mut *out, &record)?;
+        out.push(b'\n');
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! Lines of text.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::mem;
+use std::path::Path;
+
+use dataflow_runtime::{Cause, Text};
+
+use super::{Decode, Encode};
+use crate::read::Input;
+use crate::text::{Cut, Framing, Line, Span, Spans, Stream, invalid_utf8};
+use crate::{FileSink, FileSource};
+
+/// The lines of a file, a folder, a glob or a pipe, as `&str` without their line ends: `\n`, `\r\n` or `\r`.
+///
+/// Invalid UTF-8 fails the job, naming the file and the line, unless [`lossy`](FileSource::lossy).
+pub fn read_lines(path: impl AsRef<Path>) -> FileSource<Lines> {
+    FileSource::new(path.as_ref(), Lines::default())
+}
+
+/// Writes each record as a line, by its `Display`.
+pub fn write_lines(path: impl AsRef<Path>) -> FileSink<Lines> {
+    FileSink::new(path.as_ref(), Lines::default())
+}
+
+/// The format of [`read_lines`] and [`write_lines`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lines {
+    lossy: bool,
+}
+
+impl FileSource<Lines> {
+    /// Replaces invalid UTF-8 with `�`, where it would fail the job.
+    pub fn lossy(mut self) -> Self {
+        self.format_mut().lossy = true;
+        self
+    }
+}
+
+impl Lines {
+    pub(crate) const LOSSY: Self = Self { lossy: true };
+
+    /// Takes `bytes` as text. `locate` names the line that is so many lines below their first.
+    pub(crate) fn to_text(
+        self,
+        bytes: &mut Vec<u8>,
+        framing: Framing,
+        locate: impl FnOnce(u64) -> Result<Line, Cause>,
+    ) -> Result<String, Cause> {
+        String::from_utf8(mem::take(bytes)).or_else(|error| {
+            if self.lossy {
+                return Ok(String::from_utf8_lossy(error.as_bytes()).into_owned());
+            }
+            let (valid, rest) = error.as_bytes().split_at(error.utf8_error().valid_up_to());
+            let line = locate(framing.count_lines(valid))?;
+            Err(format!("{line}: {}, or add `.lossy()` to replace such bytes", invalid_utf8(rest)).into())
+        })
+    }
+
+    /// Adds the lines of `text` to a batch, which takes over its memory if it can. Returns a buffer to read into next.
+    pub(crate) fn add(mut text: String, framing: Framing, batch: &mut Text) -> Vec<u8> {
+        let base = batch.buffer().len();
+        framing.for_each_line(text.as_bytes(), |line| batch.push_range(base + line.start..base + line.end));
+        if base == 0 {
+            mem::swap(batch.buffer(), &mut text);
+        } else {
+            batch.buffer().push_str(&text);
+        }
+        text.into_bytes()
+    }
+}
+
+pub enum LineCutter {
+    Spans(Spans),
+    Stream(Stream),
+}
+
+pub enum LineBlock {
+    Unread(Span),
+    InBuffer(Line),
+}
+
+impl Decode for Lines {
+    type Batch = Text;
+    type Cutter = LineCutter;
+    type Block = LineBlock;
+
+    fn open(&self, input: Input) -> Result<LineCutter, Cause> {
+        Ok(match input.spans()? {
+            Some(spans) => LineCutter::Spans(spans),
+            None => LineCutter::Stream(input.stream()?),
+        })
+    }
+
+    fn cut(&self, file: &mut LineCutter, size: usize, buffer: &mut Vec<u8>) -> Result<Cut<LineBlock>, Cause> {
+        Ok(match file {
+            LineCutter::Spans(spans) => spans.cut(size, buffer)?.map(LineBlock::Unread),
+            LineCutter::Stream(stream) => stream.cut(size, buffer)?.map(LineBlock::InBuffer),
+        })
+    }
+
+    fn decode(&self, block: LineBlock, buffer: &mut Vec<u8>, batch: &mut Text) -> Result<(), Cause> {
+        let text = match block {
+            LineBlock::InBuffer(first) => self.to_text(buffer, Framing::Lines, |lines| Ok(first.below(lines)))?,
+            LineBlock::Unread(span) => {
+                span.read(buffer)?;
+                self.to_text(buffer, Framing::Lines, |lines| Ok(span.first_line()?.below(lines)))?
+            }
+        };
+        *buffer = Self::add(text, Framing::Lines, batch);
+        Ok(())
+    }
+}
+
+impl<T: Display> Encode<T> for Lines {
+    const EXTENSION: &'static str = "txt";
+
+    #[inline]
+    fn encode(&mut self, record: T, out: &mut Vec<u8>) -> Result<(), Cause> {
+        write!(out, "{record}")?;
+        out.push(b'\n');
+        Ok(())
+    }
+}

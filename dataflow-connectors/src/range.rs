@@ -1,0 +1,162 @@
+//! A range of integers, read in parallel blocks.
+
+use std::ops::{Bound, RangeBounds};
+use std::sync::Mutex;
+
+use dataflow_runtime::{Cause, Intake, Opening, Polled, Reader, Source, Subtask};
+
+use crate::lock;
+
+/// The integers of `a..b` or `a..=b`, in parallel and in order. `a..` runs to the end of the type.
+pub fn range<T: Integer>(bounds: impl RangeBounds<T>) -> RangeSource<T> {
+    let first = match bounds.start_bound() {
+        Bound::Included(&first) => Some(first),
+        Bound::Excluded(&before) => (before < T::MAX).then(|| before.plus(1)),
+        Bound::Unbounded => Some(T::MIN),
+    };
+    let last = match bounds.end_bound() {
+        Bound::Included(&last) => Some(last),
+        Bound::Excluded(&after) => (after > T::MIN).then(|| after.previous()),
+        Bound::Unbounded => Some(T::MAX),
+    };
+    let left = first.zip(last).filter(|(first, last)| first <= last);
+    RangeSource { unclaimed: Mutex::new(Unclaimed { left, handed_out: 0, next_block: 0 }), ordered: true }
+}
+
+/// The source that [`range`] makes.
+#[derive(Debug)]
+pub struct RangeSource<T> {
+    unclaimed: Mutex<Unclaimed<T>>,
+    ordered: bool,
+}
+
+impl<T> RangeSource<T> {
+    /// Lets later stages take the blocks in any order.
+    pub fn unordered(self) -> Self {
+        Self { ordered: false, ..self }
+    }
+}
+
+#[derive(Debug)]
+struct Unclaimed<T> {
+    /// The first and the last number, both included, so that a range of the type's full width fits.
+    left: Option<(T, T)>,
+    handed_out: usize,
+    next_block: u64,
+}
+
+struct Block<T> {
+    number: u64,
+    first: T,
+    len: usize,
+}
+
+impl<T: Integer> Unclaimed<T> {
+    /// Blocks are small at both ends, so that a short range spreads over all subtasks and they finish together.
+    fn claim(&mut self, wanted: usize, parallelism: usize) -> Option<Block<T>> {
+        let (first, last) = self.left?;
+        let after_first = first.steps_to(last);
+        let len = wanted.min(self.handed_out / (4 * parallelism)).min(after_first / (2 * parallelism)).max(1);
+        let number = self.next_block;
+        self.left = (len <= after_first).then(|| (first.plus(len), last));
+        self.handed_out = self.handed_out.saturating_add(len);
+        self.next_block += 1;
+        Some(Block { number, first, len })
+    }
+}
+
+impl<T: Integer> Source for RangeSource<T> {
+    type Batch = Vec<T>;
+    const PARALLEL: bool = true;
+
+    fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
+        if self.ordered {
+            opening.read_in_blocks();
+        }
+        Ok(())
+    }
+
+    fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Vec<T>>, Cause> {
+        let parallelism = subtask.parallelism();
+        Ok(Reader::polled(move |intake: &mut Intake<'_, Vec<T>>| {
+            let claimed = lock(&self.unclaimed).claim(intake.wanted(), parallelism);
+            let Some(Block { number, first, len }) = claimed else { return Ok(Polled::End) };
+            intake.batch().extend((0..len).map(move |steps| first.plus(steps)));
+            if self.ordered {
+                intake.set_block(number);
+            }
+            Ok(Polled::Records)
+        }))
+    }
+}
+
+/// A primitive integer type, which [`range`] can count in.
+#[diagnostic::on_unimplemented(
+    message = "`range` counts in integers, and `{Self}` is not one",
+    note = "`elements(..)` takes anything that can be iterated"
+)]
+pub trait Integer: sealed::Steps {}
+
+mod sealed {
+    pub trait Steps: Copy + Ord + Send {
+        const MIN: Self;
+        const MAX: Self;
+
+        /// The result must fit the type, though `steps` need not.
+        fn plus(self, steps: usize) -> Self;
+        fn previous(self) -> Self;
+        /// Saturates at `usize::MAX`.
+        fn steps_to(self, later: Self) -> usize;
+    }
+}
+
+macro_rules! integers {
+    ($($integer:ty)*) => {$(
+        impl Integer for $integer {}
+
+        impl sealed::Steps for $integer {
+            const MIN: Self = Self::MIN;
+            const MAX: Self = Self::MAX;
+
+            #[inline]
+            fn plus(self, steps: usize) -> Self {
+                self.wrapping_add(steps as Self)
+            }
+
+            fn previous(self) -> Self {
+                self - 1
+            }
+
+            #[inline]
+            fn steps_to(self, later: Self) -> usize {
+                usize::try_from(later.abs_diff(self)).unwrap_or(usize::MAX)
+            }
+        }
+    )*};
+}
+integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn blocks<T: Integer>(bounds: impl RangeBounds<T>) -> impl Iterator<Item = Vec<T>> {
+        let mut unclaimed = range(bounds).unclaimed.into_inner().unwrap();
+        std::iter::from_fn(move || unclaimed.claim(1000, 2))
+            .map(|block| (0..block.len).map(|steps| block.first.plus(steps)).collect())
+    }
+
+    #[test]
+    fn full_width_and_empty_ranges_do_not_overflow() {
+        assert!(blocks(i8::MIN..=i8::MAX).flatten().eq(i8::MIN..=i8::MAX));
+        assert!(blocks(u64::MAX - 9..=u64::MAX).flatten().eq(u64::MAX - 9..=u64::MAX));
+        assert!(blocks(i128::MIN..=i128::MAX).flatten().take(99).eq((i128::MIN..).take(99)));
+        assert_eq!(blocks(0..0_u8).count() + blocks(i64::MIN..i64::MIN).count(), 0);
+    }
+
+    #[test]
+    fn blocks_grow_from_one_record_and_shrink_at_the_end() {
+        let lens: Vec<usize> = blocks(0..100_000).map(|block| block.len()).collect();
+        assert_eq!((lens[0], lens.iter().max(), lens[lens.len() - 1]), (1, Some(&1000), 1));
+    }
+}

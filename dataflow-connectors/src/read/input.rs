@@ -1,0 +1,63 @@
+//! One file, as a format is given it.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use dataflow_runtime::Cause;
+
+use super::Settings;
+use super::pipe::{Pipe, Wakers};
+use super::resumable::Resumable;
+use crate::compression::Compression;
+use crate::text::{Framing, Spans, Stream, unreadable};
+
+/// Files that the kernel makes up claim a length of 0 or of one page, whatever they hold.
+const UNTRUSTED_LEN: u64 = 4096;
+
+/// A file that is about to be read.
+pub struct Input {
+    path: PathBuf,
+    name: Arc<str>,
+    access: Access,
+    max_record: usize,
+    wakers: Wakers,
+}
+
+pub(super) enum Access {
+    /// A regular file, and the only one open.
+    Whole,
+    /// A regular file, read a little at a time among others.
+    Resumable(Resumable),
+    /// Anything that may keep its reader waiting.
+    Pipe,
+}
+
+impl Input {
+    pub(super) fn new(path: PathBuf, access: Access, settings: &Settings) -> Self {
+        let name = path.to_string_lossy().into();
+        Self { path, name, access, max_record: settings.max_record, wakers: settings.wakers.clone() }
+    }
+
+    /// Its lines, if they can be read at any offset.
+    pub(crate) fn spans(&self) -> Result<Option<Spans>, Cause> {
+        if !matches!(self.access, Access::Whole) || Compression::of(&self.path) != Compression::None {
+            return Ok(None);
+        }
+        let opened = File::open(&self.path).and_then(|file| Ok((file.metadata()?.len(), file)));
+        let (len, file) = opened.map_err(|error| unreadable(&self.name, error))?;
+        (len > UNTRUSTED_LEN).then(|| Spans::new(file, len, Arc::clone(&self.name), self.max_record)).transpose()
+    }
+
+    /// Its lines from the start, decompressed. Reading them never waits.
+    pub(crate) fn stream(self) -> Result<Stream, Cause> {
+        let compression = Compression::of(&self.path);
+        let bytes = match self.access {
+            Access::Whole => File::open(&self.path).and_then(|file| compression.decompress(file)),
+            Access::Resumable(file) => compression.decompress(file),
+            Access::Pipe => Pipe::open(self.path, self.wakers).map(|pipe| Box::new(pipe) as _),
+        };
+        let bytes = bytes.map_err(|error| unreadable(&self.name, error))?;
+        Ok(Stream::new(bytes, self.name, Framing::Lines, self.max_record))
+    }
+}

@@ -1,0 +1,129 @@
+//! The source of every kind of file.
+//!
+//! There are two ways to share files out. In `blocks`, all subtasks work through one file after another. In `splits`,
+//! each file belongs to one subtask and has a watermark of its own.
+
+mod blocks;
+mod input;
+mod listing;
+mod pipe;
+mod resumable;
+mod sizer;
+mod splits;
+mod watch;
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use dataflow_runtime::{Cause, Opening, Reader, Source, Subtask};
+
+use self::blocks::{BlockReader, Sequence};
+pub use self::input::Input;
+use self::listing::Pattern;
+use self::pipe::Wakers;
+use self::sizer::Sizer;
+use self::splits::SplitReader;
+use self::watch::Watch;
+use crate::format::Decode;
+use crate::text::{BLOCK_BYTES, MAX_RECORD_BYTES};
+
+/// Reads a file, a folder, a glob or a pipe in format `F`, in parallel and in order.
+///
+/// Several files are read in the order of their names, or on a timed stream interleaved by watermark. A name that ends
+/// in `.gz` or `.zst` is decompressed. In a folder, names that start with `.` or `_` or end in `.partial` are left out.
+pub struct FileSource<F: Decode> {
+    format: F,
+    settings: Settings,
+    /// Chosen in `open`.
+    sharing: Option<Sharing<F::Cutter>>,
+}
+
+struct Settings {
+    path: PathBuf,
+    ordered: bool,
+    follow: bool,
+    max_record: usize,
+    block_size: usize,
+    wakers: Wakers,
+}
+
+enum Sharing<C> {
+    Blocks(Mutex<Sequence<C>>),
+    Splits(Mutex<Watch>),
+}
+
+impl<F: Decode> FileSource<F> {
+    pub(crate) fn new(path: &Path, format: F) -> Self {
+        let settings = Settings {
+            path: path.to_owned(),
+            ordered: true,
+            follow: false,
+            max_record: MAX_RECORD_BYTES,
+            block_size: BLOCK_BYTES,
+            wakers: Wakers::default(),
+        };
+        Self { format, settings, sharing: None }
+    }
+
+    pub(crate) fn map_format<G: Decode>(self, change: impl FnOnce(F) -> G) -> FileSource<G> {
+        FileSource { format: change(self.format), settings: self.settings, sharing: None }
+    }
+
+    pub(crate) fn format_mut(&mut self) -> &mut F {
+        &mut self.format
+    }
+
+    /// Lets later stages take the blocks in any order.
+    pub fn unordered(mut self) -> Self {
+        self.settings.ordered = false;
+        self
+    }
+
+    /// Reads from the start, then keeps reading as files grow, appear and are rotated, like `tail -F`. Each file keeps
+    /// its own order.
+    pub fn follow(mut self) -> Self {
+        self.settings.follow = true;
+        self
+    }
+
+    /// The longest record to accept, 64 MiB by default and at most 1 GiB. A longer one fails the job.
+    pub fn max_record_size(mut self, bytes: usize) -> Self {
+        self.settings.max_record = bytes;
+        self
+    }
+
+    /// How much a subtask takes at a time, 128 KiB by default. A block grows past this to hold a whole record.
+    pub fn block_size(mut self, bytes: usize) -> Self {
+        self.settings.block_size = bytes.clamp(1, MAX_RECORD_BYTES);
+        self
+    }
+}
+
+impl<F: Decode> Source for FileSource<F> {
+    type Batch = F::Batch;
+    const PARALLEL: bool = true;
+
+    fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
+        let Settings { path, follow, ordered, .. } = &self.settings;
+        let pattern = Pattern::new(path)?;
+        let files = if *follow { pattern.files_so_far()? } else { pattern.files()? };
+        self.sharing = Some(if *follow || (opening.is_timed() && files.len() > 1) {
+            Sharing::Splits(Mutex::new(Watch::new(files, follow.then_some(pattern), opening)?))
+        } else {
+            if *ordered {
+                opening.read_in_blocks();
+            }
+            Sharing::Blocks(Mutex::new(Sequence::new(files)))
+        });
+        Ok(())
+    }
+
+    fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, F::Batch>, Cause> {
+        self.settings.wakers.add(subtask);
+        let sizer = Sizer::new(self.settings.block_size);
+        Ok(match self.sharing.as_ref().ok_or("the source was not opened")? {
+            Sharing::Blocks(sequence) => Reader::polled(BlockReader::new(self, sequence, sizer, subtask)),
+            Sharing::Splits(watch) => Reader::polled(SplitReader::new(self, watch, sizer, subtask)),
+        })
+    }
+}

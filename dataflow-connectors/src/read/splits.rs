@@ -1,0 +1,104 @@
+//! Each file is a split of one subtask, with a watermark of its own.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use dataflow_runtime::{Batch, Cause, Intake, Poll, Polled, Subtask};
+
+use super::input::{Access, Input};
+use super::watch::{Dealt, LOOK_EVERY, Watch};
+use super::{FileSource, Sizer};
+use crate::format::Decode;
+use crate::lock;
+use crate::text::Cut;
+
+pub(super) struct SplitReader<'a, F: Decode> {
+    source: &'a FileSource<F>,
+    watch: &'a Mutex<Watch>,
+    subtask: usize,
+    /// None once a split has ended.
+    splits: Vec<Option<Box<Split<F::Cutter>>>>,
+    /// How many splits there were at the start, once that is known.
+    initial: Option<usize>,
+    sizer: Sizer,
+    buffer: Vec<u8>,
+}
+
+struct Split<C> {
+    dealt: Dealt,
+    /// None until it is first polled.
+    cutter: Option<C>,
+    /// Whether it has been read to its end since it began, or since it got a successor.
+    caught_up: bool,
+}
+
+impl<'a, F: Decode> SplitReader<'a, F> {
+    pub fn new(source: &'a FileSource<F>, watch: &'a Mutex<Watch>, sizer: Sizer, subtask: &Subtask) -> Self {
+        Self { source, watch, subtask: subtask.index(), splits: Vec::new(), initial: None, sizer, buffer: Vec::new() }
+    }
+
+    fn has_caught_up(&self, split: usize) -> bool {
+        self.splits[split].as_ref().is_none_or(|split| split.caught_up)
+    }
+}
+
+impl<F: Decode> Poll<F::Batch> for SplitReader<'_, F> {
+    fn poll(&mut self, intake: &mut Intake<'_, F::Batch>) -> Result<Polled, Cause> {
+        let predecessor = self.splits[intake.split()].as_ref().and_then(|split| split.dealt.successor_of);
+        if predecessor.is_some_and(|predecessor| !self.has_caught_up(predecessor)) {
+            return Ok(Polled::Wait(LOOK_EVERY));
+        }
+        let FileSource { format, settings, .. } = self.source;
+        let Some(split) = &mut self.splits[intake.split()] else { return Ok(Polled::End) };
+        let cutter = match &mut split.cutter {
+            Some(cutter) => cutter,
+            None => {
+                let access = split.dealt.file.clone().map_or(Access::Pipe, Access::Resumable);
+                split.cutter.insert(format.open(Input::new(split.dealt.path.clone(), access, settings))?)
+            }
+        };
+        match format.cut(cutter, self.sizer.size(intake.wanted()), &mut self.buffer)? {
+            Cut::Block { block, size } => {
+                format.decode(block, &mut self.buffer, intake.batch())?;
+                self.sizer.learn(size, intake.batch().len());
+            }
+            Cut::Busy => {}
+            Cut::Pending => {
+                // An empty pipe does not show that its writer has no more.
+                split.caught_up = split.dealt.file.is_some();
+                return Ok(Polled::Wait(LOOK_EVERY));
+            }
+            Cut::End if split.dealt.file.as_ref().is_some_and(|file| file.restart()) => split.cutter = None,
+            Cut::End => {
+                self.splits[intake.split()] = None;
+                return Ok(Polled::End);
+            }
+        }
+        Ok(Polled::Records)
+    }
+
+    fn splits(&mut self) -> Result<usize, Cause> {
+        if self.initial.is_none() || self.source.settings.follow {
+            for dealt in lock(self.watch).take(self.subtask)? {
+                if let Some(predecessor) = dealt.successor_of.and_then(|split| self.splits[split].as_mut()) {
+                    predecessor.caught_up = false;
+                }
+                self.splits.push(Some(Box::new(Split { dealt, cutter: None, caught_up: false })));
+            }
+            self.initial.get_or_insert(self.splits.len());
+        }
+        Ok(self.splits.len())
+    }
+
+    fn expects_splits(&self) -> Option<Duration> {
+        self.source.settings.follow.then_some(LOOK_EVERY)
+    }
+
+    fn split_name(&self, split: usize) -> Option<String> {
+        Some(self.splits.get(split)?.as_ref()?.dealt.path.display().to_string())
+    }
+
+    fn is_caught_up(&self) -> bool {
+        self.initial.is_some_and(|initial| (0..initial).all(|split| self.has_caught_up(split)))
+    }
+}

@@ -1,0 +1,137 @@
+//! Where lines and records end.
+
+use std::ops::Range;
+
+use memchr::{memchr, memchr_iter, memchr2_iter, memrchr, memrchr2};
+
+/// What ends a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    /// `\n`, `\r\n` or a lone `\r`, as in Flink's files.
+    Lines,
+    /// `\n` or `\r\n`, as on Flink's sockets.
+    Newlines,
+    /// As `Lines`, but not inside a quoted field. If `padded`, spaces may come before a field's opening quote.
+    Rows { delimiter: u8, padded: bool },
+}
+
+impl Framing {
+    /// How many line ends there are in `bytes`, which must not stop between `\r` and `\n`.
+    pub(crate) fn count_lines(self, bytes: &[u8]) -> u64 {
+        let mut count = memchr_iter(b'\n', bytes).count();
+        if self != Self::Newlines && memchr(b'\r', bytes).is_some() {
+            // Sums of at most 128 fit a byte, which lets the compiler compare whole vectors.
+            let pairs = bytes.chunks(128).zip(bytes[1..].chunks(128));
+            let lone = |(&byte, &next): (&u8, &u8)| u8::from((byte == b'\r') & (next != b'\n'));
+            count += pairs.map(|(run, next)| usize::from(run.iter().zip(next).map(lone).sum::<u8>())).sum::<usize>();
+            count += usize::from(bytes.ends_with(b"\r"));
+        }
+        count as u64
+    }
+
+    /// Shows `visit` where each line lies, without its line end. Quotes mean nothing here.
+    #[inline]
+    pub(crate) fn for_each_line(self, bytes: &[u8], mut visit: impl FnMut(Range<usize>)) {
+        let mut start = 0;
+        if memchr(b'\r', bytes).is_none() {
+            for end in memchr_iter(b'\n', bytes) {
+                visit(start..end);
+                start = end + 1;
+            }
+        } else {
+            for end in memchr2_iter(b'\n', b'\r', bytes) {
+                let is_pair = bytes[end..].starts_with(b"\r\n");
+                if end >= start && (is_pair || bytes[end] == b'\n' || self != Self::Newlines) {
+                    visit(start..end);
+                    start = end + 1 + usize::from(is_pair);
+                }
+            }
+        }
+        if start < bytes.len() {
+            visit(start..bytes.len());
+        }
+    }
+}
+
+/// Looks for the end of the last whole record in bytes that start with a record, and may grow between looks.
+#[derive(Debug, Default)]
+pub(super) struct Scanner {
+    /// How many bytes are known to hold no record's end.
+    scanned: usize,
+    in_quotes: bool,
+    /// Just past the last closing quote. Another quote there makes the two a literal one.
+    after_close: usize,
+}
+
+impl Scanner {
+    pub fn is_in_quotes(&self) -> bool {
+        self.in_quotes
+    }
+
+    /// The offset just past the last record's end. Once there is one, the scanner is spent.
+    pub fn last_end(&mut self, framing: Framing, bytes: &[u8]) -> Option<usize> {
+        let from = std::mem::replace(&mut self.scanned, bytes.len());
+        let found = match framing {
+            Framing::Lines => memrchr2(b'\n', b'\r', &bytes[from..]).map(|at| from + at),
+            Framing::Newlines => memrchr(b'\n', &bytes[from..]).map(|at| from + at),
+            Framing::Rows { delimiter, padded } => {
+                self.unquoted_parts(bytes, from, delimiter, padded).into_iter().rev().find_map(|part| {
+                    let start = part.start;
+                    memrchr2(b'\n', b'\r', &bytes[part]).map(|at| start + at)
+                })
+            }
+        };
+        found.map(|at| at + 1)
+    }
+
+    /// Visits only the quotes, so a block without any costs one `memchr`. As in `csv_core`, a quote opens a field only
+    /// at the field's start.
+    fn unquoted_parts(&mut self, bytes: &[u8], from: usize, delimiter: u8, padded: bool) -> Vec<Range<usize>> {
+        let starts_field = |quote: usize| {
+            let before = bytes[..quote].iter().rfind(|&&byte| !(padded && byte == b' '));
+            before.is_none_or(|&byte| byte == delimiter || byte == b'\n' || byte == b'\r')
+        };
+        let mut parts = Vec::new();
+        let mut start = from;
+        for quote in memchr_iter(b'"', &bytes[from..]).map(|at| from + at) {
+            if self.in_quotes {
+                (self.in_quotes, self.after_close, start) = (false, quote + 1, quote + 1);
+            } else if quote == self.after_close || starts_field(quote) {
+                self.in_quotes = true;
+                parts.push(start..quote);
+            }
+        }
+        if !self.in_quotes {
+            parts.push(start..bytes.len());
+        }
+        parts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(framing: Framing, text: &str) -> Vec<&str> {
+        let mut lines = Vec::new();
+        framing.for_each_line(text.as_bytes(), |line| lines.push(&text[line]));
+        lines
+    }
+
+    #[test]
+    fn a_lone_return_ends_a_line_except_on_a_socket() {
+        let text = "a\nb\r\n\nc\rd\r\r\ne";
+        assert_eq!(lines(Framing::Lines, text), ["a", "b", "", "c", "d", "", "e"]);
+        assert_eq!(lines(Framing::Newlines, text), ["a", "b", "", "c\rd\r", "e"]);
+        assert_eq!(Framing::Lines.count_lines(text.repeat(100).as_bytes()), 600);
+        assert_eq!(Framing::Newlines.count_lines(text.repeat(100).as_bytes()), 400);
+    }
+
+    #[test]
+    fn a_row_does_not_end_inside_quotes_however_its_bytes_arrive() {
+        let row = b"5\" nail,\"a\"\"\n\",\"\n\"x\"\n";
+        let mut scanner = Scanner::default();
+        let framing = Framing::Rows { delimiter: b',', padded: false };
+        assert_eq!((1..=row.len()).find_map(|len| scanner.last_end(framing, &row[..len])), Some(row.len()));
+    }
+}

@@ -1,0 +1,10 @@
+//! The sinks of every kind of file. A file has its final name only once it is whole and on the disk.
+
+mod output;
+mod partial;
+mod rolling;
+mod single;
+
+pub(crate) use partial::PARTIAL;
+pub use rolling::RollingSink;
+pub use single::FileSink;

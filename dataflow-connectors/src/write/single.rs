@@ -1,0 +1,126 @@
+//! All records in one file.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use dataflow_runtime::{Cause, Ending, Sink, Span, Subtask, Writer};
+
+use super::RollingSink;
+use super::output::Output;
+use super::partial::{Leftovers, Partial, unwritable};
+use crate::compression::Compression;
+use crate::format::Encode;
+use crate::lock;
+
+/// Writes one file in format `E`, in the input's order.
+///
+/// It is written as `PATH.partial` and renamed when the input has ended, so a job that fails or is stopped leaves what
+/// was at `PATH` as it was. A name that ends in `.gz` or `.zst` is compressed. A pipe or a device is written directly.
+#[derive(Debug)]
+pub struct FileSink<E> {
+    path: PathBuf,
+    encoder: E,
+    /// From `open` until the writer takes it.
+    opened: Mutex<Option<(Option<Partial>, File)>>,
+    is_direct: bool,
+    leftovers: Leftovers,
+}
+
+impl<E> FileSink<E> {
+    pub(crate) fn new(path: &Path, encoder: E) -> Self {
+        Self {
+            path: path.to_owned(),
+            encoder,
+            opened: Mutex::default(),
+            is_direct: false,
+            leftovers: Leftovers::default(),
+        }
+    }
+
+    pub(crate) fn encoder_mut(&mut self) -> &mut E {
+        &mut self.encoder
+    }
+
+    /// Makes the path a folder of finished parts, for a stream that does not end. Each subtask publishes a part
+    /// `interval` after the part's first record.
+    pub fn rolling(self, interval: impl Into<Span>) -> RollingSink<E> {
+        RollingSink::new(self.path, self.encoder, interval.into())
+    }
+
+    fn create(&self) -> io::Result<(Option<Partial>, File)> {
+        // The names of a process's descriptors lead to whatever the shell opened, which is not ours to replace.
+        let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| self.path.starts_with(name));
+        if is_descriptor || fs::metadata(&self.path).is_ok_and(|metadata| !metadata.is_file()) {
+            return Ok((None, File::options().append(true).open(&self.path)?));
+        }
+        let destination = if self.path.is_symlink() { self.path.canonicalize()? } else { self.path.clone() };
+        let (partial, file) = Partial::create(destination, &self.leftovers)?;
+        Ok((Some(partial), file))
+    }
+}
+
+impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
+    type Writer = FileWriter<E>;
+    const PARALLEL: bool = false;
+
+    fn open(&mut self) -> Result<(), Cause> {
+        let opened = self.create().map_err(|error| unwritable(&self.path, error))?;
+        self.is_direct = opened.0.is_none();
+        self.opened = Mutex::new(Some(opened));
+        Ok(())
+    }
+
+    fn writer(&self, _: &Subtask) -> Result<FileWriter<E>, Cause> {
+        let (partial, file) = lock(&self.opened).take().ok_or("the file was not opened")?;
+        let path = partial.as_ref().map_or(self.path.as_path(), Partial::path);
+        let file = Compression::of(&self.path).compress(file).map_err(|error| unwritable(path, error))?;
+        Ok(FileWriter { output: Some(Output::new(self.encoder.clone(), file, path)), partial, unpublished: 0 })
+    }
+
+    fn needs_whole_input(&self) -> bool {
+        !self.is_direct
+    }
+
+    fn leftovers(&self) -> Option<String> {
+        self.leftovers.describe()
+    }
+}
+
+pub struct FileWriter<E> {
+    /// None once finished.
+    output: Option<Output<E>>,
+    /// None for a pipe or a device.
+    partial: Option<Partial>,
+    /// What a stop left in the partial file.
+    unpublished: u64,
+}
+
+impl<T, E: Encode<T>> Writer<T> for FileWriter<E> {
+    #[inline]
+    fn write(&mut self, record: T) -> Result<(), Cause> {
+        self.output.as_mut().ok_or("the file is finished")?.write(record)
+    }
+
+    fn flush(&mut self) -> Result<(), Cause> {
+        self.output.as_mut().map_or(Ok(()), Output::flush)
+    }
+
+    fn unpublished(&self) -> u64 {
+        self.output.as_ref().map_or(self.unpublished, Output::records)
+    }
+
+    fn finish(&mut self, ending: Ending) -> Result<(), Cause> {
+        let Some(output) = self.output.take() else { return Ok(()) };
+        self.unpublished = output.records();
+        let _locked = output.close()?;
+        match (self.partial.take(), ending) {
+            (Some(_), Ending::Stopped) => return Ok(()),
+            (Some(partial), Ending::Finished) => partial.publish()?,
+            (None, _) => {}
+        }
+        self.unpublished = 0;
+        Ok(())
+    }
+}

@@ -9,6 +9,7 @@ use super::{Header, Packet, Port, Wires};
 use crate::Batch;
 use crate::error::Flow;
 use crate::exec::{Turn, lock};
+use crate::glue::Kind;
 
 /// How many emptied packets a worker keeps for each edge.
 const SPARES: usize = 8;
@@ -62,6 +63,11 @@ impl<'a, B> Gate<'a, B> {
         B: Batch + Send + 'a,
     {
         Self(vec![(depot.wires.route.index, Box::new(depot))])
+    }
+
+    /// The type of its batches.
+    pub fn kind(&self) -> Kind<B> {
+        Kind::new()
     }
 
     /// The edges of both.

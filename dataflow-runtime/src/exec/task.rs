@@ -104,6 +104,11 @@ impl TaskContext {
         result.map_err(|cause| self.subtask.job.fail(node, Some(self.subtask.index), cause.into()))
     }
 
+    /// Whether the job goes on: for a loop that might never reach an edge.
+    pub fn is_alive(&self) -> Flow {
+        self.subtask.job.check()
+    }
+
     /// Builds something that `node` keeps for the life of the subtask.
     pub fn set_up<T>(&self, node: usize, build: impl FnOnce() -> Result<T, Cause>) -> Result<T, Halt> {
         let _blame = Blame(node);

@@ -197,7 +197,7 @@ mod special_cases {
 
     impl<'r, T: ?Sized> Probe<&'r T> {
         #[inline(always)]
-        pub fn peel<'k>(&self, key: &'k &'r T) -> &'k T {
+        pub fn peel(&self, key: &&'r T) -> &'r T {
             key
         }
     }

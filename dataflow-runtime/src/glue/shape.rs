@@ -37,6 +37,11 @@ impl<T> Kind<T> {
     /// Says that this is the type of `value`.
     pub fn is(&self, _value: &T) {}
 
+    /// Stands for a value of the type.
+    pub fn value(&self) -> T {
+        never()
+    }
+
     /// Says that the two are one type.
     pub fn equals(&self, _other: &Self) {}
 

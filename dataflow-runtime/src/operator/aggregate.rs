@@ -41,11 +41,6 @@ pub trait Merge: Aggregate {
     fn adopt(&mut self, _part: &mut Self::Acc) {}
 }
 
-/// The state type of `aggregate`.
-pub fn acc_of<A: Aggregate>(_: &A) -> Kind<A::Acc> {
-    Kind::new()
-}
-
 /// Adds a record, and gives the value so far.
 #[inline]
 pub fn running<B: Lend, A: Add<B, Acc: Clone>>(

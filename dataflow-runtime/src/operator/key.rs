@@ -136,7 +136,7 @@ pub type OwnedKey<B, K> = <<K as Keyer<B>>::Key as ToOwned>::Owned;
 pub struct KeyFunction<B, C, Q: ?Sized, F, V> {
     carry: F,
     view: V,
-    types: Kind<(B, C, PhantomData<Q>)>,
+    types: PhantomData<fn(B, C, &Q)>,
 }
 
 impl<B: Lend, C, F> KeyFunction<B, C, (), F, ()> {
@@ -145,7 +145,7 @@ impl<B: Lend, C, F> KeyFunction<B, C, (), F, ()> {
     where
         F: Fn(&B::Record<'_>, &mut C, &Subtask) -> Hash,
     {
-        Self { carry, view: (), types: Kind::new() }
+        Self { carry, view: (), types: PhantomData }
     }
 
     /// Types the receiving side's closure, which settles the key.
@@ -154,7 +154,7 @@ impl<B: Lend, C, F> KeyFunction<B, C, (), F, ()> {
         C: Lend,
         V: for<'r> Fn(&'r B::Record<'_>, &'r C::Record<'_>) -> &'r Q,
     {
-        KeyFunction { carry: self.carry, view, types: Kind::new() }
+        KeyFunction { carry: self.carry, view, types: PhantomData }
     }
 }
 

@@ -46,10 +46,6 @@ impl<K, V> Table<K, V> {
         self.len
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
     #[inline]
     fn home(&self, hash: Hash) -> usize {
         (u64::from(hash.get()).wrapping_mul(self.multiplier) >> self.shift) as usize
@@ -145,6 +141,21 @@ impl<K, V> Table<K, V> {
             next = (next + 1) & mask;
         }
         (removed.key, removed.value)
+    }
+
+    /// Removes the entries whose value is `spent`, which may be asked twice.
+    pub fn remove_all(&mut self, spent: impl Fn(&V) -> bool) {
+        for slot in 0..self.slots.len() {
+            while self.slots[slot].as_ref().is_some_and(|entry| spent(&entry.value)) {
+                self.remove(slot);
+            }
+        }
+        // Whoever visits every entry must not go on paying for a crowd that has left.
+        if self.len * 16 < self.slots.len() {
+            for entry in mem::take(self).slots.into_iter().flatten() {
+                self.insert(entry.hash, entry.key, entry.value);
+            }
+        }
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (Hash, &K, &mut V)> {

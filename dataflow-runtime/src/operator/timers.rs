@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use super::{Hash, Table};
+use crate::Subtask;
+use crate::error::{Flow, Halt};
 use crate::exec::TaskContext;
 use crate::glue::Kind;
 
@@ -15,7 +17,13 @@ pub struct Timers<K> {
     index: Table<(K, i64), u64>,
     count: u64,
     requests: Requests,
+    /// Once the input has ended, the `count` past which timers are taken to be setting one another for ever.
+    last_allowed: Option<u64>,
 }
+
+/// At the end of the input every timer is due, those set by timers too. This many may be set then, and a hundred more
+/// for each that was waiting.
+const SET_AT_END: u64 = 1_000_000;
 
 /// What a function has asked for, until it returns: a time, and whether to set or to delete its timer.
 #[derive(Default)]
@@ -31,7 +39,7 @@ impl Requests {
 impl<K> Timers<K> {
     /// No timers yet.
     pub fn new(_: Kind<K>) -> Self {
-        Self { queue: BTreeMap::new(), index: Table::default(), count: 0, requests: Requests::default() }
+        Self { queue: BTreeMap::new(), index: Table::default(), count: 0, requests: Requests::default(), last_allowed: None }
     }
 
     /// For the function's `ctx`.
@@ -68,10 +76,25 @@ impl<K: Eq + Clone> Timers<K> {
 
     /// Takes the earliest timer, if it is due at `now`.
     #[inline]
-    pub fn pop(&mut self, now: i64) -> Option<(i64, Hash, K)> {
-        let ((time, number), (hash, key)) = self.queue.first_entry().filter(|first| first.key().0 <= now)?.remove_entry();
-        let slot = self.index.search(Hash::of(&(hash.get(), time)), |_, &known| known == number)?;
-        self.index.remove(slot);
-        Some((time, hash, key))
+    pub fn pop(&mut self, now: i64, subtask: &Subtask) -> Result<Option<(i64, Hash, K)>, Halt> {
+        if now == i64::MAX {
+            self.check_end(subtask)?;
+        }
+        let Some(first) = self.queue.first_entry().filter(|first| first.key().0 <= now) else { return Ok(None) };
+        let ((time, number), (hash, key)) = first.remove_entry();
+        if let Some(slot) = self.index.search(Hash::of(&(hash.get(), time)), |_, &known| known == number) {
+            self.index.remove(slot);
+        }
+        Ok(Some((time, hash, key)))
+    }
+
+    fn check_end(&mut self, subtask: &Subtask) -> Flow {
+        if self.count <= *self.last_allowed.get_or_insert(self.count + SET_AT_END + 100 * self.queue.len() as u64) {
+            return Ok(());
+        }
+        Err(subtask.fail(
+            "its timers go on setting timers after the end of the input, when every timer is due at once; set the next \
+             one only if `ctx.watermark() < i64::MAX`",
+        ))
     }
 }

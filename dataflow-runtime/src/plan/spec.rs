@@ -71,7 +71,7 @@ pub enum Role {
     Sink,
     /// A `split` without annotations: as part of an edge, unless records change subtask on their way to it.
     Split,
-    /// Not at all: it only hands a source's records on.
+    /// Not at all: it only takes the keys off records whose reader has no use for them.
     Hidden,
 }
 

@@ -1,6 +1,6 @@
 //! The plan as users see it, where a split is part of an edge. Every format is written from this.
 
-use super::{NodeSpec, Partitioner, Plan, Role, Side};
+use super::{NodeSpec, Partitioner, Plan, Role};
 
 /// A source, operator or sink.
 pub(crate) struct Vertex<'p> {
@@ -19,7 +19,6 @@ pub(crate) struct Arrow {
     pub from: usize,
     /// Resolved for the parallelisms at its ends.
     pub partitioner: Partitioner,
-    pub side: Side,
     /// The side output and the tags that its records have, outermost first.
     pub tags: Vec<&'static str>,
     pub record_type: &'static str,
@@ -37,18 +36,19 @@ impl Plan {
                 let partitioner = input.partitioner.resolve(self.parallelism(input.from), parallelism);
                 leaving[input.from].iter().map(move |inherited| {
                     let tags = inherited.tags.iter().copied().chain(input.tag).collect();
-                    Arrow { from: inherited.from, partitioner, side: input.side, tags, record_type }
+                    let is_forward = inherited.partitioner == Partitioner::Forward;
+                    let partitioner = if is_forward { partitioner } else { inherited.partitioner };
+                    Arrow { from: inherited.from, partitioner, tags, record_type }
                 })
             });
             let inputs: Vec<Arrow> = inputs.collect();
             let stays = inputs.iter().all(|arrow| arrow.partitioner == Partitioner::Forward);
-            if matches!(spec.role, Role::Split | Role::Hidden) && stays {
+            if spec.role == Role::Hidden || (spec.role == Role::Split && stays) {
                 leaving.push(inputs);
                 continue;
             }
             let id = vertices.len() + 1;
-            let (partitioner, side) = (Partitioner::Forward, Side::Left);
-            leaving.push(vec![Arrow { from: id, partitioner, side, tags: Vec::new(), record_type: "" }]);
+            leaving.push(vec![Arrow { from: id, partitioner: Partitioner::Forward, tags: Vec::new(), record_type: "" }]);
             vertices.push(Vertex { id, spec, name: self.name(index), parallelism, inputs });
         }
         vertices

@@ -1,4 +1,57 @@
-//! Windows and joins.
+//! Windows and joins. Each is the head of a chain: it takes keyed records and watermarks, and gives its results to a
+//! closure. A method that may find a record late hands it back.
+
+mod buckets;
+mod combiner;
+mod count;
+mod grid;
+mod interval_join;
+mod panes;
+mod session;
+mod sliding;
+mod until_end;
+
+pub use buckets::Buckets;
+pub use combiner::Part;
+pub use count::{SlidingCount, TumblingCount, count_setting};
+pub use grid::Grid;
+pub use interval_join::{Interval, IntervalJoin, pairs};
+pub use session::{Gap, Sessions};
+pub use sliding::Sliding;
+pub use until_end::UntilEnd;
+
+use crate::error::{Flow, Halt};
+use crate::operator::{Aggregate, Keyed, Keyer};
+use crate::{Lend, Subtask};
+
+/// A record of `B`, with what its keyer `F` sent along.
+type KeyedRecord<'r, B, F> = <Keyed<B, <F as Keyer<B>>::Column> as Lend>::Record<'r>;
+
+/// The record again if it was late.
+type Late<'r, B> = Result<Option<<B as Lend>::Record<'r>>, Halt>;
+
+/// Copies a window's state, so that it can fire again. Only `#[allowed_lateness]` needs that, and so only it asks for
+/// `Clone`.
+pub type Retain<Acc> = Option<fn(&Acc) -> Acc>;
+
+/// Gives the result of the window `start..end`.
+#[inline]
+fn fire<K, A: Aggregate>(
+    key: K,
+    (start, end): (i64, i64),
+    acc: A::Acc,
+    emit: &mut impl FnMut(Windowed<K, A::Value>) -> Flow,
+) -> Flow {
+    A::finish(acc).map_or(Ok(()), |value| emit(Windowed { key, start, end, value }))
+}
+
+#[cold]
+fn out_of_range(time: i64, subtask: &Subtask) -> Halt {
+    subtask.fail(format!(
+        "a record's time is {time}, so near the end of `i64` that its window's bounds would overflow; times are \
+         milliseconds since the epoch"
+    ))
+}
 
 /// The result of a time window, which covers `start..end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

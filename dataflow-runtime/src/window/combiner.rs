@@ -1,0 +1,189 @@
+//! Aggregates before the exchange, so that one part for each key and pane crosses it in place of every record.
+//!
+//! Only panes that the sender's watermark has not reached are summed, and each is sent before the watermark that
+//! closes it. Other records go as they are, and so do all of them for a while when keys turn out seldom to repeat.
+
+use super::Grid;
+use super::panes::Panes;
+use crate::batch::{Either, Mixed};
+use crate::edge::{Gate, Header, Outlet, Packet, Router, Spread, Stamps};
+use crate::error::Flow;
+use crate::exec::{Launch, Turn};
+use crate::glue::Portable;
+use crate::operator::{Add, Aggregate, Hash, Keyed, Keyer, Merge, OwnedKey};
+use crate::{Batch, Subtask};
+
+/// The most keys and panes to hold, which bounds memory and keeps the tables in the processor's cache.
+const MAX_PARTS: usize = 1 << 17;
+
+/// After this many parts, it is judged whether summing pays.
+const SAMPLE: u64 = 2048;
+
+/// If it does not, this many records go as they are before it is tried again.
+const REST: u64 = 1 << 22;
+
+/// The aggregate of some records of one key and pane. It is timed at the pane's start.
+pub struct Part<K, Acc> {
+    pub(super) hash: Hash,
+    pub(super) key: K,
+    pub(super) acc: Acc,
+    /// How many records it stands for.
+    pub records: u64,
+}
+
+/// What crosses the edge.
+type Combined<B, F, A> =
+    Mixed<Keyed<B, <F as Keyer<B>>::Column>, Vec<Part<OwnedKey<B, F>, <A as Aggregate>::Acc>>>;
+
+impl<'a> Launch<'a> {
+    /// A `key_by` edge into the window `node`, whose panes are those of `grid`, or else the whole input.
+    /// `sees_late_records` says that the window needs each late record by itself, which a part cannot give back.
+    pub fn combine<B, F, A>(
+        &mut self,
+        edge: usize,
+        outlet: &Outlet<'a, B>,
+        (keyer, aggregate): (F, A),
+        (node, grid, sees_late_records): (usize, Option<Grid>, bool),
+    ) -> Gate<'a, Combined<B, F, A>>
+    where
+        B: Portable + 'a,
+        F: Keyer<B, Key: ToOwned<Owned: Send>> + 'a,
+        A: Add<B> + Merge<Acc: Send> + Copy + Send + Sync + 'a,
+    {
+        self.link(edge, outlet, move |outbox, route, subtask| {
+            let parts = Parts {
+                grid: grid.map(|grid| (grid, grid.cut())),
+                panes: Panes::default(),
+                out: Packet::default(),
+                spread: Spread::new(outbox),
+                timed: route.clock.is_some(),
+                watermark: i64::MIN,
+                sample: (0, 0),
+            };
+            // In a kept order the watermark comes of blocks that other subtasks read, so no pane is surely open.
+            let resting = if sees_late_records && route.ordered { u64::MAX } else { 0 };
+            let subtask = Subtask { node, ..subtask.clone() };
+            Box::new(Combiner { keyer, aggregate, subtask, sees_late_records, resting, keyed: Keyed::default(), parts })
+        })
+    }
+}
+
+struct Combiner<B: Batch, F: Keyer<B>, A: Aggregate> {
+    keyer: F,
+    aggregate: A,
+    subtask: Subtask,
+    sees_late_records: bool,
+    /// How many more records go as they are.
+    resting: u64,
+    keyed: Keyed<B, F::Column>,
+    parts: Parts<Keyed<B, F::Column>, OwnedKey<B, F>, A::Acc>,
+}
+
+/// The parts being made, and the packet that they leave in.
+struct Parts<R, K, Acc> {
+    grid: Option<(Grid, i64)>,
+    panes: Panes<K, (Acc, u64)>,
+    out: Packet<Mixed<R, Vec<Part<K, Acc>>>>,
+    spread: Spread<Mixed<R, Vec<Part<K, Acc>>>>,
+    timed: bool,
+    watermark: i64,
+    /// The parts sent since summing was last judged, and the records in them.
+    sample: (u64, u64),
+}
+
+impl<R: Batch, K, Acc> Parts<R, K, Acc> {
+    /// The start and number of the pane that a record of this time may be summed in.
+    #[inline]
+    fn open_pane(&self, time: i64) -> Option<(i64, i64)> {
+        let Some((grid, cut)) = &self.grid else { return Some((0, 0)) };
+        let pane = grid.is_usable(time).then(|| grid.pane(time, *cut))??;
+        (pane.end - 1 > self.watermark).then_some((pane.start, pane.number))
+    }
+
+    fn pass(&mut self, record: R::Record<'_>, hash: Hash, time: i64) {
+        self.spread.targets.push(hash.owner(self.spread.width()));
+        self.out.records.push(Either::Left(record));
+        if self.timed {
+            self.out.stamps.push(time, self.watermark);
+        }
+    }
+
+    /// Sends the panes that `watermark` closes, ahead of it.
+    #[inline]
+    fn advance(&mut self, watermark: i64) {
+        if let Some((grid, cut)) = self.grid {
+            // No pane is shorter than this, which spares nearly every watermark the division.
+            let shortest = if cut == 0 { grid.slide } else { cut.min(grid.slide - cut) };
+            if self.panes.first_start().is_some_and(|start| start.saturating_add(shortest - 1) <= watermark) {
+                self.flush(&|start| grid.pane(start, cut).is_none_or(|pane| pane.end - 1 <= watermark));
+            }
+        }
+        self.watermark = watermark;
+    }
+
+    fn flush(&mut self, is_due: &dyn Fn(i64) -> bool) {
+        while let Some((start, table)) = self.panes.pop(is_due) {
+            for (hash, key, (acc, records)) in table.drain() {
+                self.sample = (self.sample.0 + 1, self.sample.1 + records);
+                self.spread.targets.push(hash.owner(self.spread.width()));
+                self.out.records.push(Either::Right(Part { hash, key, acc, records }));
+                if self.timed {
+                    self.out.stamps.push(start, self.watermark);
+                }
+            }
+        }
+    }
+}
+
+impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Combiner<B, F, A> {
+    /// Sums or passes on the records in `keyed`.
+    fn absorb(&mut self, stamps: &mut Stamps) -> Flow {
+        let Self { keyer, aggregate, subtask, parts, keyed, resting, .. } = self;
+        let (len, is_resting) = (keyed.len(), *resting > 0);
+        *resting = resting.saturating_sub(len as u64);
+        // Without timestamps any will do, and the one loop serves.
+        stamps.times.resize(len, 0);
+        let mut records = keyed.records();
+        for (times, watermark) in stamps.runs(0..len) {
+            for (&time, (record, carried)) in times.iter().zip(&mut records) {
+                let (hash, ahead) = (carried.hash, carried.ahead);
+                let Some((start, number)) = parts.open_pane(time).filter(|_| !is_resting) else {
+                    parts.pass((record, carried), hash, time);
+                    continue;
+                };
+                let table = parts.panes.table(start, number);
+                table.prefetch(ahead);
+                let slot = table.slot(hash, keyer.view(&record, &carried.key), || (aggregate.start(), 0));
+                let (acc, count) = table.at(slot).1;
+                *count += 1;
+                aggregate.add(acc, record, subtask)?;
+            }
+            watermark.into_iter().for_each(|watermark| parts.advance(watermark));
+        }
+        Ok(())
+    }
+}
+
+impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Router<B> for Combiner<B, F, A> {
+    fn route(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow {
+        self.keyed.take_from(&mut packet.records, &self.keyer, &self.subtask);
+        self.absorb(&mut packet.stamps)?;
+        self.keyed.clear();
+        packet.clear();
+        let parts = &mut self.parts;
+        parts.advance(header.watermark);
+        if parts.sample.0 >= SAMPLE {
+            let (sent, summed) = std::mem::take(&mut parts.sample);
+            self.resting = self.resting.max(if summed < 2 * sent { REST } else { 0 });
+        }
+        // While the sender is idle the watermark goes on without it, so from then on no pane is surely open.
+        if header.idle && self.sees_late_records {
+            self.resting = u64::MAX;
+        }
+        let block_ends = header.block.is_some_and(|block| block.ends) && (parts.grid.is_some() || !A::ANY_ORDER);
+        if block_ends || header.idle || header.signal.is_some() || self.resting > 0 || parts.panes.entries() > MAX_PARTS {
+            parts.flush(&|_| true);
+        }
+        parts.spread.send(&mut parts.out, header, turn)
+    }
+}

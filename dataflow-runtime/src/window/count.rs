@@ -1,0 +1,121 @@
+//! Windows of so many records. At the end of the input, one that has had records since it last fired fires once more.
+
+use std::borrow::Borrow;
+use std::collections::VecDeque;
+
+use super::KeyedRecord;
+use crate::batch::Duplicate;
+use crate::error::Flow;
+use crate::glue::Kind;
+use crate::operator::{Add, Aggregate, Key, Keyer, Table};
+use crate::{Lend, Subtask};
+
+/// Checks the size or the slide of a count window.
+pub fn count_setting(records: usize, what: &str) -> Result<usize, String> {
+    if records > 0 { Ok(records) } else { Err(format!("the window's {what} is 0, and must be at least 1 record")) }
+}
+
+/// One subtask of `tumbling_count(size)`.
+pub struct TumblingCount<K, A: Aggregate> {
+    size: usize,
+    aggregate: A,
+    subtask: Subtask,
+    keys: Table<K, (usize, A::Acc)>,
+}
+
+impl<K, A: Aggregate> TumblingCount<K, A> {
+    /// No windows yet.
+    pub fn new(_: Kind<K>, size: usize, aggregate: A, subtask: Subtask) -> Self {
+        Self { size, aggregate, subtask, keys: Table::default() }
+    }
+
+    /// Adds a record, and fires its window if that fills it.
+    #[inline]
+    pub fn add<const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>>(
+        &mut self,
+        keyer: &F,
+        (record, carried): KeyedRecord<'_, B, F>,
+        mut emit: impl FnMut(K, A::Value) -> Flow,
+    ) -> Flow
+    where
+        A: Add<B, SIDE>,
+        K: Borrow<F::Key>,
+    {
+        self.keys.prefetch(carried.ahead);
+        let slot = self.keys.slot(carried.hash, keyer.view(&record, &carried.key), || (0, self.aggregate.start()));
+        let (count, acc) = self.keys.at(slot).1;
+        self.aggregate.add(acc, record, &self.subtask)?;
+        *count += 1;
+        if *count < self.size {
+            return Ok(());
+        }
+        let (key, (_, acc)) = self.keys.remove(slot);
+        A::finish(acc).map_or(Ok(()), |value| emit(key, value))
+    }
+
+    /// Fires the windows that are not full.
+    pub fn end<B>(&mut self, _: Kind<B>, mut emit: impl FnMut(K, A::Value) -> Flow) -> Flow {
+        self.keys.drain().try_for_each(|(_, key, (_, acc))| A::finish(acc).map_or(Ok(()), |value| emit(key, value)))
+    }
+}
+
+/// One subtask of `sliding_count(size, slide)`.
+pub struct SlidingCount<K, T, A> {
+    size: usize,
+    slide: usize,
+    aggregate: A,
+    subtask: Subtask,
+    /// For each key, how many records have come since it last fired, and the latest `size` records.
+    keys: Table<K, (usize, VecDeque<T>)>,
+}
+
+impl<K: Clone, T, A: Aggregate> SlidingCount<K, T, A> {
+    /// No windows yet.
+    pub fn new(_: Kind<K>, (size, slide): (usize, usize), aggregate: A, subtask: Subtask) -> Self {
+        Self { size, slide, aggregate, subtask, keys: Table::default() }
+    }
+
+    /// Adds a record, and fires if it completes a slide.
+    #[inline]
+    pub fn add<const SIDE: usize, B: Duplicate<Owned = T>, F: Keyer<B, Key: Key<Owned = K>>>(
+        &mut self,
+        keyer: &F,
+        (record, carried): KeyedRecord<'_, B, F>,
+        mut emit: impl FnMut(K, A::Value) -> Flow,
+    ) -> Flow
+    where
+        A: Add<B>,
+        K: Borrow<F::Key>,
+    {
+        self.keys.prefetch(carried.ahead);
+        let slot = self.keys.slot(carried.hash, keyer.view(&record, &carried.key), Default::default);
+        let (key, (fresh, records)) = self.keys.at(slot);
+        if records.len() == self.size {
+            records.pop_front();
+        }
+        records.push_back(B::keep(record));
+        *fresh = (*fresh + 1) % self.slide;
+        if *fresh > 0 { Ok(()) } else { fire::<K, B, A>(key.clone(), records, &mut self.aggregate, &self.subtask, &mut emit) }
+    }
+
+    /// Fires for the keys that are part of the way through a slide.
+    pub fn end<B: Duplicate<Owned = T>>(&mut self, _: Kind<B>, mut emit: impl FnMut(K, A::Value) -> Flow) -> Flow
+    where
+        A: Add<B>,
+    {
+        let mut unfired = self.keys.drain().filter(|(_, _, (fresh, _))| *fresh > 0);
+        unfired.try_for_each(|(_, key, (_, records))| fire::<K, B, A>(key, &records, &mut self.aggregate, &self.subtask, &mut emit))
+    }
+}
+
+fn fire<K, B: Duplicate, A: Add<B>>(
+    key: K,
+    records: &VecDeque<B::Owned>,
+    aggregate: &mut A,
+    subtask: &Subtask,
+    emit: &mut impl FnMut(K, A::Value) -> Flow,
+) -> Flow {
+    let mut acc = aggregate.start();
+    records.iter().try_for_each(|record| aggregate.add(&mut acc, B::lend(record), subtask))?;
+    A::finish(acc).map_or(Ok(()), |value| emit(key, value))
+}

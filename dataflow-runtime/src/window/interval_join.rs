@@ -1,0 +1,184 @@
+//! Joins two keyed streams on the difference between their records' times.
+
+use std::borrow::Borrow;
+use std::collections::VecDeque;
+use std::ops::{Bound, RangeBounds};
+
+use super::{KeyedRecord, Late, out_of_range};
+use crate::error::{Flow, Halt};
+use crate::glue::{CloneForEach, Kind};
+use crate::operator::{Carried, Due, Key, Keyer, Table};
+use crate::{Lend, Span, Subtask};
+
+/// The least and the most by which a right record may come after a left one.
+#[derive(Clone, Copy)]
+pub struct Interval(i64, i64);
+
+impl Interval {
+    /// Checks the range of an `interval_join`.
+    pub fn new<S: Copy + Into<Span>>(range: impl RangeBounds<S>) -> Result<Self, String> {
+        let inclusive = |bound: Bound<&S>, inwards: i64| match bound.map(|&span| span.into().as_millis()) {
+            Bound::Included(millis) => Ok(millis),
+            Bound::Excluded(millis) => Ok(millis.saturating_add(inwards)),
+            Bound::Unbounded => Err("the interval needs both its ends, or no record could ever be dropped"),
+        };
+        match (inclusive(range.start_bound(), 1)?, inclusive(range.end_bound(), -1)?) {
+            (lower, upper) if lower <= upper => Ok(Self(lower, upper)),
+            (lower, upper) => Err(format!("the interval from {lower} ms to {upper} ms is empty")),
+        }
+    }
+
+    /// The same from the right record's side.
+    fn mirrored(self) -> Self {
+        Self(self.1.saturating_neg(), self.0.saturating_neg())
+    }
+
+    /// The watermark at which a record of this time can find no more partners.
+    fn expiry(self, time: i64) -> i64 {
+        time.saturating_add(self.1.max(0))
+    }
+}
+
+/// One subtask of an `interval_join`.
+pub struct IntervalJoin<K, L, R> {
+    interval: Interval,
+    subtask: Subtask,
+    watermark: i64,
+    keys: Table<K, Waiting<L, R>>,
+    due: Due<K>,
+}
+
+/// One key's records, each side in the order of their times.
+struct Waiting<L, R> {
+    left: VecDeque<(i64, L)>,
+    right: VecDeque<(i64, R)>,
+    /// When it is next looked at, which is no later than its first record expires.
+    reminder: Option<i64>,
+}
+
+impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
+    /// No records yet.
+    pub fn new(_: Kind<K>, interval: Interval, subtask: Subtask) -> Self {
+        Self { interval, subtask, watermark: i64::MIN, keys: Table::default(), due: Due::default() }
+    }
+
+    /// Joins a left record with the right ones so far, and keeps it for those to come.
+    #[inline]
+    pub fn add_left<'r, B: Lend<Owned = L>, F: Keyer<B, Key: Key<Owned = K>>>(
+        &mut self,
+        keyer: &F,
+        (record, carried): KeyedRecord<'r, B, F>,
+        time: i64,
+        mut emit: impl FnMut((L, R), i64) -> Flow,
+    ) -> Late<'r, B>
+    where
+        K: Borrow<F::Key>,
+        L: CloneForEach,
+        R: CloneForEach,
+    {
+        let interval = self.interval;
+        let Some(waiting) = self.admit(keyer.view(&record, &carried.key), &carried, time, interval)? else {
+            return Ok(Some(record));
+        };
+        let emit = |own: &L, other: &R, time| emit((own.copy(), other.copy()), time);
+        join(&mut waiting.left, &waiting.right, (time, B::keep(record)), interval, emit).map(|()| None)
+    }
+
+    /// Joins a right record with the left ones so far, and keeps it for those to come.
+    #[inline]
+    pub fn add_right<'r, B: Lend<Owned = R>, F: Keyer<B, Key: Key<Owned = K>>>(
+        &mut self,
+        keyer: &F,
+        (record, carried): KeyedRecord<'r, B, F>,
+        time: i64,
+        mut emit: impl FnMut((L, R), i64) -> Flow,
+    ) -> Late<'r, B>
+    where
+        K: Borrow<F::Key>,
+        L: CloneForEach,
+        R: CloneForEach,
+    {
+        let interval = self.interval.mirrored();
+        let Some(waiting) = self.admit(keyer.view(&record, &carried.key), &carried, time, interval)? else {
+            return Ok(Some(record));
+        };
+        let emit = |own: &R, other: &L, time| emit((other.copy(), own.copy()), time);
+        join(&mut waiting.right, &waiting.left, (time, B::keep(record)), interval, emit).map(|()| None)
+    }
+
+    /// The state of a record's key, with a reminder to drop the record, unless it is late.
+    #[inline]
+    fn admit<Q: Key<Owned = K> + ?Sized, C>(
+        &mut self,
+        key: &Q,
+        carried: &Carried<C>,
+        time: i64,
+        interval: Interval,
+    ) -> Result<Option<&mut Waiting<L, R>>, Halt>
+    where
+        K: Borrow<Q>,
+    {
+        time.checked_add(interval.0).and(time.checked_add(interval.1)).ok_or_else(|| out_of_range(time, &self.subtask))?;
+        if time < self.watermark {
+            return Ok(None);
+        }
+        self.keys.prefetch(carried.ahead);
+        let slot = self.keys.slot(carried.hash, key, || Waiting { left: [].into(), right: [].into(), reminder: None });
+        let ((key, waiting), expiry) = (self.keys.at(slot), interval.expiry(time));
+        if waiting.reminder.is_none_or(|reminder| reminder > expiry) {
+            waiting.reminder = Some(expiry);
+            self.due.push(expiry, carried.hash, key.clone());
+        }
+        Ok(Some(waiting))
+    }
+
+    /// Drops the records that can find no more partners.
+    #[inline]
+    pub fn advance(&mut self, watermark: i64) {
+        self.watermark = watermark;
+        while let Some(reminder) = self.due.pop(watermark) {
+            let Some(slot) = self.keys.find::<K>(reminder.hash, &reminder.key) else { continue };
+            let waiting = self.keys.at(slot).1;
+            if waiting.reminder != Some(reminder.time) {
+                continue;
+            }
+            let left = expire(&mut waiting.left, self.interval, watermark);
+            waiting.reminder = left.into_iter().chain(expire(&mut waiting.right, self.interval.mirrored(), watermark)).min();
+            match waiting.reminder {
+                Some(next) => self.due.push(next, reminder.hash, reminder.key),
+                None => _ = self.keys.remove(slot),
+            }
+        }
+    }
+}
+
+/// Gives `record` with each of `others` within `interval` of it, timed at the later of the two, then keeps it in `own`.
+#[inline]
+fn join<A, B>(
+    own: &mut VecDeque<(i64, A)>,
+    others: &VecDeque<(i64, B)>,
+    (time, record): (i64, A),
+    Interval(lower, upper): Interval,
+    mut emit: impl FnMut(&A, &B, i64) -> Flow,
+) -> Flow {
+    let first = others.partition_point(|(other, _)| *other < time + lower);
+    for (other_time, other) in others.range(first..).take_while(|(other, _)| *other <= time + upper) {
+        emit(&record, other, time.max(*other_time))?;
+    }
+    own.insert(own.partition_point(|(known, _)| *known <= time), (time, record));
+    Ok(())
+}
+
+/// Drops the expired records of one side, and says when the next one expires.
+fn expire<T>(records: &mut VecDeque<(i64, T)>, interval: Interval, watermark: i64) -> Option<i64> {
+    while records.pop_front_if(|(time, _)| interval.expiry(*time) <= watermark).is_some() {}
+    records.front().map(|(time, _)| interval.expiry(*time))
+}
+
+/// Every left record of a window with every right one: the result of a `window_join`.
+pub fn pairs<L: CloneForEach, R: CloneForEach>(
+    (left, right): (Vec<L>, Vec<R>),
+    mut emit: impl FnMut((L, R)) -> Flow,
+) -> Flow {
+    left.iter().try_for_each(|left| right.iter().try_for_each(|right| emit((left.copy(), right.copy()))))
+}

@@ -1,0 +1,248 @@
+//! Sliding windows put together from panes. A record is added once and a result takes a few merges, however many panes
+//! a window has.
+
+use std::borrow::Borrow;
+use std::collections::VecDeque;
+
+use super::grid::Pane;
+use super::panes::Panes;
+use super::{Grid, KeyedRecord, Late, Part, Windowed, fire, out_of_range};
+use crate::error::{Flow, Halt};
+use crate::glue::Kind;
+use crate::operator::{Add, Aggregate, Hash, Key, Keyer, Merge, Table};
+use crate::{Lend, Subtask};
+
+/// One subtask of such a window.
+pub struct Sliding<K, A: Aggregate> {
+    grid: Grid,
+    cut: i64,
+    aggregate: A,
+    subtask: Subtask,
+    watermark: i64,
+    /// The end of the last window that the watermark has reached. Panes before it are closed.
+    fired_until: i64,
+    /// The watermark at which the next window ends.
+    next_due: i64,
+    /// The end of the last window that holds any closed pane.
+    busy_until: i64,
+    open: Panes<K, A::Acc>,
+    closed: Table<K, History<A::Acc>>,
+}
+
+/// The closed panes of one key. A window is the merge of one of `suffixes` with `since`.
+struct History<Acc> {
+    /// By start.
+    panes: VecDeque<(i64, Acc)>,
+    /// For each pane that there was when this was last built, newest first, its merge with all those after it.
+    suffixes: Vec<(i64, Acc)>,
+    /// The merge of the panes that have closed since.
+    since: Option<Acc>,
+}
+
+/// Where a record or a part goes.
+enum Place {
+    Open(usize),
+    Closed(usize),
+}
+
+impl<K: Clone + Eq, A: Merge<Acc: Clone>> Sliding<K, A> {
+    /// No windows yet.
+    pub fn new(_: Kind<K>, grid: Grid, aggregate: A, subtask: Subtask) -> Self {
+        let (open, closed, never) = (Panes::default(), Table::default(), i64::MIN);
+        let (watermark, fired_until, next_due, busy_until) = (never, never, never, never);
+        Self { grid, cut: grid.cut(), aggregate, subtask, watermark, fired_until, next_due, busy_until, open, closed }
+    }
+
+    /// Adds a record to its pane.
+    #[inline]
+    pub fn add<'r, const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>>(
+        &mut self,
+        keyer: &F,
+        (record, carried): KeyedRecord<'r, B, F>,
+        time: i64,
+        emit: impl FnMut(Windowed<K, A::Value>) -> Flow,
+    ) -> Late<'r, B>
+    where
+        A: Add<B, SIDE>,
+        K: Borrow<F::Key>,
+    {
+        if !self.grid.is_usable(time) {
+            return Err(out_of_range(time, &self.subtask));
+        }
+        self.open.prefetch(carried.ahead);
+        let Some((pane, place)) = self.place(time, carried.hash, keyer.view(&record, &carried.key)) else {
+            return Ok(self.grid.is_late(time, self.watermark).then_some(record));
+        };
+        self.update(pane, place, emit, |aggregate, acc, subtask| aggregate.add(acc, record, subtask))?;
+        Ok(None)
+    }
+
+    /// Merges a part into its pane, and says how many records were late.
+    pub fn add_part(
+        &mut self,
+        part: Part<K, A::Acc>,
+        time: i64,
+        emit: impl FnMut(Windowed<K, A::Value>) -> Flow,
+    ) -> Result<u64, Halt>
+    where
+        K: std::hash::Hash,
+    {
+        let Some((pane, place)) = self.place::<K>(time, part.hash, &part.key) else { return Ok(part.records) };
+        self.update(pane, place, emit, |aggregate, acc, subtask| aggregate.merge(acc, part.acc, subtask))?;
+        Ok(0)
+    }
+
+    /// Where `key` has its state for `time`, if any window still takes that.
+    #[inline]
+    fn place<Q: Key<Owned = K> + ?Sized>(&mut self, time: i64, hash: Hash, key: &Q) -> Option<(Pane, Place)>
+    where
+        K: Borrow<Q>,
+    {
+        let pane = self.grid.pane(time, self.cut)?;
+        let place = if pane.start >= self.fired_until {
+            Place::Open(self.open.table(pane.start, pane.number).slot(hash, key, || self.aggregate.start()))
+        } else if self.grid.is_gone(pane.last_window, self.watermark) {
+            return None;
+        } else {
+            Place::Closed(self.closed.slot(hash, key, History::new))
+        };
+        Some((pane, place))
+    }
+
+    #[inline]
+    fn update(
+        &mut self,
+        pane: Pane,
+        place: Place,
+        mut emit: impl FnMut(Windowed<K, A::Value>) -> Flow,
+        change: impl FnOnce(&mut A, &mut A::Acc, &Subtask) -> Flow,
+    ) -> Flow {
+        let (aggregate, subtask) = (&mut self.aggregate, &self.subtask);
+        let (key, history) = match place {
+            Place::Open(slot) => return change(aggregate, self.open.table(pane.start, pane.number).at(slot).1, subtask),
+            Place::Closed(slot) => self.closed.at(slot),
+        };
+        let acc = history.reopen(pane.start, aggregate);
+        change(aggregate, acc, subtask)?;
+        self.busy_until = self.busy_until.max(pane.last_window + self.grid.size);
+        if self.grid.lateness == 0 {
+            return Ok(());
+        }
+        // Each window that has fired, and is still kept, fires again.
+        let (grid, watermark) = (&self.grid, self.watermark);
+        let kept = grid.windows(pane.start).take_while(|&(_, start)| !grid.is_gone(start, watermark));
+        for (_, start) in kept.filter(|&(_, start)| grid.has_fired(start, watermark)) {
+            let (mut total, end) = (None, start + grid.size);
+            for (_, acc) in history.panes.iter().filter(|(pane, _)| (start..end).contains(pane)) {
+                merge_into(&mut total, acc.clone(), aggregate, subtask)?;
+            }
+            total.map_or(Ok(()), |acc| fire::<K, A>(key.clone(), (start, end), acc, &mut emit))?;
+        }
+        Ok(())
+    }
+
+    /// Fires the windows that `watermark` has reached.
+    #[inline]
+    pub fn advance(&mut self, watermark: i64, emit: impl FnMut(Windowed<K, A::Value>) -> Flow) -> Flow {
+        self.watermark = watermark;
+        if watermark < self.next_due { Ok(()) } else { self.fire_due(emit) }
+    }
+
+    fn fire_due(&mut self, mut emit: impl FnMut(Windowed<K, A::Value>) -> Flow) -> Flow {
+        let reached = self.grid.end_at_or_before(i128::from(self.watermark) + 1);
+        while let Some(end) = self.next_end().filter(|&end| end <= reached) {
+            self.close_panes(end)?;
+            let start = end - self.grid.size;
+            for (_, key, history) in self.closed.iter_mut() {
+                let total = history.total(start, &mut self.aggregate, &self.subtask)?;
+                total.map_or(Ok(()), |acc| fire::<K, A>(key.clone(), (start, end), acc, &mut emit))?;
+            }
+            self.fired_until = end;
+            self.forget();
+        }
+        if reached > self.fired_until {
+            self.fired_until = reached;
+            self.forget();
+        }
+        self.next_due = self.grid.end_at_or_before(i128::from(self.watermark) + 1 + i128::from(self.grid.slide)) - 1;
+        Ok(())
+    }
+
+    /// The end of the next window that has any record.
+    fn next_end(&self) -> Option<i64> {
+        if self.fired_until < self.busy_until {
+            return Some(self.fired_until + self.grid.slide);
+        }
+        Some(self.grid.end_at_or_before(i128::from(self.open.first_start()?) + i128::from(self.grid.slide)))
+    }
+
+    fn close_panes(&mut self, until: i64) -> Flow {
+        while let Some((start, table)) = self.open.pop(|start| start < until) {
+            self.busy_until = self.busy_until.max(self.grid.last_window(start).1 + self.grid.size);
+            for (hash, key, acc) in table.drain() {
+                let slot = self.closed.find(hash, &key).unwrap_or_else(|| self.closed.insert(hash, key, History::new()));
+                self.closed.at(slot).1.push(start, acc, &mut self.aggregate, &self.subtask)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops the panes whose last window has fired and takes no more late records, and the keys that have no other.
+    fn forget(&mut self) {
+        let late_until = i128::from(self.watermark) + 1 - i128::from(self.grid.lateness);
+        let last_gone = if self.watermark == i64::MAX { i64::MAX } else { self.grid.end_at_or_before(late_until) };
+        let first_kept = i128::from(last_gone.min(self.fired_until)) - i128::from(self.grid.size - self.grid.slide);
+        for (_, _, history) in self.closed.iter_mut() {
+            while history.panes.pop_front_if(|(start, _)| i128::from(*start) < first_kept).is_some() {}
+        }
+        self.closed.remove_all(|history| history.panes.is_empty());
+    }
+}
+
+impl<Acc: Clone> History<Acc> {
+    fn new() -> Self {
+        Self { panes: VecDeque::new(), suffixes: Vec::new(), since: None }
+    }
+
+    fn push(&mut self, start: i64, acc: Acc, aggregate: &mut impl Merge<Acc = Acc>, subtask: &Subtask) -> Flow {
+        if !self.suffixes.is_empty() {
+            merge_into(&mut self.since, acc.clone(), aggregate, subtask)?;
+        }
+        self.panes.push_back((start, acc));
+        Ok(())
+    }
+
+    /// The state of a closed pane, for a record that came behind the watermark.
+    fn reopen(&mut self, start: i64, aggregate: &mut impl Merge<Acc = Acc>) -> &mut Acc {
+        self.suffixes.clear();
+        let index = self.panes.binary_search_by_key(&start, |(start, _)| *start).unwrap_or_else(|index| {
+            self.panes.insert(index, (start, aggregate.start()));
+            index
+        });
+        &mut self.panes[index].1
+    }
+
+    /// The merge of the panes from `start` on, if there are any.
+    fn total(&mut self, start: i64, aggregate: &mut impl Merge<Acc = Acc>, subtask: &Subtask) -> Result<Option<Acc>, Halt> {
+        while self.suffixes.pop_if(|(pane, _)| *pane < start).is_some() {}
+        if self.suffixes.is_empty() {
+            self.since = None;
+            for (pane, acc) in self.panes.iter().rev().take_while(|(pane, _)| *pane >= start) {
+                let mut suffix = acc.clone();
+                self.suffixes.last().map_or(Ok(()), |(_, later)| aggregate.merge(&mut suffix, later.clone(), subtask))?;
+                self.suffixes.push((*pane, suffix));
+            }
+        }
+        let mut total = self.suffixes.last().map(|(_, acc)| acc.clone());
+        self.since.clone().map_or(Ok(()), |since| merge_into(&mut total, since, aggregate, subtask))?;
+        Ok(total)
+    }
+}
+
+fn merge_into<A: Merge>(total: &mut Option<A::Acc>, later: A::Acc, aggregate: &mut A, subtask: &Subtask) -> Flow {
+    match total {
+        Some(total) => aggregate.merge(total, later, subtask)?,
+        None => *total = Some(later),
+    }
+    Ok(())
+}

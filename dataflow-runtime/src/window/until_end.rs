@@ -1,0 +1,65 @@
+//! The window that holds the whole input.
+
+use std::borrow::Borrow;
+
+use super::{KeyedRecord, Part};
+use crate::error::Flow;
+use crate::glue::Kind;
+use crate::operator::{Add, Aggregate, Hash, Key, Keyer, Merge, Table};
+use crate::{Lend, Subtask};
+
+/// One subtask of `until_end()`.
+pub struct UntilEnd<K, A: Aggregate> {
+    aggregate: A,
+    subtask: Subtask,
+    keys: Table<K, A::Acc>,
+}
+
+impl<K: Eq, A: Aggregate> UntilEnd<K, A> {
+    /// No keys yet.
+    pub fn new(_: Kind<K>, (): (), aggregate: A, subtask: Subtask) -> Self {
+        Self { aggregate, subtask, keys: Table::default() }
+    }
+
+    /// Adds a record. It never fires, but takes `emit` as the count windows do.
+    #[inline]
+    pub fn add<const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>>(
+        &mut self,
+        keyer: &F,
+        (record, carried): KeyedRecord<'_, B, F>,
+        _emit: impl FnMut(K, A::Value) -> Flow,
+    ) -> Flow
+    where
+        A: Add<B, SIDE>,
+        K: Borrow<F::Key>,
+    {
+        self.keys.prefetch(carried.ahead);
+        let slot = self.keys.slot(carried.hash, keyer.view(&record, &carried.key), || self.aggregate.start());
+        self.aggregate.add(self.keys.at(slot).1, record, &self.subtask)
+    }
+
+    /// Merges a part.
+    pub fn add_part(&mut self, mut part: Part<K, A::Acc>) -> Flow
+    where
+        A: Merge,
+    {
+        self.aggregate.adopt(&mut part.acc);
+        match self.keys.find(part.hash, &part.key) {
+            Some(slot) => self.aggregate.merge(self.keys.at(slot).1, part.acc, &self.subtask)?,
+            None => _ = self.keys.insert(part.hash, part.key, part.acc),
+        }
+        Ok(())
+    }
+
+    /// Fires for every key.
+    pub fn end<B>(&mut self, _: Kind<B>, mut emit: impl FnMut(K, A::Value) -> Flow) -> Flow {
+        self.keys.drain().try_for_each(|(_, key, acc)| A::finish(acc).map_or(Ok(()), |value| emit(key, value)))
+    }
+}
+
+impl<A: Aggregate> UntilEnd<(), A> {
+    /// Under `window_all` there is a window even if no record came.
+    pub fn open(&mut self) {
+        self.keys.slot(Hash::of(&()), &(), || self.aggregate.start());
+    }
+}

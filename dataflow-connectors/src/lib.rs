@@ -25,6 +25,8 @@ pub use format::csv::{ReadCsv, WriteCsv, read_csv, write_csv};
 pub use format::jsonl::{ReadJsonl, WriteJsonl, read_jsonl, write_jsonl};
 pub use format::lines::{Lines, read_lines, write_lines};
 pub use format::on_bad::{FailOnBad, KeepBad};
+#[cfg(feature = "parquet")]
+pub use format::parquet::{ReadParquet, WriteParquet, read_parquet, write_parquet};
 pub use functions::{Elements, FromFunction, Generate, GenerateBlocking, elements, generate, source};
 pub use live::{SocketLines, StdinLines, socket_lines, stdin_lines};
 pub use print::Print;

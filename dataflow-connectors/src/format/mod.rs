@@ -4,6 +4,9 @@ pub(crate) mod csv;
 pub(crate) mod jsonl;
 pub(crate) mod lines;
 pub(crate) mod on_bad;
+#[cfg(feature = "parquet")]
+pub(crate) mod parquet;
+mod shape;
 
 use dataflow_runtime::{Batch, Cause};
 

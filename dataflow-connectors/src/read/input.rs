@@ -39,6 +39,15 @@ impl Input {
         Self { path, name, access, max_record: settings.max_record, wakers: settings.wakers.clone() }
     }
 
+    /// Its path and name, for a format that starts from the file's end.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn into_path(self) -> Result<(PathBuf, Arc<str>), Cause> {
+        if matches!(self.access, Access::Pipe) || Compression::of(&self.path) != Compression::None {
+            return Err(unreadable(self.name, "this format needs a plain file, not a pipe or a compressed one"));
+        }
+        Ok((self.path, self.name))
+    }
+
     /// Its lines, if they can be read at any offset.
     pub(crate) fn spans(&self) -> Result<Option<Spans>, Cause> {
         if !matches!(self.access, Access::Whole) || Compression::of(&self.path) != Compression::None {

@@ -1,7 +1,7 @@
 //! Each file is a split of one subtask, with a watermark of its own.
 
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dataflow_runtime::{Batch, Cause, Intake, Poll, Polled, Subtask};
 
@@ -28,8 +28,8 @@ struct Split<C> {
     dealt: Dealt,
     /// None until it is first polled.
     cutter: Option<C>,
-    /// Whether it has been read to its end since it began, or since it got a successor.
-    caught_up: bool,
+    /// When it was last read to its end, if it has been since it began or got a successor.
+    caught_up: Option<Instant>,
 }
 
 impl<'a, F: Decode> SplitReader<'a, F> {
@@ -38,7 +38,7 @@ impl<'a, F: Decode> SplitReader<'a, F> {
     }
 
     fn has_caught_up(&self, split: usize) -> bool {
-        self.splits[split].as_ref().is_none_or(|split| split.caught_up)
+        self.splits[split].as_ref().is_none_or(|split| split.caught_up.is_some())
     }
 }
 
@@ -50,6 +50,10 @@ impl<F: Decode> Poll<F::Batch> for SplitReader<'_, F> {
         }
         let FileSource { format, settings, .. } = self.source;
         let Some(split) = &mut self.splits[intake.split()] else { return Ok(Polled::End) };
+        // The job polls every idle split before each block of a busy one.
+        if split.caught_up.is_some_and(|when| when.elapsed() < LOOK_EVERY / 2) {
+            return Ok(Polled::Wait(LOOK_EVERY));
+        }
         let cutter = match &mut split.cutter {
             Some(cutter) => cutter,
             None => {
@@ -65,7 +69,7 @@ impl<F: Decode> Poll<F::Batch> for SplitReader<'_, F> {
             Cut::Busy => {}
             Cut::Pending => {
                 // An empty pipe does not show that its writer has no more.
-                split.caught_up = split.dealt.file.is_some();
+                split.caught_up = split.dealt.file.is_some().then(Instant::now);
                 return Ok(Polled::Wait(LOOK_EVERY));
             }
             Cut::End if split.dealt.file.as_ref().is_some_and(|file| file.restart()) => split.cutter = None,
@@ -81,9 +85,9 @@ impl<F: Decode> Poll<F::Batch> for SplitReader<'_, F> {
         if self.initial.is_none() || self.source.settings.follow {
             for dealt in lock(self.watch).take(self.subtask)? {
                 if let Some(predecessor) = dealt.successor_of.and_then(|split| self.splits[split].as_mut()) {
-                    predecessor.caught_up = false;
+                    predecessor.caught_up = None;
                 }
-                self.splits.push(Some(Box::new(Split { dealt, cutter: None, caught_up: false })));
+                self.splits.push(Some(Box::new(Split { dealt, cutter: None, caught_up: None })));
             }
             self.initial.get_or_insert(self.splits.len());
         }

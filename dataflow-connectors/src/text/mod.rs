@@ -4,9 +4,9 @@ mod framing;
 mod spans;
 mod stream;
 
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use dataflow_runtime::Cause;
 
@@ -127,7 +127,7 @@ pub(crate) fn invalid_utf8(bytes: &[u8]) -> String {
     format!("invalid UTF-8 (byte 0x{:02X}); save the text as UTF-8", bytes[0])
 }
 
-pub(crate) fn unreadable(input: impl fmt::Display, error: io::Error) -> Cause {
+pub(crate) fn unreadable(input: impl fmt::Display, error: impl fmt::Display) -> Cause {
     format!("cannot read {input}: {error}").into()
 }
 

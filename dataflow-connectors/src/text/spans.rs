@@ -110,7 +110,7 @@ impl Named {
         let mut filled = 0;
         while filled < buffer.len() {
             match read_at(&self.file, &mut buffer[filled..], range.start + filled as u64) {
-                Ok(0) => return Err(unreadable(&self.name, io::Error::other("it shrank while it was being read"))),
+                Ok(0) => return Err(unreadable(&self.name, "it shrank while it was being read")),
                 Ok(read) => filled += read,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(unreadable(&self.name, error)),

@@ -10,7 +10,7 @@ use super::fault::excerpt;
 use super::formula::unguard;
 use super::layout::{Header, Layout, Options};
 use super::rows::{Dialect, Row, Splitter};
-use super::shape::Shape;
+use crate::format::shape::Shape;
 use crate::text::{Framing, Line, Locator, More, Utf8, invalid_utf8};
 
 /// How far down a file its header may be.
@@ -132,7 +132,9 @@ impl Start<'_> {
         // A row of bare separators is empty only if they are the file's, so go by the last row that might be the first.
         let start = self.candidates(&mut splitters, 0).iter().map(|candidate| candidate.start).max().unwrap_or(0);
         let candidates = self.candidates(&mut splitters, start);
-        let is_whole = candidates.len() == splitters.len() || (self.more != More::AtOnce && !candidates.is_empty());
+        // By the wrong separator a quote may never close, and a live input cannot be made to wait for that.
+        let is_awaited = self.more == More::Later && candidates.iter().any(|row| row.cells.len() > 1);
+        let is_whole = candidates.len() == splitters.len() || is_awaited;
         (is_whole || self.is_all_there_is()).then_some(candidates)
     }
 

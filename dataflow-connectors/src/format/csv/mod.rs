@@ -13,7 +13,6 @@ mod read;
 mod record;
 mod rows;
 mod serializer;
-mod shape;
 mod table;
 mod write;
 

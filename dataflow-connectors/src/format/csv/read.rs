@@ -98,7 +98,9 @@ impl CsvFile {
         if more == More::AtOnce && self.stream.ahead().0.len() == known {
             return Ok(more);
         }
-        self.skip_lines();
+        if self.lines_to_skip > 0 {
+            self.skip_lines();
+        }
         let (bytes, first_line) = self.stream.ahead();
         if let Some((layout, header_len)) = (Start { bytes, first_line, more, options }).layout::<T>()? {
             let Dialect { delimiter, padded } = layout.dialect;

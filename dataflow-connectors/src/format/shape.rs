@@ -3,7 +3,8 @@
 use serde::de::{DeserializeOwned, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 
-use super::fault::Fault;
+use serde::de::Error as _;
+use serde::de::value::Error;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Shape {
@@ -27,10 +28,10 @@ impl Shape {
 struct Probe<'a>(&'a mut Shape);
 
 impl<'de> Deserializer<'de> for Probe<'_> {
-    type Error = Fault;
+    type Error = Error;
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Fault> {
-        Err(Fault::row("only the shape was asked for"))
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+        Err(Error::custom("only the shape was asked for"))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -38,17 +39,17 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         _: &'static str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, Error> {
         *self.0 = Shape::Named(fields);
         self.deserialize_any(visitor)
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         *self.0 = Shape::AnyNames;
         self.deserialize_any(visitor)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_newtype_struct(self)
     }
 

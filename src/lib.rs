@@ -1,1 +1,55 @@
-//! Dataflow.
+//! Apache Flink's DataStream model as statically typed Rust.
+//!
+//! Write a job in a [`dataflow!`] block and [`run`](Job::run) it. The [`manual`] explains the language.
+//!
+//! ```
+//! use dataflow::prelude::*;
+//!
+//! let job = dataflow! {
+//!     let lengths = elements(["to be", "or not"]) -> flat_map(|line| line.split(' ')) -> map(str::len) -> collect();
+//! };
+//! assert_eq!(job.run()?.lengths, [2, 2, 2, 3]);
+//! # Ok::<(), dataflow::Error>(())
+//! ```
+
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
+pub mod manual;
+pub mod words;
+
+pub use dataflow_connectors::*;
+/// Compiles pipelines into a [`Job`], which starts nothing until it is run.
+///
+/// Each statement is a source or a named stream, then stages joined by `->`. [`words`] lists the stages, and
+/// [`manual::language`] is the reference.
+///
+/// ```
+/// use dataflow::prelude::*;
+///
+/// let job = dataflow! {
+///     let numbers = range(1..=6) -> split {
+///         n if n % 2 == 0 => even,
+///         _ => odd,
+///     };
+///     numbers.odd -> print("odd");
+///     let total = numbers.even -> window_all(until_end()) -> sum(|n| *n) -> collect();
+/// };
+/// assert_eq!(job.run()?.total, [12]);
+/// # Ok::<(), dataflow::Error>(())
+/// ```
+pub use dataflow_macros::dataflow;
+pub use dataflow_runtime::{
+    Batch, Cause, Ctx, Ending, Error, Feed, Handle, Intake, Job, Lend, Opening, OperatorReport, Options, Place, Plan,
+    PlanFormat, Poll, Polled, Reader, Report, Result, Sink, Source, SourceOf, Span, Stopping, Subtask, TestClock, Text,
+    Windowed, Writer, days, hours, millis, mins, secs,
+};
+
+/// What a job needs: `use dataflow::prelude::*;`.
+pub mod prelude {
+    pub use crate::{
+        BadRecord, Collected, Job, Options, Report, Sink, Source, SourceOf, Span, Windowed, dataflow, days, elements,
+        from_channel, generate, hours, millis, mins, range, read_csv, read_jsonl, read_lines, secs, socket_lines,
+        source, stdin_lines, to_channel, write_csv, write_jsonl, write_lines,
+    };
+}

@@ -147,7 +147,8 @@ impl Inbox {
     /// How far the other channels let the watermark rise during a message from `port`, and where it is afterwards.
     fn bounds(&mut self, port: Port) -> (i64, i64) {
         let lowest = |skipped: Option<usize>| {
-            let holding = self.channels.iter().filter(|other| other.holds_time() && Some(other.port.channel) != skipped);
+            let holding =
+                self.channels.iter().filter(|other| other.holds_time() && Some(other.port.channel) != skipped);
             holding.map(|other| other.watermark).min()
         };
         let (others, all) = (lowest(Some(port.channel)), lowest(None));

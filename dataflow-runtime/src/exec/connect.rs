@@ -8,7 +8,7 @@ use super::{Route, panics};
 use crate::batch::Duplicate;
 use crate::edge::{BatchLimit, Broadcast, Dealer, Depot, Gate, Out, Outbox, Outlet, Packet, Router, Scatter, Spread};
 use crate::glue::{Kind, Portable};
-use crate::operator::{Keyed, KeyRouter, Keyer};
+use crate::operator::{KeyRouter, Keyed, Keyer};
 use crate::plan::Partitioner;
 use crate::{Batch, Subtask};
 
@@ -36,18 +36,25 @@ impl<'a> Launch<'a> {
     /// Adds the chain between the route that `gathers` blocks and the one that deals them `onward`.
     fn relay<B: Portable + 'a>(&mut self, gathers: Route, gate: Gate<'a, B>, onward: usize) -> Gate<'a, B> {
         let outlet = Outlet::default();
-        self.chain(gathers.to, (gate, Gate::none()), outlet.clone(), (), |(), _| Ok(((), ())), |step, out, (), (), turn| {
-            let Step { left, runs, .. } = step;
-            let (mut records, clock) = (left.records(), turn.clock(0));
-            for (times, watermark) in runs {
-                for (&time, record) in times.iter().zip(&mut records) {
-                    out.stamp(time, clock.watermark());
-                    out.push(Kind::new(), record, turn)?;
+        self.chain(
+            gathers.to,
+            (gate, Gate::none()),
+            outlet.clone(),
+            (),
+            |(), _| Ok(((), ())),
+            |step, out, (), (), turn| {
+                let Step { left, runs, .. } = step;
+                let (mut records, clock) = (left.records(), turn.clock(0));
+                for (times, watermark) in runs {
+                    for (&time, record) in times.iter().zip(&mut records) {
+                        out.stamp(time, clock.watermark());
+                        out.push(Kind::new(), record, turn)?;
+                    }
+                    watermark.into_iter().for_each(|watermark| clock.raise(watermark));
                 }
-                watermark.into_iter().for_each(|watermark| clock.raise(watermark));
-            }
-            records.try_for_each(|record| out.push(Kind::new(), record, turn))
-        });
+                records.try_for_each(|record| out.push(Kind::new(), record, turn))
+            },
+        );
         self.connect(onward, &outlet)
     }
 

@@ -64,9 +64,9 @@ impl Control {
             let parker = Parker::new();
             Bell { unparker: parker.unparker().clone(), parker: Some(parker).into(), senders_waiting: 0.into() }.into()
         });
-        let stats = chains.iter().map(|chain| {
-            (0..plan.parallelism(chain.head)).map(|_| Arc::new(Stats::new(chain.counters))).collect()
-        });
+        let stats = chains
+            .iter()
+            .map(|chain| (0..plan.parallelism(chain.head)).map(|_| Arc::new(Stats::new(chain.counters))).collect());
         let mut holds = vec![plan.slots(); chains.len()];
         for chain in chains {
             let held = chain.first.iter().flat_map(|(_, sources)| *sources);

@@ -38,7 +38,8 @@ impl Site {
         let wires = layout.routes.iter().map(|&route| Arc::new(Wires::new(route, job.options.queue_size))).collect();
         let timed_sources = layout.chains.iter().zip(job.plan.spec().chains).enumerate();
         let timed_sources = timed_sources.filter(|(_, (_, spec))| spec.clocks > 1);
-        let alignment = Alignment::new(&job.plan, timed_sources.filter_map(|(at, (chain, _))| Some((at, chain.source?))));
+        let alignment =
+            Alignment::new(&job.plan, timed_sources.filter_map(|(at, (chain, _))| Some((at, chain.source?))));
         Self { job: Arc::clone(job), layout, wires, alignment }
     }
 

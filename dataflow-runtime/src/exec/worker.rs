@@ -67,7 +67,8 @@ impl<'w> Worker<'w> {
             let (node, parallelism) = (placement.head, placement.parallelism);
             // A relay is in no plan: it has the one clock and nobody reads its counts.
             let clocks = job.plan.spec().chains.get(*chain).map_or(1, |spec| spec.clocks);
-            let stats = job.stats.get(*chain).map_or_else(|| Arc::new(Stats::new(2)), |all| Arc::clone(&all[self.index]));
+            let stats =
+                job.stats.get(*chain).map_or_else(|| Arc::new(Stats::new(2)), |all| Arc::clone(&all[self.index]));
             let context = TaskContext {
                 subtask: Subtask { index: self.index, parallelism, node, job: Arc::clone(job) },
                 chain: *chain,
@@ -82,7 +83,8 @@ impl<'w> Worker<'w> {
             };
             let Built { task, helper } = panics::call(node, (), |()| blueprint.build(&context, self.site))?;
             if let Some(helper) = helper {
-                context.check(node, thread::Builder::new().name("dataflow-source".into()).spawn_scoped(scope, helper))?;
+                context
+                    .check(node, thread::Builder::new().name("dataflow-source".into()).spawn_scoped(scope, helper))?;
             }
             self.seat_of[*chain] = self.seats.len();
             self.seats.push(Seat { context, task: RefCell::new(Some(task)), unflushed_since: Cell::default() });

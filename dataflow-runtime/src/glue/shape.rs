@@ -71,6 +71,14 @@ pub fn never() -> ! {
     unreachable!("this code is only here for its types")
 }
 
+/// Stands for a stream's name while a word much like it is looked up, so that rustc suggests it.
+pub struct Stream;
+
+/// Stands for a source whose name was a mistake, which has been reported.
+pub fn unknown<T>() -> T {
+    never()
+}
+
 /// The job's one closure, which owns its captures.
 pub fn launcher<'a, Out, F>(launch: F) -> Box<dyn FnOnce(Arc<Control>) -> Result<Out> + Send + 'a>
 where

@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use std::mem;
 use std::num::NonZeroU32;
 
+use crate::Subtask;
 use crate::batch::{Batch, Lend};
 use crate::edge::{Header, Packet, Router, Spread};
 use crate::error::Flow;
 use crate::exec::Turn;
 use crate::glue::Kind;
-use crate::Subtask;
 
 /// How many records before its turn a key's state is fetched.
 const LOOKAHEAD: usize = 24;
@@ -102,8 +102,10 @@ impl<B: Batch, C: Batch> Batch for Keyed<B, C> {
     #[inline]
     fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>> {
         let hashes = self.hashes.as_slice();
-        let carried = hashes.iter().enumerate().zip(self.keys.records()).map(move |((index, &hash), key)| {
-            Carried { hash, ahead: *hashes.get(index + LOOKAHEAD).unwrap_or(&hash), key }
+        let carried = hashes.iter().enumerate().zip(self.keys.records()).map(move |((index, &hash), key)| Carried {
+            hash,
+            ahead: *hashes.get(index + LOOKAHEAD).unwrap_or(&hash),
+            key,
         });
         self.records.records().zip(carried)
     }
@@ -161,6 +163,11 @@ impl<B: Lend, C, F> KeyFunction<B, C, (), F, ()> {
 impl<B, C, Q: ToOwned + ?Sized, F, V> KeyFunction<B, C, Q, F, V> {
     /// The type of its batches.
     pub fn kind(&self) -> Kind<B> {
+        Kind::new()
+    }
+
+    /// The type of its batches once they have their keys.
+    pub fn keyed(&self) -> Kind<Keyed<B, C>> {
         Kind::new()
     }
 

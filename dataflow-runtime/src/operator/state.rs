@@ -24,7 +24,13 @@ impl<K, S> State<K, S> {
 
     /// The slot of a record's key, whose state is `init()` if it has none.
     #[inline]
-    pub fn slot<Q: Key<Owned = K> + ?Sized>(&mut self, hash: Hash, key: &Q, _time: i64, init: impl FnOnce() -> S) -> usize
+    pub fn slot<Q: Key<Owned = K> + ?Sized>(
+        &mut self,
+        hash: Hash,
+        key: &Q,
+        _time: i64,
+        init: impl FnOnce() -> S,
+    ) -> usize
     where
         K: Borrow<Q>,
     {
@@ -91,7 +97,13 @@ impl<K, S> Expiring<K, S> {
 
     /// See [`State::slot`]. The state now lasts until a `ttl` after `time`.
     #[inline]
-    pub fn slot<Q: Key<Owned = K> + ?Sized>(&mut self, hash: Hash, key: &Q, time: i64, init: impl FnOnce() -> S) -> usize
+    pub fn slot<Q: Key<Owned = K> + ?Sized>(
+        &mut self,
+        hash: Hash,
+        key: &Q,
+        time: i64,
+        init: impl FnOnce() -> S,
+    ) -> usize
     where
         K: Borrow<Q>,
     {

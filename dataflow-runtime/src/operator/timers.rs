@@ -39,7 +39,13 @@ impl Requests {
 impl<K> Timers<K> {
     /// No timers yet.
     pub fn new(_: Kind<K>) -> Self {
-        Self { queue: BTreeMap::new(), index: Table::default(), count: 0, requests: Requests::default(), last_allowed: None }
+        Self {
+            queue: BTreeMap::new(),
+            index: Table::default(),
+            count: 0,
+            requests: Requests::default(),
+            last_allowed: None,
+        }
     }
 
     /// For the function's `ctx`.

@@ -52,7 +52,9 @@ impl Plan {
                 return refuse(format!("its parallelism is {parallelism}, and must be from 1 to {MAX_PARALLELISM}"));
             }
             if parallelism > 1 && self.description.stages[index].serial {
-                return refuse(format!("it can only run as one subtask, so remove its `#[parallelism({parallelism})]`"));
+                return refuse(format!(
+                    "it can only run as one subtask, so remove its `#[parallelism({parallelism})]`"
+                ));
             }
             let mut forwarded = node.inputs.iter().filter(|input| input.partitioner == Partitioner::Forward);
             if let Some(input) = forwarded.find(|input| self.parallelism(input.from) != parallelism) {

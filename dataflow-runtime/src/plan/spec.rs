@@ -5,27 +5,39 @@ use std::fmt;
 
 /// All that is known of a job before it runs.
 pub struct Description {
-    /// What the job's text says.
-    pub spec: &'static Spec,
-    /// Its `#![name]`.
-    pub name: Option<String>,
-    /// Its `#![parallelism]`.
-    pub parallelism: Option<usize>,
+    pub(crate) spec: &'static Spec,
+    pub(crate) name: Option<String>,
+    pub(crate) parallelism: Option<usize>,
     /// One for each node.
-    pub stages: Vec<Stage>,
+    pub(crate) stages: Vec<Stage>,
+    /// The record type of each stream.
+    pub(crate) types: Vec<&'static str>,
 }
 
 /// What values and types say about a node.
-#[derive(Default)]
-pub struct Stage {
-    /// Its `#[name]`.
+pub(crate) struct Stage {
     pub name: Option<String>,
-    /// Its `#[parallelism]`.
     pub parallelism: Option<usize>,
     /// Whether it is a source or a sink that can only run as one subtask.
     pub serial: bool,
-    /// The type of the records on each of its inputs.
-    pub input_types: Vec<&'static str>,
+}
+
+/// The values of a `name` and a `parallelism` annotation.
+type Settings = (Option<String>, Option<usize>);
+
+impl Description {
+    /// Puts together what the job's text says, what its annotations come to, and what its types say.
+    pub fn new(
+        spec: &'static Spec,
+        job: Settings,
+        nodes: &[Settings],
+        serial: &[bool],
+        types: &[&'static str],
+    ) -> Self {
+        let stages =
+            nodes.iter().cloned().zip(serial).map(|((name, parallelism), &serial)| Stage { name, parallelism, serial });
+        Self { spec, name: job.0, parallelism: job.1, stages: stages.collect(), types: types.to_vec() }
+    }
 }
 
 /// The constant part of a [`Description`].
@@ -90,6 +102,8 @@ pub enum Width {
 pub struct InputSpec {
     /// The node that gives it.
     pub from: usize,
+    /// Its number among the job's streams.
+    pub stream: usize,
     /// The tag or side output that it is.
     pub tag: Option<&'static str>,
     /// How its records reach the reader.

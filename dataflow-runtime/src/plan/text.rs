@@ -10,7 +10,11 @@ impl fmt::Display for Plan {
         write!(f, "{}", self.description.name.as_deref().unwrap_or("job"))?;
         let vertices = self.vertices();
         for vertex in &vertices {
-            write!(f, "\n{:>3}. {}, parallelism {}, at {}", vertex.id, vertex.name, vertex.parallelism, vertex.spec.place)?;
+            write!(
+                f,
+                "\n{:>3}. {}, parallelism {}, at {}",
+                vertex.id, vertex.name, vertex.parallelism, vertex.spec.place
+            )?;
             for arrow in &vertex.inputs {
                 write!(f, "\n       <- {}. {}", arrow.from, vertices[arrow.from - 1].name)?;
                 arrow.tags.iter().try_for_each(|tag| write!(f, ".{tag}"))?;

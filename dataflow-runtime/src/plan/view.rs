@@ -31,8 +31,8 @@ impl Plan {
         let mut leaving: Vec<Vec<Arrow>> = Vec::new();
         for (index, spec) in self.spec().nodes.iter().enumerate() {
             let parallelism = self.parallelism(index);
-            let types = &self.description.stages[index].input_types;
-            let inputs = spec.inputs.iter().zip(types).flat_map(|(input, &record_type)| {
+            let inputs = spec.inputs.iter().flat_map(|input| {
+                let record_type = self.description.types[input.stream];
                 let partitioner = input.partitioner.resolve(self.parallelism(input.from), parallelism);
                 leaving[input.from].iter().map(move |inherited| {
                     let tags = inherited.tags.iter().copied().chain(input.tag).collect();
@@ -48,7 +48,12 @@ impl Plan {
                 continue;
             }
             let id = vertices.len() + 1;
-            leaving.push(vec![Arrow { from: id, partitioner: Partitioner::Forward, tags: Vec::new(), record_type: "" }]);
+            leaving.push(vec![Arrow {
+                from: id,
+                partitioner: Partitioner::Forward,
+                tags: Vec::new(),
+                record_type: "",
+            }]);
             vertices.push(Vertex { id, spec, name: self.name(index), parallelism, inputs });
         }
         vertices

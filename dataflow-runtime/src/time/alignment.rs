@@ -43,7 +43,8 @@ impl Alignment {
         let sources = (0..groups.len()).filter(|&chain| stamped.iter().any(|&(_, source)| source == chain));
         let members = sources.flat_map(|source| {
             let group = groups[source];
-            let member = move |subtask| Member { source, subtask, group, position: i64::MIN.into(), paused: false.into() };
+            let member =
+                move |subtask| Member { source, subtask, group, position: i64::MIN.into(), paused: false.into() };
             (0..plan.chain_parallelism(source)).map(member)
         });
         Self { members: members.map(CachePadded::new).collect() }

@@ -143,7 +143,8 @@ impl<K: Clone + Eq, A: Aggregate> Buckets<K, A> {
                 Some(copy) => {
                     let kept = self.fired.table(start, grid.last_window(start).0);
                     mem::swap(kept, table);
-                    kept.iter_mut().try_for_each(|(_, key, acc)| fire::<K, A>(key.clone(), bounds, copy(acc), &mut emit))?;
+                    kept.iter_mut()
+                        .try_for_each(|(_, key, acc)| fire::<K, A>(key.clone(), bounds, copy(acc), &mut emit))?;
                 }
             }
         }

@@ -32,8 +32,7 @@ pub struct Part<K, Acc> {
 }
 
 /// What crosses the edge.
-type Combined<B, F, A> =
-    Mixed<Keyed<B, <F as Keyer<B>>::Column>, Vec<Part<OwnedKey<B, F>, <A as Aggregate>::Acc>>>;
+type Combined<B, F, A> = Mixed<Keyed<B, <F as Keyer<B>>::Column>, Vec<Part<OwnedKey<B, F>, <A as Aggregate>::Acc>>>;
 
 impl<'a> Launch<'a> {
     /// A `key_by` edge into the window `node`, whose panes are those of `grid`, or else the whole input.
@@ -42,7 +41,8 @@ impl<'a> Launch<'a> {
         &mut self,
         edge: usize,
         outlet: &Outlet<'a, B>,
-        (keyer, aggregate): (F, A),
+        keyer: F,
+        aggregate: A,
         (node, grid, sees_late_records): (usize, Option<Grid>, bool),
     ) -> Gate<'a, Combined<B, F, A>>
     where
@@ -76,8 +76,10 @@ struct Combiner<B: Batch, F: Keyer<B>, A: Aggregate> {
     /// How many more records go as they are.
     resting: u64,
     keyed: Keyed<B, F::Column>,
-    parts: Parts<Keyed<B, F::Column>, OwnedKey<B, F>, A::Acc>,
+    parts: PartsOf<B, F, A>,
 }
+
+type PartsOf<B, F, A> = Parts<Keyed<B, <F as Keyer<B>>::Column>, OwnedKey<B, F>, <A as Aggregate>::Acc>;
 
 /// The parts being made, and the packet that they leave in.
 struct Parts<R, K, Acc> {
@@ -181,7 +183,8 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Router<B> for Combiner<B, F, A> {
             self.resting = u64::MAX;
         }
         let block_ends = header.block.is_some_and(|block| block.ends) && (parts.grid.is_some() || !A::ANY_ORDER);
-        if block_ends || header.idle || header.signal.is_some() || self.resting > 0 || parts.panes.entries() > MAX_PARTS {
+        if block_ends || header.idle || header.signal.is_some() || self.resting > 0 || parts.panes.entries() > MAX_PARTS
+        {
             parts.flush(&|_| true);
         }
         parts.spread.send(&mut parts.out, header, turn)

@@ -10,8 +10,17 @@ use crate::glue::Kind;
 use crate::operator::{Add, Aggregate, Key, Keyer, Table};
 use crate::{Lend, Subtask};
 
-/// Checks the size or the slide of a count window.
-pub fn count_setting(records: usize, what: &str) -> Result<usize, String> {
+/// Checks the setting of `tumbling_count(size)`.
+pub fn tumbling_count(size: usize) -> Result<usize, String> {
+    at_least_one(size, "size")
+}
+
+/// Checks the settings of `sliding_count(size, slide)`.
+pub fn sliding_count(size: usize, slide: usize) -> Result<(usize, usize), String> {
+    Ok((at_least_one(size, "size")?, at_least_one(slide, "slide")?))
+}
+
+fn at_least_one(records: usize, what: &str) -> Result<usize, String> {
     if records > 0 { Ok(records) } else { Err(format!("the window's {what} is 0, and must be at least 1 record")) }
 }
 
@@ -95,7 +104,11 @@ impl<K: Clone, T, A: Aggregate> SlidingCount<K, T, A> {
         }
         records.push_back(B::keep(record));
         *fresh = (*fresh + 1) % self.slide;
-        if *fresh > 0 { Ok(()) } else { fire::<K, B, A>(key.clone(), records, &mut self.aggregate, &self.subtask, &mut emit) }
+        if *fresh > 0 {
+            Ok(())
+        } else {
+            fire::<K, B, A>(key.clone(), records, &mut self.aggregate, &self.subtask, &mut emit)
+        }
     }
 
     /// Fires for the keys that are part of the way through a slide.
@@ -104,7 +117,9 @@ impl<K: Clone, T, A: Aggregate> SlidingCount<K, T, A> {
         A: Add<B>,
     {
         let mut unfired = self.keys.drain().filter(|(_, _, (fresh, _))| *fresh > 0);
-        unfired.try_for_each(|(_, key, (_, records))| fire::<K, B, A>(key, &records, &mut self.aggregate, &self.subtask, &mut emit))
+        unfired.try_for_each(|(_, key, (_, records))| {
+            fire::<K, B, A>(key, &records, &mut self.aggregate, &self.subtask, &mut emit)
+        })
     }
 }
 

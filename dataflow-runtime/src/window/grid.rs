@@ -38,7 +38,9 @@ impl Grid {
     pub fn sliding(size: Span, slide: Span, offset: Span, lateness: Span) -> Result<Self, String> {
         let (size, slide) = (size.positive("the window's size")?, slide.positive("the window's slide")?);
         if offset.as_millis().unsigned_abs() >= slide.unsigned_abs() {
-            return Err(format!("the window's offset is {offset}, and must be shorter than the {slide} ms between windows"));
+            return Err(format!(
+                "the window's offset is {offset}, and must be shorter than the {slide} ms between windows"
+            ));
         }
         let offset = offset.as_millis().rem_euclid(slide);
         let [wide_size, wide_slide, wide_offset] = [size, slide, offset].map(i128::from);

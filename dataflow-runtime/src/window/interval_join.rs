@@ -118,7 +118,9 @@ impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
     where
         K: Borrow<Q>,
     {
-        time.checked_add(interval.0).and(time.checked_add(interval.1)).ok_or_else(|| out_of_range(time, &self.subtask))?;
+        time.checked_add(interval.0)
+            .and(time.checked_add(interval.1))
+            .ok_or_else(|| out_of_range(time, &self.subtask))?;
         if time < self.watermark {
             return Ok(None);
         }
@@ -143,7 +145,8 @@ impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
                 continue;
             }
             let left = expire(&mut waiting.left, self.interval, watermark);
-            waiting.reminder = left.into_iter().chain(expire(&mut waiting.right, self.interval.mirrored(), watermark)).min();
+            waiting.reminder =
+                left.into_iter().chain(expire(&mut waiting.right, self.interval.mirrored(), watermark)).min();
             match waiting.reminder {
                 Some(next) => self.due.push(next, reminder.hash, reminder.key),
                 None => _ = self.keys.remove(slot),

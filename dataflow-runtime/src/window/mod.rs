@@ -13,7 +13,7 @@ mod until_end;
 
 pub use buckets::Buckets;
 pub use combiner::Part;
-pub use count::{SlidingCount, TumblingCount, count_setting};
+pub use count::{SlidingCount, TumblingCount, sliding_count, tumbling_count};
 pub use grid::Grid;
 pub use interval_join::{Interval, IntervalJoin, pairs};
 pub use session::{Gap, Sessions};

@@ -119,7 +119,9 @@ impl<K: Clone + Eq, A: Merge<Acc: Clone>> Sliding<K, A> {
     ) -> Flow {
         let (aggregate, subtask) = (&mut self.aggregate, &self.subtask);
         let (key, history) = match place {
-            Place::Open(slot) => return change(aggregate, self.open.table(pane.start, pane.number).at(slot).1, subtask),
+            Place::Open(slot) => {
+                return change(aggregate, self.open.table(pane.start, pane.number).at(slot).1, subtask);
+            }
             Place::Closed(slot) => self.closed.at(slot),
         };
         let acc = history.reopen(pane.start, aggregate);
@@ -180,7 +182,8 @@ impl<K: Clone + Eq, A: Merge<Acc: Clone>> Sliding<K, A> {
         while let Some((start, table)) = self.open.pop(|start| start < until) {
             self.busy_until = self.busy_until.max(self.grid.last_window(start).1 + self.grid.size);
             for (hash, key, acc) in table.drain() {
-                let slot = self.closed.find(hash, &key).unwrap_or_else(|| self.closed.insert(hash, key, History::new()));
+                let slot =
+                    self.closed.find(hash, &key).unwrap_or_else(|| self.closed.insert(hash, key, History::new()));
                 self.closed.at(slot).1.push(start, acc, &mut self.aggregate, &self.subtask)?;
             }
         }
@@ -223,13 +226,20 @@ impl<Acc: Clone> History<Acc> {
     }
 
     /// The merge of the panes from `start` on, if there are any.
-    fn total(&mut self, start: i64, aggregate: &mut impl Merge<Acc = Acc>, subtask: &Subtask) -> Result<Option<Acc>, Halt> {
+    fn total(
+        &mut self,
+        start: i64,
+        aggregate: &mut impl Merge<Acc = Acc>,
+        subtask: &Subtask,
+    ) -> Result<Option<Acc>, Halt> {
         while self.suffixes.pop_if(|(pane, _)| *pane < start).is_some() {}
         if self.suffixes.is_empty() {
             self.since = None;
             for (pane, acc) in self.panes.iter().rev().take_while(|(pane, _)| *pane >= start) {
                 let mut suffix = acc.clone();
-                self.suffixes.last().map_or(Ok(()), |(_, later)| aggregate.merge(&mut suffix, later.clone(), subtask))?;
+                self.suffixes
+                    .last()
+                    .map_or(Ok(()), |(_, later)| aggregate.merge(&mut suffix, later.clone(), subtask))?;
                 self.suffixes.push((*pane, suffix));
             }
         }

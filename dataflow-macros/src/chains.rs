@@ -1,0 +1,175 @@
+//! Cuts the graph into chains: runs of nodes that share one loop, and the links between them.
+
+use crate::graph::{Edge, Graph, Key, Node, NodeId, StreamId, Width};
+use crate::table::Kind;
+
+pub type ChainId = usize;
+
+/// Each port nests the types of all that follow it, so a long run of them is cut to keep build time linear.
+const MAX_PORT_DEPTH: usize = 6;
+
+/// Chains are in a topological order, and links in the order of the chains that they enter.
+#[derive(Default)]
+pub struct Chains {
+    pub chains: Vec<Chain>,
+    pub links: Vec<Link>,
+    /// For each node, the chain that runs it.
+    pub of_node: Vec<ChainId>,
+    /// For each stream.
+    pub homes: Vec<Home>,
+}
+
+pub struct Chain {
+    /// Its first node, whose parallelism it has.
+    pub head: NodeId,
+    /// If it begins by handing a source's records to several readers, or to one that needs them packed anew.
+    pub spreads: Option<StreamId>,
+    /// How many watermarks it keeps.
+    pub clocks: usize,
+    /// Whether the macro writes its loop. If not, its one node has a task in the runtime.
+    pub has_loop: bool,
+    class: Class,
+}
+
+/// Where a stream's records are at hand.
+#[derive(Clone, Copy, Default)]
+pub struct Home {
+    pub chain: ChainId,
+    /// Which of the chain's watermarks is the stream's.
+    pub clock: usize,
+    /// How many ports its records have passed in the chain.
+    depth: usize,
+}
+
+/// An edge between two chains.
+pub struct Link {
+    pub from: ChainId,
+    pub to: ChainId,
+    pub side: usize,
+    /// The node that reads it and the edge's place in that input, unless it leads into a chain that spreads.
+    pub reader: Option<(NodeId, usize)>,
+    /// The sender's watermark, if timestamps cross it.
+    pub clock: Option<usize>,
+}
+
+/// Nodes of one class are sure to have the same parallelism.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Default,
+    Literal(usize),
+    Of(NodeId),
+}
+
+pub fn cut(graph: &Graph) -> Chains {
+    let classes = classes(graph);
+    let mut chains = Chains { homes: vec![Home::default(); graph.streams.len()], ..Chains::default() };
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let mut home = chains.fused_home(node, classes[id]).unwrap_or_else(|| chains.start(graph, id, classes[id]));
+        chains.of_node.push(home.chain);
+        let is_merge = node.edges().count() > 1;
+        home.depth += usize::from(is_merge || node.kind == Kind::Process || !node.annotations.sides.is_empty());
+        node.tagged.iter().for_each(|&stream| chains.homes[stream] = home);
+        if matches!(node.kind, Kind::EventTime | Kind::WallTime) {
+            home.clock = chains.chains[home.chain].clocks;
+            chains.chains[home.chain].clocks += 1;
+        }
+        if let Some(main) = node.main {
+            chains.homes[main] = home;
+            if node.kind.has_own_task() {
+                chains.spread(graph, &classes, id, main);
+            }
+        }
+    }
+    chains
+}
+
+fn classes(graph: &Graph) -> Vec<Class> {
+    let mut classes: Vec<Class> = Vec::new();
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let inputs = || node.edges().map(|edge| classes[graph.streams[edge.stream].node]);
+        let class = match (&node.annotations.parallelism, node.width) {
+            (Some(_), _) => node.annotations.literal_parallelism().map(Class::Literal),
+            // Only its type says whether it is parallel.
+            _ if matches!(node.kind, Kind::Source | Kind::Sink | Kind::Collect) => None,
+            (None, Width::Default) => Some(Class::Default),
+            (None, Width::One) => Some(Class::Literal(1)),
+            (None, Width::Input) => inputs().next().filter(|&first| inputs().all(|class| class == first)),
+        };
+        classes.push(class.unwrap_or(Class::Of(id)));
+    }
+    classes
+}
+
+/// Whether `node` could run in the loop of the nodes before it, were they all in one.
+fn can_follow(node: &Node) -> bool {
+    let is_forward = |edge: &Edge| matches!(edge.variant(), "Default" | "Forward");
+    // Two arms in different places of a loop could not share variables.
+    let arms_are_apart = || {
+        node.first.is_none()
+            && node.annotations.locals.is_empty()
+            && node.inputs.iter().all(|input| input.key.is_none() && input.edges.len() == 1)
+    };
+    !node.kind.has_own_task()
+        && !node.acts_alone()
+        && node.edges().all(is_forward)
+        && node.inputs.iter().all(|input| !matches!(input.key, Some(Key::New(_))))
+        && (node.inputs.len() == 1 || arms_are_apart())
+}
+
+impl Chains {
+    /// Whether `node` runs in the loop that gives it its records.
+    pub fn is_fused(&self, node: NodeId) -> bool {
+        let chain = &self.chains[self.of_node[node]];
+        chain.head != node || chain.spreads.is_some()
+    }
+
+    fn fused_home(&self, node: &Node, class: Class) -> Option<Home> {
+        let mut homes = node.edges().map(|edge| self.homes[edge.stream]);
+        let first = homes.next()?;
+        let home = homes.try_fold(first, |home, other| {
+            let is_alike = other.chain == home.chain && (other.clock == home.clock || !node.is_timed());
+            is_alike.then(|| Home { depth: home.depth.max(other.depth), ..home })
+        })?;
+        let chain = &self.chains[home.chain];
+        (can_follow(node) && chain.has_loop && chain.class == class && home.depth < MAX_PORT_DEPTH).then_some(home)
+    }
+
+    /// Starts a chain at `id`.
+    fn start(&mut self, graph: &Graph, id: NodeId, class: Class) -> Home {
+        let (node, chain) = (&graph.nodes[id], self.chains.len());
+        let needs_time = node.is_timed() && !matches!(node.kind, Kind::Sink | Kind::Collect);
+        for (side, input) in node.inputs.iter().enumerate() {
+            for (index, &Edge { stream, .. }) in input.edges.iter().enumerate() {
+                let Home { chain: from, clock, .. } = self.homes[stream];
+                let clock = (needs_time && input.facts.timed).then_some(clock);
+                self.links.push(Link { from, to: chain, side, reader: Some((id, index)), clock });
+            }
+        }
+        self.chains.push(Chain { head: id, spreads: None, clocks: 1, has_loop: !node.kind.has_own_task(), class });
+        Home { chain, ..Home::default() }
+    }
+
+    /// A node with a task of its own gives whole batches down one link. If its readers need more, adds a loop for that.
+    fn spread(&mut self, graph: &Graph, classes: &[Class], id: NodeId, stream: StreamId) {
+        let readers: Vec<_> = graph.readers(stream).collect();
+        if let [(reader, side, _)] = readers.as_slice() {
+            let (kind, input) = (graph.nodes[*reader].kind, &graph.nodes[*reader].inputs[*side]);
+            let keeps_records = matches!(kind, Kind::Collect | Kind::MapAsync { .. });
+            if input.edges.len() == 1 && !input.is_newly_keyed() && !keeps_records {
+                return;
+            }
+        }
+        // When the readers could all share the loop, it takes their parallelism, and the one exchange comes before it.
+        let first = readers.first().map(|&(first, ..)| first).filter(|&first| {
+            readers.iter().all(|&(reader, _, edge)| {
+                can_follow(&graph.nodes[reader]) && classes[reader] == classes[first] && edge.partitioner.is_none()
+            })
+        });
+        let head = first.filter(|&first| readers.len() > 1 && !matches!(classes[first], Class::Of(_))).unwrap_or(id);
+        let (from, to) = (self.homes[stream].chain, self.chains.len());
+        let clock = graph.streams[stream].facts.timed.then_some(0);
+        self.links.push(Link { from, to, side: 0, reader: None, clock });
+        self.chains.push(Chain { head, spreads: Some(stream), clocks: 1, has_loop: true, class: classes[head] });
+        self.homes[stream] = Home { chain: to, ..Home::default() };
+    }
+}

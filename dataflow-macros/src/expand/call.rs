@@ -1,0 +1,87 @@
+//! Calling a user's function.
+
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream};
+
+use super::{hidden, var};
+use crate::graph::{Node, NodeId};
+use crate::syntax::Function;
+
+/// What a function sees beside its arguments.
+#[derive(Default)]
+pub(super) struct Surroundings {
+    /// Its state, locals and side outputs, under the user's names.
+    pub names: Vec<(Ident, TokenStream)>,
+    pub ctx: TokenStream,
+}
+
+impl Surroundings {
+    /// Outside any loop, where there is only a variable `subtask`.
+    pub fn plain(span: Span) -> Self {
+        Self { names: Vec::new(), ctx: code!(span=> &__df::Ctx::plain(subtask)) }
+    }
+}
+
+/// A block that calls `function` with `arguments`, on behalf of `node`.
+pub(super) fn call(
+    node: NodeId,
+    function: &Function,
+    arguments: &[TokenStream],
+    surroundings: &Surroundings,
+) -> TokenStream {
+    let (values, closure) = closure(function, arguments, surroundings);
+    code!(function.start=> {
+        let arguments = #values;
+        let function = __df::function(&arguments, #closure);
+        __df::call(#node, arguments, function)
+    })
+}
+
+/// Statements that call `function` with `record` and leave `result`. Its parameter is bound outside it and stays in
+/// scope, so the result may borrow from that.
+pub(super) fn lend(node: NodeId, function: &Function, surroundings: &Surroundings) -> TokenStream {
+    let (span, parameter) = (function.start, &function.parameters[0]);
+    let (values, closure) = closure(function, &[], surroundings);
+    // The closure holds the record too, so it can be asked to be `Sync` only if the record is.
+    let shares = super::for_types(span, code!(span=> (&(&record).__probe()).shares(&function);));
+    code!(span=>
+        let arguments = #values;
+        let #parameter = record;
+        let function = __df::lending(&arguments, #closure);
+        #shares
+        let result = __df::call(#node, arguments, function);
+    )
+}
+
+/// A tuple of values, and a closure that takes it and runs the user's body.
+fn closure(function: &Function, arguments: &[TokenStream], surroundings: &Surroundings) -> (TokenStream, TokenStream) {
+    let span = function.start;
+    let named =
+        surroundings.names.iter().map(|(name, value)| (code!(span=> #[allow(unused_variables)] let #name), value));
+    let parameters =
+        function.parameters.iter().zip(arguments).chain(function.ctx.iter().map(|ctx| (ctx, &surroundings.ctx)));
+    let (bindings, values): (Vec<_>, Vec<_>) =
+        named.chain(parameters.map(|(pattern, value)| (code!(span=> let #pattern), value))).unzip();
+    let slots: Vec<Ident> = (0..values.len()).map(|index| var(span, "argument", index)).collect();
+    let (body, output) = (&function.body, function.output.iter());
+    // From the user's first token to their last, so that an error about the closure underlines theirs.
+    let mut block = Group::new(Delimiter::Brace, code!(span=> #(#bindings = #slots;)* #body));
+    block.set_span(hidden(function.end));
+    (code!(span=> (#(#values,)*)), code!(span=> |(#(#slots,)*)| #(-> #output)* #block))
+}
+
+/// The function of a `map_async`. Its future owns the record and borrows the job's captures, whichever of those the
+/// user's own block asks for.
+pub(super) fn future(node: &Node) -> TokenStream {
+    let function = &node.call().functions[0];
+    let (span, parameter, body) = (function.start, &function.parameters[0], function.body_without_move());
+    let absent = code!(span=> __df::Absent);
+    let time = if node.is_timed() { code!(span=> time) } else { absent.clone() };
+    let ctx = function.ctx.iter();
+    let result = if function.is_async { body } else { code!(span=> (#body).await) };
+    code!(span=> |request| async {
+        let (record, subtask, time) = __df::Request::open(request);
+        let #parameter = record;
+        #(let #ctx = &__df::Ctx::new(&subtask, #time, #absent, #absent, #absent, #absent);)*
+        #result
+    })
+}

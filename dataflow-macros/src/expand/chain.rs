@@ -1,0 +1,375 @@
+//! The loop of one chain.
+//!
+//! Straight runs of operators, with their splits and fan-outs, are nested code in which `record` is bound anew at each
+//! stage. Where records come from several places, or from a user's `emit`, they go through a *port*, and the code
+//! downstream of it is a closure of its own, a *region*, so that it is written once.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Ident, Span, TokenStream};
+
+use super::gate::keyer;
+use super::spec::Tallies;
+use super::{Expander, for_types, var};
+use crate::chains::{ChainId, Chains};
+use crate::graph::{Edge, Graph, KeyHome, NodeId, StreamId};
+
+/// The merged input of a node, or one of its outputs. In this order, a region only ever writes to later ports.
+pub(super) type Port = (NodeId, Option<StreamId>);
+
+/// What is known at a place in the loop where `record` and `time` are bound.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    /// The counter of the records that pass here.
+    pub counter: usize,
+    /// Whether at most one passes for each that the chain takes.
+    pub single: bool,
+}
+
+/// Writes one chain. Operators add to its parts as their code is written.
+pub(super) struct Loop<'e> {
+    pub graph: &'e Graph,
+    pub chains: &'e Chains,
+    pub tallies: &'e mut Tallies,
+    pub chain: ChainId,
+    /// Statements that run once for the job, and the variables of theirs that subtasks take copies of.
+    pub job: TokenStream,
+    tools: Vec<Ident>,
+    /// What each subtask keeps, with its first value: the operators' own state, and the user's locals.
+    state: Vec<(Ident, TokenStream)>,
+    locals: Vec<(Ident, TokenStream)>,
+    /// What happens in a step, in order. Only the middle three can emit.
+    pub before: TokenStream,
+    pub on_start: TokenStream,
+    pub on_watermark: TokenStream,
+    pub on_end: TokenStream,
+    pub after: TokenStream,
+    /// The ports that the region at hand writes to.
+    written: BTreeSet<Port>,
+    counts: Vec<Ident>,
+}
+
+impl Expander<'_> {
+    pub(super) fn looped(&mut self, chain: ChainId) -> TokenStream {
+        let head = self.chains.chains[chain].head;
+        let span = self.graph.nodes[head].span;
+        let keyers = if self.chains.chains[chain].spreads.is_none() { self.keyers(head) } else { TokenStream::new() };
+        let (left, right) = (self.gate(chain, 0), self.gate(chain, 1));
+        let links: Vec<usize> =
+            (0..self.chains.links.len()).filter(|&link| self.chains.links[link].from == chain).collect();
+        let named = |name: &str| links.iter().map(|&link| var(span, name, link)).collect::<Vec<Ident>>();
+        let (outlets, outs) = (named("outlet"), tree(span, &named("out"), &|out| code!(span=> #out)));
+        let cloned = tree(span, &outlets, &|outlet| code!(span=> ::core::clone::Clone::clone(&#outlet)));
+
+        let mut writer = Loop::new(self.graph, self.chains, &mut self.tallies, chain);
+        let body = writer.body(span);
+        let Loop { job, tools, state, locals, .. } = writer;
+        let (state, first_state): (Vec<_>, Vec<_>) = state.into_iter().unzip();
+        let (locals, first_locals): (Vec<_>, Vec<_>) = locals.into_iter().unzip();
+        code!(span=>
+            #keyers
+            #job
+            let gates = (#left, #right);
+            #(let #outlets = __df::Outlet::default();)*
+            launch.chain(
+                #chain,
+                gates,
+                #cloned,
+                (#(::core::clone::Clone::clone(&#tools),)*),
+                |(#(#tools,)*), context| ::core::result::Result::Ok(((#(#first_state,)*), (#(#first_locals,)*))),
+                #[inline(always)]
+                |step, #outs, (#(#state,)*), (#(#locals,)*), turn| { #body },
+            );
+        )
+    }
+}
+
+/// Nested pairs, no deeper than they must be.
+fn tree(span: Span, leaves: &[Ident], leaf: &dyn Fn(&Ident) -> TokenStream) -> TokenStream {
+    match leaves {
+        [] => code!(span=> ()),
+        [only] => leaf(only),
+        _ => {
+            let (left, right) = leaves.split_at(leaves.len() / 2);
+            let (left, right) = (tree(span, left, leaf), tree(span, right, leaf));
+            code!(span=> (#left, #right))
+        }
+    }
+}
+
+fn port_var(span: Span, name: &str, (node, stream): Port) -> Ident {
+    stream.map_or_else(|| var(span, &format!("{name}_into"), node), |stream| var(span, name, stream))
+}
+
+impl<'e> Loop<'e> {
+    fn new(graph: &'e Graph, chains: &'e Chains, tallies: &'e mut Tallies, chain: ChainId) -> Self {
+        let (job, before, on_start, on_watermark, on_end, after) = Default::default();
+        let (tools, state, locals, written, counts) = Default::default();
+        Self {
+            graph,
+            chains,
+            tallies,
+            chain,
+            job,
+            tools,
+            state,
+            locals,
+            before,
+            on_start,
+            on_watermark,
+            on_end,
+            after,
+            written,
+            counts,
+        }
+    }
+
+    /// One step: the regions in order, so that each is typed after those that write to it; then their wiring in reverse.
+    fn body(&mut self, span: Span) -> TokenStream {
+        let head = self.head(span);
+        let (head_emitters, head_links, head_arguments) = self.emitters(span, &self.written.clone());
+        let mut waiting = std::mem::take(&mut self.written);
+        let (mut ports, mut regions, mut wiring) = (TokenStream::new(), TokenStream::new(), Vec::new());
+        while let Some(port) = waiting.pop_first() {
+            let span = port
+                .1
+                .and_then(|stream| self.graph.streams[stream].tag.as_ref())
+                .map_or(self.graph.nodes[port.0].span, Ident::span);
+            let [name, batch, region, emitter] =
+                ["port", "batch", "region", "emitter"].map(|name| port_var(span, name, port));
+            let ty = port
+                .1
+                .and_then(|stream| self.graph.streams[stream].types.first())
+                .cloned()
+                .unwrap_or_else(|| code!(span=> _));
+            ports.extend(code!(span=> let #name = __df::Port::<#ty>::default();));
+            let (site, count) = self.counted(span, false);
+            let downstream = match port {
+                (_, Some(stream)) => self.deliver(stream, site),
+                (node, None) => self.stage(node, 0, site),
+            };
+            let written = std::mem::take(&mut self.written);
+            let (emitters, links, arguments) = self.emitters(span, &written);
+            waiting.extend(written);
+            regions.extend(code!(span=>
+                let #batch = (&#name.ask(|record| record.__probe())).batch();
+                let mut #region = __df::region(#batch, |record, time, #emitters| { #links #count #downstream __df::Flow::Ok(()) });
+            ));
+            wiring
+                .push(code!(span=> let #emitter = #name.to(#batch, |record, time| #region(record, time, #arguments));));
+        }
+        wiring.reverse();
+        let clocks = (0..self.chains.chains[self.chain].clocks).map(|clock| (var(span, "clock", clock), clock));
+        let clocks = clocks.map(|(name, clock)| code!(span=> let #name = turn.clock(#clock);));
+        let Self { counts, before, after, .. } = self;
+        code!(span=>
+            let __df::Step { left, right, runs, ends } = step;
+            #(#clocks)*
+            #(let mut #counts = 0_u64;)*
+            #ports
+            #before
+            let head = __df::head(#[inline(always)] |#head_emitters| { #head_links #head __df::Flow::Ok(()) });
+            #regions
+            #(#wiring)*
+            let flow = head(#head_arguments);
+            turn.count(&[#(#counts),*]);
+            flow?;
+            #after
+            __df::Flow::Ok(())
+        )
+    }
+
+    /// For a region that writes to `ports`: its parameter, the statements that type that, and the argument for it.
+    fn emitters(&self, span: Span, ports: &BTreeSet<Port>) -> (TokenStream, TokenStream, TokenStream) {
+        let [names, emitters] =
+            ["port", "emitter"].map(|name| ports.iter().map(|&port| port_var(span, name, port)).collect::<Vec<_>>());
+        (
+            code!(span=> (#(#emitters,)*)),
+            code!(span=> #(let #emitters = #names.link(#emitters);)*),
+            code!(span=> (#(&#emitters,)*)),
+        )
+    }
+
+    /// The region that takes the step's records and watermarks.
+    fn head(&mut self, span: Span) -> TokenStream {
+        let (graph, chain) = (self.graph, &self.chains.chains[self.chain]);
+        let sides = if chain.spreads.is_some() { 1 } else { graph.nodes[chain.head].inputs.len() };
+        let takes: Vec<TokenStream> = (0..sides)
+            .map(|side| {
+                let site = Site { counter: side, single: true };
+                chain.spreads.map(|stream| self.deliver(stream, site)).unwrap_or_else(|| {
+                    let is_keyed = graph.nodes[chain.head].inputs[side].key.is_some()
+                        && !graph.nodes[chain.head].kind.is_window_or_join();
+                    let (unpack, stage) = (
+                        is_keyed.then(|| code!(span=> let (record, carried) = record;)),
+                        self.stage(chain.head, side, site),
+                    );
+                    code!(span=> #unpack #stage)
+                })
+            })
+            .collect();
+        let batches = &[code!(span=> left), code!(span=> right)][..sides];
+        let Self { on_start, on_watermark, on_end, .. } = self;
+        let records = if self.chains.links.iter().any(|link| link.to == self.chain && link.clock.is_some()) {
+            code!(span=>
+                #(let mut #batches = __df::Batch::records(#batches);)*
+                for (times, watermark) in runs {
+                    #(for (&time, record) in ::core::iter::zip(times, &mut #batches) { #takes })*
+                    if let ::core::option::Option::Some(watermark) = watermark {
+                        #on_watermark
+                        clock_0.raise(watermark);
+                    }
+                }
+            )
+        } else {
+            code!(span=> let time = 0_i64; #(for record in __df::Batch::records(#batches) { #takes })*)
+        };
+        code!(span=> #on_start #records if ends { let time = clock_0.present(); #on_end })
+    }
+
+    /// Hands `record` to every reader of `stream`.
+    pub fn deliver(&mut self, stream: StreamId, site: Site) -> TokenStream {
+        let graph = self.graph;
+        let origin = graph.streams[stream].node;
+        let span = graph.nodes[origin].span;
+        let mut code = TokenStream::new();
+        if self.chains.of_node[origin] == self.chain {
+            self.tallies.of_stream[stream] = site.counter;
+            let kind = var(span, "stream", stream);
+            code.extend(super::ascribe(graph, stream, &code!(span=> record)));
+            code.extend(for_types(span, code!(span=> #kind.is(&record);)));
+        }
+        let mut readers: Vec<(Span, TokenStream)> = Vec::new();
+        readers.extend(graph.readers(stream).map(|(node, side, edge)| (edge.read, self.enter(node, side, edge, site))));
+        readers.extend(super::split::selections(graph, stream));
+        let Some((_, last)) = readers.last() else { return code };
+        // One span for all the copies, so that a missing `Clone` is one error.
+        let second = readers.get(1).map_or(span, |(span, _)| *span);
+        for (_, reader) in &readers[..readers.len() - 1] {
+            code.extend(code!(second=> { let record = __df::fan_out(&record); #reader }));
+        }
+        code.extend(last.clone());
+        code
+    }
+
+    /// Takes `record` along `edge`, into one side of `node`.
+    fn enter(&mut self, id: NodeId, side: usize, edge: &Edge, site: Site) -> TokenStream {
+        let (node, input) = (&self.graph.nodes[id], &self.graph.nodes[id].inputs[side]);
+        let is_merged = input.edges.len() > 1;
+        let check = edge.listed.filter(|_| is_merged).map(|span| {
+            let union = var(span, "union", 2 * id + side);
+            let same = for_types(span, code!(span=> #union.equals(&kind);));
+            code!(span=> let kind = __df::Kind::new(); #same let record = kind.union(record);)
+        });
+        let onward = match (self.chains.is_fused(id), is_merged) {
+            (true, false) => self.stage(id, side, site),
+            (true, true) => self.send(node.span, (id, None)),
+            (false, _) => {
+                let is_this =
+                    |&(reader, index): &(NodeId, usize)| reader == id && std::ptr::eq(&input.edges[index], edge);
+                let link = self
+                    .chains
+                    .links
+                    .iter()
+                    .position(|link| link.side == side && link.reader.as_ref().is_some_and(is_this));
+                self.push(link.expect("an edge that leaves a chain is a link"), id, side, site)
+            }
+        };
+        code!(node.span=> #check #onward)
+    }
+
+    /// Puts `record` in the buffer of a link.
+    fn push(&mut self, link: usize, reader: NodeId, side: usize, site: Site) -> TokenStream {
+        let span = self.graph.nodes[reader].span;
+        let out = var(span, "out", link);
+        let stamp = self.chains.links[link].clock.map(|clock| var(span, "clock", clock)).into_iter();
+        let arguments = match self.graph.key_home(reader, side).filter(|&home| home != (reader, side)) {
+            Some(home) => {
+                let keyer = self.keyer(span, home);
+                code!(span=> #keyer.keyed(), (record, ::core::clone::Clone::clone(&carried)))
+            }
+            None => code!(span=> (&(&record).__probe()).batch(), record),
+        };
+        if site.single {
+            self.before.extend(code!(span=> #out.reserve(__df::Batch::len(left) + __df::Batch::len(right), turn)?;));
+        }
+        let push =
+            if site.single { code!(span=> push_reserved(#arguments)) } else { code!(span=> push(#arguments, turn)?) };
+        code!(span=> #(#out.stamp(time, #stamp.watermark());)* #out.#push;)
+    }
+
+    /// The emitter of a port, for the region at hand to write to.
+    pub fn emitter(&mut self, span: Span, port: Port) -> Ident {
+        self.written.insert(port);
+        port_var(span, "emitter", port)
+    }
+
+    pub fn send(&mut self, span: Span, port: Port) -> TokenStream {
+        let emitter = self.emitter(span, port);
+        code!(span=> #emitter.send(record, time)?;)
+    }
+
+    /// A new counter, and the statement that counts a record.
+    pub fn counted(&mut self, span: Span, single: bool) -> (Site, TokenStream) {
+        let (counter, count) = self.counter(span);
+        (Site { counter, single }, code!(span=> #count += 1;))
+    }
+
+    pub fn counter(&mut self, span: Span) -> (usize, Ident) {
+        let counter = self.tallies.counters[self.chain];
+        self.tallies.counters[self.chain] += 1;
+        self.counts.push(var(span, "count", counter));
+        (counter, var(span, "count", counter))
+    }
+
+    /// Has each subtask keep `name`, starting as `first`. Says whether that is new.
+    pub fn keep(&mut self, name: &Ident, first: TokenStream) -> bool {
+        let is_new = self.state.iter().all(|(known, _)| known != name);
+        self.state.extend(is_new.then(|| (name.clone(), first)));
+        is_new
+    }
+
+    pub fn keep_local(&mut self, name: &Ident, first: TokenStream) {
+        if self.locals.iter().all(|(known, _)| known != name) {
+            self.locals.push((name.clone(), first));
+        }
+    }
+
+    /// A subtask's copy of a variable of the job's, for the first value of something that it keeps.
+    pub fn tool(&mut self, name: &Ident) -> TokenStream {
+        if !self.tools.contains(name) {
+            self.tools.push(name.clone());
+        }
+        code!(name.span()=> ::core::clone::Clone::clone(#name))
+    }
+
+    /// A setting of `node`, checked before any record flows.
+    pub fn setting(&mut self, id: NodeId, name: &str, checked: TokenStream) -> TokenStream {
+        let name = var(self.graph.nodes[id].span, name, id);
+        if !self.tools.contains(&name) {
+            self.job.extend(code!(name.span()=> let #name = launch.check(#id, #checked)?;));
+        }
+        self.tool(&name)
+    }
+
+    /// The key function of an input, as the loop has it.
+    pub fn keyer(&mut self, span: Span, home: KeyHome) -> Ident {
+        let name = keyer(span, home);
+        let first = self.tool(&name);
+        self.keep(&name, first);
+        name
+    }
+
+    /// The subtask, as one of its nodes fails on behalf of it.
+    pub fn subtask_of(&mut self, span: Span, id: NodeId) -> Ident {
+        let name = var(span, "subtask", id);
+        self.keep(&name, code!(span=> context.subtask_of(#id)));
+        name
+    }
+
+    /// The watermark of the records that `id` takes.
+    pub fn clock(&self, span: Span, id: NodeId) -> Ident {
+        let edge = self.graph.nodes[id].edges().next().filter(|_| self.chains.is_fused(id));
+        var(span, "clock", edge.map_or(0, |edge| self.chains.homes[edge.stream].clock))
+    }
+}

@@ -1,0 +1,215 @@
+//! From chains to code.
+//!
+//! Code comes out in the order of the job's text, and a function's parameters are bound before its body, so types are
+//! always inferred and results may borrow. It is only glue: what an operator does is in the runtime, which the code
+//! knows as `__df`.
+
+/// Quotes code that errors will point into the user's text for, though its names cannot meet the user's.
+macro_rules! code {
+    ($span:expr=> $($tokens:tt)*) => {
+        quote::quote_spanned!($crate::expand::hidden($span)=> $($tokens)*)
+    };
+}
+
+mod aggregate;
+mod call;
+mod chain;
+mod gate;
+mod scope;
+mod spec;
+mod split;
+mod stage;
+mod window;
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+
+use crate::chains::{ChainId, Chains};
+use crate::errors::Errors;
+use crate::graph::{Graph, NodeId, StreamId};
+use crate::table::Kind;
+
+fn hidden(span: Span) -> Span {
+    span.resolved_at(Span::mixed_site())
+}
+
+/// A variable of the generated code, such as `state_3`.
+fn var(span: Span, name: &str, number: usize) -> Ident {
+    format_ident!("{name}_{number}", span = hidden(span))
+}
+
+/// Code for the type checker alone, which the borrow checker never sees.
+fn for_types(span: Span, statements: TokenStream) -> TokenStream {
+    code!(span=> #[allow(unreachable_code)] if false { __df::never(); #statements })
+}
+
+/// Writes one job.
+struct Expander<'g> {
+    graph: &'g Graph,
+    chains: &'g Chains,
+    tallies: spec::Tallies,
+}
+
+pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
+    let span = Span::call_site();
+    let mut expander = Expander { graph, chains, tallies: spec::Tallies::new(graph, chains) };
+    let launch = expander.launch();
+    let (settings, description) = (expander.settings(), expander.description());
+    let streams = (0..graph.streams.len()).map(|stream| var(span, "stream", stream));
+    let connectors =
+        expander.nodes_of(|kind| matches!(kind, Kind::Source | Kind::Sink)).map(|id| var(span, "connector", id));
+    let kinds = streams.chain(connectors);
+    let words = &graph.words;
+    // As expressions in the job's own function, they keep rustc from reporting what merely follows from them.
+    let errors = errors.into_tokens();
+    code!(span=> {
+        use ::dataflow::__private as __df;
+        #[allow(unused_imports)]
+        use __df::{Otherwise as _, OtherwiseKeys as _, Probed as _};
+        #(let _: () = #errors;)*
+        #(let _ = __df::words::#words;)*
+        #(let #kinds = __df::Kind::new();)*
+        #settings
+        let launch = #launch;
+        ::dataflow::Job::new(#description, launch)
+    })
+}
+
+impl Expander<'_> {
+    fn nodes_of(&self, is_wanted: impl Fn(Kind) -> bool) -> impl Iterator<Item = NodeId> {
+        (0..self.graph.nodes.len()).filter(move |&id| is_wanted(self.graph.nodes[id].kind))
+    }
+
+    /// The job's one closure, which owns its captures. Sources and sinks are evaluated in it, so they may borrow those.
+    fn launch(&mut self) -> TokenStream {
+        let (graph, span) = (self.graph, Span::call_site());
+        let hoisted = graph.hoisted.iter().map(|(name, expression)| code!(name.span()=> let #name = #expression;));
+        let unions = graph.nodes.iter().enumerate().flat_map(|(id, node)| {
+            let merged = node.inputs.iter().enumerate().filter(|(_, input)| input.edges.len() > 1);
+            merged.map(move |(side, _)| var(span, "union", 2 * id + side))
+        });
+        // Every source is open before the first edge is made, since how they read decides how edges work.
+        let sources: Vec<TokenStream> = self.nodes_of(|kind| kind == Kind::Source).map(|id| self.source(id)).collect();
+        let chains: Vec<TokenStream> = (0..self.chains.chains.len()).map(|chain| self.chain(chain)).collect();
+        let outputs = self.outputs();
+        code!(span=> __df::launcher(move |job| {
+            #(#hoisted)*
+            #(let #unions = __df::Kind::new();)*
+            let mut launch = __df::Launch::new(job);
+            #(#sources)*
+            #(#chains)*
+            #outputs
+        }))
+    }
+
+    fn source(&self, id: NodeId) -> TokenStream {
+        let node = &self.graph.nodes[id];
+        let (span, expression, chain) = (node.span, &node.expression, self.chains.of_node[id]);
+        let connector = var(span, "connector", id);
+        let typed = for_types(span, code!(span=> #connector.is(&source);));
+        let outlet = self.own_outlet(id, code!(span=> launch.source(#chain, source)?));
+        code!(span=> let source = #expression; #typed #outlet)
+    }
+
+    /// Names the outlet of a node that has a task of its own.
+    fn own_outlet(&self, id: NodeId, outlet: TokenStream) -> TokenStream {
+        let (node, chain) = (&self.graph.nodes[id], self.chains.of_node[id]);
+        let (span, stream) = (node.span, node.main.expect("it gives a stream"));
+        let link = self.chains.links.iter().position(|link| link.from == chain).expect("its stream has a link");
+        let (name, kind) = (var(span, "outlet", link), var(span, "stream", stream));
+        let ascribed = ascribe(self.graph, stream, &code!(span=> #kind.value()));
+        let typed = for_types(span, code!(span=> #kind.is_record_of(#name.kind()); #ascribed));
+        code!(span=> let #name = #outlet; #typed)
+    }
+
+    fn chain(&mut self, chain: ChainId) -> TokenStream {
+        let id = self.chains.chains[chain].head;
+        let node = &self.graph.nodes[id];
+        let span = node.span;
+        if self.chains.chains[chain].has_loop {
+            return self.looped(chain);
+        }
+        let gate = self.gate(chain, 0);
+        match node.kind {
+            Kind::Sink => {
+                let (expression, connector) = (&node.expression, var(span, "connector", id));
+                let typed = for_types(span, code!(span=> #connector.is(&sink);));
+                code!(span=> let gate = #gate; let sink = #expression; #typed launch.sink(#chain, gate, sink)?;)
+            }
+            Kind::Collect => {
+                let collected = var(span, "collected", id);
+                code!(span=>
+                    let gate = #gate;
+                    let #collected = __df::collector(gate.kind());
+                    launch.sink(#chain, gate, ::core::clone::Clone::clone(&#collected))?;
+                )
+            }
+            Kind::MapAsync { ordered } => {
+                let (limit, function) = (&node.call().values[0], call::future(node));
+                self.own_outlet(
+                    id,
+                    code!(span=> {
+                        let gate = #gate;
+                        launch.map_async(#chain, gate, (#limit, #ordered), __df::enter_runtime, #function)?
+                    }),
+                )
+            }
+            _ => TokenStream::new(),
+        }
+    }
+
+    /// Runs the job, and gives its report or what it collected.
+    fn outputs(&self) -> TokenStream {
+        let span = Span::call_site();
+        let collects = self.nodes_of(|kind| kind == Kind::Collect);
+        let mut collects: Vec<(NodeId, &Ident)> =
+            collects.filter_map(|id| Some((id, self.graph.nodes[id].statement.as_ref()?))).collect();
+        collects.sort_by_key(|(_, name)| *name);
+        collects.dedup_by_key(|(_, name)| *name);
+        if collects.is_empty() {
+            return code!(span=> launch.run(false));
+        }
+        let names: Vec<&Ident> = collects.iter().map(|(_, name)| *name).collect();
+        let types: Vec<Ident> = collects.iter().map(|(id, _)| format_ident!("T{id}")).collect();
+        let collected = collects.iter().map(|&(id, _)| var(span, "collected", id));
+        code!(span=>
+            let report = launch.run(true)?;
+            {
+                #[derive(::core::fmt::Debug)]
+                #[allow(dead_code, non_snake_case)]
+                struct Outputs<#(#types),*> {
+                    #(pub #names: ::std::vec::Vec<#types>,)*
+                    __report: ::dataflow::Report,
+                }
+                #[allow(dead_code)]
+                impl<#(#types),*> Outputs<#(#types),*> {
+                    /// The counts of the job's operators.
+                    pub fn report(&self) -> &::dataflow::Report {
+                        &self.__report
+                    }
+                }
+                ::core::result::Result::Ok(Outputs { #(#names: #collected.take(),)* __report: report })
+            }
+        )
+    }
+}
+
+/// Holds a record to the types that the user gave its stream. It ends up as `record`.
+fn ascribe(graph: &Graph, stream: StreamId, record: &TokenStream) -> TokenStream {
+    let mut statements = TokenStream::new();
+    for (index, ty) in graph.streams[stream].types.iter().enumerate() {
+        let span = crate::syntax::tokens::first_span(ty);
+        let value = if index == 0 { respan(record.clone(), span) } else { code!(span=> record) };
+        statements.extend(code!(span=> let record: #ty = #value;));
+    }
+    statements
+}
+
+/// Moves generated tokens to another place in the user's text.
+fn respan(tokens: TokenStream, span: Span) -> TokenStream {
+    let moved = tokens.into_iter().map(|mut token| {
+        token.set_span(hidden(span));
+        token
+    });
+    quote!(#(#moved)*)
+}

@@ -1,0 +1,196 @@
+//! What a function in a loop is given beside its record: state, locals, side outputs and `ctx`.
+
+use proc_macro2::{Ident, Span, TokenStream};
+
+use super::call::Surroundings;
+use super::chain::Loop;
+use super::var;
+use crate::graph::NodeId;
+use crate::syntax::Variable;
+use crate::syntax::tokens::first_span;
+use crate::table::Kind;
+
+/// Why a function is called.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Occasion {
+    /// `record` has come on this side.
+    Record(usize),
+    /// A timer of `key` and `hash` is due at `time`; a wall timer if not `event`.
+    Timer { event: bool },
+    /// The input has ended. If the node has state, `key` and `state` are one key's.
+    End,
+}
+
+pub(super) struct Scope {
+    /// Statements to put before the call.
+    pub open: TokenStream,
+    pub surroundings: Surroundings,
+    /// Statements to put right after it.
+    pub check: TokenStream,
+    /// Statements to put after the last use of its result.
+    pub close: TokenStream,
+}
+
+/// A table of one node's, with a value for each key.
+pub(super) struct KeyedTable {
+    pub name: Ident,
+    /// The time from which a record keeps its key's value alive.
+    pub time: TokenStream,
+}
+
+/// The arms that have timers, each with the variable that holds those.
+pub(super) const TIMERS: [(&str, &str); 2] = [("timer", "timers"), ("wall_timer", "wall_timers")];
+
+pub(super) fn span_of(expression: &TokenStream) -> TokenStream {
+    code!(first_span(expression)=> ::core::convert::Into::<::dataflow::Span>::into(#expression))
+}
+
+fn type_of(variable: &Variable) -> TokenStream {
+    variable.ty.clone().unwrap_or_else(|| code!(variable.name.span()=> _))
+}
+
+impl Loop<'_> {
+    pub(super) fn scope(&mut self, id: NodeId, occasion: Occasion, has_ctx: bool) -> Scope {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let (open, surroundings, check, close) = Default::default();
+        let mut scope = Scope { open, surroundings, check, close };
+        self.give_variables(id, occasion, &mut scope);
+        let absent = || code!(span=> __df::Absent);
+        let key = self.give_key(id, occasion, has_ctx, &mut scope);
+        let [timers, wall_timers] = TIMERS.map(|(arm, name)| {
+            let name = var(span, name, id);
+            let is_given = node.hook(arm).is_some() && key.is_some() && occasion != Occasion::End;
+            scope.check.extend(is_given.then(|| code!(span=> #name.commit(hash, stored);)));
+            if is_given { code!(span=> #name.requests()) } else { absent() }
+        });
+        let clock = self.clock(span, id);
+        let time = match occasion {
+            _ if !node.is_timed() => absent(),
+            Occasion::Timer { event: true } => code!(span=> __df::Timed(time, watermark)),
+            Occasion::End => code!(span=> __df::Timed(time, i64::MAX)),
+            _ => code!(span=> __df::Timed(time, #clock.watermark())),
+        };
+        let out = if node.kind == Kind::Process { self.output(span, id, node.main, &mut scope) } else { absent() };
+        let key = key.unwrap_or_else(absent);
+        scope.surroundings.ctx =
+            code!(span=> &__df::Ctx::new(turn.subtask(), #time, #key, #out, #timers, #wall_timers));
+        scope
+    }
+
+    fn output(&mut self, span: Span, id: NodeId, stream: Option<usize>, scope: &mut Scope) -> TokenStream {
+        let emitter = self.emitter(span, (id, stream));
+        scope.check.extend(code!(span=> #emitter.flow()?;));
+        code!(span=> __df::Output(#emitter, time))
+    }
+
+    /// The side outputs, the locals and the broadcast state.
+    fn give_variables(&mut self, id: NodeId, occasion: Occasion, scope: &mut Scope) {
+        let node = &self.graph.nodes[id];
+        for (side, &stream) in node.annotations.sides.iter().zip(&node.tagged) {
+            let output = self.output(side.name.span(), id, Some(stream), scope);
+            scope.surroundings.names.push((side.name.clone(), code!(side.name.span()=> &#output)));
+        }
+        let is_broadcast_arm = matches!(occasion, Occasion::Record(side) if node.inputs[side].is_broadcast());
+        let locals = node.annotations.locals.iter().map(|local| (local, true));
+        let shared = node.annotations.broadcast_state.iter().map(|state| (state, is_broadcast_arm));
+        for (index, (variable, is_mutable)) in locals.chain(shared).enumerate() {
+            let (span, ty, init) = (variable.name.span(), type_of(variable), &variable.init);
+            let name = var(span, &format!("local_{id}"), index);
+            self.keep_local(
+                &name,
+                code!(span=> context.set_up(#id, || { let local: #ty = #init; __df::Fallible::Ok(local) })?),
+            );
+            let value = if is_mutable { code!(span=> &mut *#name) } else { code!(span=> &*#name) };
+            scope.surroundings.names.push((variable.name.clone(), value));
+        }
+    }
+
+    /// Binds the key's `#[state]`, and gives the key for `ctx` if there is one to give.
+    fn give_key(&mut self, id: NodeId, occasion: Occasion, has_ctx: bool, scope: &mut Scope) -> Option<TokenStream> {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let side = if let Occasion::Record(side) = occasion { side } else { node.keyed_side()? };
+        let home = self.graph.key_home(id, side)?;
+        let has_state = !node.annotations.state.is_empty();
+        if !has_state && (!has_ctx || occasion == Occasion::End) {
+            return None;
+        }
+        let keyer = self.keyer(span, home);
+        let key = match occasion {
+            Occasion::Record(_) => code!(span=> __df::Keyer::view(&*#keyer, &record, &carried.key)),
+            _ => code!(span=> #keyer.lend(&key)),
+        };
+        scope.open.extend(code!(span=> let cleared = ::core::cell::Cell::new(false);));
+        scope.open.extend(matches!(occasion, Occasion::Record(_)).then(|| code!(span=> let hash = carried.hash;)));
+        if has_state {
+            self.give_state(id, occasion, &key, scope);
+        } else if let Occasion::Record(_) = occasion {
+            let copy = var(span, "key_copy", id);
+            self.keep(&copy, code!(span=> __df::KeyCopy::new(#keyer.owned())));
+            scope.open.extend(code!(span=> let stored = #copy.of(#key);));
+        } else {
+            scope.open.extend(code!(span=> let stored = &key;));
+        }
+        Some(code!(span=> __df::WithKey(#keyer.lend(stored), &cleared)))
+    }
+
+    fn give_state(&mut self, id: NodeId, occasion: Occasion, key: &TokenStream, scope: &mut Scope) {
+        let (variables, span) = (&self.graph.nodes[id].annotations.state, self.graph.nodes[id].span);
+        let types: Vec<TokenStream> = variables.iter().map(type_of).collect();
+        let KeyedTable { name: table, time } = self.keyed_table(id, "state", code!(span=> (#(#types,)*)));
+        let values: Vec<Ident> = (0..variables.len()).map(|index| var(span, "value", index)).collect();
+        let inits = variables
+            .iter()
+            .zip(&types)
+            .map(|(Variable { name, init, .. }, ty)| code!(name.span()=> { let state: #ty = #init; state }));
+        let init = code!(span=> || __df::call(#id, (), |()| (#(#inits,)*)));
+        let bind = code!(span=> let (stored, state) = #table.at(slot););
+        scope.open.extend(match occasion {
+            Occasion::Record(_) => {
+                code!(span=> #table.prefetch(carried.ahead); let slot = #table.slot(hash, #key, #time, #init); #bind)
+            }
+            Occasion::Timer { .. } => code!(span=>
+                let (found, init) = (#table.find(hash, &key), #init);
+                let slot = found.unwrap_or_else(|| #table.slot(hash, #key, #time, init));
+                #bind
+            ),
+            Occasion::End => code!(span=> let (stored, state) = (&key, &mut state);),
+        });
+        scope.open.extend(code!(span=> let (#(#values,)*) = &mut *state;));
+        scope.close.extend(match occasion {
+            Occasion::Record(_) => code!(span=> if cleared.get() { #table.clear(slot); }),
+            // A timer that outlives its key's state must not bring that back for ever, only by looking at it.
+            Occasion::Timer { .. } => code!(span=>
+                if cleared.get() || (found.is_none() && (&(&*state).__probe()).equal(state, &init())) { #table.clear(slot); }
+            ),
+            Occasion::End => TokenStream::new(),
+        });
+        let names =
+            variables.iter().zip(&values).map(|(variable, value)| (variable.name.clone(), code!(span=> &mut *#value)));
+        scope.surroundings.names.extend(names);
+    }
+
+    /// Declares a table of values of type `ty`, which expire if the node has a `#[ttl]`.
+    pub(super) fn keyed_table(&mut self, id: NodeId, name: &str, ty: TokenStream) -> KeyedTable {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let home =
+            node.keyed_side().and_then(|side| self.graph.key_home(id, side)).expect("a node with state is keyed");
+        let (name, keyer) = (var(span, name, id), self.keyer(span, home));
+        let kinds = code!(span=> #keyer.owned(), __df::Kind::<#ty>::new());
+        let Some(ttl) = node.annotations.ttl.as_ref().map(span_of) else {
+            self.keep(&name, code!(span=> __df::State::new(#kinds)));
+            return KeyedTable { name, time: code!(span=> 0) };
+        };
+        let ttl = self.setting(id, "ttl", code!(span=> __df::Expiring::ttl(#ttl)));
+        let is_new = self.keep(&name, code!(span=> __df::Expiring::new(#kinds, #ttl)));
+        if node.is_timed() {
+            self.on_watermark.extend(is_new.then(|| code!(span=> #name.expire(watermark);)));
+            return KeyedTable { name, time: code!(span=> time) };
+        }
+        if is_new {
+            self.before.extend(code!(span=> let now = turn.now();));
+            self.on_start.extend(code!(span=> #name.expire(now);));
+            self.after.extend(code!(span=> #name.set_alarm(turn);));
+        }
+        KeyedTable { name, time: code!(span=> now) }
+    }
+}

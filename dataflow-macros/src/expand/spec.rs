@@ -1,0 +1,192 @@
+//! The job's description, from which the runtime makes its plan.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+
+use super::{Expander, var};
+use crate::chains::{ChainId, Chains, Link};
+use crate::graph::{Edge, Graph, Input, Key, Node, NodeId, StreamId, Width};
+use crate::syntax::Annotations;
+use crate::syntax::tokens::first_span;
+use crate::table::Kind;
+
+/// Which counter of its chain holds each count. The loops fill this in as they are written.
+pub(super) struct Tallies {
+    /// For each chain, how many it has. The first two count what its inputs received.
+    pub counters: Vec<usize>,
+    pub of_stream: Vec<usize>,
+    pub received: Vec<Vec<usize>>,
+    pub late: Vec<Vec<usize>>,
+}
+
+impl Tallies {
+    pub fn new(graph: &Graph, chains: &Chains) -> Self {
+        let (mut counters, mut of_stream) = (vec![2; chains.chains.len()], vec![0; graph.streams.len()]);
+        let mut received = vec![Vec::new(); graph.nodes.len()];
+        for (id, node) in
+            graph.nodes.iter().enumerate().filter(|(_, node)| node.kind.has_own_task() && node.kind != Kind::Source)
+        {
+            received[id].push(0);
+            counters[chains.of_node[id]] = 3;
+            node.main.into_iter().for_each(|main| of_stream[main] = 2);
+        }
+        Self { counters, of_stream, received, late: vec![Vec::new(); graph.nodes.len()] }
+    }
+}
+
+fn option<T: quote::ToTokens>(value: Option<T>) -> TokenStream {
+    value.map_or_else(|| quote!(::core::option::Option::None), |value| quote!(::core::option::Option::Some(#value)))
+}
+
+fn side(index: usize) -> TokenStream {
+    if index == 0 { quote!(__df::Side::Left) } else { quote!(__df::Side::Right) }
+}
+
+fn partitioner(input: &Input, edge: &Edge) -> TokenStream {
+    let variant = match input.key {
+        Some(Key::New(_)) => "Hash",
+        Some(Key::Kept(_)) => "Keyed",
+        None => edge.variant(),
+    };
+    let variant = format_ident!("{variant}");
+    quote!(__df::Partitioner::#variant)
+}
+
+/// The values of a `#[name]` and a `#[parallelism]`.
+fn name_and_parallelism(annotations: &Annotations) -> TokenStream {
+    let name =
+        annotations.name.as_ref().map(|name| code!(first_span(name)=> ::std::string::ToString::to_string(&(#name))));
+    let parallelism = annotations
+        .parallelism
+        .as_ref()
+        .map(|count| code!(first_span(count)=> { let subtasks: usize = #count; subtasks }));
+    let (name, parallelism) = (option(name), option(parallelism));
+    quote!((#name, #parallelism))
+}
+
+impl Expander<'_> {
+    /// Evaluates the names and parallelisms, before the job's closure takes the variables that they may use.
+    pub(super) fn settings(&self) -> TokenStream {
+        let job = name_and_parallelism(&self.graph.annotations);
+        let stages = self.graph.nodes.iter().map(|node| name_and_parallelism(&node.annotations));
+        code!(Span::call_site()=> let settings = (#job, [#(#stages),*]);)
+    }
+
+    /// To be written after the job's closure, which settles the types that it reads.
+    pub(super) fn description(&self) -> TokenStream {
+        let (graph, span) = (self.graph, Span::call_site());
+        let nodes = graph.nodes.iter().enumerate().map(|(id, node)| self.node_spec(id, node));
+        let chains = (0..self.chains.chains.len()).map(|chain| self.chain_spec(chain));
+        let edges = self.chains.links.iter().map(|link| self.edge_spec(link));
+        let serial = graph.nodes.iter().enumerate().map(|(id, node)| {
+            let connector = var(node.span, "connector", id);
+            let records = node.edges().next().map(|edge| var(node.span, "stream", edge.stream));
+            match node.kind {
+                Kind::Source => code!(node.span=> (&(&#connector).__probe()).is_serial()),
+                Kind::Sink => code!(node.span=> (&(&(#connector, #records)).__probe()).is_serial()),
+                Kind::Collect => quote!(true),
+                _ => quote!(false),
+            }
+        });
+        let streams = (0..graph.streams.len()).map(|stream| var(span, "stream", stream));
+        code!(span=> __df::Description::new(
+            &const { __df::Spec { nodes: &[#(#nodes),*], chains: &[#(#chains),*], edges: &[#(#edges),*] } },
+            settings.0,
+            &settings.1,
+            &[#(#serial),*],
+            &[#(#streams.name()),*],
+        ))
+    }
+
+    fn node_spec(&self, id: NodeId, node: &Node) -> TokenStream {
+        let word = node
+            .aggregate
+            .as_ref()
+            .map_or_else(|| node.label.clone(), |call| format!("{} -> {}", node.label, call.word));
+        let is_bare = node.annotations.words.is_empty();
+        let role = match node.kind {
+            Kind::Source => quote!(Source),
+            Kind::Pass if is_bare => quote!(Hidden),
+            Kind::Split if is_bare && node.inputs[0].is_plain() => quote!(Split),
+            kind if kind.is_sink() => quote!(Sink),
+            _ => quote!(Operator),
+        };
+        let width = match node.width {
+            Width::Default => quote!(Default),
+            Width::One => quote!(One),
+            Width::Input => quote!(Input),
+        };
+        let place = quote_spanned!(node.span=> file: ::core::file!(), line: ::core::line!(), column: ::core::column!());
+        let inputs = node.inputs.iter().enumerate().flat_map(|(index, input)| {
+            input.edges.iter().map(move |edge| {
+                let (stream, from, tag) = (edge.stream, self.graph.streams[edge.stream].node, option(self.tag(edge.stream)));
+                let (partitioner, side, counter) = (partitioner(input, edge), side(index), self.tallies.of_stream[stream]);
+                quote!(__df::InputSpec { from: #from, stream: #stream, tag: #tag, partitioner: #partitioner, side: #side, counter: #counter })
+            })
+        });
+        let outputs =
+            node.main.iter().chain(&node.tagged).filter(|&&stream| self.graph.streams[stream].selects.is_empty());
+        let sent = outputs.map(|&stream| self.tallies.of_stream[stream]);
+        let (chain, received, late) = (self.chains.of_node[id], &self.tallies.received[id], &self.tallies.late[id]);
+        quote!(__df::NodeSpec {
+            word: #word,
+            role: __df::Role::#role,
+            place: ::dataflow::Place { #place },
+            width: __df::Width::#width,
+            chain: #chain,
+            inputs: &[#(#inputs),*],
+            received: &[#(#received),*],
+            sent: &[#(#sent),*],
+            late: &[#(#late),*],
+        })
+    }
+
+    fn tag(&self, stream: StreamId) -> Option<String> {
+        let stream = &self.graph.streams[stream];
+        let selected: Vec<String> = stream.selects.iter().filter_map(|&(tag, _)| self.tag(tag)).collect();
+        let selection = (!selected.is_empty()).then(|| format!("select({})", selected.join(", ")));
+        stream.tag.as_ref().map(ToString::to_string).or(selection)
+    }
+
+    fn chain_spec(&self, chain: ChainId) -> TokenStream {
+        let (head, clocks, counters) =
+            (self.chains.chains[chain].head, self.chains.chains[chain].clocks, self.tallies.counters[chain]);
+        let nodes = || {
+            self.graph.nodes.iter().zip(&self.chains.of_node).filter(|&(_, &own)| own == chain).map(|(node, _)| node)
+        };
+        let holds_records = nodes().any(Node::acts_alone);
+        let follows_wall_clock =
+            nodes().any(|node| node.kind == Kind::WallTime || node.annotations.idle_after.is_some());
+        let asynchronous = option(
+            nodes().find_map(|node| if let Kind::MapAsync { ordered } = node.kind { Some(ordered) } else { None }),
+        );
+        let first = option(nodes().find_map(|node| {
+            let (first, _) = node.first.as_ref()?;
+            let held =
+                self.graph.sources_of(&node.inputs[1 - first]).into_iter().map(|source| self.chains.of_node[source]);
+            let side = side(*first);
+            Some(quote!((#side, &[#(#held),*])))
+        }));
+        quote!(__df::ChainSpec {
+            head: #head,
+            counters: #counters,
+            clocks: #clocks,
+            holds_records: #holds_records,
+            follows_wall_clock: #follows_wall_clock,
+            asynchronous: #asynchronous,
+            first: #first,
+        })
+    }
+
+    fn edge_spec(&self, link: &Link) -> TokenStream {
+        let partitioner = link.reader.map_or_else(
+            || quote!(__df::Partitioner::Default),
+            |(id, edge)| {
+                let input = &self.graph.nodes[id].inputs[link.side];
+                partitioner(input, &input.edges[edge])
+            },
+        );
+        let (from, to, side, clock) = (link.from, link.to, side(link.side), option(link.clock));
+        quote!(__df::EdgeSpec { from: #from, to: #to, side: #side, partitioner: #partitioner, clock: #clock })
+    }
+}

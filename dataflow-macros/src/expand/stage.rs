@@ -1,0 +1,273 @@
+//! The code of each operator in a loop.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::TokenStream;
+
+use super::aggregate::aggregate;
+use super::call::{call, lend};
+use super::chain::{Loop, Site};
+use super::scope::{KeyedTable, Occasion, Scope, TIMERS, span_of};
+use super::var;
+use crate::graph::{Node, NodeId};
+use crate::syntax::Function;
+use crate::syntax::tokens::add_variables;
+use crate::table::Kind;
+
+impl Loop<'_> {
+    /// What `id` does with a `record` on one of its sides, and all that follows in the region.
+    pub(super) fn stage(&mut self, id: NodeId, side: usize, site: Site) -> TokenStream {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        self.tallies.received[id].push(site.counter);
+        match node.kind {
+            Kind::Pass => self.onward(id, site),
+            Kind::Split => self.split(id, site),
+            Kind::Aggregate(_) => self.running(id, site),
+            Kind::WallTime => self.wall_time(id, site),
+            Kind::Print => self.print(id),
+            Kind::Discard => code!(span=> ::core::mem::drop(record);),
+            Kind::Process => self.process(id, side),
+            kind if kind.is_window_or_join() => self.window(id, side),
+            _ => self.function(id, side, site),
+        }
+    }
+
+    /// Hands `record` on as the main output of `id`.
+    fn onward(&mut self, id: NodeId, site: Site) -> TokenStream {
+        self.graph.nodes[id].main.map(|main| self.deliver(main, site)).unwrap_or_default()
+    }
+
+    /// An operator that calls one function for each record.
+    fn function(&mut self, id: NodeId, side: usize, site: Site) -> TokenStream {
+        let node = &self.graph.nodes[id];
+        let mut function = node.call().functions[side].clone();
+        let span = function.start;
+        if matches!(node.kind, Kind::TryMap | Kind::TryForEach) && function.leaves_error_open() {
+            function.output = Some(code!(span=> __df::Fallible<_>));
+        }
+        let Scope { open, surroundings, check, close } = self.scope(id, Occasion::Record(side), function.ctx.is_some());
+        let called = if node.kind.looks() || node.kind.is_sink() || self.would_shadow(id, &function.bindings()) {
+            let record = if node.kind.looks() { code!(span=> &record) } else { code!(span=> record) };
+            let call = call(id, &function, &[record], &surroundings);
+            code!(span=> let result = #call;)
+        } else {
+            lend(id, &function, &surroundings)
+        };
+        let rest = self.take_result(id, &function, site);
+        if close.is_empty() {
+            code!(span=> #open #called #check #rest)
+        } else {
+            code!(span=> #open #called #check { #rest } #close)
+        }
+    }
+
+    /// What becomes of a function's `result`.
+    fn take_result(&mut self, id: NodeId, function: &Function, site: Site) -> TokenStream {
+        let node = &self.graph.nodes[id];
+        let span = crate::syntax::tokens::first_span(&function.body);
+        let (site, count) = match node.kind {
+            Kind::Filter | Kind::FilterMap | Kind::FlatMap => {
+                self.counted(span, site.single && node.kind != Kind::FlatMap)
+            }
+            _ => (site, TokenStream::new()),
+        };
+        let onward = if node.inputs.len() == 2 { self.send(span, (id, node.main)) } else { self.onward(id, site) };
+        match node.kind {
+            Kind::Map => code!(span=> let record = result; #onward),
+            Kind::TryMap => code!(span=> let record = turn.check(#id, result)?; #onward),
+            Kind::Filter => code!(span=> if result { #count #onward }),
+            Kind::FilterMap => code!(span=> if let ::core::option::Option::Some(record) = result { #count #onward }),
+            Kind::FlatMap => {
+                let counted = var(span, "count", site.counter);
+                // The iterator is the user's code too, and may never end.
+                code!(span=>
+                    let blame = __df::Blame(#id);
+                    for record in ::core::iter::IntoIterator::into_iter(result) {
+                        #count
+                        if #counted % 65_536 == 0 {
+                            turn.is_alive()?;
+                        }
+                        #onward
+                    }
+                    blame.lift();
+                )
+            }
+            Kind::TryForEach => code!(span=> let () = turn.check(#id, result)?;),
+            Kind::EventTime => self.event_time(id, &onward),
+            _ => code!(span=> let () = result; #onward),
+        }
+    }
+
+    /// Whether leaving `names` in scope would hide a variable from the code after `id`, or show it one that it must not
+    /// see. A record cannot then be lent from.
+    pub(super) fn would_shadow(&self, id: NodeId, names: &BTreeSet<String>) -> bool {
+        let mut follows = vec![false; self.graph.nodes.len()];
+        follows[id] = true;
+        let later = self
+            .graph
+            .nodes
+            .iter()
+            .enumerate()
+            .skip(id + 1)
+            .filter(|&(later, _)| self.chains.of_node[later] == self.chain);
+        later.into_iter().any(|(later, node)| {
+            follows[later] = node.edges().any(|edge| follows[self.graph.streams[edge.stream].node]);
+            follows[later] && !mentions(node).is_disjoint(names)
+        })
+    }
+
+    fn event_time(&mut self, id: NodeId, onward: &TokenStream) -> TokenStream {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].call().functions[0].start);
+        let (stamper, clock) = (var(span, "stamper", id), self.own_clock(id));
+        let delay = span_of(&node.call().values[0]);
+        let idle_after = node.annotations.idle_after.as_ref().map(span_of);
+        let idle_after = idle_after.map_or_else(
+            || code!(span=> ::core::option::Option::None),
+            |idle| code!(span=> ::core::option::Option::Some(#idle)),
+        );
+        let first = self.setting(id, "event_time", code!(span=> __df::EventTime::new(#delay, #idle_after)));
+        self.keep_local(&stamper, first);
+        self.before.extend(code!(span=> #stamper.begin(turn);));
+        self.after.extend(code!(span=> #stamper.finish(#clock, turn);));
+        code!(span=> let time: i64 = result; { #onward } #stamper.observe(time, #clock);)
+    }
+
+    fn wall_time(&mut self, id: NodeId, site: Site) -> TokenStream {
+        let span = self.graph.nodes[id].span;
+        let (stamper, clock, onward) = (var(span, "stamper", id), self.own_clock(id), self.onward(id, site));
+        self.keep(&stamper, code!(span=> __df::WallTime::default()));
+        self.before.extend(code!(span=> #stamper.begin(#clock, turn);));
+        code!(span=> let time = #stamper.time(); #onward)
+    }
+
+    fn own_clock(&self, id: NodeId) -> proc_macro2::Ident {
+        let node = &self.graph.nodes[id];
+        var(node.span, "clock", node.main.map_or(0, |main| self.chains.homes[main].clock))
+    }
+
+    fn print(&mut self, id: NodeId) -> TokenStream {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let printer = var(span, "printer", id);
+        let label = node.call().values.first().cloned().unwrap_or_else(|| code!(span=> ""));
+        self.keep(&printer, code!(span=> context.set_up(#id, || __df::printer(&(#label), &context.subtask_of(#id)))?));
+        self.after.extend(code!(span=> turn.check(#id, __df::flush_printer(#printer))?;));
+        code!(span=> turn.check(#id, __df::call(#id, (), |()| __df::print(#printer, &(&(&record).__probe()).shown(&record))))?;)
+    }
+
+    /// An aggregate with no window: a value for each record.
+    fn running(&mut self, id: NodeId, site: Site) -> TokenStream {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let has_ctx = node.call().functions.iter().any(|function| function.ctx.is_some());
+        let Scope { open, surroundings, check, mut close } = self.scope(id, Occasion::Record(0), has_ctx);
+        let keyer = self.keyer(span, self.graph.key_home(id, 0).expect("an aggregate is keyed"));
+        let KeyedTable { name: totals, time } = self.keyed_table(id, "totals", code!(span=> _));
+        let aggregate = aggregate(id, node.call(), &code!(span=> #keyer.kind()), &surroundings);
+        let (subtask, onward) = (self.subtask_of(span, id), self.onward(id, site));
+        close.extend(has_ctx.then(|| code!(span=> if cleared.get() { #totals.clear(place); })));
+        code!(span=>
+            #open
+            let mut aggregate = #aggregate;
+            #totals.prefetch(carried.ahead);
+            let key = __df::Keyer::view(&*#keyer, &record, &carried.key);
+            let place = #totals.slot(carried.hash, key, #time, || __df::Aggregate::start(&mut aggregate));
+            let (key, acc) = #totals.at(place);
+            let value = __df::running(#keyer.kind(), &mut aggregate, acc, record, #subtask)?;
+            #check
+            let key = #keyer.lend(key);
+            let record = ((&key.__probe()).hand_on(key), value);
+            { #onward }
+            #close
+        )
+    }
+
+    fn process(&mut self, id: NodeId, side: usize) -> TokenStream {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let record = self.arm(id, &node.call().functions[side], Occasion::Record(side), &[code!(span=> record)]);
+        if side + 1 == node.inputs.len() {
+            self.timers(id);
+            self.end(id);
+        }
+        record
+    }
+
+    fn arm(&mut self, id: NodeId, function: &Function, occasion: Occasion, arguments: &[TokenStream]) -> TokenStream {
+        let (span, body) = (function.start, function.body_returning_ok());
+        let body = if function.ends_in_ok() {
+            body
+        } else {
+            code!(span=> let () = #body; #[allow(unreachable_code)] return __df::Fallible::Ok(());)
+        };
+        let function = Function { output: Some(code!(span=> __df::Fallible)), ..function.with_body(body) };
+        let Scope { open, surroundings, check, close } = self.scope(id, occasion, function.ctx.is_some());
+        let call = call(id, &function, arguments, &surroundings);
+        code!(span=> #open let result = #call; turn.check(#id, result)?; #check #close)
+    }
+
+    fn timers(&mut self, id: NodeId) {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let Some(home) = node.keyed_side().and_then(|side| self.graph.key_home(id, side)) else { return };
+        for (arm, name) in TIMERS {
+            let Some(function) = node.hook(arm) else { continue };
+            let (timers, keyer, subtask) = (var(span, name, id), self.keyer(span, home), self.subtask_of(span, id));
+            self.keep(&timers, code!(span=> __df::Timers::new(#keyer.owned())));
+            let event = arm == "timer";
+            let fire = self.arm(id, function, Occasion::Timer { event }, &[code!(span=> due)]);
+            if event {
+                // Before the state expires at this watermark, though after what had expired by the timer's own time.
+                let state = var(span, "state", id);
+                let expire =
+                    node.annotations.ttl.is_some().then(|| code!(span=> #state.expire(due.saturating_sub(1));));
+                let later = std::mem::take(&mut self.on_watermark);
+                self.on_watermark = code!(span=>
+                    while let ::core::option::Option::Some((due, hash, key)) = #timers.pop(watermark, #subtask)? {
+                        let time = due;
+                        #expire
+                        #fire
+                    }
+                    #later
+                );
+            } else {
+                self.on_start.extend(code!(span=>
+                    let wall = turn.now();
+                    while let ::core::option::Option::Some((due, hash, key)) = #timers.pop(wall, #subtask)? {
+                        let time = clock_0.present();
+                        #fire
+                    }
+                ));
+                self.after.extend(code!(span=> #timers.set_alarm(turn);));
+            }
+        }
+    }
+
+    fn end(&mut self, id: NodeId) {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let Some(function) = node.hook("end") else { return };
+        let (arm, state) = (self.arm(id, function, Occasion::End, &[]), var(span, "state", id));
+        self.on_end.extend(if node.annotations.state.is_empty() {
+            arm
+        } else {
+            code!(span=> for (key, mut state) in #state.drain() { #arm })
+        });
+    }
+}
+
+/// The names that the code of `node` in a loop may take from outside it.
+fn mentions(node: &Node) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    let Some(call) = &node.call else { return names };
+    names.extend(call.functions.iter().flat_map(Function::free_variables));
+    let values = call.values.iter().filter(|_| matches!(node.kind, Kind::Aggregate(_)));
+    values
+        .chain(node.annotations.state.iter().map(|state| &state.init))
+        .for_each(|tokens| add_variables(tokens.clone(), &mut names));
+    for route in &call.routes {
+        let mut used = BTreeSet::new();
+        route
+            .guard
+            .iter()
+            .chain(route.tags.iter().flat_map(|(_, value)| value))
+            .for_each(|tokens| add_variables(tokens.clone(), &mut used));
+        names.extend(&used - &crate::syntax::tokens::variables(route.pattern.clone()));
+    }
+    names
+}

@@ -1,0 +1,226 @@
+//! From the syntax tree to a graph of nodes and streams, refusing whatever is wired wrongly.
+
+mod names;
+mod needs;
+mod stages;
+mod widths;
+
+use proc_macro2::{Ident, Span, TokenStream};
+
+use crate::errors::Errors;
+use crate::syntax::{self, Annotations, Call, Function, Partitioner};
+use crate::table::{Aggregate, Kind};
+
+pub type NodeId = usize;
+pub type StreamId = usize;
+
+/// Nodes and streams are each in the order of the job's text, which is a topological one.
+#[derive(Default)]
+pub struct Graph {
+    pub annotations: Annotations,
+    pub hoisted: Vec<(Ident, TokenStream)>,
+    pub nodes: Vec<Node>,
+    pub streams: Vec<Stream>,
+    /// Every word of the language that the job uses, for the editor to find its documentation.
+    pub words: Vec<Ident>,
+}
+
+/// A source, operator or sink.
+pub struct Node {
+    pub kind: Kind,
+    /// What the plan calls it.
+    pub label: String,
+    pub span: Span,
+    pub annotations: Annotations,
+    /// One, or two after `connect`.
+    pub inputs: Vec<Input>,
+    pub call: Option<Box<Call>>,
+    /// A window's aggregate.
+    pub aggregate: Option<Box<Call>>,
+    /// A source or a sink that is Rust.
+    pub expression: TokenStream,
+    /// The name of the `let` that it is in.
+    pub statement: Option<Ident>,
+    /// The input that is `#[first]`.
+    pub first: Option<(usize, Ident)>,
+    pub main: Option<StreamId>,
+    /// Its side outputs; for a `split`, its tags and then its selections.
+    pub tagged: Vec<StreamId>,
+    pub width: Width,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Width {
+    Default,
+    One,
+    Input,
+}
+
+pub struct Stream {
+    pub node: NodeId,
+    pub tag: Option<Ident>,
+    /// If it is a `select`, the tags in it.
+    pub selects: Vec<(StreamId, Span)>,
+    /// The types that the user has said its records have.
+    pub types: Vec<TokenStream>,
+    pub facts: Facts,
+    /// The input where its records were keyed, if they still have their keys.
+    pub key: Option<KeyHome>,
+}
+
+/// A node and one of its inputs.
+pub type KeyHome = (NodeId, usize);
+
+/// What is known of a stream's records, whatever their type.
+#[derive(Clone, Copy, Default)]
+pub struct Facts {
+    pub timed: bool,
+    /// They are the results of a window or a join, none of which can be late.
+    pub punctual: bool,
+    /// They come after a `window_all`, and stay on one subtask.
+    pub gathered: bool,
+}
+
+/// All that flows into one side of a node. A union is no node: it is an input of several edges.
+#[derive(Clone)]
+pub struct Input {
+    pub edges: Vec<Edge>,
+    pub key: Option<Key>,
+    pub facts: Facts,
+    /// The user's words for it, for errors.
+    pub tokens: TokenStream,
+}
+
+#[derive(Clone)]
+pub struct Edge {
+    pub stream: StreamId,
+    pub partitioner: Option<Partitioner>,
+    /// Where the stream is read.
+    pub read: Span,
+    /// Where it is listed in a `union`.
+    pub listed: Option<Span>,
+}
+
+#[derive(Clone)]
+pub enum Key {
+    /// The records are shared out by this function on their way in.
+    New(Function),
+    /// They already have been.
+    Kept(KeyHome),
+}
+
+pub fn build(job: syntax::Job, errors: &mut Errors) -> Graph {
+    let graph = Graph { annotations: job.annotations, hoisted: job.hoisted, ..Graph::default() };
+    let mut graph = names::Builder::new(graph, errors).statements(job.statements);
+    widths::settle(&mut graph, errors);
+    needs::check_firsts(&graph, errors);
+    graph
+}
+
+impl Graph {
+    /// Each edge that reads `stream`, with its node and input.
+    pub fn readers(&self, stream: StreamId) -> impl Iterator<Item = (NodeId, usize, &Edge)> {
+        let inputs = self.nodes.iter().enumerate().skip(self.streams[stream].node).flat_map(|(id, node)| {
+            node.inputs
+                .iter()
+                .enumerate()
+                .flat_map(move |(side, input)| input.edges.iter().map(move |edge| (id, side, edge)))
+        });
+        inputs.filter(move |(_, _, edge)| edge.stream == stream)
+    }
+
+    /// The sources whose records reach `input`.
+    pub fn sources_of(&self, input: &Input) -> Vec<NodeId> {
+        let mut reaches = vec![false; self.nodes.len()];
+        input.edges.iter().for_each(|edge| reaches[self.streams[edge.stream].node] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            let edges = node.edges().filter(|_| reaches[id]).collect::<Vec<_>>();
+            edges.into_iter().for_each(|edge| reaches[self.streams[edge.stream].node] = true);
+        }
+        (0..self.nodes.len()).filter(|&id| reaches[id] && self.nodes[id].kind == Kind::Source).collect()
+    }
+
+    /// Where the keys of one of a node's inputs were made, if it has any.
+    pub fn key_home(&self, id: NodeId, side: usize) -> Option<KeyHome> {
+        self.nodes[id].inputs.get(side)?.key.as_ref().map(|key| match key {
+            Key::New(_) => (id, side),
+            Key::Kept(home) => *home,
+        })
+    }
+}
+
+impl Node {
+    fn new(kind: Kind, label: String, span: Span, annotations: Annotations, inputs: Vec<Input>) -> Self {
+        Self {
+            kind,
+            label,
+            span,
+            annotations,
+            inputs,
+            call: None,
+            aggregate: None,
+            expression: TokenStream::new(),
+            statement: None,
+            first: None,
+            main: None,
+            tagged: Vec::new(),
+            width: Width::Default,
+        }
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = &Edge> {
+        self.inputs.iter().flat_map(|input| &input.edges)
+    }
+
+    pub fn call(&self) -> &Call {
+        self.call.as_ref().expect("an operator has its call")
+    }
+
+    pub fn hook(&self, name: &str) -> Option<&Function> {
+        self.call.as_ref()?.hook(name).map(|(_, function)| function)
+    }
+
+    pub fn window_aggregate(&self) -> Option<Aggregate> {
+        self.aggregate
+            .as_ref()
+            .and_then(|call| if let Kind::Aggregate(which) = call.operator.kind { Some(which) } else { None })
+    }
+
+    /// Whether its records have times. A broadcast input without them does not spoil that.
+    pub fn is_timed(&self) -> bool {
+        self.inputs.iter().any(|input| input.facts.timed)
+            && self.inputs.iter().all(|input| input.facts.timed || input.is_broadcast())
+    }
+
+    /// The first of its inputs that is keyed.
+    pub fn keyed_side(&self) -> Option<usize> {
+        self.inputs.iter().position(|input| input.key.is_some())
+    }
+
+    /// Whether it gives records that no record caused, and so must head its chain.
+    pub fn acts_alone(&self) -> bool {
+        self.kind.is_window_or_join() || self.call.as_ref().is_some_and(|call| !call.hooks.is_empty())
+    }
+}
+
+impl Input {
+    pub fn is_broadcast(&self) -> bool {
+        self.edges.iter().all(|edge| edge.variant() == "Broadcast")
+    }
+
+    pub fn is_newly_keyed(&self) -> bool {
+        matches!(self.key, Some(Key::New(_)))
+    }
+
+    /// Whether nothing is said of how its records are shared out.
+    pub fn is_plain(&self) -> bool {
+        !self.is_newly_keyed() && self.edges.iter().all(|edge| edge.partitioner.is_none())
+    }
+}
+
+impl Edge {
+    /// Its partitioner's name in the runtime.
+    pub fn variant(&self) -> &'static str {
+        self.partitioner.as_ref().map_or("Default", |partitioner| partitioner.variant)
+    }
+}

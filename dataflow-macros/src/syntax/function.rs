@@ -1,0 +1,217 @@
+//! An operator's function, taken apart so that its parameters can be bound before its body is typed.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
+use quote::{format_ident, quote_spanned};
+use syn::visit_mut::{self, VisitMut};
+
+use super::Parser;
+use super::tokens::{self, Tokens, contains_word, is_pair, is_punct, is_word, split_parameters, stream};
+use crate::errors::Result;
+
+#[derive(Clone)]
+pub struct Function {
+    /// Of its first and its last token.
+    pub start: Span,
+    pub end: Span,
+    /// Each is a pattern, perhaps with a type.
+    pub parameters: Vec<TokenStream>,
+    pub ctx: Option<TokenStream>,
+    pub body: TokenStream,
+    /// The type after `->`.
+    pub output: Option<TokenStream>,
+    /// Whether it was written `async |..| ..`.
+    pub is_async: bool,
+}
+
+/// How the body of a function that looks at a record refers to a part of it.
+pub enum Part {
+    /// `r.id`, `&r.id` or `r.id.clone()`: these tokens name it, and looking has no effects.
+    Field(TokenStream),
+    /// `r.fields[index]`, which must be borrowed and not moved.
+    Element,
+    None,
+}
+
+impl Parser<'_> {
+    /// A closure, a path or another expression, to be called with `arity` arguments.
+    pub(super) fn function(&mut self, tokens: &Tokens, arity: usize, usage: &str) -> Result<Function> {
+        let tokens = tokens::opened(tokens);
+        let Some((open, close)) = tokens::closure_bars(&tokens) else { return Ok(self.callee(&tokens, arity)) };
+        let (output, body) = match &tokens[close + 1..] {
+            rest @ [_, _, output @ .., _] if is_pair(rest, 0, ['-', '>']) => {
+                (Some(stream(output)), &rest[rest.len() - 1..])
+            }
+            body => (None, body),
+        };
+        let function = self.with_parameters(&tokens[..=close], &tokens[open + 1..close], body, arity, usage)?;
+        Ok(Function { output, is_async: is_word(&tokens[0], "async"), ..function })
+    }
+
+    /// `head` is all that comes before the body, and is not empty.
+    pub(super) fn with_parameters(
+        &mut self,
+        head: &Tokens,
+        parameters: &Tokens,
+        body: &Tokens,
+        arity: usize,
+        usage: &str,
+    ) -> Result<Function> {
+        let mut parameters: Vec<TokenStream> = split_parameters(parameters).into_iter().map(stream).collect();
+        if !(arity..=arity + 1).contains(&parameters.len()) {
+            let wanted = ["no parameter but", "one parameter, and then", "two parameters, and then"][arity];
+            let hint = if parameters.len() > arity && arity == 1 { "; a tuple's parts go in parentheses" } else { "" };
+            let message = format!("this function takes {wanted} `ctx` if it needs that, as in `{usage}`{hint}");
+            return Err(self.errors.add(stream(head), message));
+        }
+        let Some(last) = body.last() else { return Err(self.errors.add(stream(head), "expected a body after this")) };
+        let ctx = parameters.split_off(arity).pop();
+        let (start, end) = (head[0].span(), last.span());
+        Ok(Function { start, end, parameters, ctx, body: stream(body), output: None, is_async: false })
+    }
+
+    /// A function that is not a closure, as the closure that calls it.
+    fn callee(&mut self, tokens: &Tokens, arity: usize) -> Function {
+        let mut callee = stream(tokens);
+        let start = tokens::first_span(&callee);
+        let hidden = start.resolved_at(Span::mixed_site());
+        if syn::parse2::<syn::ExprPath>(callee.clone()).is_err() {
+            let name = format_ident!("function_{}", self.hoisted.len(), span = hidden);
+            self.hoisted.push((name.clone(), callee));
+            callee = quote_spanned!(hidden=> #name);
+        }
+        let names: Vec<Ident> = (0..arity).map(|index| format_ident!("__argument_{index}", span = hidden)).collect();
+        Function {
+            start,
+            end: tokens.last().map_or(start, TokenTree::span),
+            parameters: names.iter().map(|name| quote_spanned!(hidden=> #name)).collect(),
+            ctx: None,
+            body: quote_spanned!(hidden=> #callee(#(#names),*)),
+            output: None,
+            is_async: false,
+        }
+    }
+}
+
+impl Function {
+    /// `|_| ()`, the key of `window_all`.
+    pub fn unit(span: Span) -> Self {
+        let (parameters, body) = (vec![quote_spanned!(span=> _)], quote_spanned!(span=> ()));
+        Self { start: span, end: span, parameters, ctx: None, body, output: None, is_async: false }
+    }
+
+    pub fn with_body(&self, body: TokenStream) -> Self {
+        Self { body, output: None, ..self.clone() }
+    }
+
+    /// The names that its parameters bind, `ctx` aside.
+    pub fn bindings(&self) -> BTreeSet<String> {
+        self.parameters.iter().flat_map(bindings).collect()
+    }
+
+    /// The names that its body may take from outside.
+    pub fn free_variables(&self) -> BTreeSet<String> {
+        let bound = self.parameters.iter().chain(&self.ctx).flat_map(bindings).collect();
+        &tokens::variables(self.body.clone()) - &bound
+    }
+
+    /// The body without the braces around a lone expression.
+    fn bare_body(&self) -> Vec<TokenTree> {
+        let body = tokens::open(self.body.clone());
+        if let [only] = body.as_slice() { tokens::group(only, Delimiter::Brace).unwrap_or(body) } else { body }
+    }
+
+    pub fn part(&self) -> Part {
+        let body = self.bare_body();
+        let borrowed = if body.first().is_some_and(|token| is_punct(token, '&')) { &body[1..] } else { &body };
+        let place = match borrowed {
+            [place @ .., dot, clone, _] if is_punct(dot, '.') && is_word(clone, "clone") => place,
+            place => place,
+        };
+        // A `&` in the pattern copies what it binds, which is then no part of the record.
+        let copies = self.parameters.iter().any(|parameter| pattern(parameter).to_string().contains('&'));
+        let is_field = |tokens: &Tokens| match tokens.iter().position(|token| !is_punct(token, '*')) {
+            Some(root) if matches!(&tokens[root], TokenTree::Ident(name) if self.bindings().contains(&name.to_string())) =>
+            {
+                let is_member = |pair: &Tokens| matches!(pair, [dot, TokenTree::Ident(_) | TokenTree::Literal(_)] if is_punct(dot, '.'));
+                tokens[root + 1..].chunks(2).all(is_member)
+            }
+            _ => false,
+        };
+        match body.as_slice() {
+            _ if self.output.is_some() || copies => Part::None,
+            _ if is_field(place) => Part::Field(stream(place)),
+            [field @ .., index] if is_field(field) && tokens::group(index, Delimiter::Bracket).is_some() => {
+                Part::Element
+            }
+            _ => Part::None,
+        }
+    }
+
+    pub fn ends_in_ok(&self) -> bool {
+        matches!(self.bare_body().as_slice(), [.., ok, TokenTree::Group(_)] if is_word(ok, "Ok"))
+    }
+
+    /// The body, where that is an `async move` block, without the `move`.
+    pub fn body_without_move(&self) -> TokenStream {
+        match self.bare_body().as_slice() {
+            [keyword, capture, block] if is_word(keyword, "async") && is_word(capture, "move") => {
+                stream(&[keyword.clone(), block.clone()])
+            }
+            _ => self.body.clone(),
+        }
+    }
+
+    /// Whether it ends in `Ok(..)` and nothing in it says what its errors are, so that they may be of any type.
+    pub fn leaves_error_open(&self) -> bool {
+        self.ends_in_ok() && self.output.is_none() && !names_an_error(self.body.clone())
+    }
+
+    /// The body of a `process` arm, with each bare `return` made fit to stand beside `?`.
+    pub fn body_returning_ok(&self) -> TokenStream {
+        struct Returns;
+        impl VisitMut for Returns {
+            fn visit_expr_mut(&mut self, expression: &mut syn::Expr) {
+                match expression {
+                    syn::Expr::Return(bare) if bare.expr.is_none() => {
+                        let span = bare.return_token.span.resolved_at(Span::mixed_site());
+                        bare.expr = Some(Box::new(syn::Expr::Verbatim(quote_spanned!(span=> __df::Fallible::Ok(())))));
+                    }
+                    syn::Expr::Closure(_) | syn::Expr::Async(_) => {}
+                    _ => visit_mut::visit_expr_mut(self, expression),
+                }
+            }
+
+            fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+        }
+        match contains_word(self.body.clone(), "return").then(|| syn::parse2::<syn::Expr>(self.body.clone())) {
+            Some(Ok(mut body)) => {
+                Returns.visit_expr_mut(&mut body);
+                quote::ToTokens::into_token_stream(body)
+            }
+            _ => self.body.clone(),
+        }
+    }
+}
+
+fn pattern(parameter: &TokenStream) -> TokenStream {
+    stream(tokens::split_type(&tokens::open(parameter.clone())).0)
+}
+
+fn bindings(parameter: &TokenStream) -> BTreeSet<String> {
+    tokens::variables(pattern(parameter))
+}
+
+/// Whether there is an `Err(..)` whose value has a type of its own, as one that ends in `.into()` has not.
+fn names_an_error(tokens: TokenStream) -> bool {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    tokens.iter().enumerate().any(|(index, token)| {
+        let TokenTree::Group(group) = token else { return false };
+        let is_converted = matches!(tokens::open(group.stream()).as_slice(), [.., into, _] if is_word(into, "into"));
+        let is_pattern =
+            is_pair(&tokens, index + 1, ['=', '>']) || tokens.get(index + 1).is_some_and(|next| is_punct(next, '='));
+        (index > 0 && is_word(&tokens[index - 1], "Err") && !is_converted && !is_pattern)
+            || names_an_error(group.stream())
+    })
+}

@@ -1,0 +1,133 @@
+//! From tokens to a syntax tree.
+//!
+//! The user's Rust stays as raw tokens with their own spans. It need not even parse: half-typed code must reach the
+//! editor as it is.
+
+mod annotation;
+mod function;
+mod stage;
+pub mod tokens;
+
+use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
+
+pub use annotation::{Annotations, Partitioner, Variable};
+pub use function::{Function, Part};
+pub use stage::{Call, Route, Stage, StageBody};
+
+use crate::errors::{Errors, Reported, Result};
+use tokens::{Tokens, group, is_punct, is_word, split_commas, stream};
+
+pub struct Job {
+    pub annotations: Annotations,
+    pub statements: Vec<Statement>,
+    /// Functions that are neither closures nor paths, to be evaluated once under these names.
+    pub hoisted: Vec<(Ident, TokenStream)>,
+}
+
+pub struct Statement {
+    pub name: Option<Ident>,
+    pub record_type: Option<TokenStream>,
+    pub pipeline: Result<Pipeline>,
+    pub tokens: TokenStream,
+}
+
+pub struct Pipeline {
+    /// Those before the head.
+    pub annotations: Annotations,
+    pub head: Head,
+    /// The head as it was written. A name that is no stream's is a Rust expression after all.
+    pub head_tokens: TokenStream,
+    /// Those before a mistake are kept.
+    pub stages: Vec<Result<Stage>>,
+}
+
+pub enum Head {
+    Expression,
+    Name(Ident),
+    Tag(Ident, Ident),
+    Select(Ident, Vec<Ident>),
+    Union(Ident, Vec<Pipeline>),
+    Connect(Ident, Vec<Pipeline>),
+}
+
+struct Parser<'e> {
+    errors: &'e mut Errors,
+    hoisted: Vec<(Ident, TokenStream)>,
+}
+
+pub fn parse(input: TokenStream, errors: &mut Errors) -> Job {
+    let input = tokens::open(input);
+    let mut parser = Parser { errors, hoisted: Vec::new() };
+    let (annotations, rest) = parser.job_annotations(&input);
+    let mut statements = Vec::new();
+    for between_semicolons in rest.split(|token| is_punct(token, ';')) {
+        let mut pieces =
+            between_semicolons.chunk_by(|before, next| !is_word(next, "let") || is_word(before, "if")).peekable();
+        while let Some(piece) = pieces.next() {
+            if pieces.peek().is_some() {
+                parser.errors.add(&piece[piece.len() - 1], "expected `;` after this, to end the pipeline");
+            }
+            statements.push(parser.statement(piece));
+        }
+    }
+    Job { annotations, statements, hoisted: parser.hoisted }
+}
+
+impl Parser<'_> {
+    fn statement(&mut self, tokens: &Tokens) -> Statement {
+        let unnamed = |pipeline| Statement { name: None, record_type: None, pipeline, tokens: stream(tokens) };
+        let [keyword, rest @ ..] = tokens else { return unnamed(Err(Reported)) };
+        if !is_word(keyword, "let") {
+            return unnamed(self.pipeline(tokens, keyword));
+        }
+        let (declaration, value) = tokens::split_assignment(rest);
+        let (declaration, record_type) = tokens::split_type(declaration);
+        match (tokens::opened(declaration).as_slice(), value) {
+            ([TokenTree::Ident(name)], Some(value)) if name != "_" => Statement {
+                name: Some(name.clone()),
+                record_type: record_type.map(stream),
+                ..unnamed(self.pipeline(value, &rest[rest.len() - value.len() - 1]))
+            },
+            _ => {
+                let guilty = stream(&tokens[..=declaration.len()]);
+                unnamed(Err(self.errors.add(guilty, "expected `let NAME = pipeline;`, which names one stream")))
+            }
+        }
+    }
+
+    /// `before` is what to point at if there are no tokens.
+    fn pipeline(&mut self, tokens: &Tokens, before: &TokenTree) -> Result<Pipeline> {
+        let mut parts = tokens::split_arrows(tokens).into_iter();
+        let (first, _) = parts.next().unwrap_or_default();
+        let (annotations, head_tokens) = self.annotations(first);
+        if head_tokens.is_empty() {
+            let message = "expected a source or the name of a stream, to start the pipeline";
+            return Err(self.errors.add(tokens.get(first.len().saturating_sub(1)).unwrap_or(before), message));
+        }
+        let head = self.head(&tokens::opened(head_tokens))?;
+        let stages = parts.map(|(stage, arrow)| self.stage(stage, arrow)).collect();
+        Ok(Pipeline { annotations: annotations?, head, head_tokens: stream(head_tokens), stages })
+    }
+
+    fn head(&mut self, tokens: &Tokens) -> Result<Head> {
+        use TokenTree::Ident as Word;
+        Ok(match tokens {
+            [Word(name)] => Head::Name(name.clone()),
+            [Word(name), dot, Word(tag)] if is_punct(dot, '.') => Head::Tag(name.clone(), tag.clone()),
+            [Word(name), dot, select, tags] if is_punct(dot, '.') && is_word(select, "select") => {
+                let names = group(tags, Delimiter::Parenthesis).and_then(|tags| {
+                    split_commas(&tags).into_iter().map(tokens::single_word).collect::<Option<Vec<Ident>>>()
+                });
+                names.map_or(Head::Expression, |names| Head::Select(name.clone(), names))
+            }
+            [Word(word), arguments] if word == "union" || word == "connect" => {
+                let Some(inputs) = group(arguments, Delimiter::Parenthesis) else { return Ok(Head::Expression) };
+                let inputs: Vec<_> =
+                    split_commas(&inputs).into_iter().map(|input| self.pipeline(input, arguments)).collect();
+                let inputs = inputs.into_iter().collect::<Result<_>>()?;
+                if word == "union" { Head::Union(word.clone(), inputs) } else { Head::Connect(word.clone(), inputs) }
+            }
+            _ => Head::Expression,
+        })
+    }
+}

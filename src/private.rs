@@ -1,0 +1,30 @@
+//! What generated code calls `__df`: the runtime's glue, and the sinks that the macro knows by name.
+
+use std::fmt::Display;
+
+pub use dataflow_runtime::glue::*;
+
+pub use crate::words;
+use crate::{Cause, Collected, Print, Sink, Subtask, Writer};
+
+type Printer = <Print as Sink<&'static dyn Display>>::Writer;
+
+/// One subtask of `print(label)`.
+pub fn printer(label: &dyn Display, subtask: &Subtask) -> Result<Printer, Cause> {
+    Sink::<&dyn Display>::writer(&Print::new(label), subtask)
+}
+
+/// Prints a record.
+pub fn print(printer: &mut Printer, record: &dyn Display) -> Result<(), Cause> {
+    printer.write(record)
+}
+
+/// Shows the lines so far.
+pub fn flush_printer(printer: &mut Printer) -> Result<(), Cause> {
+    Writer::<&dyn Display>::flush(printer)
+}
+
+/// The sink of a `collect()` over batches of `B`.
+pub fn collector<B: Lend>(_: Kind<B>) -> Collected<B::Owned> {
+    Collected::new()
+}

@@ -1,0 +1,46 @@
+//! What the test binaries share. Each includes it with `#[path = "../common/mod.rs"] mod common;`.
+#![allow(dead_code)]
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use dataflow::Options;
+
+/// Far longer than any test needs, even on a busy machine: only a hang reaches it.
+pub const DEADLINE: Duration = Duration::from_secs(120);
+
+/// Runs `test` on a thread of its own, and fails if it has not returned by the deadline.
+pub fn within_deadline<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'static) -> T {
+    let (sender, receiver) = mpsc::channel();
+    let thread = thread::spawn(move || sender.send(test()).ok());
+    match receiver.recv_timeout(DEADLINE) {
+        Ok(result) => result,
+        Err(RecvTimeoutError::Timeout) => panic!("the test hung"),
+        Err(RecvTimeoutError::Disconnected) => panic::resume_unwind(thread.join().unwrap_err()),
+    }
+}
+
+/// Waits until `holds`, and fails at the deadline, naming `what` never happened.
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < DEADLINE, "never happened: {what}");
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// The default options at a parallelism.
+pub fn at(parallelism: usize) -> Options {
+    Options::default().parallelism(parallelism)
+}
+
+/// The smallest batches and queues, where a deadlock or a lost order shows soonest.
+pub fn tightest(parallelism: usize) -> Options {
+    at(parallelism).batch_size(1).queue_size(1)
+}
+
+pub fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items
+}

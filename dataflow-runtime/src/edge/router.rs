@@ -112,9 +112,7 @@ impl<B: Batch> Spread<B> {
             return self.outbox.send(0, packet, header, turn);
         }
         let parts = self.parts.as_mut_slice();
-        for (record, &target) in packet.records.records().zip(&self.targets) {
-            parts[target as usize].records.push(record);
-        }
+        packet.records.scatter(&self.targets, &mut parts.iter_mut().map(|part| &mut part.records).collect::<Vec<_>>());
         if !packet.stamps.times.is_empty() {
             spread_stamps(&packet.stamps, &self.targets, parts.iter_mut().map(|part| &mut part.stamps).collect());
         }

@@ -139,7 +139,13 @@ where
         self.left.lend(first, &mut |left| {
             self.right.lend(first, &mut |right| {
                 let step = Step { left, right, runs: runs.clone(), ends };
-                run(self.body, step, &mut self.outs, &mut self.state, &mut self.locals, turn)
+                let (body, outs, state, locals) = (self.body, &mut self.outs, &mut self.state, &mut self.locals);
+                // As a constant, this spares other loops the time to compile them three times.
+                if const { L::IS_NUMERIC && !cfg!(debug_assertions) } {
+                    run_widest(body, step, outs, state, locals, turn)
+                } else {
+                    run(body, step, outs, state, locals, turn)
+                }
             })
         })
     }
@@ -149,7 +155,23 @@ where
     }
 }
 
-#[inline(never)]
+/// [`run`], with the widest vector instructions that this processor has. Users build with default flags, which allow few.
+#[multiversion::multiversion(targets(
+    "x86_64+avx512f+avx512dq+avx512vl+avx512bw+bmi1+bmi2+lzcnt+popcnt",
+    "x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"
+))]
+fn run_widest<L, R, O, S, V, F: Fn(Step<'_, L, R>, &mut O, &mut S, &mut V, &Turn<'_>) -> Flow>(
+    body: &F,
+    step: Step<'_, L, R>,
+    outs: &mut O,
+    state: &mut S,
+    kept: &mut Option<V>,
+    turn: &Turn<'_>,
+) -> Flow {
+    run(body, step, outs, state, kept, turn)
+}
+
+#[inline(always)]
 fn run<L, R, O, S, V>(
     body: &impl Fn(Step<'_, L, R>, &mut O, &mut S, &mut V, &Turn<'_>) -> Flow,
     step: Step<'_, L, R>,

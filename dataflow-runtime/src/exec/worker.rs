@@ -46,7 +46,6 @@ pub(super) fn run(index: usize, site: &Site, blueprints: &[(usize, Box<dyn Bluep
         Some(node) => site.job.fail(node, Some(index), panic.into()),
         None => site.job.cancel(Error::new(None, panic.into())),
     };
-    crate::operator::seed_tables(index);
     thread::scope(|scope| {
         let (parker, seat_of) = (site.job.take_parker(index), vec![0; site.layout.chains.len()]);
         let mut worker = Worker { index, site, parker, seats: Vec::new(), seat_of };

@@ -3,7 +3,6 @@
 use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::mem;
-use std::num::NonZeroU32;
 
 use crate::Subtask;
 use crate::batch::{Batch, Lend};
@@ -12,8 +11,8 @@ use crate::error::Flow;
 use crate::exec::Turn;
 use crate::glue::Kind;
 
-/// How many records before its turn a key's state is fetched.
-const LOOKAHEAD: usize = 24;
+/// How many records before its turn a key's state is fetched. The way to it is fetched as many earlier again.
+const LOOKAHEAD: usize = 16;
 
 /// A key as it is looked up. `str` is stored as `String`, anything else as itself.
 pub trait Key: std::hash::Hash + Eq + ToOwned<Owned: Eq> {}
@@ -22,18 +21,18 @@ impl<Q: std::hash::Hash + Eq + ToOwned<Owned: Eq> + ?Sized> Key for Q {}
 
 /// A key's hash, computed once. It is the same on every thread and every run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hash(NonZeroU32);
+pub struct Hash(u32);
 
 impl Hash {
     #[inline]
     pub(crate) fn of(key: &(impl std::hash::Hash + ?Sized)) -> Self {
         let hash = foldhash::quality::FixedState::default().hash_one(key);
-        Self(NonZeroU32::new((hash >> 32) as u32).unwrap_or(NonZeroU32::MIN))
+        Self((hash >> 32) as u32)
     }
 
     #[inline]
     pub(crate) fn get(self) -> u32 {
-        self.0.get()
+        self.0
     }
 
     /// The subtask that owns the key.
@@ -43,13 +42,20 @@ impl Hash {
     }
 }
 
+/// The hashes of two keys that are to come.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    pub(super) soon: Hash,
+    pub(super) later: Hash,
+}
+
 /// What travels with a keyed record.
 #[derive(Clone)]
 pub struct Carried<K> {
     /// Of its key.
     pub hash: Hash,
-    /// Of a key that is soon to come, to prefetch its state.
-    pub ahead: Hash,
+    /// For prefetching.
+    pub ahead: Ahead,
     /// The key if it was computed, and `()` if it is a part of the record.
     pub key: K,
 }
@@ -101,13 +107,21 @@ impl<B: Batch, C: Batch> Batch for Keyed<B, C> {
 
     #[inline]
     fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>> {
-        let hashes = self.hashes.as_slice();
-        let carried = hashes.iter().enumerate().zip(self.keys.records()).map(move |((index, &hash), key)| Carried {
-            hash,
-            ahead: *hashes.get(index + LOOKAHEAD).unwrap_or(&hash),
+        // With room to look past the last record, the loop need not ask how near the end it is.
+        self.hashes.resize(self.records.len() + 2 * LOOKAHEAD, Hash(0));
+        let windows = self.hashes.array_windows::<{ 2 * LOOKAHEAD + 1 }>();
+        let carried = windows.zip(self.keys.records()).map(|(hashes, key)| Carried {
+            hash: hashes[0],
+            ahead: Ahead { soon: hashes[LOOKAHEAD], later: hashes[2 * LOOKAHEAD] },
             key,
         });
         self.records.records().zip(carried)
+    }
+
+    fn scatter(&mut self, targets: &[u32], parts: &mut [&mut Self]) {
+        self.records.scatter(targets, &mut parts.iter_mut().map(|part| &mut part.records).collect::<Vec<_>>());
+        self.hashes.scatter(targets, &mut parts.iter_mut().map(|part| &mut part.hashes).collect::<Vec<_>>());
+        self.keys.scatter(targets, &mut parts.iter_mut().map(|part| &mut part.keys).collect::<Vec<_>>());
     }
 
     fn clear(&mut self) {
@@ -210,14 +224,15 @@ where
     }
 }
 
-/// How a key that is a part of its record travels: not at all, as both sides can look at it.
+/// How a key that is a part of its record travels: not at all, as both sides can look at it. So it is also their
+/// column, which has a `()` for any number of records.
+#[derive(Default)]
 pub struct InPlace;
 
 impl InPlace {
     /// See [`Keyer::carry`].
     #[inline]
-    pub fn carry<Q: std::hash::Hash + ?Sized>(self, key: &Q, column: &mut Vec<()>) -> Hash {
-        column.push(());
+    pub fn carry<Q: std::hash::Hash + ?Sized>(self, key: &Q, _: &mut Self) -> Hash {
         Hash::of(key)
     }
 
@@ -226,6 +241,33 @@ impl InPlace {
     pub fn view<'r, Q: ?Sized>(self, key: &'r Q, _: &()) -> &'r Q {
         key
     }
+}
+
+impl Lend for InPlace {
+    type Record<'a> = ();
+    type Owned = ();
+
+    fn keep((): ()) {}
+}
+
+impl Batch for InPlace {
+    const WIDTH: usize = 0;
+
+    fn len(&self) -> usize {
+        0
+    }
+
+    #[inline]
+    fn push(&mut self, (): ()) {}
+
+    #[inline]
+    fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>> {
+        std::iter::repeat(())
+    }
+
+    fn scatter(&mut self, _: &[u32], _: &mut [&mut Self]) {}
+
+    fn clear(&mut self) {}
 }
 
 /// How a part that is a `(&str, T)` travels: as a `(String, T)`, since no table can look the one up by the other.

@@ -17,4 +17,4 @@ pub use state::{Expiring, KeyCopy, State};
 pub use timers::Timers;
 
 pub(crate) use due::Due;
-pub(crate) use table::{Table, seed_tables};
+pub(crate) use table::Table;

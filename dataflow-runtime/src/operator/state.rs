@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use super::{Due, Hash, Key, Table};
+use super::{Ahead, Due, Hash, Key, Table};
 use crate::Span;
 use crate::exec::TaskContext;
 use crate::glue::Kind;
@@ -18,8 +18,8 @@ impl<K, S> State<K, S> {
 
     /// Starts fetching the state of a key that is soon to come.
     #[inline]
-    pub fn prefetch(&self, hash: Hash) {
-        self.0.prefetch(hash);
+    pub fn prefetch(&self, ahead: Ahead) {
+        self.0.prefetch(ahead);
     }
 
     /// The slot of a record's key, whose state is `init()` if it has none.
@@ -91,8 +91,8 @@ impl<K, S> Expiring<K, S> {
 
     /// See [`State::prefetch`].
     #[inline]
-    pub fn prefetch(&self, hash: Hash) {
-        self.table.prefetch(hash);
+    pub fn prefetch(&self, ahead: Ahead) {
+        self.table.prefetch(ahead);
     }
 
     /// See [`State::slot`]. The state now lasts until a `ttl` after `time`.

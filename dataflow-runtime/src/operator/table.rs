@@ -1,75 +1,92 @@
 //! The hash table under all keyed state.
 //!
-//! It exists for one thing that no library table offers: a key's slot can be fetched from memory while earlier records
-//! are still being handled, which nearly doubles the speed of large state. Entries sit in the slots themselves, found
-//! by linear probing, so one fetch is nearly always enough.
+//! It exists for one thing that no library table offers: a key's entry can be fetched from memory while earlier records
+//! are still being handled, which nearly doubles the speed of large state. Entries lie side by side in *rows*, in the
+//! order in which they came, so they take no more memory than they must. Small *slots*, found by linear probing, lead
+//! to them.
 
 use std::borrow::Borrow;
-use std::cell::Cell;
-use std::mem;
 
-use super::{Hash, Key};
+use super::{Ahead, Hash, Key};
 
-thread_local! {
-    static SEED: Cell<u64> = const { Cell::new(0) };
-}
+const EMPTY: u32 = u32::MAX;
 
-/// Makes this worker's tables unlike those of the others, and alike on every run.
-pub(crate) fn seed_tables(worker: usize) {
-    SEED.set((worker as u64) << 48);
-}
-
-struct Entry<K, V> {
-    hash: Hash,
-    key: K,
-    value: V,
-}
+/// With fewer rows than this, the table stays in the processor's cache by itself.
+const WORTH_PREFETCHING: usize = 4096;
 
 pub(crate) struct Table<K, V> {
-    /// None or a power of two of them, at most five eighths full.
-    slots: Vec<Option<Entry<K, V>>>,
-    len: usize,
-    /// Each table has its own. Copying one table into another in slot order would otherwise fill its front first.
-    multiplier: u64,
-    shift: u32,
+    rows: Vec<(K, V)>,
+    /// One for each row.
+    hashes: Vec<Hash>,
+    /// None or a power of two of them, at most half in use. The low bits of a hash choose a slot, and so the slot has
+    /// room for the hash's other bits above the number of its row.
+    slots: Vec<u32>,
+    /// The low bits.
+    mask: u32,
 }
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        let multiplier = fastrand::Rng::with_seed(SEED.replace(SEED.get() + 1)).u64(..) | 1;
-        Self { slots: Vec::new(), len: 0, multiplier, shift: 63 }
+        Self { rows: Vec::new(), hashes: Vec::new(), slots: Vec::new(), mask: 0 }
     }
 }
 
 impl<K, V> Table<K, V> {
     pub fn len(&self) -> usize {
-        self.len
+        self.rows.len()
     }
 
     #[inline]
     fn home(&self, hash: Hash) -> usize {
-        (u64::from(hash.get()).wrapping_mul(self.multiplier) >> self.shift) as usize
+        (hash.get() & self.mask) as usize
     }
 
-    /// Starts fetching the slots where a key with this hash is likely to be.
+    /// The row in a slot. It is past the last row if the slot is empty, or its key cannot have this hash.
     #[inline]
-    pub fn prefetch(&self, hash: Hash) {
-        let slot = self.slots.as_ptr().wrapping_add(self.home(hash)).cast::<u8>();
-        prefetch(slot);
-        prefetch(slot.wrapping_add(size_of::<Entry<K, V>>().min(64) * 2 - 1));
+    fn row_in(&self, slot: u32, hash: Hash) -> usize {
+        (slot ^ (hash.get() & !self.mask)) as usize
     }
 
-    /// The slot of the entry with this hash that `is_match` accepts.
+    /// Nearly always the row of a key that is in the table, found without a branch for the processor to guess.
     #[inline]
-    pub fn search(&self, hash: Hash, mut is_match: impl FnMut(&K, &V) -> bool) -> Option<usize> {
-        let mut slot = self.home(hash);
-        loop {
-            let entry = self.slots.get(slot)?.as_ref()?;
-            if entry.hash == hash && is_match(&entry.key, &entry.value) {
-                return Some(slot);
+    fn likely_row(&self, hash: Hash) -> usize {
+        let near = self.slots.get(self.home(hash)..).and_then(<[u32]>::first_chunk::<4>);
+        near.map_or(usize::MAX, |near| near.iter().map(|&slot| self.row_in(slot, hash)).fold(usize::MAX, usize::min))
+    }
+
+    /// Starts fetching the slot of one key that is to come, and the row of one whose slot was fetched earlier.
+    #[inline]
+    pub fn prefetch(&self, ahead: Ahead) {
+        if self.rows.len() >= WORTH_PREFETCHING {
+            prefetch(self.slots.as_ptr().wrapping_add(self.home(ahead.later)).cast());
+            let row = self.rows.as_ptr().wrapping_add(self.likely_row(ahead.soon).min(self.rows.len())).cast::<u8>();
+            prefetch(row);
+            if 64 % size_of::<(K, V)>().max(1) != 0 {
+                prefetch(row.wrapping_add(size_of::<(K, V)>().min(64) - 1));
             }
-            slot = (slot + 1) & (self.slots.len() - 1);
         }
+    }
+
+    /// The row with this hash that `is_match` accepts.
+    #[inline]
+    pub fn search(&self, hash: Hash, is_match: impl Fn(&K, &V) -> bool) -> Option<usize> {
+        let accepts = |row: usize| self.rows.get(row).is_some_and(|(key, value)| is_match(key, value));
+        let likely = self.likely_row(hash);
+        if accepts(likely) {
+            Some(likely)
+        } else {
+            self.probe(hash, accepts).map(|slot| self.row_in(self.slots[slot], hash))
+        }
+    }
+
+    /// The first slot from the home of `hash` on whose row `accepts` takes.
+    #[cold]
+    fn probe(&self, hash: Hash, accepts: impl Fn(usize) -> bool) -> Option<usize> {
+        let mut slot = self.home(hash);
+        while !accepts(self.row_in(self.slots.get(slot).copied().filter(|&slot| slot != EMPTY)?, hash)) {
+            slot = (slot + 1) & self.mask as usize;
+        }
+        Some(slot)
     }
 
     #[inline]
@@ -80,7 +97,7 @@ impl<K, V> Table<K, V> {
         self.search(hash, |known, _| known.borrow() == key)
     }
 
-    /// The slot of `key`, which gets the value `init()` if it is new.
+    /// The row of `key`, which gets the value `init()` if it is new.
     #[inline]
     pub fn slot<Q: Key<Owned = K> + ?Sized>(&mut self, hash: Hash, key: &Q, init: impl FnOnce() -> V) -> usize
     where
@@ -89,84 +106,109 @@ impl<K, V> Table<K, V> {
         self.find(hash, key).unwrap_or_else(|| self.insert(hash, key.to_owned(), init()))
     }
 
-    /// The entry in a slot that was found since the last insertion or removal.
+    /// The entry in a row that was found since the last removal.
     #[inline]
-    pub fn at(&mut self, slot: usize) -> (&K, &mut V) {
-        let entry = self.slots[slot].as_mut().expect("the slot is in use");
-        (&entry.key, &mut entry.value)
+    pub fn at(&mut self, row: usize) -> (&K, &mut V) {
+        let (key, value) = &mut self.rows[row];
+        (key, value)
     }
 
-    /// Adds an entry whose key is not in the table, and returns its slot.
+    /// Adds an entry whose key is not in the table, and returns its row.
     #[inline(never)]
     pub fn insert(&mut self, hash: Hash, key: K, value: V) -> usize {
-        if self.len * 8 >= self.slots.len() * 5 {
-            self.grow();
+        let row = self.rows.len();
+        self.rows.push((key, value));
+        self.hashes.push(hash);
+        if 2 * self.rows.len() > self.slots.len() {
+            self.mask = index(&mut self.slots, &self.hashes);
+        } else {
+            place(&mut self.slots, hash, row);
         }
-        self.len += 1;
-        self.place(Entry { hash, key, value })
+        row
     }
 
-    #[inline]
-    fn place(&mut self, entry: Entry<K, V>) -> usize {
-        let mut slot = self.home(entry.hash);
-        while self.slots[slot].is_some() {
-            slot = (slot + 1) & (self.slots.len() - 1);
-        }
-        self.slots[slot] = Some(entry);
-        slot
+    /// Takes a row out. The last row moves into its place.
+    pub fn remove(&mut self, row: usize) -> (K, V) {
+        unlink(&mut self.slots, &self.hashes, row);
+        self.hashes.swap_remove(row);
+        self.rows.swap_remove(row)
     }
 
-    /// Homes keep their order as the table doubles, so this reads and writes memory in sequence.
-    #[cold]
-    fn grow(&mut self) {
-        let slots = (self.slots.len() * 2).max(8);
-        let old = mem::replace(&mut self.slots, std::iter::repeat_with(|| None).take(slots).collect());
-        self.shift = 64 - slots.trailing_zeros();
-        for entry in old.into_iter().flatten() {
-            self.place(entry);
-        }
-    }
-
-    pub fn remove(&mut self, mut slot: usize) -> (K, V) {
-        let removed = self.slots[slot].take().expect("the slot is in use");
-        self.len -= 1;
-        // Moves back each later entry of the cluster that the gap would cut off from its home.
-        let mask = self.slots.len() - 1;
-        let mut next = (slot + 1) & mask;
-        while let Some(entry) = &self.slots[next] {
-            if next.wrapping_sub(self.home(entry.hash)) & mask >= next.wrapping_sub(slot) & mask {
-                self.slots.swap(slot, next);
-                slot = next;
-            }
-            next = (next + 1) & mask;
-        }
-        (removed.key, removed.value)
-    }
-
-    /// Removes the entries whose value is `spent`, which may be asked twice.
+    /// Removes the entries whose value is `spent`.
     pub fn remove_all(&mut self, spent: impl Fn(&V) -> bool) {
-        for slot in 0..self.slots.len() {
-            while self.slots[slot].as_ref().is_some_and(|entry| spent(&entry.value)) {
-                self.remove(slot);
-            }
-        }
-        // Whoever visits every entry must not go on paying for a crowd that has left.
-        if self.len * 16 < self.slots.len() {
-            for entry in mem::take(self).slots.into_iter().flatten() {
-                self.insert(entry.hash, entry.key, entry.value);
+        for row in (0..self.rows.len()).rev() {
+            if spent(&self.rows[row].1) {
+                self.remove(row);
             }
         }
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (Hash, &K, &mut V)> {
-        self.slots.iter_mut().flatten().map(|entry| (entry.hash, &entry.key, &mut entry.value))
+        self.hashes.iter().zip(&mut self.rows).map(|(&hash, (key, value))| (hash, &*key, value))
     }
 
-    /// Takes every entry, and must be run to its end. The table keeps its memory if that was well used.
+    /// Takes every entry. The table keeps its memory, but no more slots than these entries needed.
     pub fn drain(&mut self) -> impl Iterator<Item = (Hash, K, V)> {
-        let sparse = if mem::take(&mut self.len) * 8 < self.slots.len() { mem::take(self).slots } else { Vec::new() };
-        let entries = self.slots.iter_mut().filter_map(Option::take).chain(sparse.into_iter().flatten());
-        entries.map(|entry| (entry.hash, entry.key, entry.value))
+        self.slots.truncate(slots_for(self.rows.len()));
+        self.slots.fill(EMPTY);
+        self.mask = self.slots.len().saturating_sub(1) as u32;
+        self.hashes.drain(..).zip(self.rows.drain(..)).map(|(hash, (key, value))| (hash, key, value))
+    }
+}
+
+// What follows is the same for every key and value, and so is compiled once.
+
+fn slots_for(rows: usize) -> usize {
+    (2 * rows).next_power_of_two().max(16)
+}
+
+/// Makes the slots for rows with these hashes, and returns their mask.
+#[cold]
+fn index(slots: &mut Vec<u32>, hashes: &[Hash]) -> u32 {
+    let len = slots_for(hashes.len());
+    let mask = u32::try_from(len - 1).expect("a subtask has at most two billion keys");
+    slots.clear();
+    slots.resize(len, EMPTY);
+    for (row, &hash) in hashes.iter().enumerate() {
+        let later = hashes.get(row + 16).unwrap_or(&hash);
+        prefetch(slots.as_ptr().wrapping_add((later.get() & mask) as usize).cast());
+        place(slots, hash, row);
+    }
+    mask
+}
+
+#[inline]
+fn place(slots: &mut [u32], hash: Hash, row: usize) {
+    let mask = slots.len() - 1;
+    let mut slot = hash.get() as usize & mask;
+    while slots[slot] != EMPTY {
+        slot = (slot + 1) & mask;
+    }
+    slots[slot] = (hash.get() & !(mask as u32)) | row as u32;
+}
+
+/// Frees the slot of `row`, and gives its number to the last row.
+fn unlink(slots: &mut [u32], hashes: &[Hash], row: usize) {
+    let mask = slots.len() - 1;
+    let home = |row: usize| hashes[row].get() as usize & mask;
+    let slot_of = |slots: &[u32], row: usize| {
+        let cluster = (home(row)..).map(|slot| slot & mask);
+        cluster.into_iter().find(|&slot| slots[slot] as usize & mask == row).expect("every row has a slot")
+    };
+    // Each later slot of the cluster that the gap would cut off from its home moves back into it.
+    let mut gap = slot_of(slots, row);
+    let mut next = (gap + 1) & mask;
+    while slots[next] != EMPTY {
+        if next.wrapping_sub(home(slots[next] as usize & mask)) & mask >= next.wrapping_sub(gap) & mask {
+            slots[gap] = slots[next];
+            gap = next;
+        }
+        next = (next + 1) & mask;
+    }
+    slots[gap] = EMPTY;
+    let last = hashes.len() - 1;
+    if row != last {
+        slots[slot_of(slots, last)] ^= (last ^ row) as u32;
     }
 }
 

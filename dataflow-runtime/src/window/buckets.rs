@@ -4,8 +4,8 @@
 use std::borrow::Borrow;
 use std::mem;
 
-use super::panes::Panes;
-use super::{Grid, KeyedRecord, Late, Part, Retain, Windowed, fire, out_of_range};
+use super::panes::{Panes, Stretch};
+use super::{Grid, KeyedRecord, Late, Part, Retain, Windowed, add_to, fire, out_of_range};
 use crate::batch::Duplicate;
 use crate::error::{Flow, Halt};
 use crate::glue::Kind;
@@ -43,8 +43,11 @@ impl<K: Clone + Eq, A: Aggregate> Buckets<K, A> {
         A: Add<B, SIDE>,
         K: Borrow<F::Key>,
     {
+        if let Some(table) = self.open.recent(time) {
+            return add_to::<SIDE, B, F, _, _>(table, keyer, (record, carried), &mut self.aggregate, &self.subtask)
+                .map(|()| None);
+        }
         self.check(time)?;
-        self.open.prefetch(carried.ahead);
         let window = self.grid.last_window(time);
         let Some(slot) = self.slot(window, carried.hash, keyer.view(&record, &carried.key)) else {
             return Ok(Some(record));
@@ -101,32 +104,32 @@ impl<K: Clone + Eq, A: Aggregate> Buckets<K, A> {
 
     /// The slot of `key` in a window's table, unless the window is gone.
     #[inline]
-    fn slot<Q: Key<Owned = K> + ?Sized>(&mut self, (number, start): (i64, i64), hash: Hash, key: &Q) -> Option<usize>
+    fn slot<Q: Key<Owned = K> + ?Sized>(&mut self, window: Stretch, hash: Hash, key: &Q) -> Option<usize>
     where
         K: Borrow<Q>,
     {
-        let windows = match self.grid.has_fired(start, self.watermark) {
+        let windows = match self.grid.has_fired(window.start, self.watermark) {
             false => &mut self.open,
-            true if self.grid.is_gone(start, self.watermark) => return None,
+            true if self.grid.is_gone(window.start, self.watermark) => return None,
             true => &mut self.fired,
         };
-        Some(windows.table(start, number).slot(hash, key, || self.aggregate.start()))
+        Some(windows.table(window).slot(hash, key, || self.aggregate.start()))
     }
 
     /// Changes the state in a slot, and fires its window again if that has fired before.
     #[inline]
     fn update(
         &mut self,
-        (number, start): (i64, i64),
+        window: Stretch,
         slot: usize,
         emit: &mut impl FnMut(Windowed<K, A::Value>) -> Flow,
         change: impl FnOnce(&mut A, &mut A::Acc, &Subtask) -> Flow,
     ) -> Flow {
-        let has_fired = self.grid.has_fired(start, self.watermark);
-        let (key, acc) = if has_fired { &mut self.fired } else { &mut self.open }.table(start, number).at(slot);
+        let has_fired = self.grid.has_fired(window.start, self.watermark);
+        let (key, acc) = if has_fired { &mut self.fired } else { &mut self.open }.table(window).at(slot);
         change(&mut self.aggregate, acc, &self.subtask)?;
         match self.retain {
-            Some(copy) if has_fired => fire::<K, A>(key.clone(), (start, start + self.grid.size), copy(acc), emit),
+            Some(copy) if has_fired => fire::<K, A>(key.clone(), (window.start, window.end), copy(acc), emit),
             _ => Ok(()),
         }
     }
@@ -141,7 +144,7 @@ impl<K: Clone + Eq, A: Aggregate> Buckets<K, A> {
             match self.retain.filter(|_| !grid.is_gone(start, watermark)) {
                 None => table.drain().try_for_each(|(_, key, acc)| fire::<K, A>(key, bounds, acc, &mut emit))?,
                 Some(copy) => {
-                    let kept = self.fired.table(start, grid.last_window(start).0);
+                    let kept = self.fired.table(grid.last_window(start));
                     mem::swap(kept, table);
                     kept.iter_mut()
                         .try_for_each(|(_, key, acc)| fire::<K, A>(key.clone(), bounds, copy(acc), &mut emit))?;

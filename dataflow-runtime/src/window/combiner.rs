@@ -4,13 +4,13 @@
 //! closes it. Other records go as they are, and so do all of them for a while when keys turn out seldom to repeat.
 
 use super::Grid;
-use super::panes::Panes;
+use super::panes::{Panes, Stretch};
 use crate::batch::{Either, Mixed};
 use crate::edge::{Gate, Header, Outlet, Packet, Router, Spread, Stamps};
 use crate::error::Flow;
 use crate::exec::{Launch, Turn};
 use crate::glue::Portable;
-use crate::operator::{Add, Aggregate, Hash, Keyed, Keyer, Merge, OwnedKey};
+use crate::operator::{Add, Aggregate, Hash, Keyed, Keyer, Merge, OwnedKey, Table};
 use crate::{Batch, Subtask};
 
 /// The most keys and panes to hold, which bounds memory and keeps the tables in the processor's cache.
@@ -94,12 +94,14 @@ struct Parts<R, K, Acc> {
 }
 
 impl<R: Batch, K, Acc> Parts<R, K, Acc> {
-    /// The start and number of the pane that a record of this time may be summed in.
-    #[inline]
-    fn open_pane(&self, time: i64) -> Option<(i64, i64)> {
-        let Some((grid, cut)) = &self.grid else { return Some((0, 0)) };
-        let pane = grid.is_usable(time).then(|| grid.pane(time, *cut))??;
-        (pane.end - 1 > self.watermark).then_some((pane.start, pane.number))
+    /// The table of the pane that a record of this time may be summed in.
+    #[cold]
+    fn open_pane(&mut self, time: i64) -> Option<&mut Table<K, (Acc, u64)>> {
+        let Some((grid, cut)) = &self.grid else {
+            return Some(self.panes.table(Stretch { start: i64::MIN, end: i64::MAX, number: 0 }));
+        };
+        let pane = grid.is_usable(time).then(|| grid.pane(time, *cut))??.stretch;
+        (pane.end - 1 > self.watermark).then(|| self.panes.table(pane))
     }
 
     fn pass(&mut self, record: R::Record<'_>, hash: Hash, time: i64) {
@@ -117,7 +119,7 @@ impl<R: Batch, K, Acc> Parts<R, K, Acc> {
             // No pane is shorter than this, which spares nearly every watermark the division.
             let shortest = if cut == 0 { grid.slide } else { cut.min(grid.slide - cut) };
             if self.panes.first_start().is_some_and(|start| start.saturating_add(shortest - 1) <= watermark) {
-                self.flush(&|start| grid.pane(start, cut).is_none_or(|pane| pane.end - 1 <= watermark));
+                self.flush(&|start| grid.pane(start, cut).is_none_or(|pane| pane.stretch.end - 1 <= watermark));
             }
         }
         self.watermark = watermark;
@@ -149,11 +151,14 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Combiner<B, F, A> {
         for (times, watermark) in stamps.runs(0..len) {
             for (&time, (record, carried)) in times.iter().zip(&mut records) {
                 let (hash, ahead) = (carried.hash, carried.ahead);
-                let Some((start, number)) = parts.open_pane(time).filter(|_| !is_resting) else {
+                let table = match parts.panes.recent(time) {
+                    None if !is_resting => parts.open_pane(time),
+                    recent => recent,
+                };
+                let Some(table) = table else {
                     parts.pass((record, carried), hash, time);
                     continue;
                 };
-                let table = parts.panes.table(start, number);
                 table.prefetch(ahead);
                 let slot = table.slot(hash, keyer.view(&record, &carried.key), || (aggregate.start(), 0));
                 let (acc, count) = table.at(slot).1;

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::panes::Stretch;
 use crate::Span;
 
 /// Windows of one size that start at regular times. A tumbling window slides by its size.
@@ -19,10 +20,7 @@ pub struct Grid {
 /// A stretch of time in which no window starts or ends.
 #[derive(Clone, Copy)]
 pub(super) struct Pane {
-    pub start: i64,
-    pub end: i64,
-    /// Differs between neighbours, for a cache to go by.
-    pub number: i64,
+    pub stretch: Stretch,
     /// The start of the last window to start at or before it.
     pub last_window: i64,
 }
@@ -56,31 +54,34 @@ impl Grid {
         RangeInclusive::new(self.usable.0, self.usable.1).contains(&time)
     }
 
-    /// The number and the start of the last window to start at or before `time`.
+    /// The last window to start at or before `time`.
     #[inline]
-    pub(super) fn last_window(&self, time: i64) -> (i64, i64) {
+    pub(super) fn last_window(&self, time: i64) -> Stretch {
         let number = (time - self.offset).div_euclid(self.slide);
-        (number, number * self.slide + self.offset)
+        let start = number * self.slide + self.offset;
+        Stretch { start, end: start + self.size, number }
     }
 
-    /// The numbers and starts of the windows that hold `time`, the latest first.
-    pub(super) fn windows(&self, time: i64) -> impl Iterator<Item = (i64, i64)> + use<> {
-        let (size, slide) = (self.size, self.slide);
-        let earlier = move |&(number, start): &(i64, i64)| Some((number.wrapping_sub(1), start.checked_sub(slide)?));
-        std::iter::successors(Some(self.last_window(time)), earlier).take_while(move |&(_, start)| time < start + size)
+    /// The windows that hold `time`, the latest first.
+    pub(super) fn windows(&self, time: i64) -> impl Iterator<Item = Stretch> + use<> {
+        let slide = self.slide;
+        let earlier = move |&Stretch { start, end, number }: &Stretch| {
+            Some(Stretch { start: start.checked_sub(slide)?, end: end - slide, number: number ^ 1 })
+        };
+        std::iter::successors(Some(self.last_window(time)), earlier).take_while(move |window| time < window.end)
     }
 
     /// The pane of `time`, unless that lies between two windows. `cut` is [`cut`](Self::cut).
     #[inline]
     pub(super) fn pane(&self, time: i64, cut: i64) -> Option<Pane> {
-        let (number, start) = self.last_window(time);
-        let (start, end, number, last_window) = match cut {
-            0 => (start, start + self.slide, number, start),
-            _ if time - start < cut => (start, start + cut, number.wrapping_mul(2), start),
+        let Stretch { start, number, .. } = self.last_window(time);
+        let stretch = match cut {
+            0 => Stretch { start, end: start + self.slide, number },
+            _ if time - start < cut => Stretch { start, end: start + cut, number: 0 },
             _ if self.size < self.slide => return None,
-            _ => (start + cut, start + self.slide, number.wrapping_mul(2) + 1, start),
+            _ => Stretch { start: start + cut, end: start + self.slide, number: 1 },
         };
-        Some(Pane { start, end, number, last_window })
+        Some(Pane { stretch, last_window: start })
     }
 
     /// How far into each slide a window ends, which cuts the slide into two panes.

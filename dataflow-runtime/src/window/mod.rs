@@ -20,8 +20,10 @@ pub use session::{Gap, Sessions};
 pub use sliding::Sliding;
 pub use until_end::UntilEnd;
 
+use std::borrow::Borrow;
+
 use crate::error::{Flow, Halt};
-use crate::operator::{Aggregate, Keyed, Keyer};
+use crate::operator::{Add, Aggregate, Key, Keyed, Keyer, Table};
 use crate::{Lend, Subtask};
 
 /// A record of `B`, with what its keyer `F` sent along.
@@ -33,6 +35,20 @@ type Late<'r, B> = Result<Option<<B as Lend>::Record<'r>>, Halt>;
 /// Copies a window's state, so that it can fire again. Only `#[allowed_lateness]` needs that, and so only it asks for
 /// `Clone`.
 pub type Retain<Acc> = Option<fn(&Acc) -> Acc>;
+
+/// Adds a record to its key's state in `table`.
+#[inline(always)]
+fn add_to<const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>, K: Borrow<F::Key>, A: Add<B, SIDE>>(
+    table: &mut Table<K, A::Acc>,
+    keyer: &F,
+    (record, carried): KeyedRecord<'_, B, F>,
+    aggregate: &mut A,
+    subtask: &Subtask,
+) -> Flow {
+    table.prefetch(carried.ahead);
+    let row = table.slot(carried.hash, keyer.view(&record, &carried.key), || aggregate.start());
+    aggregate.add(table.at(row).1, record, subtask)
+}
 
 /// Gives the result of the window `start..end`.
 #[inline]

@@ -3,10 +3,16 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use crate::operator::{Hash, Table};
+use crate::operator::Table;
 
-/// How many stretches are found without a search. Records cluster around the present.
-const CACHED: usize = 8;
+/// A stretch of time that has a table.
+#[derive(Clone, Copy)]
+pub(super) struct Stretch {
+    pub start: i64,
+    pub end: i64,
+    /// Odd and even by turns, among neighbours.
+    pub number: i64,
+}
 
 pub(super) struct Panes<K, V> {
     /// From a stretch's start to its place in `tables`.
@@ -16,46 +22,57 @@ pub(super) struct Panes<K, V> {
     tables: Vec<Table<K, V>>,
     /// The places in `tables` that no stretch has. Their tables are empty, but may have memory to reuse.
     free: Vec<usize>,
-    cache: [Option<(i64, usize)>; CACHED],
-    latest: usize,
+    /// The even and the odd stretch that were last used. Records cluster around the present, so nearly all fall in one.
+    recent: [Recent; 2],
+}
+
+#[derive(Clone, Copy, Default)]
+struct Recent {
+    start: i64,
+    /// Zero if there is none.
+    length: u64,
+    place: usize,
 }
 
 impl<K, V> Default for Panes<K, V> {
     fn default() -> Self {
-        let (tables, free) = (Vec::new(), Vec::new());
-        Self { by_start: BTreeMap::new(), first: None, tables, free, cache: [None; CACHED], latest: 0 }
+        Self {
+            by_start: BTreeMap::new(),
+            first: None,
+            tables: Vec::new(),
+            free: Vec::new(),
+            recent: Default::default(),
+        }
     }
 }
 
 impl<K, V> Panes<K, V> {
-    /// The table of the stretch with this start, which is made if need be. `number` tells it from its neighbours.
+    /// The table of a recent stretch that holds `time`: with no division, and no branch on which of the two it is.
     #[inline]
-    pub fn table(&mut self, start: i64, number: i64) -> &mut Table<K, V> {
-        let line = number as usize % CACHED;
-        self.latest = match self.cache[line] {
-            Some((cached, place)) if cached == start => place,
-            _ => self.look_up(start, line),
-        };
-        &mut self.tables[self.latest]
+    pub fn recent(&mut self, time: i64) -> Option<&mut Table<K, V>> {
+        let holds = |recent: &Recent| (time.wrapping_sub(recent.start) as u64) < recent.length;
+        let recent = &self.recent[usize::from(holds(&self.recent[1]))];
+        self.tables.get_mut(recent.place).filter(|_| holds(recent))
     }
 
-    #[cold]
-    fn look_up(&mut self, start: i64, line: usize) -> usize {
-        let place = *self.by_start.entry(start).or_insert_with(|| {
+    /// The table of `stretch`, which is made if need be.
+    #[inline]
+    pub fn table(&mut self, Stretch { start, end, number }: Stretch) -> &mut Table<K, V> {
+        let line = (number & 1) as usize;
+        if self.recent[line].start != start || self.recent[line].length == 0 {
+            self.recent[line] = Recent { start, length: end.abs_diff(start), place: self.look_up(start) };
+        }
+        &mut self.tables[self.recent[line].place]
+    }
+
+    fn look_up(&mut self, start: i64) -> usize {
+        self.first = Some(self.first.map_or(start, |first| first.min(start)));
+        *self.by_start.entry(start).or_insert_with(|| {
             self.free.pop().unwrap_or_else(|| {
                 self.tables.push(Table::default());
                 self.tables.len() - 1
             })
-        });
-        self.first = Some(self.first.map_or(start, |first| first.min(start)));
-        self.cache[line] = Some((start, place));
-        place
-    }
-
-    /// Starts fetching a key from the table that was last used.
-    #[inline]
-    pub fn prefetch(&self, hash: Hash) {
-        self.tables.get(self.latest).into_iter().for_each(|table| table.prefetch(hash));
+        })
     }
 
     #[inline]
@@ -72,7 +89,7 @@ impl<K, V> Panes<K, V> {
     fn pop_first(&mut self) -> Option<(i64, &mut Table<K, V>)> {
         let (start, place) = self.by_start.pop_first()?;
         self.first = self.by_start.keys().next().copied();
-        self.cache = [None; CACHED];
+        self.recent = Default::default();
         // Only the tables that are next to be reused keep their memory.
         if let Some(&spare) = self.free.iter().rev().nth(2) {
             mem::take(&mut self.tables[spare]);

@@ -5,8 +5,8 @@ use std::borrow::Borrow;
 use std::collections::VecDeque;
 
 use super::grid::Pane;
-use super::panes::Panes;
-use super::{Grid, KeyedRecord, Late, Part, Windowed, fire, out_of_range};
+use super::panes::{Panes, Stretch};
+use super::{Grid, KeyedRecord, Late, Part, Windowed, add_to, fire, out_of_range};
 use crate::error::{Flow, Halt};
 use crate::glue::Kind;
 use crate::operator::{Add, Aggregate, Hash, Key, Keyer, Merge, Table};
@@ -66,10 +66,13 @@ impl<K: Clone + Eq, A: Merge<Acc: Clone>> Sliding<K, A> {
         A: Add<B, SIDE>,
         K: Borrow<F::Key>,
     {
+        if let Some(table) = self.open.recent(time) {
+            return add_to::<SIDE, B, F, _, _>(table, keyer, (record, carried), &mut self.aggregate, &self.subtask)
+                .map(|()| None);
+        }
         if !self.grid.is_usable(time) {
             return Err(out_of_range(time, &self.subtask));
         }
-        self.open.prefetch(carried.ahead);
         let Some((pane, place)) = self.place(time, carried.hash, keyer.view(&record, &carried.key)) else {
             return Ok(self.grid.is_late(time, self.watermark).then_some(record));
         };
@@ -99,8 +102,8 @@ impl<K: Clone + Eq, A: Merge<Acc: Clone>> Sliding<K, A> {
         K: Borrow<Q>,
     {
         let pane = self.grid.pane(time, self.cut)?;
-        let place = if pane.start >= self.fired_until {
-            Place::Open(self.open.table(pane.start, pane.number).slot(hash, key, || self.aggregate.start()))
+        let place = if pane.stretch.start >= self.fired_until {
+            Place::Open(self.open.table(pane.stretch).slot(hash, key, || self.aggregate.start()))
         } else if self.grid.is_gone(pane.last_window, self.watermark) {
             return None;
         } else {
@@ -120,11 +123,11 @@ impl<K: Clone + Eq, A: Merge<Acc: Clone>> Sliding<K, A> {
         let (aggregate, subtask) = (&mut self.aggregate, &self.subtask);
         let (key, history) = match place {
             Place::Open(slot) => {
-                return change(aggregate, self.open.table(pane.start, pane.number).at(slot).1, subtask);
+                return change(aggregate, self.open.table(pane.stretch).at(slot).1, subtask);
             }
             Place::Closed(slot) => self.closed.at(slot),
         };
-        let acc = history.reopen(pane.start, aggregate);
+        let acc = history.reopen(pane.stretch.start, aggregate);
         change(aggregate, acc, subtask)?;
         self.busy_until = self.busy_until.max(pane.last_window + self.grid.size);
         if self.grid.lateness == 0 {
@@ -132,9 +135,9 @@ impl<K: Clone + Eq, A: Merge<Acc: Clone>> Sliding<K, A> {
         }
         // Each window that has fired, and is still kept, fires again.
         let (grid, watermark) = (&self.grid, self.watermark);
-        let kept = grid.windows(pane.start).take_while(|&(_, start)| !grid.is_gone(start, watermark));
-        for (_, start) in kept.filter(|&(_, start)| grid.has_fired(start, watermark)) {
-            let (mut total, end) = (None, start + grid.size);
+        let kept = grid.windows(pane.stretch.start).take_while(|window| !grid.is_gone(window.start, watermark));
+        for Stretch { start, end, .. } in kept.filter(|window| grid.has_fired(window.start, watermark)) {
+            let mut total = None;
             for (_, acc) in history.panes.iter().filter(|(pane, _)| (start..end).contains(pane)) {
                 merge_into(&mut total, acc.clone(), aggregate, subtask)?;
             }
@@ -180,7 +183,7 @@ impl<K: Clone + Eq, A: Merge<Acc: Clone>> Sliding<K, A> {
 
     fn close_panes(&mut self, until: i64) -> Flow {
         while let Some((start, table)) = self.open.pop(|start| start < until) {
-            self.busy_until = self.busy_until.max(self.grid.last_window(start).1 + self.grid.size);
+            self.busy_until = self.busy_until.max(self.grid.last_window(start).end);
             for (hash, key, acc) in table.drain() {
                 let slot =
                     self.closed.find(hash, &key).unwrap_or_else(|| self.closed.insert(hash, key, History::new()));

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use super::{KeyedRecord, Part};
+use super::{KeyedRecord, Part, add_to};
 use crate::error::Flow;
 use crate::glue::Kind;
 use crate::operator::{Add, Aggregate, Hash, Key, Keyer, Merge, Table};
@@ -26,16 +26,14 @@ impl<K: Eq, A: Aggregate> UntilEnd<K, A> {
     pub fn add<const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>>(
         &mut self,
         keyer: &F,
-        (record, carried): KeyedRecord<'_, B, F>,
+        record: KeyedRecord<'_, B, F>,
         _emit: impl FnMut(K, A::Value) -> Flow,
     ) -> Flow
     where
         A: Add<B, SIDE>,
         K: Borrow<F::Key>,
     {
-        self.keys.prefetch(carried.ahead);
-        let slot = self.keys.slot(carried.hash, keyer.view(&record, &carried.key), || self.aggregate.start());
-        self.aggregate.add(self.keys.at(slot).1, record, &self.subtask)
+        add_to::<SIDE, B, F, _, _>(&mut self.keys, keyer, record, &mut self.aggregate, &self.subtask)
     }
 
     /// Merges a part.

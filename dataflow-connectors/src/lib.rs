@@ -10,6 +10,7 @@ mod compression;
 mod format;
 mod functions;
 mod live;
+mod offload;
 mod print;
 mod range;
 mod read;

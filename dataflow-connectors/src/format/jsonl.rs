@@ -56,12 +56,12 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadJsonl<T, B> {
             if failure.is_some() || raw.trim_ascii_start().is_empty() {
                 return;
             }
-            let decoded = match text.get(range.clone()) {
-                Ok(line) => serde_json::from_str(line).map_err(|error| explain(&error, line)),
-                Err(invalid) => Err(invalid_utf8(invalid)),
+            let cause = match text.get(range.clone()).map(|line| (serde_json::from_str(line), line)) {
+                Ok((Ok(record), _)) => return batch.push(B::good(record)),
+                Ok((Err(error), line)) => explain(&error, line),
+                Err(invalid) => invalid_utf8(invalid),
             };
-            let bad = |cause| BadRecord { raw: raw.to_vec(), place: locator.line_at(range.start).to_string(), cause };
-            match B::admit(decoded.map_err(bad)) {
+            match B::bad(BadRecord { raw: raw.to_vec(), place: locator.line_at(range.start).to_string(), cause }) {
                 Ok(record) => batch.push(record),
                 Err(bad) => failure = Some(bad),
             }

@@ -13,16 +13,22 @@ pub struct KeepBad;
 pub trait OnBad<T> {
     type Record;
 
+    fn good(record: T) -> Self::Record;
+
     /// An error fails the job.
-    fn admit(decoded: Result<T, BadRecord>) -> Result<Self::Record, BadRecord>;
+    fn bad(record: BadRecord) -> Result<Self::Record, BadRecord>;
 }
 
 impl<T> OnBad<T> for FailOnBad {
     type Record = T;
 
     #[inline]
-    fn admit(decoded: Result<T, BadRecord>) -> Result<T, BadRecord> {
-        decoded
+    fn good(record: T) -> T {
+        record
+    }
+
+    fn bad(record: BadRecord) -> Result<T, BadRecord> {
+        Err(record)
     }
 }
 
@@ -30,7 +36,11 @@ impl<T> OnBad<T> for KeepBad {
     type Record = Result<T, BadRecord>;
 
     #[inline]
-    fn admit(decoded: Result<T, BadRecord>) -> Result<Self::Record, BadRecord> {
-        Ok(decoded)
+    fn good(record: T) -> Self::Record {
+        Ok(record)
+    }
+
+    fn bad(record: BadRecord) -> Result<Self::Record, BadRecord> {
+        Ok(Err(record))
     }
 }

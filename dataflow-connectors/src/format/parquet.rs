@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{FieldRef, Schema};
+use crossbeam_channel::Receiver;
 use dataflow_runtime::Cause;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
@@ -23,12 +24,14 @@ use serde_arrow::{ArrayBuilder, Deserializer};
 
 use super::shape::Shape;
 use super::{Decode, Encode};
+use crate::offload::Offload;
 use crate::read::Input;
 use crate::text::{Cut, unreadable};
 use crate::{FileSink, FileSource};
 
 /// How many rows go between Arrow's arrays and the file at a time.
 const BATCH_ROWS: usize = 4096;
+const BATCHES_AHEAD: usize = 8;
 
 /// A row group is held in memory until it is whole, so it is closed at this size at the latest.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -155,7 +158,9 @@ impl Clone for WriteParquet {
 struct Columns {
     builder: ArrayBuilder,
     rows: usize,
-    writer: ArrowWriter<Vec<u8>>,
+    /// Encodes the columns while the worker fills the next.
+    writer: Offload<RecordBatch, ()>,
+    encoded: Receiver<Vec<u8>>,
 }
 
 impl WriteParquet {
@@ -178,19 +183,32 @@ impl Columns {
         };
         let fields = fields.map_err(|error| format!("the records have no Parquet schema: {error}"))?;
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let writer = ArrowWriter::try_new(Vec::new(), Arc::new(Schema::new(fields.clone())), Some(properties))?;
-        Ok(Self { builder: ArrayBuilder::from_arrow(&fields)?, rows: 0, writer })
+        let mut file = ArrowWriter::try_new(Vec::new(), Arc::new(Schema::new(fields.clone())), Some(properties))?;
+        let (bytes, encoded) = crossbeam_channel::unbounded();
+        let writer = Offload::new(BATCHES_AHEAD, move |batches| {
+            for batch in batches {
+                file.write(&batch)?;
+                if file.memory_size() >= ROW_GROUP_BYTES {
+                    file.flush()?;
+                }
+                bytes.send(mem::take(file.inner_mut())).ok();
+            }
+            file.finish()?;
+            bytes.send(mem::take(file.inner_mut())).ok();
+            Ok(())
+        })?;
+        Ok(Self { builder: ArrayBuilder::from_arrow(&fields)?, rows: 0, writer, encoded })
     }
 
-    fn write_batch(&mut self, out: &mut Vec<u8>) -> Result<(), Cause> {
+    fn send_batch(&mut self) -> Result<(), Cause> {
         if mem::take(&mut self.rows) > 0 {
-            self.writer.write(&self.builder.to_record_batch()?)?;
+            self.writer.send(self.builder.to_record_batch()?)?;
         }
-        if self.writer.memory_size() >= ROW_GROUP_BYTES {
-            self.writer.flush()?;
-        }
-        out.append(self.writer.inner_mut());
         Ok(())
+    }
+
+    fn take_encoded(&self, out: &mut Vec<u8>) {
+        self.encoded.try_iter().for_each(|bytes| out.extend(bytes));
     }
 }
 
@@ -202,14 +220,18 @@ impl<T: Serialize + DeserializeOwned> Encode<T> for WriteParquet {
         let columns = self.columns(Some(&record))?;
         columns.builder.push(&record)?;
         columns.rows += 1;
-        if columns.rows == BATCH_ROWS { columns.write_batch(out) } else { Ok(()) }
+        if columns.rows == BATCH_ROWS {
+            columns.send_batch()?;
+            columns.take_encoded(out);
+        }
+        Ok(())
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Cause> {
         let columns = self.columns::<T>(None)?;
-        columns.write_batch(out)?;
+        columns.send_batch()?;
         columns.writer.finish()?;
-        out.append(columns.writer.inner_mut());
+        columns.take_encoded(out);
         Ok(())
     }
 }

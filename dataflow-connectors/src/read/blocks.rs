@@ -1,7 +1,7 @@
 //! All subtasks work through the files together, each claiming the next block.
 
 use std::sync::Mutex;
-use std::vec;
+use std::{mem, vec};
 
 use dataflow_runtime::{Batch, Cause, Intake, Poll, Polled, Subtask};
 
@@ -19,11 +19,13 @@ pub(super) struct Sequence<C> {
     later: vec::IntoIter<Listed>,
     handed_out: usize,
     next_block: u64,
+    /// A cut went wrong, and the job is about to fail. Another must not follow it, and bury that error under its own.
+    is_broken: bool,
 }
 
 impl<C> Sequence<C> {
     pub fn new(files: Vec<Listed>) -> Self {
-        Self { current: None, later: files.into_iter(), handed_out: 0, next_block: 0 }
+        Self { current: None, later: files.into_iter(), handed_out: 0, next_block: 0, is_broken: false }
     }
 }
 
@@ -47,8 +49,17 @@ impl<'a, F: Decode> BlockReader<'a, F> {
 
     /// The next block and its number.
     fn claim(&mut self, wanted: usize) -> Result<Cut<(u64, F::Block)>, Cause> {
-        let FileSource { format, settings, .. } = self.source;
         let sequence = &mut *lock(self.sequence);
+        if mem::replace(&mut sequence.is_broken, true) {
+            return Ok(Cut::Pending);
+        }
+        let claimed = self.cut(sequence, wanted)?;
+        sequence.is_broken = false;
+        Ok(claimed)
+    }
+
+    fn cut(&mut self, sequence: &mut Sequence<F::Cutter>, wanted: usize) -> Result<Cut<(u64, F::Block)>, Cause> {
+        let FileSource { format, settings, .. } = self.source;
         // Blocks start small, so that a short input spreads over all subtasks.
         let share = sequence.handed_out / (4 * self.parallelism);
         let size = self.sizer.size(wanted).min(share.max(self.sizer.size(1)));

@@ -2,7 +2,12 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memchr2_iter, memrchr, memrchr2};
+use memchr::{memchr, memchr_iter, memrchr, memrchr2};
+
+use super::marks::for_each_mark;
+
+/// How near to a block's end to look for a shortcut through its quotes.
+const SHORTCUT_BYTES: usize = 2048;
 
 /// What ends a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,20 +38,20 @@ impl Framing {
     #[inline]
     pub(crate) fn for_each_line(self, bytes: &[u8], mut visit: impl FnMut(Range<usize>)) {
         let mut start = 0;
-        if memchr(b'\r', bytes).is_none() {
-            for end in memchr_iter(b'\n', bytes) {
-                visit(start..end);
-                start = end + 1;
-            }
-        } else {
-            for end in memchr2_iter(b'\n', b'\r', bytes) {
-                let is_pair = bytes[end..].starts_with(b"\r\n");
-                if end >= start && (is_pair || bytes[end] == b'\n' || self != Self::Newlines) {
-                    visit(start..end);
-                    start = end + 1 + usize::from(is_pair);
+        for_each_mark(bytes, *b"\r\n", |end| {
+            let mut next = end + 1;
+            if bytes[end] == b'\r' {
+                match bytes.get(next) {
+                    Some(b'\n') => next += 1,
+                    _ if self == Self::Newlines => return,
+                    _ => {}
                 }
+            } else if end < start {
+                return;
             }
-        }
+            visit(start..end);
+            start = next;
+        });
         if start < bytes.len() {
             visit(start..bytes.len());
         }
@@ -75,10 +80,10 @@ impl Scanner {
             Framing::Lines => memrchr2(b'\n', b'\r', &bytes[from..]).map(|at| from + at),
             Framing::Newlines => memrchr(b'\n', &bytes[from..]).map(|at| from + at),
             Framing::Rows { delimiter, padded } => {
-                self.unquoted_parts(bytes, from, delimiter, padded).into_iter().rev().find_map(|part| {
-                    let start = part.start;
-                    memrchr2(b'\n', b'\r', &bytes[part]).map(|at| start + at)
-                })
+                let near_end = from.max(bytes.len().saturating_sub(SHORTCUT_BYTES));
+                let shortcut = known_unquoted(&bytes[near_end..], delimiter)
+                    .and_then(|known| Self::default().last_row_end(bytes, near_end + known, delimiter, padded));
+                shortcut.or_else(|| self.last_row_end(bytes, from, delimiter, padded))
             }
         };
         found.map(|at| at + 1)
@@ -86,26 +91,36 @@ impl Scanner {
 
     /// Visits only the quotes, so a block without any costs one `memchr`. As in `csv_core`, a quote opens a field only
     /// at the field's start.
-    fn unquoted_parts(&mut self, bytes: &[u8], from: usize, delimiter: u8, padded: bool) -> Vec<Range<usize>> {
+    fn last_row_end(&mut self, bytes: &[u8], from: usize, delimiter: u8, padded: bool) -> Option<usize> {
         let starts_field = |quote: usize| {
             let before = bytes[..quote].iter().rfind(|&&byte| !(padded && byte == b' '));
             before.is_none_or(|&byte| byte == delimiter || byte == b'\n' || byte == b'\r')
         };
-        let mut parts = Vec::new();
+        let mut unquoted = Vec::new();
         let mut start = from;
         for quote in memchr_iter(b'"', &bytes[from..]).map(|at| from + at) {
             if self.in_quotes {
                 (self.in_quotes, self.after_close, start) = (false, quote + 1, quote + 1);
             } else if quote == self.after_close || starts_field(quote) {
                 self.in_quotes = true;
-                parts.push(start..quote);
+                unquoted.push(start..quote);
             }
         }
         if !self.in_quotes {
-            parts.push(start..bytes.len());
+            unquoted.push(start..bytes.len());
         }
-        parts
+        unquoted.into_iter().rev().find_map(|part| Some(part.start + memrchr2(b'\n', b'\r', &bytes[part])?))
     }
+}
+
+/// An offset that is outside quotes whatever came before, which spares a visit to all earlier quotes. A lone quote after
+/// ordinary text either closes a quoted field or is part of a plain one.
+fn known_unquoted(bytes: &[u8], delimiter: u8) -> Option<usize> {
+    let is_ordinary = |byte: &u8| *byte != delimiter && !b"\" \r\n".contains(byte);
+    let is_lone = |&quote: &usize| {
+        bytes[..quote].last().is_some_and(is_ordinary) && bytes.get(quote + 1).is_some_and(|&next| next != b'"')
+    };
+    memchr_iter(b'"', bytes).find(is_lone).map(|quote| quote + 1)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Cutting bytes into blocks of whole records, which subtasks can then decode apart.
 
 mod framing;
+mod marks;
 mod spans;
 mod stream;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use dataflow_runtime::Cause;
 
 pub(crate) use framing::Framing;
+pub(crate) use marks::Marks;
 pub use spans::{Span, Spans};
 pub(crate) use stream::More;
 pub use stream::Stream;

@@ -99,9 +99,7 @@ impl<E: Clone> PartWriter<E> {
                 Err(error) if error.kind() == ErrorKind::ResourceBusy => continue,
                 created => created.map_err(|error| unwritable(&self.folder, error))?,
             };
-            let file =
-                Compression::of(&self.folder).compress(file).map_err(|error| unwritable(partial.path(), error))?;
-            let output = Output::new(self.encoder.clone(), file, partial.path());
+            let output = Output::new(self.encoder.clone(), file, Compression::of(&self.folder), partial.path())?;
             return Ok(Part { output, partial, due: Instant::now().checked_add(self.interval) });
         }
     }

@@ -75,8 +75,8 @@ impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
     fn writer(&self, _: &Subtask) -> Result<FileWriter<E>, Cause> {
         let (partial, file) = lock(&self.opened).take().ok_or("the file was not opened")?;
         let path = partial.as_ref().map_or(self.path.as_path(), Partial::path);
-        let file = Compression::of(&self.path).compress(file).map_err(|error| unwritable(path, error))?;
-        Ok(FileWriter { output: Some(Output::new(self.encoder.clone(), file, path)), partial, unpublished: 0 })
+        let output = Output::new(self.encoder.clone(), file, Compression::of(&self.path), path)?;
+        Ok(FileWriter { output: Some(output), partial, unpublished: 0 })
     }
 
     fn needs_whole_input(&self) -> bool {

@@ -105,8 +105,8 @@ impl Start<'_> {
         let Some(candidates) = self.first_row() else { return Ok(None) };
         let makes_record = |candidate: &&Candidate| {
             let layout = layout(candidate.delimiter);
-            let mut splitter = Splitter::new(layout.dialect);
-            let row = splitter.next_row(self.bytes, candidate.start);
+            let mut splitter = Splitter::new(self.bytes, layout.dialect);
+            let row = splitter.next_row(candidate.start);
             row.is_some_and(|row| layout.decode::<T>(&Utf8::new(self.bytes), &row).is_ok())
         };
         let fitting: Vec<&Candidate> = candidates.iter().filter(makes_record).collect();
@@ -142,16 +142,17 @@ impl Start<'_> {
         self.more == More::Never || self.bytes.len() >= SEARCH_BYTES
     }
 
-    fn splitters(&self) -> Vec<(u8, Splitter)> {
+    fn splitters(&self) -> Vec<(u8, Splitter<'_>)> {
         let delimiters = self.options.delimiter.map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
-        let splitter = |delimiter| (delimiter, Splitter::new(Dialect { delimiter, padded: delimiter != b' ' }));
+        let splitter =
+            |delimiter| (delimiter, Splitter::new(self.bytes, Dialect { delimiter, padded: delimiter != b' ' }));
         delimiters.into_iter().map(splitter).collect()
     }
 
     /// The first whole row at or after `start`, by each separator.
-    fn candidates(&self, splitters: &mut [(u8, Splitter)], start: usize) -> Vec<Candidate> {
-        let candidate = |(delimiter, splitter): &mut (u8, Splitter)| {
-            let Row { raw, unquoted, fields, .. } = splitter.next_row(self.bytes, start).filter(|row| row.is_closed)?;
+    fn candidates(&self, splitters: &mut [(u8, Splitter<'_>)], start: usize) -> Vec<Candidate> {
+        let candidate = |(delimiter, splitter): &mut (u8, Splitter<'_>)| {
+            let Row { raw, unquoted, fields, .. } = splitter.next_row(start).filter(|row| row.is_closed)?;
             let text = unquoted.unwrap_or(&self.bytes[raw.clone()]);
             let cell = |field| unguard(String::from_utf8_lossy(field).trim()).to_owned();
             let cells = fields.iter().map(|field| cell(&text[field.clone()])).collect();
@@ -160,7 +161,7 @@ impl Start<'_> {
                 start: raw.start,
                 end: raw.end,
                 cells,
-                has_quotes: unquoted.is_some(),
+                has_quotes: self.bytes[raw].contains(&b'"'),
             })
         };
         splitters.iter_mut().filter_map(candidate).collect()

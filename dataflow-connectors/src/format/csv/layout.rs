@@ -39,7 +39,8 @@ impl Layout {
         Self { dialect, header, numbers: Numbers::new(options.decimal_mark, dialect.delimiter), options }
     }
 
-    #[inline]
+    // Returning a record through memory, only to copy it into the batch, stalls the processor.
+    #[inline(always)]
     pub(super) fn decode<T: DeserializeOwned>(&self, block: &Utf8<'_>, row: &Row<'_>) -> Result<T, Fault> {
         let raw = block.get(row.raw.clone()).map_err(|invalid| Fault::row(invalid_utf8(invalid)))?;
         if !row.is_closed {

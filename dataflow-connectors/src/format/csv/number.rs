@@ -30,7 +30,14 @@ impl Numbers {
     }
 
     #[inline]
-    pub fn integer<N: FromStr>(&self, text: &str, from_hex: fn(&str) -> Option<N>) -> Result<N, Fault> {
+    pub fn integer<N: FromStr + TryFrom<u64>>(&self, text: &str, from_hex: fn(&str) -> Option<N>) -> Result<N, Fault> {
+        match plain_digits(text).and_then(|number| N::try_from(number).ok()) {
+            Some(number) => Ok(number),
+            None => self.any_integer(text, from_hex),
+        }
+    }
+
+    fn any_integer<N: FromStr>(&self, text: &str, from_hex: fn(&str) -> Option<N>) -> Result<N, Fault> {
         text.parse().or_else(|_| {
             if let Some(number) = text.strip_prefix("0x").and_then(from_hex) {
                 return Ok(number);
@@ -97,6 +104,14 @@ impl Numbers {
         }
         Ok(mark)
     }
+}
+
+/// The usual case, inlined: `str::parse` is a call with a variable radix, which took a tenth of the time to read a file.
+#[inline]
+fn plain_digits(text: &str) -> Option<u64> {
+    let digit = |number: u64, byte: u8| byte.is_ascii_digit().then(|| number * 10 + u64::from(byte - b'0'));
+    // Nineteen digits always fit.
+    if (1..=19).contains(&text.len()) { text.bytes().try_fold(0, digit) } else { None }
 }
 
 fn note(seen: &AtomicBool, rival: &AtomicBool, number: &str) -> Result<(), Fault> {

@@ -144,19 +144,18 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
 
     fn decode(&self, (layout, first): Self::Block, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<(), Cause> {
         let (text, mut locator) = (Utf8::new(buffer), Locator::new(buffer, first));
-        let mut splitter = Splitter::new(layout.dialect);
+        let mut splitter = Splitter::new(buffer, layout.dialect);
         let mut next = 0;
-        while let Some(row) = splitter.next_row(buffer, next) {
+        while let Some(row) = splitter.next_row(next) {
             next = row.raw.end;
-            let decoded = match layout.decode(&text, &row) {
-                Ok(record) => Ok(record),
+            match layout.decode(&text, &row) {
+                Ok(record) => batch.push(B::good(record)),
                 Err(fault) => {
                     let line = locator.line_at(row.raw.start);
                     let cause = layout.explain(&fault, line)?;
-                    Err(BadRecord { raw: buffer[row.raw].to_vec(), place: line.to_string(), cause })
+                    batch.push(B::bad(BadRecord { raw: buffer[row.raw].to_vec(), place: line.to_string(), cause })?);
                 }
-            };
-            batch.push(B::admit(decoded)?);
+            }
         }
         Ok(())
     }

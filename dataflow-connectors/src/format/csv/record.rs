@@ -12,7 +12,7 @@ use super::field::Field;
 use super::layout::Layout;
 
 /// `fields` lie in `text`. If there is a header, they are as many as its columns.
-#[inline]
+#[inline(always)]
 pub(super) fn decode<T: DeserializeOwned>(text: &str, fields: &[Range<usize>], layout: &Layout) -> Result<T, Fault> {
     let mut row = Row { text, fields, layout, taken: 0 };
     let record = T::deserialize(&mut row)?;

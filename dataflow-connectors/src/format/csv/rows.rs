@@ -1,8 +1,11 @@
-//! Splits rows into fields. A row with quotes goes through `csv_core`; one without is split where it lies.
+//! Splits rows into fields. A row whose fields need no unescaping is split where it lies, and any other goes through
+//! `csv_core`.
 
 use std::ops::Range;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+
+use crate::text::Marks;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
@@ -11,11 +14,12 @@ pub(super) struct Dialect {
     pub padded: bool,
 }
 
-pub(super) struct Splitter {
+pub(super) struct Splitter<'b> {
+    block: &'b [u8],
     dialect: Dialect,
-    /// The bytes that end a plain field.
-    special: [bool; 256],
-    /// Built for the first quote, since that takes as long as splitting hundreds of rows.
+    /// The delimiters, quotes and line ends.
+    marks: Marks<'b, 4>,
+    /// Built for the first row that needs it, since that takes as long as splitting hundreds of rows.
     unquoter: Option<Box<Reader>>,
     unquoted: Vec<u8>,
     fields: Vec<Range<usize>>,
@@ -24,7 +28,7 @@ pub(super) struct Splitter {
 pub(super) struct Row<'a> {
     /// Where it lies in its block, without the line end.
     pub raw: Range<usize>,
-    /// If it has quotes, its fields without them.
+    /// If it needed unescaping, its fields one after another.
     pub unquoted: Option<&'a [u8]>,
     /// Where each field lies in `unquoted`, or else in the row's own bytes.
     pub fields: &'a [Range<usize>],
@@ -32,50 +36,59 @@ pub(super) struct Row<'a> {
     pub is_closed: bool,
 }
 
-impl Splitter {
-    pub fn new(dialect: Dialect) -> Self {
-        let mut special = [false; 256];
-        for byte in [dialect.delimiter, b'"', b'\r', b'\n'] {
-            special[usize::from(byte)] = true;
-        }
-        Self { dialect, special, unquoter: None, unquoted: Vec::new(), fields: Vec::new() }
+impl<'b> Splitter<'b> {
+    pub fn new(block: &'b [u8], dialect: Dialect) -> Self {
+        let marks = Marks::new(block, [dialect.delimiter, b'"', b'\r', b'\n']);
+        Self { block, dialect, marks, unquoter: None, unquoted: Vec::new(), fields: Vec::new() }
     }
 
     /// The first row at or after `start` that is not empty. A row of spaces and separators is empty; `""` is not.
-    #[inline]
-    pub fn next_row(&mut self, block: &[u8], mut start: usize) -> Option<Row<'_>> {
+    #[inline(always)]
+    pub fn next_row(&mut self, mut start: usize) -> Option<Row<'_>> {
         loop {
-            while let b'\r' | b'\n' = block.get(start)? {
+            while let b'\r' | b'\n' = self.block.get(start)? {
                 start += 1;
             }
-            let Some(len) = self.split_plain(&block[start..]) else { return Some(self.split_quoted(block, start)) };
-            let raw = start..start + len;
-            if block[raw.clone()].iter().any(|&byte| byte != self.dialect.delimiter && !matches!(byte, b' ' | b'\t')) {
-                return Some(Row { raw, unquoted: None, fields: &self.fields, is_closed: true });
+            let Some(end) = self.split_in_place(start) else { return Some(self.split_escaped(start)) };
+            if self.block[start..end]
+                .iter()
+                .any(|&byte| byte != self.dialect.delimiter && !matches!(byte, b' ' | b'\t'))
+            {
+                return Some(Row { raw: start..end, unquoted: None, fields: &self.fields, is_closed: true });
             }
-            start = raw.end;
+            start = end;
         }
     }
 
-    /// The length of the row that `bytes` starts with, unless it has a quote.
-    #[inline]
-    fn split_plain(&mut self, bytes: &[u8]) -> Option<usize> {
+    /// Where the row ends, unless it has a quote that is not one of a pair around a field.
+    #[inline(always)]
+    fn split_in_place(&mut self, row: usize) -> Option<usize> {
         self.fields.clear();
-        let mut start = 0;
+        let (block, mut start) = (self.block, row);
         loop {
-            start = self.after_padding(bytes, start);
-            let len = bytes[start..].iter().position(|&byte| self.special[usize::from(byte)]);
-            let end = len.map_or(bytes.len(), |len| start + len);
-            self.fields.push(start..end);
-            match bytes.get(end) {
-                Some(&byte) if byte == self.dialect.delimiter => start = end + 1,
-                Some(b'"') => return None,
-                _ => return Some(end),
+            start = self.after_padding(start);
+            let mut end = self.marks.first_from(start);
+            let mut after = end;
+            if end == start && block.get(end) == Some(&b'"') {
+                start += 1;
+                end = self.marks.first_from(start);
+                while *block.get(end)? != b'"' {
+                    end = self.marks.first_from(end + 1);
+                }
+                after = end + 1;
+            }
+            self.fields.push(start - row..end - row);
+            match block.get(after) {
+                Some(&byte) if byte == self.dialect.delimiter => start = after + 1,
+                Some(b'\r' | b'\n') | None => return Some(after),
+                Some(_) => return None,
             }
         }
     }
 
-    fn split_quoted(&mut self, block: &[u8], start: usize) -> Row<'_> {
+    #[inline(never)]
+    fn split_escaped(&mut self, start: usize) -> Row<'_> {
+        let block = self.block;
         let mut unquoter = self.unquoter.take().unwrap_or_else(|| {
             let mut unquoter = ReaderBuilder::new().delimiter(self.dialect.delimiter).build();
             // It drops a byte-order mark from the first bytes that it sees, and this may be the middle of a file.
@@ -83,7 +96,7 @@ impl Splitter {
             Box::new(unquoter)
         });
         self.fields.clear();
-        let (mut at, mut field_start, mut filled) = (self.after_padding(block, start), 0, 0);
+        let (mut at, mut field_start, mut filled) = (self.after_padding(start), 0, 0);
         let (end, is_closed) = loop {
             if filled == self.unquoted.len() {
                 self.unquoted.resize(2 * filled + 256, 0);
@@ -99,7 +112,7 @@ impl Splitter {
                     self.unquoter = Some(unquoter);
                     break (at - 1, true);
                 }
-                (at, field_start) = (self.after_padding(block, at), filled);
+                (at, field_start) = (self.after_padding(at), filled);
             } else if at > block.len() {
                 break (block.len(), false);
             }
@@ -108,8 +121,8 @@ impl Splitter {
     }
 
     #[inline]
-    fn after_padding(&self, bytes: &[u8], mut at: usize) -> usize {
-        while self.dialect.padded && bytes.get(at) == Some(&b' ') {
+    fn after_padding(&self, mut at: usize) -> usize {
+        while self.dialect.padded && self.block.get(at) == Some(&b' ') {
             at += 1;
         }
         at

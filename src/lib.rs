@@ -52,4 +52,6 @@ pub mod prelude {
         from_channel, generate, hours, millis, mins, range, read_csv, read_jsonl, read_lines, secs, socket_lines,
         source, stdin_lines, to_channel, write_csv, write_jsonl, write_lines,
     };
+    #[cfg(feature = "parquet")]
+    pub use crate::{read_parquet, write_parquet};
 }

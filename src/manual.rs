@@ -2,3 +2,9 @@
 
 #[doc = include_str!("../docs/language.md")]
 pub mod language {}
+
+#[doc = include_str!("../docs/connectors.md")]
+pub mod connectors {}
+
+#[doc = include_str!("../docs/files.md")]
+pub mod files {}

@@ -1,0 +1,18 @@
+//! Sources and sinks, through whole jobs. Some need a shell, named pipes or inodes.
+#![cfg(unix)]
+
+mod csv_model;
+mod csv_read;
+mod csv_write;
+mod folders;
+mod follow;
+mod jsonl;
+mod lines;
+mod memory;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod pipes;
+mod sinks;
+mod sockets;
+mod standard_streams;
+mod support;

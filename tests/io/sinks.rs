@@ -1,0 +1,142 @@
+//! When a file gets its final name.
+
+use std::fs;
+
+use crossbeam_channel::unbounded;
+use dataflow::prelude::*;
+
+use crate::support::*;
+
+#[test]
+fn a_single_file_has_the_inputs_order_and_may_replace_the_input() {
+    let scratch = Scratch::new();
+    let path = scratch.file("text", text_of(&numbered(0..50_000)));
+    let (input, output) = (path.clone(), path.clone());
+    run(dataflow! { read_lines(input) -> map(|line| line.to_uppercase()) -> write_lines(output); }, 4).unwrap();
+    assert!(fs::read_to_string(path).unwrap() == text_of(&numbered(0..50_000)).to_uppercase());
+    assert_eq!(names_in(&scratch.root()), ["text"]);
+}
+
+#[test]
+fn a_failed_job_leaves_the_old_file_and_names_the_partial_one() {
+    let scratch = Scratch::new();
+    let path = scratch.file("out.txt", "old\n");
+    let out = write_lines(&path);
+    let job = dataflow! { range(0..100_000) -> try_map(|n| if n < 90_000 { Ok(n) } else { Err("too big") }) -> out; };
+    assert_fails(run(job, 2), &["too big", &format!("{}.partial", path.display())]);
+    assert_eq!(fs::read_to_string(&path).unwrap(), "old\n");
+
+    write_all(vec!["new"], write_lines(&path)).unwrap();
+    assert_eq!(fs::read_to_string(&path).unwrap(), "new\n");
+    assert_eq!(names_in(&scratch.root()), ["out.txt"]);
+}
+
+#[test]
+fn a_stopped_job_publishes_nothing_and_a_drained_one_does() {
+    for drain in [false, true] {
+        let scratch = Scratch::new();
+        let (path, partial) = (scratch.file("out.txt", "old\n"), scratch.path("out.txt.partial"));
+        let ((sender, receiver), out) = (unbounded(), write_lines(&path));
+        let job = start(dataflow! { from_channel(receiver) -> out; }, 2);
+        sender.send("new").unwrap();
+        wait_until(|| fs::read_to_string(&partial).is_ok_and(|text| text == "new\n"));
+        if drain {
+            job.drain();
+            finish(job).unwrap();
+        } else {
+            job.stop();
+            let error = finish(job).unwrap_err();
+            assert!(error.is_stopped() && error.to_string().contains("out.txt.partial"), "{error}");
+        }
+        assert_eq!(fs::read_to_string(&path).unwrap(), if drain { "new\n" } else { "old\n" });
+    }
+}
+
+/// A limit on the size of files makes a write fail part of the way through, as a full disk does.
+#[test]
+fn a_write_that_fails_leaves_the_old_file() {
+    let job = || write_all(numbered(0..100_000), write_lines("out.txt"));
+    let mut child = in_child("trap '' XFSZ; ulimit -f 64", job);
+    let scratch = Scratch::new();
+    let path = scratch.file("out.txt", "old\n");
+    let (succeeded, _, error) = outcome_of(child.current_dir(scratch.root()));
+    assert!(!succeeded && error.contains("cannot write") && error.contains("out.txt.partial"), "{error}");
+    assert_eq!(fs::read_to_string(path).unwrap(), "old\n");
+}
+
+#[test]
+fn a_destination_that_cannot_work_is_refused() {
+    let scratch = Scratch::new();
+    assert_fails(write_all(vec![1], write_lines(scratch.path("typo/out.txt"))), &["cannot write", "typo"]);
+    assert_fails(write_all(vec![1], write_lines(scratch.root())), &["cannot write", "directory"]);
+    assert_fails(write_all(vec![1], write_lines(scratch.root()).rolling(secs(0))), &["at least 1 ms"]);
+    let path = scratch.path("out.txt");
+    let job = dataflow! { range(0..9) -> write_lines(&path); range(0..9) -> write_lines(&path); };
+    assert_fails(run(job, 2), &["another sink is writing it"]);
+}
+
+#[test]
+fn a_replaced_file_keeps_its_permissions_and_the_link_to_it() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let scratch = Scratch::new();
+    let (path, link) = (scratch.file("private", "old\n"), scratch.path("link"));
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+    symlink(&path, &link).unwrap();
+    write_all(vec!["new"], write_lines(&link)).unwrap();
+    assert!(link.is_symlink());
+    assert_eq!(
+        (&*fs::read_to_string(&path).unwrap(), path.metadata().unwrap().permissions().mode() & 0o777),
+        ("new\n", 0o600)
+    );
+}
+
+#[test]
+fn a_rolling_sink_publishes_on_time_even_if_no_more_records_come() {
+    let scratch = Scratch::new();
+    let folder = scratch.path("parts");
+    let ((sender, receiver), out) = (unbounded(), write_csv(&folder).rolling(millis(20)));
+    let job = start(dataflow! { from_channel(receiver) -> out; }, 1);
+    for time in 1..=3 {
+        sender.send(reading("a", time, 0.5)).unwrap();
+        wait_until(|| {
+            folder.exists() && names_in(&folder).iter().filter(|name| name.ends_with(".csv")).count() == time as usize
+        });
+    }
+    drop(sender);
+    finish(job).unwrap();
+    let parts: Vec<String> =
+        names_in(&folder).iter().map(|name| fs::read_to_string(folder.join(name)).unwrap()).collect();
+    assert_eq!(parts, [1, 2, 3].map(|time| format!("id,timestamp,temperature\na,{time},0.5\n")));
+}
+
+#[test]
+fn a_rolling_sink_publishes_its_open_part_on_a_stop_but_not_on_a_failure() {
+    let scratch = Scratch::new();
+    let folder = scratch.root();
+    for (parts, fail) in [(1, false), (2, false), (3, true)] {
+        let ((sender, receiver), out) = (unbounded(), write_lines(&folder).rolling(hours(1)));
+        let job = start(dataflow! { from_channel(receiver) -> try_map(|text| str::parse::<u8>(text)) -> out; }, 1);
+        sender.send("7").unwrap();
+        wait_until(|| names_in(&folder).len() == parts);
+        if fail {
+            sender.send("x").unwrap();
+            assert_fails(finish(job), &["the partial output is in", ".txt.partial"]);
+        } else {
+            job.stop();
+            finish(job).unwrap();
+        }
+    }
+    assert_eq!(lines_of(read_lines(folder), 2).unwrap(), ["7", "7"]);
+}
+
+#[test]
+fn parallel_compressed_parts_hold_every_record_once() {
+    let scratch = Scratch::new();
+    let folder = scratch.path("parts.zst");
+    let out = write_jsonl(&folder).rolling(millis(1));
+    run(dataflow! { range(0..100_000) -> out; }, 3).unwrap();
+    assert!(names_in(&folder).iter().all(|name| name.ends_with(".jsonl.zst")));
+    let mut got = records_of(read_jsonl::<u32>(folder), 2).unwrap();
+    got.sort_unstable();
+    assert!(got.into_iter().eq(0..100_000));
+}

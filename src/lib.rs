@@ -16,7 +16,18 @@
 #[path = "private.rs"]
 pub mod __private;
 pub mod manual;
+mod observers;
 pub mod words;
+
+/// What a running job shows of itself, to the observers that [`Options::observe`] adds.
+pub mod metrics {
+    pub use dataflow_runtime::{
+        ChainSnapshot, EdgeSnapshot, Failure, Holder, Meter, Monitor, OperatorRole, OperatorSnapshot, Progress,
+        Snapshot, SourceSnapshot, Status, SubtaskSnapshot, Times, Unit, Watermark,
+    };
+    #[cfg(feature = "web")]
+    pub use dataflow_web::Dashboard;
+}
 
 pub use dataflow_connectors::*;
 /// Compiles pipelines into a [`Job`], which starts nothing until it is run.

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 pub use dataflow_runtime::glue::*;
 
+pub use crate::observers::equip;
 pub use crate::words;
 use crate::{Cause, Collected, Print, Sink, Subtask, Writer};
 

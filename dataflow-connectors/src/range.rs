@@ -7,6 +7,9 @@ use dataflow_runtime::{Cause, Intake, Opening, Polled, Reader, Source, Subtask};
 
 use crate::lock;
 
+/// Years of work at any speed.
+const ENDLESS: u64 = 1 << 56;
+
 /// The integers of `a..b` or `a..=b`, in parallel and in order. `a..` runs to the end of the type.
 pub fn range<T: Integer>(bounds: impl RangeBounds<T>) -> RangeSource<T> {
     let first = match bounds.start_bound() {
@@ -70,6 +73,11 @@ impl<T: Integer> Source for RangeSource<T> {
     const PARALLEL: bool = true;
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
+        // A range that is as good as endless has no progress to show.
+        let bounded = lock(&self.unclaimed).left.map(|(first, last)| first.steps_to(last) as u64);
+        if let Some(steps) = bounded.filter(|&steps| steps < ENDLESS) {
+            opening.meter().expect_records(steps + 1);
+        }
         if self.ordered {
             opening.read_in_blocks();
         }

@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::{fmt, panic, process};
 
 use crate::exec::{Control, signals};
+use crate::metrics::Observation;
 use crate::plan::Description;
 use crate::{Options, Plan, Report, Result};
 
@@ -14,14 +15,18 @@ use crate::{Options, Plan, Report, Result};
 #[must_use = "a job does nothing until `run` or `spawn` is called"]
 pub struct Job<'a, Out = Report> {
     description: Arc<Description>,
+    /// Adds the observers that the options ask for, of which the runtime knows nothing.
+    equip: fn(Options) -> Options,
     /// Owns the captures. Evaluates the sources and sinks, wires the chains and runs them.
-    launch: Box<dyn FnOnce(Arc<Control>) -> Result<Out> + Send + 'a>,
+    launch: Launcher<'a, Out>,
 }
+
+type Launcher<'a, Out> = Box<dyn FnOnce(Arc<Control>) -> Result<Out> + Send + 'a>;
 
 impl<'a, Out> Job<'a, Out> {
     #[doc(hidden)]
-    pub fn new(description: Description, launch: Box<dyn FnOnce(Arc<Control>) -> Result<Out> + Send + 'a>) -> Self {
-        Self { description: Arc::new(description), launch }
+    pub fn new(description: Description, equip: fn(Options) -> Options, launch: Launcher<'a, Out>) -> Self {
+        Self { description: Arc::new(description), equip, launch }
     }
 
     /// Runs it to its end with the default options.
@@ -37,8 +42,15 @@ impl<'a, Out> Job<'a, Out> {
     /// # Errors
     /// The first failure of any stage, a panic in a user's function included.
     pub fn run_with(self, options: Options) -> Result<Out> {
-        let control = prepare(&self.description, options)?;
-        (self.launch)(control)
+        let (control, observation) = prepare(&self.description, (self.equip)(options))?;
+        self.run_prepared(&control, observation)
+    }
+
+    fn run_prepared(self, control: &Arc<Control>, observation: Observation) -> Result<Out> {
+        let result = (self.launch)(Arc::clone(control));
+        observation.end(result.as_ref().err());
+        signals::forget(control);
+        result
     }
 
     /// The graph that it would run with the default options.
@@ -60,9 +72,10 @@ impl<Out: Send + 'static> Job<'static, Out> {
 
     /// Starts it on threads of its own.
     pub fn spawn_with(self, options: Options) -> Handle<Out> {
-        Handle(prepare(&self.description, options).and_then(|control| {
+        Handle(prepare(&self.description, (self.equip)(options)).and_then(|(control, observation)| {
             let shared = Arc::clone(&control);
-            let thread = thread::Builder::new().name("dataflow".into()).spawn(move || (self.launch)(shared))?;
+            let run = move || self.run_prepared(&shared, observation);
+            let thread = thread::Builder::new().name("dataflow".into()).spawn(run)?;
             Ok((control, thread))
         }))
     }
@@ -74,7 +87,7 @@ impl<Out> fmt::Debug for Job<'_, Out> {
     }
 }
 
-fn prepare(description: &Arc<Description>, options: Options) -> Result<Arc<Control>> {
+fn prepare(description: &Arc<Description>, options: Options) -> Result<(Arc<Control>, Observation)> {
     let plan = Plan::new(description, &options);
     plan.check()?;
     if let Some(format) = options.plan {
@@ -83,10 +96,11 @@ fn prepare(description: &Arc<Description>, options: Options) -> Result<Arc<Contr
         process::exit(0);
     }
     let control = Control::new(plan, options);
+    let observation = Observation::start(&control)?;
     if control.options.from_command_line {
         signals::stop_on_interrupt(&control);
     }
-    Ok(control)
+    Ok((control, observation))
 }
 
 /// A running job. Dropping the handle leaves the job running.

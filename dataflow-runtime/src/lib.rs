@@ -12,6 +12,7 @@ mod exec;
 #[doc(hidden)]
 pub mod glue;
 mod job;
+mod metrics;
 mod operator;
 mod options;
 mod plan;
@@ -23,6 +24,7 @@ pub use batch::{Batch, Lend, Text};
 pub use connector::{Ending, Feed, Intake, Opening, Poll, Polled, Reader, Sink, Source, SourceOf, Subtask, Writer};
 pub use error::{Cause, Error, Result, Stopping};
 pub use job::{Handle, Job};
+pub use metrics::*;
 pub use operator::Ctx;
 pub use options::{Options, PlanFormat};
 pub use plan::{Place, Plan};

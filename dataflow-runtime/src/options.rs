@@ -1,10 +1,12 @@
 //! How a job is run.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 
-use crate::TestClock;
+use crate::metrics::Observer;
+use crate::{Cause, Monitor, TestClock};
 
 /// How to run a job. Each flag has a builder method, and the whole can be flattened into a clap command line.
 #[derive(Clone, Debug, Args)]
@@ -18,6 +20,17 @@ pub struct Options {
     /// Print the plan and exit, without opening any source or sink
     #[arg(long, value_name = "FORMAT", num_args = 0..=1, default_missing_value = "text")]
     pub(crate) plan: Option<PlanFormat>,
+
+    /// Serve the dashboard and /metrics at PORT on this machine alone, or at HOST:PORT
+    #[arg(long, value_name = "ADDRESS")]
+    pub(crate) web: Option<String>,
+
+    /// Show no progress and no summary on the terminal
+    #[arg(long)]
+    pub(crate) no_progress: bool,
+
+    #[arg(skip)]
+    pub(crate) observers: Vec<Observer>,
 
     #[arg(skip = BATCH_SIZE)]
     pub(crate) batch_size: usize,
@@ -44,6 +57,10 @@ pub enum PlanFormat {
     Text,
     /// The layout of Flink's execution plan
     Json,
+    /// A Mermaid flowchart
+    Mermaid,
+    /// For Graphviz
+    Dot,
 }
 
 impl Default for Options {
@@ -51,6 +68,9 @@ impl Default for Options {
         Self {
             parallelism: None,
             plan: None,
+            web: None,
+            no_progress: false,
+            observers: Vec::new(),
             batch_size: BATCH_SIZE,
             queue_size: QUEUE_SIZE,
             clock: None,
@@ -62,7 +82,8 @@ impl Default for Options {
 impl Options {
     /// Reads the program's command line. After `--help` or a mistake, prints the usage and exits.
     ///
-    /// A job run with these options takes Ctrl-C and SIGTERM as a [`stop`](crate::Handle::stop).
+    /// A job run with these options takes Ctrl-C and SIGTERM as a [`stop`](crate::Handle::stop), and shows its
+    /// progress if the standard error is a terminal.
     pub fn from_args() -> Self {
         let matches = Self::augment_args(Command::new("dataflow")).get_matches();
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
@@ -80,6 +101,47 @@ impl Options {
     pub fn plan(mut self, format: PlanFormat) -> Self {
         self.plan = Some(format);
         self
+    }
+
+    /// Serves the dashboard while the job runs: at a port such as `8081` on loopback, or at `"HOST:PORT"`. Running the
+    /// job fails if the feature `web` is off, or the port is in use.
+    #[must_use]
+    pub fn web(mut self, address: impl ToString) -> Self {
+        self.web = Some(address.to_string());
+        self
+    }
+
+    /// Turns off the progress display, which only options from a command line have.
+    #[must_use]
+    pub fn no_progress(mut self) -> Self {
+        self.no_progress = true;
+        self
+    }
+
+    /// Adds an observer. `start` is given the job's [`Monitor`] before any source is opened, and its error fails the
+    /// job. What it returns is called when the job has ended, and running the job waits for that call.
+    #[must_use]
+    pub fn observe<F: FnOnce() + Send + 'static>(
+        mut self,
+        start: impl Fn(Monitor) -> Result<F, Cause> + Send + Sync + 'static,
+    ) -> Self {
+        self.observers.push(Observer(Arc::new(move |job| Ok(Box::new(start(job)?)))));
+        self
+    }
+
+    /// What [`web`](Self::web) or `--web` was given.
+    pub fn web_address(&self) -> Option<&str> {
+        self.web.as_deref()
+    }
+
+    /// Whether they were read from a command line.
+    pub fn is_from_command_line(&self) -> bool {
+        self.from_command_line
+    }
+
+    /// Whether a terminal is to show the job's progress.
+    pub fn wants_progress(&self) -> bool {
+        self.from_command_line && !self.no_progress
     }
 
     /// The most records in a batch, at least 1. Results never depend on it.

@@ -329,6 +329,14 @@ impl<'e> Loop<'e> {
         is_new
     }
 
+    /// As [`keep`](Self::keep), for the keyed state of `node`, whose size observers are shown.
+    pub fn keep_keyed(&mut self, id: NodeId, name: &Ident, first: TokenStream) -> bool {
+        let is_new = self.keep(name, first);
+        let show = code!(name.span()=> if turn.wants_keys(#id, ends) { turn.show_keys(#id, #name.keys()); });
+        self.after.extend(is_new.then_some(show));
+        is_new
+    }
+
     pub fn keep_local(&mut self, name: &Ident, first: TokenStream) {
         if self.locals.iter().all(|(known, _)| known != name) {
             self.locals.push((name.clone(), first));

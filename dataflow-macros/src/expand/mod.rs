@@ -71,7 +71,7 @@ pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
         #(let #kinds = __df::Kind::new();)*
         #settings
         let launch = #launch;
-        ::dataflow::Job::new(#description, launch)
+        ::dataflow::Job::new(#description, __df::equip, launch)
     })
 }
 

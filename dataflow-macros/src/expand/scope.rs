@@ -177,11 +177,11 @@ impl Loop<'_> {
         let (name, keyer) = (var(span, name, id), self.keyer(span, home));
         let kinds = code!(span=> #keyer.owned(), __df::Kind::<#ty>::new());
         let Some(ttl) = node.annotations.ttl.as_ref().map(span_of) else {
-            self.keep(&name, code!(span=> __df::State::new(#kinds)));
+            self.keep_keyed(id, &name, code!(span=> __df::State::new(#kinds)));
             return KeyedTable { name, time: code!(span=> 0) };
         };
         let ttl = self.setting(id, "ttl", code!(span=> __df::Expiring::ttl(#ttl)));
-        let is_new = self.keep(&name, code!(span=> __df::Expiring::new(#kinds, #ttl)));
+        let is_new = self.keep_keyed(id, &name, code!(span=> __df::Expiring::new(#kinds, #ttl)));
         if node.is_timed() {
             self.on_watermark.extend(is_new.then(|| code!(span=> #name.expire(watermark);)));
             return KeyedTable { name, time: code!(span=> time) };

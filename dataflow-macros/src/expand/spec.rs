@@ -128,6 +128,7 @@ impl Expander<'_> {
             node.main.iter().chain(&node.tagged).filter(|&&stream| self.graph.streams[stream].selects.is_empty());
         let sent = outputs.map(|&stream| self.tallies.of_stream[stream]);
         let (chain, received, late) = (self.chains.of_node[id], &self.tallies.received[id], &self.tallies.late[id]);
+        let timing = self.timing(id, node);
         quote!(__df::NodeSpec {
             word: #word,
             role: __df::Role::#role,
@@ -138,7 +139,20 @@ impl Expander<'_> {
             received: &[#(#received),*],
             sent: &[#(#sent),*],
             late: &[#(#late),*],
+            timing: __df::Timing::#timing,
         })
+    }
+
+    fn timing(&self, id: NodeId, node: &Node) -> TokenStream {
+        let clock_of = |stream: StreamId| self.chains.homes[stream].clock;
+        if let (Kind::EventTime | Kind::WallTime, Some(clock)) = (node.kind, node.main.map(clock_of)) {
+            return quote!(Sets(#clock));
+        }
+        if !node.is_timed() || node.kind.is_sink() {
+            return quote!(Untimed);
+        }
+        let clock = node.edges().next().filter(|_| self.chains.is_fused(id)).map_or(0, |edge| clock_of(edge.stream));
+        quote!(Follows(#clock))
     }
 
     fn tag(&self, stream: StreamId) -> Option<String> {

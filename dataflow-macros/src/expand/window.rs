@@ -100,7 +100,7 @@ impl Loop<'_> {
         let settings = self.setting(id, "window", settings(node));
         let (key, subtask) = (code!(span=> #keyer.owned()), code!(span=> context.subtask_of(#id)));
         let Some(shape) = shape(node) else {
-            self.keep(store, code!(span=> __df::IntervalJoin::new(#key, #settings, #subtask)));
+            self.keep_keyed(id, store, code!(span=> __df::IntervalJoin::new(#key, #settings, #subtask)));
             self.on_watermark.extend(code!(span=> #store.advance(watermark);));
             return;
         };
@@ -117,7 +117,7 @@ impl Loop<'_> {
             Shape::SlidingCount => (code!(span=> SlidingCount), None),
             Shape::UntilEnd => (code!(span=> UntilEnd), None),
         };
-        self.keep(store, code!(span=> __df::#ty::new(#key, #settings, #aggregate, #retain #subtask)));
+        self.keep_keyed(id, store, code!(span=> __df::#ty::new(#key, #settings, #aggregate, #retain #subtask)));
         if shape.is_timed() {
             self.on_watermark.extend(code!(span=> #store.advance(watermark, #emit)?;));
         } else {

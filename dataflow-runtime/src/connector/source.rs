@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Feed, Subtask};
-use crate::{Batch, Cause};
+use crate::{Batch, Cause, Meter};
 
 /// Where records come from. An expression of such a type can start a pipeline.
 ///
@@ -41,6 +41,7 @@ pub struct Opening {
     pub(crate) parallelism: usize,
     pub(crate) timed: bool,
     pub(crate) in_blocks: bool,
+    pub(crate) meter: Meter,
 }
 
 impl Opening {
@@ -52,6 +53,11 @@ impl Opening {
     /// Whether `event_time` is taken from these records before any exchange, so that each split has a watermark.
     pub fn is_timed(&self) -> bool {
         self.timed
+    }
+
+    /// Where to report the input's size, and later its bad records and lag.
+    pub fn meter(&self) -> Meter {
+        self.meter.clone()
     }
 
     /// Promises that the input is one sequence, cut into blocks that subtasks claim in order. Each poll that returns

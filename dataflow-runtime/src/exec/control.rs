@@ -10,6 +10,7 @@ use crossbeam_utils::sync::{Parker, Unparker};
 
 use super::lock;
 use crate::error::{Flow, Halt};
+use crate::metrics::Metrics;
 use crate::{Cause, Ending, Error, Options, Plan};
 
 /// A running job's switches, counters and alarm bells.
@@ -17,6 +18,7 @@ pub struct Control {
     pub(crate) plan: Plan,
     pub(crate) options: Options,
     pub(crate) started: Instant,
+    pub(crate) metrics: Metrics,
     bells: Vec<CachePadded<Bell>>,
     /// For each chain, for each subtask.
     pub(crate) stats: Vec<Vec<Arc<Stats>>>,
@@ -74,6 +76,7 @@ impl Control {
         }
         let control = Arc::new(Self {
             started: Instant::now(),
+            metrics: Metrics::new(&plan, !options.observers.is_empty()),
             bells: bells.collect(),
             stats: stats.collect(),
             holds: holds.into_iter().map(AtomicUsize::new).collect(),
@@ -190,6 +193,10 @@ impl Control {
     #[inline]
     pub(crate) fn is_stopping(&self) -> bool {
         self.stopping.load(SeqCst) || self.draining.load(SeqCst) || self.cancelled.load(SeqCst)
+    }
+
+    pub(crate) fn was_cut_short(&self) -> bool {
+        self.cut_short.load(SeqCst)
     }
 
     /// Whether tasks may go on.

@@ -6,7 +6,7 @@ use std::thread;
 
 use super::layout::Layout;
 use super::task::{Blueprint, TaskContext};
-use super::{Control, panics, signals, worker};
+use super::{Control, panics, worker};
 use crate::edge::{Inbox, Wires};
 use crate::time::Alignment;
 use crate::{Cause, Error, Report, Result, Stopping};
@@ -86,7 +86,6 @@ impl<'a> Launch<'a> {
                 }
             }
         });
-        signals::forget(&self.job);
         let leftovers = self.blueprints.iter().filter_map(|(_, blueprint)| blueprint.leftovers());
         self.judge(collects).map_err(|error| error.with_leftovers(leftovers))?;
         Ok(Report::of(&self.job))
@@ -98,7 +97,7 @@ impl<'a> Launch<'a> {
             Some(failure) if !failure.is_stopped() => return Err(failure),
             failure => failure.is_some(),
         };
-        let cut_short = cancelled || job.cut_short.load(SeqCst);
+        let cut_short = cancelled || job.was_cut_short();
         let needs_whole = collects || self.blueprints.iter().any(|(_, blueprint)| blueprint.needs_whole_input());
         if !(cancelled || cut_short && (needs_whole || job.holds_records())) {
             let planned = self.blueprints.iter().filter(|(chain, _)| *chain < job.stats.len());

@@ -21,7 +21,8 @@ impl<'a> Launch<'a> {
     pub fn source<S: Source + 'a>(&mut self, chain: usize, mut source: S) -> Result<Outlet<'a, S::Batch>> {
         let plan = &self.job.plan;
         let (parallelism, timed) = (plan.chain_parallelism(chain), layout::is_timed(plan, chain));
-        let mut opening = Opening { parallelism, timed, in_blocks: false };
+        let meter = self.job.metrics.meters[plan.spec().chains[chain].head].clone();
+        let mut opening = Opening { parallelism, timed, in_blocks: false, meter };
         self.set_up(chain, || source.open(&mut opening))?;
         if opening.in_blocks {
             self.read_in_blocks.push(chain);
@@ -62,6 +63,7 @@ trait Reading {
     /// Polls `split` into the output's buffer.
     fn poll(&mut self, split: usize, wanted: usize) -> Result<Read, Cause>;
     fn splits(&mut self) -> Result<(usize, Option<Duration>), Cause>;
+    fn split_name(&self, split: usize) -> Option<String>;
     fn barrier(&mut self, number: u64) -> Result<(), Cause>;
     /// Says how many last records it put in the buffer.
     fn stop(&mut self) -> usize;
@@ -92,6 +94,10 @@ impl<B: Batch> Reading for TypedReader<'_, '_, B> {
 
     fn splits(&mut self) -> Result<(usize, Option<Duration>), Cause> {
         Ok((self.reader.splits()?, self.reader.expects_splits()))
+    }
+
+    fn split_name(&self, split: usize) -> Option<String> {
+        self.reader.split_name(split)
     }
 
     fn barrier(&mut self, number: u64) -> Result<(), Cause> {
@@ -203,7 +209,8 @@ impl Task for SourceTask<'_> {
         }
         let (found, look_again) = turn.check(node, self.reading.splits())?;
         look_again.into_iter().for_each(|delay| turn.retry_in(delay));
-        if self.splits.borrow_mut().discover(found) {
+        let name = |split| turn.is_observed().then(|| self.reading.split_name(split)).flatten();
+        if self.splits.borrow_mut().discover(found, name) {
             self.reading.settle(Duty::FLUSH, turn)?;
         }
         if look_again.is_none() && self.splits.borrow().all_ended() {

@@ -74,6 +74,7 @@ impl<'b> StreamTask<'b> {
             let runs = self.stamps.runs(start..start + count);
             self.body.step((!is_last).then_some(count), runs, ends && is_last, turn)?;
             self.pace.observe(count, began.elapsed());
+            turn.show_clocks();
             if is_last {
                 self.stamps.clear();
                 return Ok(());

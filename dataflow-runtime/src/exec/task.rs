@@ -136,7 +136,7 @@ impl TaskContext {
     }
 
     /// Asks for a turn after `delay`.
-    pub(super) fn retry_in(&self, delay: Duration) {
+    pub(crate) fn retry_in(&self, delay: Duration) {
         self.retry.set(self.retry.get().into_iter().chain(Instant::now().checked_add(delay)).min());
     }
 
@@ -162,6 +162,7 @@ impl TaskContext {
             Signal::CaughtUp => return,
             Signal::End(ending) => {
                 self.finished.set(true);
+                self.show_end();
                 if ending == Ending::Stopped {
                     return;
                 }

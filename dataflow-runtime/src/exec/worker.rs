@@ -13,6 +13,7 @@ use super::launch::Site;
 use super::panics::{self, Blame};
 use super::task::{Blueprint, Built, Scheduler, Task, TaskContext, Turn};
 use crate::error::{Flow, Halt};
+use crate::metrics::Activity;
 use crate::time::{Splits, StreamClock};
 use crate::{Error, Subtask};
 
@@ -26,6 +27,7 @@ struct Worker<'w> {
     index: usize,
     site: &'w Site,
     parker: Parker,
+    activity: &'w Activity,
     /// By level, then by chain.
     seats: Vec<Seat<'w>>,
     /// For each chain, its place in `seats`.
@@ -34,6 +36,8 @@ struct Worker<'w> {
 
 struct Seat<'w> {
     context: TaskContext,
+    /// The chain of the plan that its time counts for.
+    account: usize,
     /// Dropped as soon as it has finished.
     task: RefCell<Option<Box<dyn Task + 'w>>>,
     /// When it first did work that it has not flushed.
@@ -48,7 +52,8 @@ pub(super) fn run(index: usize, site: &Site, blueprints: &[(usize, Box<dyn Bluep
     };
     thread::scope(|scope| {
         let (parker, seat_of) = (site.job.take_parker(index), vec![0; site.layout.chains.len()]);
-        let mut worker = Worker { index, site, parker, seats: Vec::new(), seat_of };
+        let activity = &site.job.metrics.activities[index];
+        let mut worker = Worker { index, site, parker, activity, seats: Vec::new(), seat_of };
         // The failure is reported before the tasks are dropped, which may take long or panic again.
         let _ = panics::catch(|| worker.build(blueprints, scope).and_then(|()| worker.work_to_end())).map_err(report);
         for seat in worker.seats {
@@ -86,7 +91,14 @@ impl<'w> Worker<'w> {
                     .check(node, thread::Builder::new().name("dataflow-source".into()).spawn_scoped(scope, helper))?;
             }
             self.seat_of[*chain] = self.seats.len();
-            self.seats.push(Seat { context, task: RefCell::new(Some(task)), unflushed_since: Cell::default() });
+            let relayed = self.site.layout.routes.iter().find(|route| route.to == *chain && route.relayed_by.is_some());
+            let account = relayed.map_or(*chain, |route| route.from);
+            self.seats.push(Seat {
+                context,
+                account,
+                task: RefCell::new(Some(task)),
+                unflushed_since: Cell::default(),
+            });
         }
         job.release(0..job.stats.len());
         Ok(())
@@ -154,6 +166,7 @@ impl<'w> Worker<'w> {
     ) -> Result<R, Halt> {
         let mut slot = seat.task.borrow_mut();
         let Some(task) = slot.as_deref_mut() else { return Ok(R::default()) };
+        let _busy = self.activity.run(seat.account);
         let blame = Blame(seat.context.subtask.node);
         let result = run(task, &Turn { context: &seat.context, worker: self });
         if seat.context.finished.get() {
@@ -166,6 +179,7 @@ impl<'w> Worker<'w> {
 
 impl Scheduler for Worker<'_> {
     fn work_until(&self, level: usize, sent: &mut dyn FnMut() -> bool) -> Flow {
+        let _blocked = self.activity.wait_for_room();
         self.site.job.while_sending(self.index, || self.work_while(level, &mut || !sent()))
     }
 

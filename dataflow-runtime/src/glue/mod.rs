@@ -14,6 +14,8 @@ pub use crate::error::{Flow, Halt};
 pub use crate::exec::panics::{Blame, call};
 pub use crate::exec::{Control, Launch, Step, Turn};
 pub use crate::operator::*;
-pub use crate::plan::{ChainSpec, Description, EdgeSpec, InputSpec, NodeSpec, Partitioner, Role, Side, Spec, Width};
+pub use crate::plan::{
+    ChainSpec, Description, EdgeSpec, InputSpec, NodeSpec, Partitioner, Role, Side, Spec, Timing, Width,
+};
 pub use crate::time::{EventTime, WallTime};
 pub use crate::window::*;

@@ -51,6 +51,11 @@ impl<K, S> State<K, S> {
         self.0.at(slot)
     }
 
+    /// How many keys have state.
+    pub fn keys(&self) -> usize {
+        self.0.len()
+    }
+
     /// Drops the state in a slot.
     pub fn clear(&mut self, slot: usize) {
         self.0.remove(slot);
@@ -134,6 +139,11 @@ impl<K, S> Expiring<K, S> {
     pub fn at(&mut self, slot: usize) -> (&K, &mut S) {
         let (key, aged) = self.table.at(slot);
         (key, &mut aged.state)
+    }
+
+    /// See [`State::keys`].
+    pub fn keys(&self) -> usize {
+        self.table.len()
     }
 
     /// See [`State::clear`].

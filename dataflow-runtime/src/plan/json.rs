@@ -7,7 +7,7 @@ use super::{Plan, Role};
 impl Plan {
     /// The plan in the layout of Flink's `getExecutionPlan()`, which tools for Flink can draw.
     pub fn to_json(&self) -> String {
-        let nodes = self.vertices().into_iter().map(|vertex| {
+        let nodes = self.view().vertices.into_iter().map(|vertex| {
             let (pact, prefix) = match vertex.spec.role {
                 Role::Source => ("Data Source", "Source: "),
                 Role::Sink => ("Data Sink", "Sink: "),

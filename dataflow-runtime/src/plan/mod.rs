@@ -1,6 +1,8 @@
 //! A job's graph with its parallelisms settled.
 
+mod dot;
 mod json;
+mod mermaid;
 mod spec;
 mod text;
 mod view;
@@ -10,6 +12,8 @@ use std::sync::{Arc, LazyLock};
 use std::{fmt, thread};
 
 pub use spec::*;
+
+pub(crate) use view::{Vertex, View, short_type};
 
 use crate::error::Origin;
 use crate::{Cause, Error, Options, PlanFormat, Result};
@@ -72,11 +76,17 @@ impl Plan {
         match format {
             PlanFormat::Text => self.to_string(),
             PlanFormat::Json => self.to_json(),
+            PlanFormat::Mermaid => self.to_mermaid(),
+            PlanFormat::Dot => self.to_dot(),
         }
     }
 
     pub(crate) fn spec(&self) -> &'static Spec {
         self.description.spec
+    }
+
+    pub(crate) fn job_name(&self) -> &str {
+        self.description.name.as_deref().unwrap_or("job")
     }
 
     pub(crate) fn name(&self, node: usize) -> &str {

@@ -70,6 +70,19 @@ pub struct NodeSpec {
     pub sent: &'static [usize],
     /// Those that add up to the late records.
     pub late: &'static [usize],
+    /// Its watermark.
+    pub timing: Timing,
+}
+
+/// Which of its chain's watermarks is a node's.
+#[derive(Clone, Copy, Debug)]
+pub enum Timing {
+    /// None of them.
+    Untimed,
+    /// This one, which comes with its input.
+    Follows(usize),
+    /// This one, which it makes from timestamps.
+    Sets(usize),
 }
 
 /// How a node shows in the plan.

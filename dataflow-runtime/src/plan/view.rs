@@ -2,10 +2,36 @@
 
 use super::{NodeSpec, Partitioner, Plan, Role};
 
+pub(crate) struct View<'p> {
+    pub vertices: Vec<Vertex<'p>>,
+    /// The chains that have a vertex.
+    pub chains: Vec<ShownChain>,
+    /// For each chain of the spec, its place in `chains`. One without a vertex counts as part of the chain before it.
+    pub shown_as: Vec<usize>,
+}
+
+pub(crate) struct ShownChain {
+    /// Its index in the spec.
+    pub spec: usize,
+    pub parallelism: usize,
+    /// By id.
+    pub vertices: Vec<usize>,
+}
+
+impl<'p> View<'p> {
+    pub fn members(&self, chain: &ShownChain) -> impl Iterator<Item = &Vertex<'p>> {
+        chain.vertices.iter().map(|id| &self.vertices[id - 1])
+    }
+}
+
 /// A source, operator or sink.
 pub(crate) struct Vertex<'p> {
     /// Counted from 1.
     pub id: usize,
+    /// Its index in the spec.
+    pub node: usize,
+    /// The number of its chain, counted from 1.
+    pub chain: usize,
     pub spec: &'static NodeSpec,
     pub name: &'p str,
     pub parallelism: usize,
@@ -22,10 +48,43 @@ pub(crate) struct Arrow {
     /// The side output and the tags that its records have, outermost first.
     pub tags: Vec<&'static str>,
     pub record_type: &'static str,
+    /// The chain and the counter of its records, unless they are counted together with another arrow's.
+    pub counter: Option<(usize, usize)>,
+}
+
+impl Arrow {
+    pub fn tag(&self) -> Option<String> {
+        (!self.tags.is_empty()).then(|| self.tags.join("."))
+    }
+
+    /// The two lines beside it in a drawing.
+    pub fn label(&self) -> [String; 2] {
+        let tag = self.tag().map(|tag| tag + ", ").unwrap_or_default();
+        [tag + &self.partitioner.ship_strategy(), short_type(self.record_type)]
+    }
 }
 
 impl Plan {
-    pub(crate) fn vertices(&self) -> Vec<Vertex<'_>> {
+    pub(crate) fn view(&self) -> View<'_> {
+        let (mut vertices, mut chains, mut shown_as) = (self.vertices(), Vec::new(), Vec::new());
+        for spec in 0..self.spec().chains.len() {
+            let mut members = Vec::new();
+            for vertex in vertices.iter_mut().filter(|vertex| vertex.spec.chain == spec) {
+                vertex.chain = chains.len() + 1;
+                members.push(vertex.id);
+            }
+            match self.spec().edges.iter().find(|edge| members.is_empty() && edge.to == spec) {
+                Some(edge) => shown_as.push(shown_as[edge.from]),
+                None => {
+                    shown_as.push(chains.len());
+                    chains.push(ShownChain { spec, parallelism: self.chain_parallelism(spec), vertices: members });
+                }
+            }
+        }
+        View { vertices, chains, shown_as }
+    }
+
+    fn vertices(&self) -> Vec<Vertex<'_>> {
         let mut vertices: Vec<Vertex<'_>> = Vec::new();
         // For each node, the arrows that a reader of it inherits.
         let mut leaving: Vec<Vec<Arrow>> = Vec::new();
@@ -34,11 +93,13 @@ impl Plan {
             let inputs = spec.inputs.iter().flat_map(|input| {
                 let record_type = self.description.types[input.stream];
                 let partitioner = input.partitioner.resolve(self.parallelism(input.from), parallelism);
+                let counter = (self.spec().nodes[input.from].chain, input.counter);
+                let counter = (leaving[input.from].len() == 1).then_some(counter);
                 leaving[input.from].iter().map(move |inherited| {
                     let tags = inherited.tags.iter().copied().chain(input.tag).collect();
                     let is_forward = inherited.partitioner == Partitioner::Forward;
                     let partitioner = if is_forward { partitioner } else { inherited.partitioner };
-                    Arrow { from: inherited.from, partitioner, tags, record_type }
+                    Arrow { from: inherited.from, partitioner, tags, record_type, counter }
                 })
             });
             let inputs: Vec<Arrow> = inputs.collect();
@@ -53,11 +114,17 @@ impl Plan {
                 partitioner: Partitioner::Forward,
                 tags: Vec::new(),
                 record_type: "",
+                counter: None,
             }]);
-            vertices.push(Vertex { id, spec, name: self.name(index), parallelism, inputs });
+            vertices.push(Vertex { id, node: index, chain: 0, spec, name: self.name(index), parallelism, inputs });
         }
         vertices
     }
+}
+
+/// A name with its control characters spelled out, so that it stays on its line.
+pub(super) fn printable(name: &str) -> String {
+    name.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// A type's name without the paths of its parts: `(String, u64)` for `(alloc::string::String, u64)`.

@@ -1,6 +1,7 @@
 //! The files or partitions of one source subtask, as its task and the `event_time` after it both see them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub(crate) struct Splits {
@@ -14,6 +15,8 @@ pub(crate) struct Splits {
 }
 
 pub(crate) struct Split {
+    /// For observers.
+    pub name: Option<Arc<str>>,
     /// As `event_time` last left it.
     pub watermark: i64,
     /// What the source itself has promised.
@@ -27,10 +30,12 @@ pub(crate) struct Split {
 
 impl Splits {
     /// Notes how many splits the reader has, and says whether that is news.
-    pub fn discover(&mut self, found: usize) -> bool {
+    pub fn discover(&mut self, found: usize, name: impl Fn(usize) -> Option<String>) -> bool {
         let known = self.found.replace(found);
         for number in known.unwrap_or(0)..found {
-            self.live.insert(number, Split { watermark: i64::MIN, declared: i64::MIN, silence: None, last_batch: 0 });
+            let name = name(number).map(Arc::from);
+            self.live
+                .insert(number, Split { name, watermark: i64::MIN, declared: i64::MIN, silence: None, last_batch: 0 });
         }
         known != Some(found)
     }

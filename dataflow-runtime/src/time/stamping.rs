@@ -72,6 +72,8 @@ impl EventTime {
                 idle_at.into_iter().for_each(|time| context.wake_at(time));
             }
         }
+        let holding = splits.live.values().filter(|split| !self.is_idle(split));
+        context.show_holder(|| holding.min_by_key(|split| split.watermark)?.name.clone());
         // A reader with no split at all has nothing to wait for, and one whose last split has ended is about to end.
         let has_ended = splits.live.is_empty() && splits.found != Some(0) && self.idle_after.is_none();
         clock.set_idle(lowest.is_none() && splits.found.is_some() && !has_ended);

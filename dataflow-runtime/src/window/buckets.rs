@@ -30,6 +30,11 @@ impl<K: Clone + Eq, A: Aggregate> Buckets<K, A> {
         Self { grid, aggregate, retain, subtask, watermark: i64::MIN, open: Panes::default(), fired: Panes::default() }
     }
 
+    /// How many keys have state, each counted once for each of its windows.
+    pub fn keys(&self) -> usize {
+        self.open.entries() + self.fired.entries()
+    }
+
     /// Adds a record to its one window.
     #[inline]
     pub fn add<'r, const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>>(

@@ -38,6 +38,11 @@ impl<K, A: Aggregate> TumblingCount<K, A> {
         Self { size, aggregate, subtask, keys: Table::default() }
     }
 
+    /// How many keys have state.
+    pub fn keys(&self) -> usize {
+        self.keys.len()
+    }
+
     /// Adds a record, and fires its window if that fills it.
     #[inline]
     pub fn add<const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>>(
@@ -82,6 +87,11 @@ impl<K: Clone, T, A: Aggregate> SlidingCount<K, T, A> {
     /// No windows yet.
     pub fn new(_: Kind<K>, (size, slide): (usize, usize), aggregate: A, subtask: Subtask) -> Self {
         Self { size, slide, aggregate, subtask, keys: Table::default() }
+    }
+
+    /// How many keys have state.
+    pub fn keys(&self) -> usize {
+        self.keys.len()
     }
 
     /// Adds a record, and fires if it completes a slide.

@@ -62,6 +62,11 @@ impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
         Self { interval, subtask, watermark: i64::MIN, keys: Table::default(), due: Due::default() }
     }
 
+    /// How many keys have state.
+    pub fn keys(&self) -> usize {
+        self.keys.len()
+    }
+
     /// Joins a left record with the right ones so far, and keeps it for those to come.
     #[inline]
     pub fn add_left<'r, B: Lend<Owned = L>, F: Keyer<B, Key: Key<Owned = K>>>(

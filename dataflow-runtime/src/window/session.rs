@@ -57,6 +57,11 @@ impl<K: Clone + Eq, A: Merge> Sessions<K, A> {
         Self { settings, aggregate, retain, subtask, watermark: i64::MIN, keys: Table::default(), due: Due::default() }
     }
 
+    /// How many keys have state.
+    pub fn keys(&self) -> usize {
+        self.keys.len()
+    }
+
     /// Adds a record to the session that it opens, extends or makes of several.
     #[inline]
     pub fn add<'r, const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>>(

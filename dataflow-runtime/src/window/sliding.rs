@@ -53,6 +53,11 @@ impl<K: Clone + Eq, A: Merge<Acc: Clone>> Sliding<K, A> {
         Self { grid, cut: grid.cut(), aggregate, subtask, watermark, fired_until, next_due, busy_until, open, closed }
     }
 
+    /// How many keys have state, each counted once for each open pane and once for all its closed ones.
+    pub fn keys(&self) -> usize {
+        self.open.entries() + self.closed.len()
+    }
+
     /// Adds a record to its pane.
     #[inline]
     pub fn add<'r, const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>>(

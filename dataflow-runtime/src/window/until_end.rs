@@ -21,6 +21,11 @@ impl<K: Eq, A: Aggregate> UntilEnd<K, A> {
         Self { aggregate, subtask, keys: Table::default() }
     }
 
+    /// How many keys have state.
+    pub fn keys(&self) -> usize {
+        self.keys.len()
+    }
+
     /// Adds a record. It never fires, but takes `emit` as the count windows do.
     #[inline]
     pub fn add<const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>>(

@@ -1,0 +1,84 @@
+//! Telling observers that a job starts, and that it has ended.
+
+use std::sync::{Arc, mpsc};
+use std::{fmt, thread};
+
+use super::{Failure, Monitor, Status, monitor, sampler};
+use crate::exec::Control;
+use crate::{Cause, Error, Result};
+
+type OnEnd = Box<dyn FnOnce() + Send>;
+
+/// See [`Options::observe`](crate::Options::observe).
+#[derive(Clone)]
+pub(crate) struct Observer(pub Arc<dyn Fn(Monitor) -> Result<OnEnd, Cause> + Send + Sync>);
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Observer")
+    }
+}
+
+/// The observers of one run.
+pub(crate) struct Observation {
+    job: Arc<Control>,
+    on_end: Vec<OnEnd>,
+    /// Dropping this ends the sampler.
+    sampling: mpsc::Sender<()>,
+}
+
+impl Observation {
+    pub fn start(job: &Arc<Control>) -> Result<Self> {
+        let (sampling, until) = mpsc::channel();
+        let mut observation = Self { job: Arc::clone(job), on_end: Vec::new(), sampling };
+        match observation.start_observers(until) {
+            Ok(()) => {
+                tracing::info!(target: "dataflow", job = job.plan.job_name(), slots = job.plan.slots(), "job started");
+                Ok(observation)
+            }
+            Err(error) => {
+                observation.end(Some(&error));
+                Err(error)
+            }
+        }
+    }
+
+    fn start_observers(&mut self, until: mpsc::Receiver<()>) -> Result<()> {
+        for Observer(start) in &self.job.options.observers {
+            self.on_end.push(start(Monitor(Arc::clone(&self.job)))?);
+        }
+        if !self.on_end.is_empty() {
+            let job = Arc::clone(&self.job);
+            thread::Builder::new().name("dataflow-sampler".into()).spawn(move || sampler::sample(&job, &until))?;
+        }
+        Ok(())
+    }
+
+    /// Fixes the job's last snapshot, then tells the observers, the last to start first.
+    pub fn end(self, error: Option<&Error>) {
+        let Self { job, on_end, sampling } = self;
+        drop(sampling);
+        let (name, elapsed) = (job.plan.job_name(), job.started.elapsed());
+        let status = match error.filter(|error| !error.is_stopped()) {
+            Some(error) => Status::Failed(failure(&job, error)),
+            None if error.is_some() || job.was_cut_short() => Status::Stopped,
+            None => Status::Finished,
+        };
+        match &status {
+            Status::Failed(failure) => {
+                tracing::error!(target: "dataflow", job = name, ?elapsed, error = failure.message, "job failed");
+            }
+            status => tracing::info!(target: "dataflow", job = name, ?elapsed, "job {}", status.word()),
+        }
+        if !on_end.is_empty() {
+            job.metrics.last.get_or_init(|| monitor::snapshot(&job, status));
+        }
+        on_end.into_iter().rev().for_each(|on_end| on_end());
+    }
+}
+
+fn failure(job: &Control, error: &Error) -> Failure {
+    let origin = error.operator().zip(error.place());
+    let culprit = job.plan.view().vertices.into_iter().find(|vertex| Some((vertex.name, vertex.spec.place)) == origin);
+    Failure { operator: culprit.map(|vertex| vertex.id), subtask: error.subtask(), message: error.to_string() }
+}

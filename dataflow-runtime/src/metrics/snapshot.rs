@@ -1,0 +1,311 @@
+//! A job at one moment. Ids are those of the plan: counted from 1, in the order of their lists.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::{Place, Span};
+
+/// A job at one moment: its graph, counts, times and watermarks. It holds no record.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The job's `#![name]`, or else `job`.
+    pub name: String,
+    /// Whether it runs, or how it ended.
+    pub status: Status,
+    /// How long it has run.
+    pub elapsed: Duration,
+    /// The sources, operators and sinks, each after those that it reads.
+    pub operators: Vec<OperatorSnapshot>,
+    /// The streams between them.
+    pub edges: Vec<EdgeSnapshot>,
+    /// The runs of operators that share one loop, and so one account of time.
+    pub chains: Vec<ChainSnapshot>,
+}
+
+impl Snapshot {
+    /// The first operator with this name.
+    pub fn operator(&self, name: &str) -> Option<&OperatorSnapshot> {
+        self.operators.iter().find(|operator| operator.name == name)
+    }
+
+    /// The records that all sources have read.
+    pub fn records_read(&self) -> u64 {
+        self.with_role(OperatorRole::Source).map(OperatorSnapshot::records_out).sum()
+    }
+
+    /// The records that all sinks have been given.
+    pub fn records_written(&self) -> u64 {
+        self.with_role(OperatorRole::Sink).map(OperatorSnapshot::records_in).sum()
+    }
+
+    /// The late records of all operators.
+    pub fn late(&self) -> u64 {
+        self.operators.iter().map(OperatorSnapshot::late).sum()
+    }
+
+    /// The bad records of all sources.
+    pub fn bad_records(&self) -> u64 {
+        self.operators.iter().flat_map(|operator| &operator.source).map(|source| source.bad_records).sum()
+    }
+
+    /// How much of its input the job has read, from 0 to 1, if every source that is still reading knows its total.
+    /// Sources weigh as much as their totals, where those are in one unit, and otherwise the same.
+    pub fn progress(&self) -> Option<f64> {
+        let mut known: Vec<Progress> = Vec::new();
+        for operator in self.with_role(OperatorRole::Source) {
+            match operator.source.as_ref()?.progress {
+                Some(progress) => known.push(progress),
+                None if operator.has_ended() => {}
+                None => return None,
+            }
+        }
+        let unit = known.first()?.unit;
+        let weight = |progress: &Progress| match known.iter().all(|progress| progress.unit == unit) {
+            true => progress.total.max(1) as f64,
+            false => 1.0,
+        };
+        let done: f64 = known.iter().map(|progress| progress.fraction() * weight(progress)).sum();
+        Some(done / known.iter().map(weight).sum::<f64>())
+    }
+
+    fn with_role(&self, role: OperatorRole) -> impl Iterator<Item = &OperatorSnapshot> {
+        self.operators.iter().filter(move |operator| operator.role == role)
+    }
+}
+
+/// Whether a job runs, or how it ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// Its sources are open, or opening.
+    Running,
+    /// It has been stopped or drained, or has failed, and its tasks are ending.
+    Stopping,
+    /// It reached the end of its input, or was drained.
+    Finished,
+    /// It was stopped before that.
+    Stopped,
+    /// It ended with an error.
+    Failed(Failure),
+}
+
+impl Status {
+    /// Its name in lower case.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Stopping => "stopping",
+            Self::Finished => "finished",
+            Self::Stopped => "stopped",
+            Self::Failed(_) => "failed",
+        }
+    }
+
+    /// Whether the job is over, so that every later snapshot is the same.
+    pub fn has_ended(&self) -> bool {
+        !matches!(self, Self::Running | Self::Stopping)
+    }
+}
+
+/// The error that a job ended with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The id of the operator that failed.
+    pub operator: Option<usize>,
+    /// Its subtask.
+    pub subtask: Option<usize>,
+    /// The error as it prints. This may quote the record that caused it.
+    pub message: String,
+}
+
+/// A source, operator or sink.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OperatorSnapshot {
+    /// Its id.
+    pub id: usize,
+    /// Its `#[name]`, or else its kind.
+    pub name: String,
+    /// Its word, such as `map` or `read_csv`.
+    pub kind: &'static str,
+    /// Whether it is a source or a sink.
+    pub role: OperatorRole,
+    /// Where it is written.
+    pub place: Place,
+    /// The id of the chain that runs it.
+    pub chain: usize,
+    /// As many as its parallelism.
+    pub subtasks: Vec<SubtaskSnapshot>,
+    /// On a timed stream whose input is not yet complete.
+    pub watermark: Option<Watermark>,
+    /// If it is a source, what its [`Meter`](crate::Meter) says.
+    pub source: Option<SourceSnapshot>,
+}
+
+impl OperatorSnapshot {
+    /// The records that all its subtasks were given.
+    pub fn records_in(&self) -> u64 {
+        self.subtasks.iter().map(|subtask| subtask.records_in).sum()
+    }
+
+    /// The records that all its subtasks gave.
+    pub fn records_out(&self) -> u64 {
+        self.subtasks.iter().map(|subtask| subtask.records_out).sum()
+    }
+
+    /// The late records of all its subtasks.
+    pub fn late(&self) -> u64 {
+        self.subtasks.iter().map(|subtask| subtask.late).sum()
+    }
+
+    /// The keys of all its subtasks, if it has keyed state.
+    pub fn keys(&self) -> Option<u64> {
+        self.subtasks.iter().filter_map(|subtask| subtask.keys).reduce(|a, b| a + b)
+    }
+
+    /// Whether all its subtasks have ended.
+    pub fn has_ended(&self) -> bool {
+        self.subtasks.iter().all(|subtask| subtask.has_ended)
+    }
+}
+
+/// Where in a pipeline an operator stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OperatorRole {
+    /// At the start.
+    Source,
+    /// In the middle.
+    Operator,
+    /// At the end.
+    Sink,
+}
+
+/// One subtask of an operator.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct SubtaskSnapshot {
+    /// The records that it was given.
+    pub records_in: u64,
+    /// The records that it gave, on all its outputs.
+    pub records_out: u64,
+    /// The records that came too late for it.
+    pub late: u64,
+    /// The keys that it has state for. In a tumbling or sliding window, a key counts once for each open pane.
+    pub keys: Option<u64>,
+    /// Its watermark, from the first until its input is complete.
+    pub watermark: Option<i64>,
+    /// Whether it has passed on the end of its input.
+    pub has_ended: bool,
+}
+
+/// The lowest watermark of an operator's subtasks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Watermark {
+    /// In milliseconds since the epoch. There is none until every input has given a record or is idle.
+    pub time: Option<i64>,
+    /// How far that is behind the wall clock.
+    pub lag: Option<Span>,
+    /// How long it has not moved.
+    pub still_for: Duration,
+    /// The input that is furthest behind. There is none if all are idle or complete.
+    pub held_by: Option<Holder>,
+}
+
+/// The input that holds a watermark back.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Holder {
+    /// The id of the `event_time` or `wall_time` that makes its watermark.
+    pub operator: usize,
+    /// The subtask of that.
+    pub subtask: usize,
+    /// The id of the source that feeds it, if only one does.
+    pub source: Option<usize>,
+    /// The file or partition, as [`Poll::split_name`](crate::Poll::split_name) has it.
+    pub split: Option<String>,
+    /// How long its watermark has not moved.
+    pub still_for: Duration,
+}
+
+/// What a source has reported to its [`Meter`](crate::Meter).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SourceSnapshot {
+    /// If it knows how much there is to read.
+    pub progress: Option<Progress>,
+    /// The records that it could not decode, and passed on as such.
+    pub bad_records: u64,
+    /// The records that wait to be read, for each split that can tell.
+    pub lag: BTreeMap<String, u64>,
+}
+
+/// How much of a bounded input has been read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// At most `total`.
+    pub done: u64,
+    /// The size of the whole input.
+    pub total: u64,
+    /// What both count.
+    pub unit: Unit,
+}
+
+impl Progress {
+    /// From 0 to 1.
+    pub fn fraction(&self) -> f64 {
+        if self.total == 0 { 1.0 } else { self.done as f64 / self.total as f64 }
+    }
+}
+
+/// What a [`Progress`] counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Records.
+    Records,
+    /// Bytes as they are stored, so compressed ones in a compressed file.
+    Bytes,
+}
+
+/// A stream from one operator to another.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EdgeSnapshot {
+    /// The id of the operator that gives it.
+    pub from: usize,
+    /// The id of the operator that reads it.
+    pub to: usize,
+    /// As Flink names it, such as `HASH`.
+    pub partitioner: String,
+    /// The tag or side output that it is.
+    pub tag: Option<String>,
+    /// The type of its records, without paths.
+    pub record_type: String,
+    /// The records sent, a broadcast one counted once. Unknown where several edges merge on the way to one `split`.
+    pub records: Option<u64>,
+}
+
+/// A run of operators that are compiled into one loop. Time belongs to the loop, as no clock could tell them apart.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ChainSnapshot {
+    /// Its id.
+    pub id: usize,
+    /// The ids of its operators.
+    pub operators: Vec<usize>,
+    /// One for each subtask. Subtask `i` of every chain runs on the job's thread `i`.
+    pub subtasks: Vec<Times>,
+}
+
+/// How one subtask of a chain has spent its life, from about a hundred looks a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Times {
+    /// Its thread ran its operators, or keyed and sent what they gave. A function that blocks counts as busy.
+    pub busy: Duration,
+    /// It could not go on: its thread ran a chain downstream of it, or waited for room in a queue downstream.
+    pub backpressured: Duration,
+    /// It waited for input: its thread slept, or ran a chain that is not downstream of it.
+    pub idle: Duration,
+}

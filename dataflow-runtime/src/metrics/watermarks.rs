@@ -1,0 +1,94 @@
+//! Traces each operator's watermark back to the input that holds it.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::gauges::{ClockReading, Readings};
+use super::{Holder, Watermark};
+use crate::Span;
+use crate::exec::Control;
+use crate::plan::{Timing, View};
+use crate::time::wall_time;
+
+pub(super) struct Watermarks<'a> {
+    job: &'a Control,
+    view: &'a View<'a>,
+    /// For each chain, for each subtask.
+    readings: &'a [Vec<Readings>],
+    /// For each node, the lowest watermark that is made in it or before it.
+    origins: Vec<Option<Origin>>,
+}
+
+/// A subtask of a node that takes timestamps.
+#[derive(Clone, Copy)]
+struct Origin {
+    node: usize,
+    subtask: usize,
+    clock: ClockReading,
+}
+
+impl<'a> Watermarks<'a> {
+    pub fn new(job: &'a Control, view: &'a View<'a>, readings: &'a [Vec<Readings>]) -> Self {
+        let mut all = Self { job, view, readings, origins: Vec::new() };
+        for (node, spec) in job.plan.spec().nodes.iter().enumerate() {
+            let candidates: Vec<Origin> = match spec.timing {
+                Timing::Untimed => Vec::new(),
+                Timing::Follows(_) => spec.inputs.iter().filter_map(|input| all.origins[input.from]).collect(),
+                Timing::Sets(_) => {
+                    let holding = all.unfinished(node).filter(|(_, clock)| !clock.is_idle);
+                    holding.map(|(subtask, clock)| Origin { node, subtask, clock }).collect()
+                }
+            };
+            all.origins.push(candidates.into_iter().min_by_key(|origin| origin.clock.watermark));
+        }
+        all
+    }
+
+    pub fn of_subtask(&self, node: usize, subtask: usize) -> Option<i64> {
+        self.clock(node, subtask).and_then(|clock| known(clock.watermark))
+    }
+
+    pub fn of_operator(&self, node: usize) -> Option<Watermark> {
+        let clocks = self.unfinished(node).map(|(_, clock)| clock);
+        let lowest = clocks.min_by_key(|clock| (clock.is_idle, clock.watermark))?;
+        let time = known(lowest.watermark);
+        Some(Watermark {
+            time,
+            lag: time.map(|time| crate::millis(wall_time(&self.job.options).saturating_sub(time)).max(Span::ZERO)),
+            still_for: lowest.moved_at.elapsed(),
+            held_by: self.origins[node].and_then(|origin| self.holder(origin)),
+        })
+    }
+
+    /// The watermark of a subtask, unless it has none or its input is complete.
+    fn clock(&self, node: usize, subtask: usize) -> Option<ClockReading> {
+        let spec = &self.job.plan.spec().nodes[node];
+        let (Timing::Follows(clock) | Timing::Sets(clock)) = spec.timing else { return None };
+        let is_complete = self.job.stats[spec.chain][subtask].passed.load(SeqCst) == u64::MAX;
+        (!is_complete).then(|| self.readings[spec.chain][subtask].clocks[clock])
+    }
+
+    fn unfinished(&self, node: usize) -> impl Iterator<Item = (usize, ClockReading)> {
+        let subtasks = self.readings[self.job.plan.spec().nodes[node].chain].len();
+        (0..subtasks).filter_map(move |subtask| Some((subtask, self.clock(node, subtask)?)))
+    }
+
+    fn holder(&self, Origin { node, subtask, clock }: Origin) -> Option<Holder> {
+        let vertices = &self.view.vertices;
+        let stamper = vertices.iter().find(|vertex| vertex.node == node)?;
+        let mut input = stamper;
+        while let [only] = input.inputs.as_slice() {
+            input = &vertices[only.from - 1];
+        }
+        Some(Holder {
+            operator: stamper.id,
+            subtask,
+            source: input.inputs.is_empty().then_some(input.id),
+            split: self.readings[stamper.spec.chain][subtask].holder.as_deref().map(str::to_owned),
+            still_for: clock.moved_at.elapsed(),
+        })
+    }
+}
+
+fn known(watermark: i64) -> Option<i64> {
+    (watermark != i64::MIN).then_some(watermark)
+}

@@ -1,0 +1,39 @@
+//! `--web`.
+
+use crate::Cause;
+use crate::metrics::Monitor;
+
+#[cfg(not(feature = "web"))]
+pub fn start(_address: &str, _job: Monitor, _owns_terminal: bool) -> Result<fn(), Cause> {
+    Err("`--web` needs the feature `web`, which this program was built without: add `features = [\"web\"]` to \
+         `dataflow-dsl` in Cargo.toml"
+        .into())
+}
+
+/// Serves the dashboard until the job ends, or if the job `owns_terminal`, until Ctrl-C.
+#[cfg(feature = "web")]
+pub fn start(address: &str, job: Monitor, owns_terminal: bool) -> Result<impl FnOnce() + use<>, Cause> {
+    use std::thread;
+    use std::time::Duration;
+
+    use super::say;
+    use crate::metrics::{Dashboard, Status};
+
+    let dashboard = Dashboard::start(address, job.clone())?;
+    if owns_terminal {
+        say(&format!("The dashboard is at {}", dashboard.url()));
+    }
+    Ok(move || {
+        if !job.awaits_interrupt() {
+            return;
+        }
+        let status = job.snapshot().status;
+        if let Status::Failed(failure) = &status {
+            say(&failure.message);
+        }
+        say(&format!("The job has {}. Its dashboard stays at {} until Ctrl-C.", status.word(), dashboard.url()));
+        while job.awaits_interrupt() {
+            thread::sleep(Duration::from_millis(50));
+        }
+    })
+}

@@ -1,0 +1,26 @@
+//! The observers that options turn on. They live here because the runtime knows no terminal and no HTTP.
+
+mod dashboard;
+mod progress;
+
+use std::io::{self, IsTerminal};
+
+use crate::Options;
+
+/// Adds the observers that `options` ask for. The progress display starts last and so ends first: its summary comes
+/// before the dashboard waits for Ctrl-C.
+pub fn equip(mut options: Options) -> Options {
+    if let Some(address) = options.web_address().map(str::to_owned) {
+        let owns_terminal = options.is_from_command_line();
+        options = options.observe(move |job| dashboard::start(&address, job, owns_terminal));
+    }
+    if options.wants_progress() && io::stderr().is_terminal() {
+        options = options.observe(progress::start);
+    }
+    options
+}
+
+/// Tells the user something. A closed standard error is no reason to fail the job.
+fn say(line: &str) {
+    let _ = io::Write::write_all(&mut io::stderr(), format!("{line}\n").as_bytes());
+}

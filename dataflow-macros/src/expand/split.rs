@@ -63,7 +63,7 @@ impl Loop<'_> {
 
         let names =
             surroundings.names.iter().map(|(name, value)| code!(span=> #[allow(unused_variables)] let #name = #value;));
-        let matched = code!(span=> #(#names)* match record { #arms });
+        let matched = code!(span=> #(#names)* #[allow(clippy::diverging_sub_expression)] match record { #arms });
         let routed = if forwards.is_empty() {
             code!(span=> { #matched })
         } else {

@@ -29,3 +29,7 @@ pub fn flush_printer(printer: &mut Printer) -> Result<(), Cause> {
 pub fn collector<B: Lend>(_: Kind<B>) -> Collected<B::Owned> {
     Collected::new()
 }
+
+/// `discard()`. Clippy would scold the user for a `drop` of a record that has nothing to drop.
+#[inline(always)]
+pub fn discard<T>(_record: T) {}

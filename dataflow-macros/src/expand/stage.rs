@@ -25,7 +25,7 @@ impl Loop<'_> {
             Kind::Aggregate(_) => self.running(id, site),
             Kind::WallTime => self.wall_time(id, site),
             Kind::Print => self.print(id),
-            Kind::Discard => code!(span=> ::core::mem::drop(record);),
+            Kind::Discard => code!(span=> __df::discard(record);),
             Kind::Process => self.process(id, side),
             kind if kind.is_window_or_join() => self.window(id, side),
             _ => self.function(id, side, site),

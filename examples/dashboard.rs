@@ -20,7 +20,7 @@ struct Sale {
 
 fn sale() -> Sale {
     let now = Span::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).as_millis();
-    let delay = if fastrand::u32(..500) == 0 { 60_000 } else { fastrand::i64(..500) };
+    let delay = if fastrand::u32(..500) == 0 { 60_000 } else { fastrand::i64(0..500) };
     let product = if fastrand::u32(..10) < 6 { 0 } else { fastrand::u32(..5000) };
     Sale { product, cents: fastrand::i64(100..20_000), time: now - delay }
 }

@@ -6,8 +6,8 @@ import { layOut } from "./layout.js";
 import { STATES, busiest, marksOf, rateOf } from "./job.js";
 import { Viewport } from "./viewport.js";
 
-const ROOMY = { width: 150, height: 72, gap: 22, padding: 11, label: 92 };
-const DENSE = { width: 100, height: 32, gap: 12, padding: 8, label: 64 };
+const ROOMY = { width: 150, height: 72, gap: 22, padding: 11, label: 84 };
+const DENSE = { width: 96, height: 34, gap: 14, padding: 7, label: 56 };
 /** A job with more operators is drawn densely. */
 const FEW = 24;
 
@@ -65,10 +65,10 @@ export class Graph {
     const edges = indices.map((index) => job.edges[index]);
     const [from, to] = [edges[0].from - 1, edges[0].to - 1];
     const distinct = (words) => [...new Set(words.filter(Boolean))].join(" + ");
-    const tag = distinct(edges.map((edge) => edge.tag));
+    const tag = clip(distinct(edges.map((edge) => edge.tag)), "500 10px", this.size.label);
     const partitioner = distinct(edges.map((edge) => edge.partitioner !== "FORWARD" && edge.partitioner.toLowerCase()));
-    const caption = clip([tag, partitioner].filter(Boolean).join(" · "), "500 10px", this.size.label);
-    const labelWidth = Math.max(measure(caption, "500 10px"), this.size === DENSE ? 34 : 42);
+    const caption = [tag, partitioner].filter(Boolean).join(" · ");
+    const labelWidth = Math.max(measure(caption, "500 10px") + 4, this.size === DENSE ? 36 : 44);
     const isFused = job.operators[from].chain === job.operators[to].chain;
     return { from, to, indices, caption, isFused, labelWidth, labelHeight: this.size === DENSE ? 22 : 28 };
   }
@@ -96,13 +96,13 @@ export class Graph {
     const { x, y, width, height } = this.layout.operators[operator.id - 1];
     const [pad, isDense] = [this.size.padding, this.size === DENSE];
     const parallelism = `×${operator.subtasks.length}`;
-    const font = isDense ? "600 11px" : "600 13px";
+    const font = isDense ? "600 12px" : "600 13px";
     const name = clip(operator.name, font, width - 2 * pad - measure(parallelism, "400 11px") - 3);
-    const baseline = isDense ? 16 : 21;
+    const baseline = isDense ? 19 : 22;
     return svg(
       "g.operator",
       {
-        class: { selected: isSelected, [operator.role]: true, [mark?.kind]: mark },
+        class: { selected: isSelected, [operator.role]: true, marked: mark, [mark?.kind]: mark },
         transform: `translate(${x - width / 2},${y - height / 2})`,
         "data-select": operator.id,
         tabindex: 0,
@@ -113,8 +113,8 @@ export class Graph {
       svg("text.name", { x: pad, y: baseline }, name),
       svg("text.parallelism", { x: width - pad, y: baseline }, parallelism),
       !isDense && this.details(operator),
-      timeBar(busiest(job.chains[operator.chain - 1]), pad, height - (isDense ? 10 : 12), width - 2 * pad),
-      mark && badge(mark.label, width / 2),
+      timeBar(busiest(job.chains[operator.chain - 1]), pad, height - (isDense ? 9 : 12), width - 2 * pad),
+      mark?.label && badge(mark.label, width / 2),
     );
   }
 
@@ -124,8 +124,8 @@ export class Graph {
     const keys = operator.keys === null ? "" : ` · ${short(operator.keys)} keys`;
     const origin = operator.name === operator.kind ? fileAndLine(operator.place) : operator.kind;
     return [
-      svg("text.origin", { x: padding, y: 36 }, clip(origin, "400 11px", width - 2 * padding)),
-      svg("text.counts", { x: padding, y: 52 }, records + keys),
+      svg("text.origin", { x: padding, y: 37 }, clip(origin, "400 11px", width - 2 * padding)),
+      svg("text.counts", { x: padding, y: 53 }, records + keys),
     ];
   }
 }
@@ -146,7 +146,7 @@ function badge(label, middle) {
   return svg(
     "g.badge",
     {},
-    svg("rect", { x: middle - width / 2, y: -10, width, height: 16, rx: 8 }),
-    svg("text", { x: middle, y: 1.5 }, label),
+    svg("rect", { x: middle - width / 2, y: -10, width, height: 15, rx: 7.5 }),
+    svg("text", { x: middle, y: 1 }, label),
   );
 }

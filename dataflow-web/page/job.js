@@ -36,9 +36,8 @@ export function marksOf(job) {
   for (const { watermark: { held_by: holder } } of stalls(job)) {
     if (holder) marks.set(holder.source ?? holder.operator, { kind: "stalled", label: "holds time back" });
   }
-  for (const id of job.bottleneck ? job.chains[job.bottleneck.chain - 1].operators : []) {
-    marks.set(id, { kind: "bottleneck", label: "bottleneck" });
-  }
+  const slowest = job.bottleneck ? job.chains[job.bottleneck.chain - 1].operators : [];
+  slowest.forEach((id, index) => marks.set(id, { kind: "bottleneck", label: index === 0 && "bottleneck" }));
   if (job.error?.operator) marks.set(job.error.operator, { kind: "failed", label: "failed" });
   return marks;
 }

@@ -64,7 +64,7 @@ function rank(count, links) {
 
 const mean = (cells) => cells.reduce((sum, cell) => sum + cell.y, 0) / cells.length;
 
-/** Sorts each column by where its cells' neighbours are, which undoes most crossings. @returns {Cell[][]} */
+/** Sorts each column by where its cells' neighbours are, and keeps the order with the fewest crossings. */
 function order(operators) {
   const [columns, seen] = [[], new Set()];
   const visit = (cell) => {
@@ -74,15 +74,27 @@ function order(operators) {
     cell.after.forEach(visit);
   };
   operators.forEach(visit);
-  for (const side of ["before", "after", "before", "after", "before"]) {
-    for (const column of side === "before" ? columns : columns.toReversed()) {
-      // A cell with no neighbour on this side keeps its place.
-      const movable = column.filter((cell) => cell[side].length).sort((a, b) => mean(a[side]) - mean(b[side]));
+  let best = { crossings: Infinity };
+  for (let sweep = 0; sweep < SWEEPS && best.crossings > 0; sweep++) {
+    const side = sweep % 2 ? "after" : "before";
+    for (const column of sweep % 2 ? columns.toReversed() : columns) {
+      // A cell with no neighbour on this side keeps its place. Ties go one way, then the other.
+      const movable = column.filter((cell) => cell[side].length);
+      if (sweep % 4 >= 2) movable.reverse();
+      movable.sort((a, b) => mean(a[side]) - mean(b[side]));
       column.forEach((cell, index) => cell[side].length && (column[index] = movable.shift()));
       column.forEach((cell, index) => (cell.y = index));
     }
+    const crossings = columns.reduce((sum, column) => sum + crossingsAfter(column), 0);
+    if (crossings < best.crossings) best = { crossings, columns: columns.map((column) => [...column]) };
   }
-  return columns;
+  return best.columns;
+}
+
+/** @param {Cell[]} column */
+function crossingsAfter(column) {
+  const links = column.flatMap((cell) => cell.after.map((next) => [cell.y, next.y]));
+  return links.reduce((sum, [from, to]) => sum + links.filter((other) => other[0] > from && other[1] < to).length, 0);
 }
 
 /** Moves each cell level with its neighbours, as far as the others in its column allow. */

@@ -52,14 +52,12 @@ const finding = (kind, title, ...text) => html(`div.finding.${kind}`, {}, html("
 
 /** @param {Job} job */
 export function findings(job) {
-  // The operators of a chain share their subtasks, and so their skew.
-  const skewed = [...Map.groupBy(job.operators.filter((each) => each.skew), (each) => each.chain).values()];
-  const [worst] = skewed.map(([first]) => first).sort((a, b) => b.records_in - a.records_in);
+  const [worst, ...alsoSkewed] = job.operators.filter((each) => each.skew).sort((a, b) => b.records_in - a.records_in);
   return [
     job.error && failure(job, job.error),
     job.bottleneck && bottleneck(job, job.bottleneck),
     stalls(job).map((operator) => stall(job, operator)),
-    worst && skew(job, worst, skewed.length - 1),
+    worst && skew(job, worst, alsoSkewed.length),
   ];
 }
 
@@ -84,8 +82,8 @@ function stall(job, { id, watermark }) {
 }
 
 function skew(job, { id, skew: { subtask, share }, subtasks }, others) {
-  const also = others > 0 && ` ${plural(others, "other chain")} ${others > 1 ? "are" : "is"} skewed too.`;
-  return finding("skewed", "Skew", mention(job, id), ` has ${percent(share)} of its records in subtask ${subtask}, one of ${subtasks.length}.`, also);
+  const also = others > 0 && ` ${plural(others, "other operator")} ${others > 1 ? "are" : "is"} skewed too.`;
+  return finding("skewed", "Skew", mention(job, id), ` has ${subtasks.length} subtasks, and ${percent(share)} of its records went to subtask ${subtask}.`, also);
 }
 
 /** The input that holds a watermark back, as closely as it is known. */
@@ -151,7 +149,7 @@ export function detail(job, operator) {
 /** @param {Job} job */
 export function watermarks(job) {
   const rows = job.operators.filter(mindsTime);
-  const stillFor = ({ stalled, still_for }) => (still_for < 1 ? "moving" : html("span", { class: { warning: stalled } }, `still for ${duration(still_for)}`));
+  const stillFor = ({ stalled, still_for }) => (still_for < 1 ? "moving" : html("span", { class: { warning: stalled && !hasEnded(job) } }, `still for ${duration(still_for)}`));
   return rows.length > 0 && [
     head("Watermarks", html("span.muted", {}, "A window fires when its watermark reaches its end")),
     table(rows, [

@@ -61,7 +61,7 @@ fn error(failure: &Failure, shows_cause: bool) -> Value {
 }
 
 fn operator(period: Period<'_>, operator: &OperatorSnapshot) -> Value {
-    let index = operator.id - 1;
+    let (index, skew) = (operator.id - 1, findings::skew(period.now, operator));
     let subtasks = operator.subtasks.iter().map(|subtask| {
         json!({
             "records_in": subtask.records_in,
@@ -89,7 +89,7 @@ fn operator(period: Period<'_>, operator: &OperatorSnapshot) -> Value {
         "rate_out": rounded(period.rate(|job| job.operators[index].records_out())),
         "late": operator.late(),
         "keys": operator.keys(),
-        "skew": findings::skew(operator).map(|(subtask, share)| json!({ "subtask": subtask, "share": rounded(share) })),
+        "skew": skew.map(|(subtask, share)| json!({ "subtask": subtask, "share": rounded(share) })),
         "watermark": operator.watermark.as_ref().map(watermark),
         "source": operator.source.as_ref().map(source),
         "subtasks": subtasks.collect::<Value>(),

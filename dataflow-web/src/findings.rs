@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dataflow_runtime::{OperatorRole, OperatorSnapshot, Watermark};
+use dataflow_runtime::{OperatorSnapshot, Snapshot, Watermark};
 
 use crate::history::{Period, Shares};
 
@@ -48,16 +48,13 @@ pub fn bottleneck(period: Period<'_>) -> Option<Bottleneck> {
     on_saturated_thread.or_else(|| subtasks().filter(|it| holds_up(it.chain)).max_by(by_busy))
 }
 
-/// The records that show how evenly an operator's work is shared: those that it was given, or that a source read.
-pub fn load(operator: &OperatorSnapshot) -> impl Iterator<Item = u64> {
-    let is_source = operator.role == OperatorRole::Source;
-    operator.subtasks.iter().map(move |subtask| if is_source { subtask.records_out } else { subtask.records_in })
-}
-
-/// The subtask that has far more records than the others, and its share of them all.
-pub fn skew(operator: &OperatorSnapshot) -> Option<(usize, f64)> {
-    let (total, others) = (load(operator).sum::<u64>(), operator.subtasks.len() - 1);
-    let (subtask, most) = load(operator).enumerate().max_by_key(|&(_, records)| records)?;
+/// The subtask that its records' keys give far more work than the others, and its share of them all. Elsewhere a
+/// subtask that has more records is only faster, or inherits them.
+pub fn skew(job: &Snapshot, operator: &OperatorSnapshot) -> Option<(usize, f64)> {
+    job.edges.iter().find(|edge| edge.to == operator.id && matches!(edge.partitioner.as_str(), "HASH" | "CUSTOM"))?;
+    let (total, others) = (operator.records_in(), operator.subtasks.len() - 1);
+    let records = operator.subtasks.iter().map(|subtask| subtask.records_in);
+    let (subtask, most) = records.enumerate().max_by_key(|&(_, records)| records)?;
     let is_skewed = others > 0 && most as f64 >= SKEWED * (total - most) as f64 / others as f64;
     (is_skewed && total >= ENOUGH_RECORDS).then(|| (subtask, most as f64 / total as f64))
 }

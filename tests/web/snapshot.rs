@@ -1,5 +1,6 @@
 //! What an observer sees.
 
+use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -114,6 +115,42 @@ fn an_idle_input_no_longer_holds_the_watermark() {
         held() == Some((Some(99), "lively".into()))
     });
     handle.stop();
+}
+
+#[test]
+fn files_report_their_stored_bytes_and_their_bad_records() {
+    let folder = tempfile::tempdir().unwrap();
+    let lines: String = (0..5000).map(|n| if n % 100 == 99 { "x\n".to_owned() } else { format!("{n}\n") }).collect();
+    let packed = zstd::encode_all(lines.as_bytes(), 0).unwrap();
+    fs::write(folder.path().join("a.txt"), &lines).unwrap();
+    fs::write(folder.path().join("b.zst"), &packed).unwrap();
+    let path = folder.path().to_owned();
+    let job = dataflow! {
+        read_lines(&path) -> discard();
+        read_jsonl::<u32>(&path).keep_bad() -> discard();
+        read_csv::<(u32,)>(&path).no_header().keep_bad() -> event_time(|_| 0, millis(0)) -> discard();
+    };
+    let last = last_snapshot(job, at(2));
+    let sources = last.operators.iter().flat_map(|operator| &operator.source);
+    let total = (lines.len() + packed.len()) as u64;
+    let all = Some(Progress { done: total, total, unit: Unit::Bytes });
+    assert_eq!(sources.map(|it| (it.progress, it.bad_records)).collect::<Vec<_>>(), [(all, 0), (all, 100), (all, 100)]);
+}
+
+#[test]
+fn a_followed_file_that_is_behind_is_named_and_has_no_progress() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("ahead.log"), "9000\n").unwrap();
+    fs::write(folder.path().join("behind.log"), "5\n").unwrap();
+    let path = folder.path().to_owned();
+    let job = dataflow! { read_jsonl::<i64>(&path).follow() -> event_time(|n| *n, millis(0)) -> discard(); };
+    let (handle, monitor) = watch(job, at(2));
+    let watermark = || monitor.snapshot().operator("event_time").unwrap().watermark.clone().unwrap();
+    eventually("both files' records", || watermark().time == Some(4));
+    assert!(watermark().held_by.unwrap().split.unwrap().ends_with("behind.log"));
+    assert_eq!(monitor.snapshot().progress(), None);
+    handle.stop();
+    within_deadline(|| handle.join()).unwrap();
 }
 
 #[test]

@@ -48,9 +48,9 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadJsonl<T, B> {
         stream.cut(size, buffer)
     }
 
-    fn decode(&self, first: Line, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<(), Cause> {
+    fn decode(&self, first: Line, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<u64, Cause> {
         let (text, mut locator) = (Utf8::new(buffer), Locator::new(buffer, first));
-        let mut failure = None;
+        let (mut failure, mut bad_records) = (None, 0);
         Framing::Lines.for_each_line(buffer, |range| {
             let raw = &buffer[range.clone()];
             if failure.is_some() || raw.trim_ascii_start().is_empty() {
@@ -61,12 +61,13 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadJsonl<T, B> {
                 Ok((Err(error), line)) => explain(&error, line),
                 Err(invalid) => invalid_utf8(invalid),
             };
+            bad_records += 1;
             match B::bad(BadRecord { raw: raw.to_vec(), place: locator.line_at(range.start).to_string(), cause }) {
                 Ok(record) => batch.push(record),
                 Err(bad) => failure = Some(bad),
             }
         });
-        failure.map_or(Ok(()), |bad| Err(bad.into()))
+        failure.map_or(Ok(bad_records), |bad| Err(bad.into()))
     }
 }
 

@@ -100,7 +100,7 @@ impl Decode for Lines {
         })
     }
 
-    fn decode(&self, block: LineBlock, buffer: &mut Vec<u8>, batch: &mut Text) -> Result<(), Cause> {
+    fn decode(&self, block: LineBlock, buffer: &mut Vec<u8>, batch: &mut Text) -> Result<u64, Cause> {
         let text = match block {
             LineBlock::InBuffer(first) => self.to_text(buffer, Framing::Lines, |lines| Ok(first.below(lines)))?,
             LineBlock::Unread(span) => {
@@ -109,7 +109,7 @@ impl Decode for Lines {
             }
         };
         *buffer = Self::add(text, Framing::Lines, batch);
-        Ok(())
+        Ok(0)
     }
 }
 

@@ -27,8 +27,8 @@ pub trait Decode: Send + Sync {
     /// Takes about `size` bytes, or whatever else the format measures its blocks in.
     fn cut(&self, file: &mut Self::Cutter, size: usize, buffer: &mut Vec<u8>) -> Result<Cut<Self::Block>, Cause>;
 
-    /// `buffer` is as `cut` left it.
-    fn decode(&self, block: Self::Block, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<(), Cause>;
+    /// `buffer` is as `cut` left it. Says how many of the records are bad ones.
+    fn decode(&self, block: Self::Block, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<u64, Cause>;
 }
 
 /// A kind of file that records of type `T` can be written to. Each file gets a clone, in which to keep its state.

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::RecordBatch;
 use arrow_schema::{FieldRef, Schema};
 use crossbeam_channel::Receiver;
-use dataflow_runtime::Cause;
+use dataflow_runtime::{Cause, Meter};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
@@ -56,6 +56,23 @@ pub struct ParquetFile {
     rest: Option<RecordBatch>,
     name: Arc<str>,
     rows_cut: usize,
+    unread: Unread,
+}
+
+/// What is left of a file. Columns are skipped and read out of order, so each row counts for an equal part of its bytes.
+struct Unread {
+    rows: u64,
+    bytes: u64,
+    meter: Meter,
+}
+
+impl Unread {
+    fn take(&mut self, rows: u64) {
+        let bytes =
+            if rows < self.rows { (self.bytes as f64 * (rows as f64 / self.rows as f64)) as u64 } else { self.bytes };
+        (self.rows, self.bytes) = (self.rows.saturating_sub(rows), self.bytes - bytes);
+        self.meter.add_bytes(bytes);
+    }
 }
 
 pub struct Rows {
@@ -71,9 +88,9 @@ impl<T: DeserializeOwned> Decode for ReadParquet<T> {
     type Block = Rows;
 
     fn open(&self, input: Input) -> Result<ParquetFile, Cause> {
-        let (path, name) = input.into_path()?;
-        let batches = batches(path, Shape::of::<T>()).map_err(|error| unreadable(&name, error))?;
-        Ok(ParquetFile { batches, rest: None, name, rows_cut: 0 })
+        let (path, name, meter) = input.into_path()?;
+        let (batches, unread) = batches(path, Shape::of::<T>(), meter).map_err(|error| unreadable(&name, error))?;
+        Ok(ParquetFile { batches, rest: None, name, rows_cut: 0, unread })
     }
 
     fn cut(&self, file: &mut ParquetFile, rows: usize, _: &mut Vec<u8>) -> Result<Cut<Rows>, Cause> {
@@ -83,19 +100,20 @@ impl<T: DeserializeOwned> Decode for ReadParquet<T> {
         file.rest = (size < batch.num_rows()).then(|| batch.slice(size, batch.num_rows() - size));
         let block = Rows { columns: batch.slice(0, size), name: Arc::clone(&file.name), before: file.rows_cut };
         file.rows_cut += size;
+        file.unread.take(size as u64);
         Ok(Cut::Block { block, size })
     }
 
-    fn decode(&self, Rows { columns, name, before }: Rows, _: &mut Vec<u8>, batch: &mut Vec<T>) -> Result<(), Cause> {
+    fn decode(&self, Rows { columns, name, before }: Rows, _: &mut Vec<u8>, batch: &mut Vec<T>) -> Result<u64, Cause> {
         let rows = Deserializer::from_record_batch(&columns).map_err(|error| unreadable(&name, error))?;
         for (index, row) in rows.iter().enumerate() {
             batch.push(T::deserialize(row).map_err(|error| format!("{name}, row {}: {error}", before + index + 1))?);
         }
-        Ok(())
+        Ok(0)
     }
 }
 
-fn batches(path: PathBuf, shape: Shape) -> Result<ParquetRecordBatchReader, ParquetError> {
+fn batches(path: PathBuf, shape: Shape, meter: Meter) -> Result<(ParquetRecordBatchReader, Unread), ParquetError> {
     let len = path.metadata()?.len();
     let mut builder = ParquetRecordBatchReaderBuilder::try_new(Reopened { path, len })?.with_batch_size(BATCH_ROWS);
     if let Shape::Named(fields) = shape {
@@ -107,7 +125,8 @@ fn batches(path: PathBuf, shape: Shape) -> Result<ParquetRecordBatchReader, Parq
             builder = builder.with_projection(mask);
         }
     }
-    builder.build()
+    let rows = u64::try_from(builder.metadata().file_metadata().num_rows()).unwrap_or(0);
+    Ok((builder.build()?, Unread { rows, bytes: len, meter }))
 }
 
 /// A file that is opened for each page, so that a source can be in the middle of thousands.

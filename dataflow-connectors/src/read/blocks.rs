@@ -93,7 +93,8 @@ impl<F: Decode> Poll<F::Batch> for BlockReader<'_, F> {
             Cut::Busy | Cut::Pending => return Ok(Polled::Wait(BACKSTOP)),
             Cut::End => return Ok(Polled::End),
         };
-        self.source.format.decode(block, &mut self.buffer, intake.batch())?;
+        let bad_records = self.source.format.decode(block, &mut self.buffer, intake.batch())?;
+        self.source.settings.meter.add_bad_records(bad_records);
         self.sizer.learn(size, intake.batch().len());
         if self.source.settings.ordered {
             intake.set_block(number);

@@ -1,10 +1,11 @@
 //! One file, as a format is given it.
 
 use std::fs::File;
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use dataflow_runtime::Cause;
+use dataflow_runtime::{Cause, Meter};
 
 use super::Settings;
 use super::pipe::{Pipe, Wakers};
@@ -22,6 +23,7 @@ pub struct Input {
     access: Access,
     max_record: usize,
     wakers: Wakers,
+    meter: Meter,
 }
 
 pub(super) enum Access {
@@ -36,16 +38,17 @@ pub(super) enum Access {
 impl Input {
     pub(super) fn new(path: PathBuf, access: Access, settings: &Settings) -> Self {
         let name = path.to_string_lossy().into();
-        Self { path, name, access, max_record: settings.max_record, wakers: settings.wakers.clone() }
+        let (wakers, meter) = (settings.wakers.clone(), settings.meter.clone());
+        Self { path, name, access, max_record: settings.max_record, wakers, meter }
     }
 
-    /// Its path and name, for a format that starts from the file's end.
+    /// Its path, name and meter, for a format that starts from the file's end.
     #[cfg(feature = "parquet")]
-    pub(crate) fn into_path(self) -> Result<(PathBuf, Arc<str>), Cause> {
+    pub(crate) fn into_path(self) -> Result<(PathBuf, Arc<str>, Meter), Cause> {
         if matches!(self.access, Access::Pipe) || Compression::of(&self.path) != Compression::None {
             return Err(unreadable(self.name, "this format needs a plain file, not a pipe or a compressed one"));
         }
-        Ok((self.path, self.name))
+        Ok((self.path, self.name, self.meter))
     }
 
     /// Its lines, if they can be read at any offset.
@@ -55,18 +58,28 @@ impl Input {
         }
         let opened = File::open(&self.path).and_then(|file| Ok((file.metadata()?.len(), file)));
         let (len, file) = opened.map_err(|error| unreadable(&self.name, error))?;
-        (len > UNTRUSTED_LEN).then(|| Spans::new(file, len, Arc::clone(&self.name), self.max_record)).transpose()
+        let spans = || Spans::new(file, len, Arc::clone(&self.name), self.max_record, self.meter.clone());
+        (len > UNTRUSTED_LEN).then(spans).transpose()
     }
 
     /// Its lines from the start, decompressed. Reading them never waits.
     pub(crate) fn stream(self) -> Result<Stream, Cause> {
         let compression = Compression::of(&self.path);
         let bytes = match self.access {
-            Access::Whole => File::open(&self.path).and_then(|file| compression.decompress(file)),
-            Access::Resumable(file) => compression.decompress(file),
+            Access::Whole => File::open(&self.path).and_then(|file| compression.decompress(Metered(file, self.meter))),
+            Access::Resumable(file) => compression.decompress(Metered(file, self.meter)),
             Access::Pipe => Pipe::open(self.path, self.wakers).map(|pipe| Box::new(pipe) as _),
         };
         let bytes = bytes.map_err(|error| unreadable(&self.name, error))?;
         Ok(Stream::new(bytes, self.name, Framing::Lines, self.max_record))
+    }
+}
+
+/// Counts a file's bytes as they are stored, which is how its total is known.
+struct Metered<R>(R, Meter);
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&bytes| self.1.add_bytes(bytes as u64))
     }
 }

@@ -15,7 +15,7 @@ mod watch;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use dataflow_runtime::{Cause, Opening, Reader, Source, Subtask};
+use dataflow_runtime::{Cause, Meter, Opening, Reader, Source, Subtask};
 
 use self::blocks::{BlockReader, Sequence};
 pub use self::input::Input;
@@ -45,6 +45,7 @@ struct Settings {
     max_record: usize,
     block_size: usize,
     wakers: Wakers,
+    meter: Meter,
 }
 
 enum Sharing<C> {
@@ -61,6 +62,7 @@ impl<F: Decode> FileSource<F> {
             max_record: MAX_RECORD_BYTES,
             block_size: BLOCK_BYTES,
             wakers: Wakers::default(),
+            meter: Meter::default(),
         };
         Self { format, settings, sharing: None }
     }
@@ -104,9 +106,13 @@ impl<F: Decode> Source for FileSource<F> {
     const PARALLEL: bool = true;
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
-        let Settings { path, follow, ordered, .. } = &self.settings;
+        self.settings.meter = opening.meter();
+        let Settings { path, follow, ordered, meter, .. } = &self.settings;
         let pattern = Pattern::new(path)?;
         let files = if *follow { pattern.files_so_far()? } else { pattern.files()? };
+        if !*follow && files.iter().all(|file| file.metadata.is_file()) {
+            meter.expect_bytes(files.iter().map(|file| file.metadata.len()).sum());
+        }
         self.sharing = Some(if *follow || (opening.is_timed() && files.len() > 1) {
             Sharing::Splits(Mutex::new(Watch::new(files, follow.then_some(pattern), opening)?))
         } else {

@@ -63,7 +63,7 @@ impl<F: Decode> Poll<F::Batch> for SplitReader<'_, F> {
         };
         match format.cut(cutter, self.sizer.size(intake.wanted()), &mut self.buffer)? {
             Cut::Block { block, size } => {
-                format.decode(block, &mut self.buffer, intake.batch())?;
+                settings.meter.add_bad_records(format.decode(block, &mut self.buffer, intake.batch())?);
                 self.sizer.learn(size, intake.batch().len());
             }
             Cut::Busy => {}

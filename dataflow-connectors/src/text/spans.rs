@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
 
-use dataflow_runtime::Cause;
+use dataflow_runtime::{Cause, Meter};
 use memchr::memrchr2;
 
 use super::{BLOCK_BYTES, BYTE_ORDER_MARK, Cut, Framing, HIGHEST_LIMIT, Line, too_long, unreadable};
@@ -17,6 +17,7 @@ const LOOKS: [u64; 2] = [512, 16 * 1024];
 pub struct Spans {
     rest: Span,
     max_record: usize,
+    meter: Meter,
 }
 
 /// Whole lines of a file, not yet read.
@@ -32,12 +33,13 @@ struct Named {
 
 impl Spans {
     /// The first `len` bytes of `file`, which is longer than a byte-order mark.
-    pub(crate) fn new(file: File, len: u64, name: Arc<str>, max_record: usize) -> Result<Self, Cause> {
+    pub(crate) fn new(file: File, len: u64, name: Arc<str>, max_record: usize, meter: Meter) -> Result<Self, Cause> {
         let file = Arc::new(Named { file, name });
         let mut first = Vec::new();
         file.read(0..BYTE_ORDER_MARK.len() as u64, &mut first)?;
         let start = if first == BYTE_ORDER_MARK { first.len() as u64 } else { 0 };
-        Ok(Self { rest: Span { file, range: start..len }, max_record: max_record.min(HIGHEST_LIMIT) })
+        meter.add_bytes(start);
+        Ok(Self { rest: Span { file, range: start..len }, max_record: max_record.min(HIGHEST_LIMIT), meter })
     }
 
     /// Claims about `size` bytes.
@@ -48,6 +50,7 @@ impl Spans {
         let range = self.rest.range.start..self.block_end(size.min(self.max_record) as u64, scratch)?;
         self.rest.range.start = range.end;
         let size = (range.end - range.start) as usize;
+        self.meter.add_bytes(size as u64);
         Ok(Cut::Block { block: Span { file: Arc::clone(&self.rest.file), range }, size })
     }
 

@@ -39,7 +39,9 @@ impl Meter {
 
     /// Counts records that could not be decoded, and were passed on as such.
     pub fn add_bad_records(&self, records: u64) {
-        lock(&self.0).bad_records += records;
+        if records > 0 {
+            lock(&self.0).bad_records += records;
+        }
     }
 
     /// Says how many records wait to be read in a split, such as a Kafka partition.

@@ -142,10 +142,15 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
         })
     }
 
-    fn decode(&self, (layout, first): Self::Block, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<(), Cause> {
+    fn decode(
+        &self,
+        (layout, first): Self::Block,
+        buffer: &mut Vec<u8>,
+        batch: &mut Self::Batch,
+    ) -> Result<u64, Cause> {
         let (text, mut locator) = (Utf8::new(buffer), Locator::new(buffer, first));
         let mut splitter = Splitter::new(buffer, layout.dialect);
-        let mut next = 0;
+        let (mut next, mut bad_records) = (0, 0);
         while let Some(row) = splitter.next_row(next) {
             next = row.raw.end;
             match layout.decode(&text, &row) {
@@ -154,9 +159,10 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
                     let line = locator.line_at(row.raw.start);
                     let cause = layout.explain(&fault, line)?;
                     batch.push(B::bad(BadRecord { raw: buffer[row.raw].to_vec(), place: line.to_string(), cause })?);
+                    bad_records += 1;
                 }
             }
         }
-        Ok(())
+        Ok(bad_records)
     }
 }

@@ -76,14 +76,14 @@ function bottleneck(job, { chain, subtask, busy }) {
 }
 
 function stall(job, { id, watermark }) {
-  const cause = watermark.held_by ? ["It waits for ", holder(job, watermark.held_by), "."] : "Every input is idle.";
-  const state = watermark.time === null ? "has had no watermark" : "has had the same watermark";
-  return finding("stalled", "Time stands still", mention(job, id), ` ${state} for ${duration(watermark.still_for)}. `, cause);
+  const cause = watermark.held_by ? [" for ", holder(job, watermark.held_by), "."] : ": every input is idle.";
+  const title = watermark.time === null ? "No watermark yet" : "Stalled watermark";
+  return finding("stalled", title, mention(job, id), ` has waited ${duration(watermark.still_for)}`, cause);
 }
 
-function skew(job, { id, skew: { subtask, share }, subtasks }, others) {
+function skew(job, { id, skew: { share }, subtasks }, others) {
   const also = others > 0 && ` ${plural(others, "other operator")} ${others > 1 ? "are" : "is"} skewed too.`;
-  return finding("skewed", "Skew", mention(job, id), ` has ${subtasks.length} subtasks, and ${percent(share)} of its records went to subtask ${subtask}.`, also);
+  return finding("skewed", "Skew", mention(job, id), ` has ${percent(share)} of its records in one of ${subtasks.length} subtasks.`, also);
 }
 
 /** The input that holds a watermark back, as closely as it is known. */
@@ -134,7 +134,7 @@ export function detail(job, operator) {
     ...lagsOf(operator).map(([split, lag]) => [split, `${plural(lag, "record")} waiting`]),
   ];
   return [
-    head(operator.name, html("span.muted", {}, `${operator.kind} at ${operator.place}`)),
+    head(operator.name, html("span.muted", {}, operator.name === operator.kind ? operator.place : `${operator.kind} at ${operator.place}`)),
     table(subtasks, [
       ["Subtask", (_, index) => index],
       [source ? "Records read" : "Records in", load, "wide"],

@@ -1,0 +1,10 @@
+//! Jobs without time against the results recorded from Flink in `cases/`. Those with time are in `tests/time`.
+
+mod case;
+#[path = "../common/mod.rs"]
+mod common;
+mod operators;
+mod partitioners;
+mod plans;
+mod printed;
+mod tutorials;

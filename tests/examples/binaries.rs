@@ -1,0 +1,63 @@
+//! Builds and starts the examples.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use crate::common::within_deadline;
+
+pub const TUTORIALS: [&str; 10] = [
+    "connect_sources",
+    "default_rebalance",
+    "even_odd",
+    "names_and_ages",
+    "odd_only",
+    "partitioners",
+    "sensors",
+    "side_output",
+    "socket_words",
+    "union_ranges",
+];
+
+/// `cargo test --test examples` builds no example, so this asks Cargo for them. After `cargo test` they are fresh.
+static BINARIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args([
+        "build",
+        "--offline",
+        "--message-format=json-render-diagnostics",
+    ]);
+    cargo.args(TUTORIALS.map(|name| format!("--example={name}")));
+    // The profile and the features of this test, so that nothing is built a second time.
+    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    cargo.args(cfg!(feature = "parquet").then_some("--all-features"));
+    let built = cargo.output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
+    messages.filter_map(|message| message.unwrap()["executable"].as_str().map(PathBuf::from)).collect()
+});
+
+/// Starts an example outside the checkout, with its output piped.
+pub fn start(name: &str, args: &[&str]) -> Child {
+    let binary = BINARIES.iter().find(|path| path.file_stem().unwrap() == name).unwrap();
+    let mut command = Command::new(binary);
+    command.args(args).current_dir(std::env::temp_dir()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.spawn().unwrap()
+}
+
+pub fn finish(child: Child) -> Output {
+    within_deadline(|| child.wait_with_output().unwrap())
+}
+
+/// What an example prints, if it succeeds and complains of nothing.
+pub fn text(name: &str, args: &[&str]) -> String {
+    let output = finish(start(name, args));
+    assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stderr).as_ref()), (Some(0), ""), "{name}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn lines(name: &str, args: &[&str]) -> Vec<String> {
+    text(name, args).lines().map(str::to_owned).collect()
+}

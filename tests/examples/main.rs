@@ -1,0 +1,9 @@
+//! Runs the binaries of `examples/` as a user would.
+
+mod binaries;
+#[path = "../conformance/case.rs"]
+mod case;
+mod command_line;
+#[path = "../common/mod.rs"]
+mod common;
+mod output;

@@ -70,7 +70,7 @@ impl Expander<'_> {
             #keyers
             #job
             let gates = (#left, #right);
-            #(let #outlets = __df::Outlet::default();)*
+            #(let #outlets: __df::Outlet<'_, _> = ::core::default::Default::default();)*
             launch.chain(
                 #chain,
                 gates,
@@ -142,7 +142,7 @@ impl<'e> Loop<'e> {
                 .and_then(|stream| self.graph.streams[stream].types.first())
                 .cloned()
                 .unwrap_or_else(|| code!(span=> _));
-            ports.extend(code!(span=> let #name = __df::Port::<#ty>::default();));
+            ports.extend(code!(span=> let #name: __df::Port<#ty> = ::core::default::Default::default();));
             let (site, count) = self.counted(span, false);
             let downstream = match port {
                 (_, Some(stream)) => self.deliver(stream, site),

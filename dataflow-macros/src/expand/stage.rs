@@ -135,7 +135,7 @@ impl Loop<'_> {
     fn wall_time(&mut self, id: NodeId, site: Site) -> TokenStream {
         let span = self.graph.nodes[id].span;
         let (stamper, clock, onward) = (var(span, "stamper", id), self.own_clock(id), self.onward(id, site));
-        self.keep(&stamper, code!(span=> __df::WallTime::default()));
+        self.keep(&stamper, code!(span=> <__df::WallTime as ::core::default::Default>::default()));
         self.before.extend(code!(span=> #stamper.begin(#clock, turn);));
         code!(span=> let time = #stamper.time(); #onward)
     }

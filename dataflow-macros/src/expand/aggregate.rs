@@ -20,7 +20,7 @@ pub(super) fn aggregate(node: NodeId, stage: &Call, kind: &TokenStream, surround
     };
     let fold = || {
         let (init, add) = (&stage.values[0], of_two(0));
-        code!(span=> __df::fold(#kind, || #init, #add))
+        code!(span=> __df::fold(#kind, || __df::call(#node, (), |()| #init), #add))
     };
     let wanted =
         if matches!(which, Aggregate::Min | Aggregate::MinByKey) { code!(span=> Less) } else { code!(span=> Greater) };

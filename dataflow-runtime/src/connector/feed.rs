@@ -26,8 +26,8 @@ struct Shared<B> {
 
 struct Buffer<B> {
     records: B,
-    /// What the source's function returned, until the worker takes it.
-    outcome: Option<Result<(), Cause>>,
+    /// The source's function has reached the end of its input.
+    ended: bool,
     /// The worker will take no more.
     closed: bool,
 }
@@ -40,7 +40,7 @@ impl<B> Shared<B> {
 
 impl<B: Batch> Feed<B> {
     pub(super) fn new(subtask: &Subtask) -> (Self, Drain<B>) {
-        let buffer = Mutex::new(Buffer { records: B::default(), outcome: None, closed: false });
+        let buffer = Mutex::new(Buffer { records: B::default(), ended: false, closed: false });
         let shared = Arc::new(Shared { buffer, emptied: Condvar::new() });
         let limit = BatchLimit::of::<B>(subtask.job.options.batch_size);
         let drain = Drain { shared: Arc::clone(&shared), limit, last_taken: None };
@@ -86,9 +86,9 @@ impl<B: Batch> Feed<B> {
             Err(cause) if cause.is::<Stopping>() && self.is_stopping() => {}
             // A function that returns because the job is stopping has not reached the end of its input.
             Ok(()) if self.is_stopping() => {}
-            // The worker may have left already, so a failure cannot wait for it to look.
-            Err(cause) if self.is_stopping() => _ = self.subtask.fail(cause),
-            outcome => self.shared.lock().outcome = Some(outcome),
+            Ok(()) => self.shared.lock().ended = true,
+            // The worker may have left already, or be waiting in a sink, so a failure cannot wait for it to look.
+            Err(cause) => _ = self.subtask.fail(cause),
         }
         self.subtask.wake();
     }
@@ -105,11 +105,10 @@ impl<B: Batch> Poll<B> for Drain<B> {
     fn poll(&mut self, intake: &mut Intake<'_, B>) -> Result<Polled, Cause> {
         let mut buffer = self.shared.lock();
         if buffer.records.is_empty() {
-            let ended = buffer.outcome.take().transpose()?;
-            return Ok(ended.map_or(Polled::Wait(Duration::MAX), |()| Polled::End));
+            return Ok(if buffer.ended { Polled::End } else { Polled::Wait(Duration::MAX) });
         }
         let gathering = self.last_taken.and_then(|taken| GATHER.checked_sub(taken.elapsed()));
-        if let Some(left) = gathering.filter(|_| buffer.outcome.is_none() && !self.limit.is_reached(&buffer.records)) {
+        if let Some(left) = gathering.filter(|_| !buffer.ended && !self.limit.is_reached(&buffer.records)) {
             return Ok(Polled::Wait(left));
         }
         mem::swap(&mut buffer.records, intake.batch());

@@ -11,7 +11,7 @@ pub(crate) trait Router<B> {
     fn route(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow;
 }
 
-/// Deals runs of records to its targets in turn: `rebalance` and `rescale`, and with one target `forward` and `global`.
+/// Deals runs of records to its targets in turn: `rebalance` and `rescale`, and any edge with one target.
 pub(crate) struct Dealer<B> {
     outbox: Outbox<B>,
     run: Packet<B>,
@@ -134,7 +134,7 @@ fn spread_stamps(stamps: &Stamps, targets: &[u32], mut parts: Vec<&mut Stamps>) 
     });
 }
 
-/// Sends each record where a function says: `shuffle`, `partition_custom`, and keys that were hashed before.
+/// Sends each record where a function says: `shuffle`, `global`, `partition_custom`, and keys that were hashed before.
 pub(crate) struct Scatter<B, F> {
     pub spread: Spread<B>,
     /// Given a batch and the number of targets, lists the target of each record.

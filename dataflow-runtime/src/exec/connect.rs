@@ -16,6 +16,14 @@ impl<'a> Launch<'a> {
     /// An edge whose partitioner needs nothing of its records.
     pub fn connect<B: Portable + 'a>(&mut self, edge: usize, outlet: &Outlet<'a, B>) -> Gate<'a, B> {
         let gate = self.link(edge, outlet, |outbox, route, subtask| match route.partitioner {
+            // The subtasks that get no records still hear of the watermark and the end.
+            Partitioner::Global if route.receivers > 1 => {
+                let choose = |batch: &mut B, _, targets: &mut Vec<u32>| {
+                    targets.resize(batch.len(), 0);
+                    Ok(())
+                };
+                Box::new(Scatter { spread: Spread::new(outbox), choose })
+            }
             Partitioner::Shuffle => {
                 let mut random = fastrand::Rng::new();
                 let choose = move |batch: &mut B, width: usize, targets: &mut Vec<u32>| {

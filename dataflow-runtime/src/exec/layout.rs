@@ -35,7 +35,6 @@ impl Route {
         let (senders, receivers) = (self.senders, self.receivers);
         match self.partitioner {
             Partitioner::Forward => sender..sender + 1,
-            Partitioner::Global => 0..1,
             Partitioner::Rescale if senders <= receivers => {
                 (sender * receivers).div_ceil(senders)..((sender + 1) * receivers).div_ceil(senders)
             }

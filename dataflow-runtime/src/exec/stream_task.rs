@@ -110,10 +110,8 @@ impl Task for StreamTask<'_> {
             worked = true;
         }
         if !worked && turn.is_due() {
-            // A subtask that no wire leads to, as behind `global`, ends here.
-            self.step(0, true, turn)?;
+            self.step(0, false, turn)?;
             self.body.settle(Duty::FLUSH, turn)?;
-            self.pass_signals(turn)?;
             worked = true;
         }
         Ok(worked)

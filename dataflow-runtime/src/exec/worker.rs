@@ -180,7 +180,10 @@ impl<'w> Worker<'w> {
 impl Scheduler for Worker<'_> {
     fn work_until(&self, level: usize, sent: &mut dyn FnMut() -> bool) -> Flow {
         let _blocked = self.activity.wait_for_room();
-        self.site.job.while_sending(self.index, || self.work_while(level, &mut || !sent()))
+        let flow = self.site.job.while_sending(self.index, || self.work_while(level, &mut || !sent()));
+        // The wait may have used up a wake-up that was also meant for a task which the loop below it has passed.
+        self.site.job.wake(self.index);
+        flow
     }
 
     fn make_way(&self, level: usize) -> Flow {

@@ -31,6 +31,7 @@ struct Channel {
     idle: bool,
     barrier: u64,
     caught_up: bool,
+    blocks_ended: bool,
     ended: Option<Ending>,
 }
 
@@ -52,6 +53,7 @@ pub(crate) struct Inbox {
     idle: bool,
     barrier: u64,
     caught_up: bool,
+    blocks_ended: bool,
 }
 
 impl Inbox {
@@ -72,12 +74,23 @@ impl Inbox {
                     idle: false,
                     barrier: 0,
                     caught_up: false,
+                    blocks_ended: false,
                     ended: None,
                 });
             }
         }
         let next_block = ordered.then_some(0);
-        Self { channels, cursor: 0, next_block, timed, watermark: i64::MIN, idle: false, barrier: 0, caught_up: false }
+        Self {
+            channels,
+            cursor: 0,
+            next_block,
+            timed,
+            watermark: i64::MIN,
+            idle: false,
+            barrier: 0,
+            caught_up: false,
+            blocks_ended: false,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -92,13 +105,15 @@ impl Inbox {
     /// The next message that may be read.
     pub fn next(&mut self, job: &Control) -> Option<(Port, Header)> {
         for index in (self.cursor..self.channels.len()).chain(0..self.cursor) {
+            let must_wait = self.channels[index].blocks_ended && self.is_ordered() && self.expects_blocks();
             let channel = &mut self.channels[index];
             if channel.early.is_none() && channel.ended.is_none() {
                 channel.early = channel.receiver.try_recv().ok().inspect(|_| job.made_room(channel.port.sender));
             }
             let is_next = |header: &mut Header| match (self.next_block, header.block) {
                 (Some(next), Some(block)) => block.number == next,
-                _ => true,
+                // What an `end` emits comes after the blocks of all subtasks.
+                _ => !(must_wait && header.has_records),
             };
             let Some(header) = channel.early.take_if(is_next) else { continue };
             if let (Some(next), Some(block)) = (&mut self.next_block, header.block) {
@@ -111,12 +126,20 @@ impl Inbox {
         None
     }
 
+    /// Whether a channel may still bring a block. One at a barrier is not waited for, so that the barrier can pass.
+    fn expects_blocks(&self) -> bool {
+        self.channels
+            .iter()
+            .any(|channel| !channel.blocks_ended && channel.ended.is_none() && channel.barrier <= self.barrier)
+    }
+
     /// Takes note of a message with `len` records, and turns the sender's watermarks in `stamps` into the task's own.
     pub fn note(&mut self, port: Port, header: &Header, len: usize, stamps: &mut Stamps) {
         let channel = &mut self.channels[port.channel];
         match header.signal {
             Some(Signal::Barrier(number)) => channel.barrier = number,
             Some(Signal::CaughtUp) => channel.caught_up = true,
+            Some(Signal::BlocksEnded) => channel.blocks_ended = true,
             Some(Signal::End(ending)) => channel.ended = Some(ending),
             None => {}
         }
@@ -186,6 +209,10 @@ impl Inbox {
         if let Some(barrier) = open.map(|channel| channel.barrier).min().filter(|&barrier| barrier > self.barrier) {
             self.barrier = barrier;
             return Some(Signal::Barrier(barrier));
+        }
+        if !self.blocks_ended && !self.is_ordered() && self.channels.iter().all(|channel| channel.blocks_ended) {
+            self.blocks_ended = true;
+            return Some(Signal::BlocksEnded);
         }
         let caught_up = !self.caught_up && self.is_caught_up(Side::Left) && self.is_caught_up(Side::Right);
         self.caught_up |= caught_up;

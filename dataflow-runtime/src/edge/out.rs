@@ -78,7 +78,7 @@ impl Duty {
             block: number.map(|number| Block { number, ends: self.block_ends }),
             watermark: clock.map_or(i64::MIN, |clock| clock.watermark()),
             idle: clock.is_some_and(|clock| clock.is_idle()),
-            signal: self.signal,
+            signal: self.signal.filter(|&signal| signal != Signal::BlocksEnded || route.carries_blocks),
         }
     }
 }

@@ -139,5 +139,7 @@ pub(crate) enum Signal {
     Barrier(u64),
     /// All that the sources held at the start has been sent.
     CaughtUp,
+    /// No more blocks follow, though what an `end` emits may. Only an edge that carries blocks has this.
+    BlocksEnded,
     End(Ending),
 }

@@ -1,6 +1,6 @@
 //! The partitioners: how a batch is shared out among an edge's receivers.
 
-use super::{Block, Header, Outbox, Packet, Stamps};
+use super::{Block, Header, Outbox, Packet, Signal, Stamps};
 use crate::Batch;
 use crate::batch::Duplicate;
 use crate::error::Flow;
@@ -82,6 +82,10 @@ impl<B: Batch> Router<B> for Dealer<B> {
         if !packet.records.is_empty() || (self.deal.block.is_some() && header.watermark > self.deal.watermark) {
             let (target, header) = self.deal.next(packet.records.len(), header.watermark);
             self.outbox.send(target, packet, header, turn)?;
+        }
+        // All targets must know of the last block before any can be kept waiting with what its `end` emits.
+        if self.deal.block.is_some() && matches!(header.signal, Some(Signal::End(_))) {
+            self.outbox.announce(Header { signal: Some(Signal::BlocksEnded), ..header }, turn)?;
         }
         self.outbox.announce(header, turn)
     }

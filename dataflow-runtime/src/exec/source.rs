@@ -148,6 +148,10 @@ impl<'b> SourceTask<'b> {
         if ending == Ending::Stopped {
             turn.subtask.job.cut_short.store(true, SeqCst);
         }
+        // This makes a subtask's last records wait for the others, which alignment could be pausing on its account.
+        if self.runner.is_none() {
+            self.signal(Signal::BlocksEnded, turn)?;
+        }
         self.signal(Signal::End(ending), turn)
     }
 

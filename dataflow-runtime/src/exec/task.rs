@@ -159,7 +159,7 @@ impl TaskContext {
     pub(super) fn passed(&self, signal: Signal, published: bool) {
         let barrier = match signal {
             Signal::Barrier(number) => number,
-            Signal::CaughtUp => return,
+            Signal::CaughtUp | Signal::BlocksEnded => return,
             Signal::End(ending) => {
                 self.finished.set(true);
                 self.show_end();

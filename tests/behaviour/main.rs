@@ -1,0 +1,37 @@
+//! The language and the runtime without time, through the public interface and against sequential models.
+
+mod aggregates;
+mod borrowing;
+#[path = "../common/mod.rs"]
+mod common;
+mod failures;
+mod hosts;
+mod keys;
+mod operators;
+mod order;
+mod pitfalls;
+mod running;
+mod state;
+
+use dataflow::{Job, Options};
+
+use common::{at, tightest, within_deadline};
+
+/// One subtask, a few with the smallest batches, and more than some inputs have records.
+fn settings() -> [Options; 3] {
+    [at(1), tightest(3), at(8)]
+}
+
+fn try_run<Out: Send + 'static>(job: Job<'static, Out>, options: Options) -> dataflow::Result<Out> {
+    within_deadline(|| job.run_with(options))
+}
+
+fn run<Out: Send + 'static>(job: Job<'static, Out>, options: Options) -> Out {
+    try_run(job, options).unwrap()
+}
+
+/// `(key, value)` pairs with each key's in their order, which is all the order that a keyed stream has.
+fn by_key<K: Ord, V>(mut pairs: Vec<(K, V)>) -> Vec<(K, V)> {
+    pairs.sort_by(|a, b| a.0.cmp(&b.0));
+    pairs
+}

@@ -1,0 +1,916 @@
+//! Generated: see `main.rs`.
+
+use dataflow::Result;
+use dataflow::prelude::*;
+
+use crate::knobs::Knobs;
+
+type Outputs = Result<Vec<Vec<u64>>>;
+
+fn job_0(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0));
+        let s1 = #[parallelism(k.width(1))] range(k.input(1));
+        let s2 = s0 -> split { n if k.route(2, n) == 0 => a, n if k.route(2, n) == 1 => [a, b], n if k.route(2, n) == 2 => b, _ => [] };
+        let s3 = union(s1, s1) -> #[parallelism(k.width(3))] split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s3.b -> #[parallelism(k.width(4))] #[side(a)] process(|n, ctx| { k.expand(4, n).for_each(|n| a.emit(n)); if k.keeps(4, n) { ctx.emit(n) } });
+        let s5 = s2.b -> map(|n| k.map(5, n));
+        let s6 = s3.b -> key_by(|n| k.key(6, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let out_0 = s2.a -> collect();
+        let out_1 = s3.a -> collect();
+        let out_2 = s4 -> collect();
+        let out_3 = s4.a -> collect();
+        let out_4 = s5 -> collect();
+        let out_5 = s6 -> collect();
+        let out_6 = s2.select(a, b) -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5, out.out_6])
+}
+
+fn job_1(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = #[parallelism(k.width(1))] generate(|subtask, subtasks| k.input(1).skip(subtask).step_by(subtasks));
+        let s2 = s0 -> key_by(|n| k.key(2, *n)) -> #[parallelism(k.width(2))] fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s3 = union(#[global] s2, #[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] s1) -> map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s4 = s3 -> #[rescale] #[parallelism(k.width(4))] split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let s5 = s4.b -> #[rebalance] filter(|n| k.keeps(5, *n));
+        let out_0 = s4.a -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s3 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+fn job_2(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = read_lines(k.file(0)) -> try_map(|line| line.parse::<u64>());
+        let s1 = s0 -> #[parallelism(k.width(1))] map(|n| k.map(1, n));
+        let s2 = connect(#[rescale] s1, #[rebalance] s1) -> #[parallelism(k.width(2))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s3 = s2 -> #[global] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(3, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s4 = union(s3, s3) -> key_by(|n| k.key(4, *n)) -> #[parallelism(k.width(4))] count() -> map(|(key, count)| k.join(key, count));
+        let s5 = s4 -> #[parallelism(k.width(5))] split { n if k.route(5, n) == 0 => a, n if k.route(5, n) == 1 => [a, b], n if k.route(5, n) == 2 => b, _ => [] };
+        let out_0 = s5.a -> collect();
+        let out_1 = s5.b -> collect();
+        let out_2 = s4 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+fn job_3(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = generate(|subtask, subtasks| k.input(0).skip(subtask).step_by(subtasks));
+        let s1 = elements(k.input(1));
+        let s2 = s0 -> #[forward] filter(|n| k.keeps(2, *n));
+        let s3 = s2 -> #[parallelism(k.width(3))] filter(|n| k.keeps(3, *n));
+        let s4 = s3 -> #[parallelism(k.width(4))] split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let s5 = s4.a -> #[parallelism(k.width(5))] split { n if k.route(5, n) == 0 => a, n if k.route(5, n) == 1 => [a, b], n if k.route(5, n) == 2 => b, _ => [] };
+        let s6 = s1 -> flat_map(|n| k.expand(6, n));
+        let s7 = s5.a -> map(|n| k.map(7, n));
+        let s8 = s4.a -> #[parallelism(k.width(8))] filter(|n| k.keeps(8, *n));
+        let out_0 = s4.b -> collect();
+        let out_1 = s5.b -> collect();
+        let out_2 = s6 -> collect();
+        let out_3 = s7 -> collect();
+        let out_4 = s8 -> collect();
+        let out_5 = s4.select(a, b) -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_4(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = s0 -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(1, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s2 = union(#[rescale] s1, #[partition_custom(|n, subtasks| k.choose(2, *n, subtasks))] s1) -> #[parallelism(k.width(2))] flat_map(|n| k.expand(2, n));
+        let s3 = connect(#[broadcast] s2, #[rescale] s2) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s4 = union(#[broadcast] s3, #[partition_custom(|n, subtasks| k.choose(4, *n, subtasks))] s1) -> #[parallelism(k.width(4))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = union(#[rescale] s0, s4, s2) -> #[parallelism(k.width(5))] filter(|n| k.keeps(5, *n));
+        let s6 = s5 -> map(|n| k.map(6, n));
+        let s7 = connect(s6, #[rescale] s6) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s8 = s7 -> #[parallelism(k.width(8))] filter(|n| k.keeps(8, *n));
+        let out_0 = s8 -> collect();
+        let out_1 = s7 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1])
+}
+
+fn job_5(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0)).unordered();
+        let s1 = s0 -> #[partition_custom(|n, subtasks| k.choose(1, *n, subtasks))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(1, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s2 = s1 -> #[shuffle] #[parallelism(k.width(2))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(2, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s3 = s1 -> key_by(|n| k.key(3, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s4 = union(s2, #[rescale] s3, #[partition_custom(|n, subtasks| k.choose(4, *n, subtasks))] s3) -> split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let s5 = s4.a -> #[rescale] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(5, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let out_0 = s4.b -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s3 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+fn job_6(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0));
+        let s1 = #[parallelism(k.width(1))] range(k.input(1));
+        let s2 = s0 -> map(|n| k.map(2, n));
+        let s3 = s0 -> filter(|n| k.keeps(3, *n));
+        let s4 = s3 -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(4, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s5 = s2 -> #[parallelism(k.width(5))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(5, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s6 = s1 -> #[parallelism(k.width(6))] split { n if k.route(6, n) == 0 => a, n if k.route(6, n) == 1 => [a, b], n if k.route(6, n) == 2 => b, _ => [] };
+        let s7 = s6.b -> #[parallelism(k.width(7))] map(|n| k.map(7, n));
+        let s8 = s6.select(a, b) -> #[parallelism(k.width(8))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(8, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let out_0 = s4 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s6.a -> collect();
+        let out_3 = s7 -> collect();
+        let out_4 = s8 -> collect();
+        let out_5 = s6.b -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_7(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = elements(k.input(1));
+        let s2 = union(#[partition_custom(|n, subtasks| k.choose(2, *n, subtasks))] s0, #[broadcast] s1) -> #[parallelism(k.width(2))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s3 = s0 -> #[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] #[parallelism(k.width(3))] map(|n| k.map(3, n));
+        let s4 = s3 -> #[partition_custom(|n, subtasks| k.choose(4, *n, subtasks))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = union(s4, #[shuffle] s1) -> filter(|n| k.keeps(5, *n));
+        let out_0 = s2 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s2 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+fn job_8(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = union(#[rescale] s0, s0) -> #[parallelism(k.width(1))] split { n if k.route(1, n) == 0 => a, n if k.route(1, n) == 1 => [a, b], n if k.route(1, n) == 2 => b, _ => [] };
+        let s2 = union(#[global] s1.b, #[global] s1.b) -> #[side(a)] process(|n, ctx| { k.expand(2, n).for_each(|n| a.emit(n)); if k.keeps(2, n) { ctx.emit(n) } });
+        let s3 = s1.a -> #[global] filter(|n| k.keeps(3, *n));
+        let s4 = union(#[shuffle] s2.a, s2) -> #[parallelism(k.width(4))] flat_map(|n| k.expand(4, n));
+        let s5 = s4 -> #[parallelism(k.width(5))] split { n if k.route(5, n) == 0 => a, n if k.route(5, n) == 1 => [a, b], n if k.route(5, n) == 2 => b, _ => [] };
+        let s6 = s4 -> #[rebalance] flat_map(|n| k.expand(6, n));
+        let out_0 = s3 -> collect();
+        let out_1 = s5.a -> collect();
+        let out_2 = s5.b -> collect();
+        let out_3 = s6 -> collect();
+        let out_4 = s5.select(a, b) -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4])
+}
+
+fn job_9(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = range(k.input(1));
+        let s2 = s0 -> flat_map(|n| k.expand(2, n));
+        let s3 = s2 -> #[parallelism(k.width(3))] filter(|n| k.keeps(3, *n));
+        let s4 = s0 -> split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let s5 = s3 -> #[parallelism(k.width(5))] split { n if k.route(5, n) == 0 => a, n if k.route(5, n) == 1 => [a, b], n if k.route(5, n) == 2 => b, _ => [] };
+        let s6 = s1 -> #[forward] filter(|n| k.keeps(6, *n));
+        let s7 = s2 -> key_by(|n| k.key(7, *n)) -> #[parallelism(k.width(7))] fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let out_0 = s4.a -> collect();
+        let out_1 = s4.b -> collect();
+        let out_2 = s5.a -> collect();
+        let out_3 = s5.b -> collect();
+        let out_4 = s6 -> collect();
+        let out_5 = s7 -> collect();
+        let out_6 = s6 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5, out.out_6])
+}
+
+fn job_10(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = #[parallelism(k.width(1))] read_lines(k.file(1)) -> try_map(|line| line.parse::<u64>());
+        let s2 = union(#[rescale] s1, #[rebalance] s0) -> #[parallelism(k.width(2))] #[side(a)] process(|n, ctx| { k.expand(2, n).for_each(|n| a.emit(n)); if k.keeps(2, n) { ctx.emit(n) } });
+        let s3 = connect(#[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] s2, #[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] s2.a) -> #[parallelism(k.width(3))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s4 = s3 -> split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let s5 = s4.b -> #[parallelism(k.width(5))] #[side(a)] process(|n, ctx| { k.expand(5, n).for_each(|n| a.emit(n)); if k.keeps(5, n) { ctx.emit(n) } });
+        let out_0 = s4.a -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s5.a -> collect();
+        let out_3 = s2 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_11(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = generate(|subtask, subtasks| k.input(0).skip(subtask).step_by(subtasks));
+        let s1 = range(k.input(1)).unordered();
+        let s2 = s0 -> #[parallelism(k.width(2))] filter(|n| k.keeps(2, *n));
+        let s3 = s0 -> #[parallelism(k.width(3))] filter(|n| k.keeps(3, *n));
+        let s4 = s2 -> #[rescale] #[parallelism(k.width(4))] filter(|n| k.keeps(4, *n));
+        let s5 = s3 -> #[global] #[parallelism(k.width(5))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s6 = s3 -> split { n if k.route(6, n) == 0 => a, n if k.route(6, n) == 1 => [a, b], n if k.route(6, n) == 2 => b, _ => [] };
+        let s7 = union(s1, s2) -> key_by(|n| k.key(7, *n)) -> #[parallelism(k.width(7))] count() -> map(|(key, count)| k.join(key, count));
+        let out_0 = s4 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s6.a -> collect();
+        let out_3 = s6.b -> collect();
+        let out_4 = s7 -> collect();
+        let out_5 = s4 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_12(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = union(s0, s0) -> #[side(a)] process(|n, ctx| { k.expand(1, n).for_each(|n| a.emit(n)); if k.keeps(1, n) { ctx.emit(n) } });
+        let s2 = s1 -> #[forward] filter(|n| k.keeps(2, *n));
+        let s3 = s1 -> #[parallelism(k.width(3))] split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s0 -> #[parallelism(k.width(4))] split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let out_0 = s1.a -> collect();
+        let out_1 = s2 -> collect();
+        let out_2 = s3.a -> collect();
+        let out_3 = s3.b -> collect();
+        let out_4 = s4.a -> collect();
+        let out_5 = s4.b -> collect();
+        let out_6 = s0 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5, out.out_6])
+}
+
+fn job_13(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0));
+        let s1 = #[parallelism(k.width(1))] read_lines(k.file(1)) -> try_map(|line| line.parse::<u64>());
+        let s2 = s0 -> #[global] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(2, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s3 = s2 -> #[rescale] split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s3.b -> #[parallelism(k.width(4))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(4, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s5 = union(#[partition_custom(|n, subtasks| k.choose(5, *n, subtasks))] s3.a, s3.b) -> #[parallelism(k.width(5))] split { n if k.route(5, n) == 0 => a, n if k.route(5, n) == 1 => [a, b], n if k.route(5, n) == 2 => b, _ => [] };
+        let s6 = union(#[shuffle] s5.a, #[shuffle] s3.select(a, b)) -> #[parallelism(k.width(6))] flat_map(|n| k.expand(6, n));
+        let s7 = s1 -> key_by(|n| k.key(7, *n)) -> #[parallelism(k.width(7))] fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s8 = s5.a -> #[partition_custom(|n, subtasks| k.choose(8, *n, subtasks))] #[parallelism(k.width(8))] filter(|n| k.keeps(8, *n));
+        let out_0 = s4 -> collect();
+        let out_1 = s5.b -> collect();
+        let out_2 = s6 -> collect();
+        let out_3 = s7 -> collect();
+        let out_4 = s8 -> collect();
+        let out_5 = s3.select(a, b) -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_14(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0));
+        let s1 = s0 -> #[rebalance] map(|n| k.map(1, n));
+        let s2 = s1 -> #[parallelism(k.width(2))] split { n if k.route(2, n) == 0 => a, n if k.route(2, n) == 1 => [a, b], n if k.route(2, n) == 2 => b, _ => [] };
+        let s3 = union(s1, #[rebalance] s2.b) -> split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s2.a -> #[partition_custom(|n, subtasks| k.choose(4, *n, subtasks))] map(|n| k.map(4, n));
+        let s5 = s4 -> #[shuffle] #[side(a)] process(|n, ctx| { k.expand(5, n).for_each(|n| a.emit(n)); if k.keeps(5, n) { ctx.emit(n) } });
+        let s6 = union(#[shuffle] s3.select(a, b), s5) -> #[parallelism(k.width(6))] split { n if k.route(6, n) == 0 => a, n if k.route(6, n) == 1 => [a, b], n if k.route(6, n) == 2 => b, _ => [] };
+        let out_0 = s3.a -> collect();
+        let out_1 = s3.b -> collect();
+        let out_2 = s5.a -> collect();
+        let out_3 = s6.a -> collect();
+        let out_4 = s6.b -> collect();
+        let out_5 = s0 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_15(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0)).unordered();
+        let s1 = s0 -> key_by(|n| k.key(1, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s2 = s1 -> #[shuffle] #[parallelism(k.width(2))] split { n if k.route(2, n) == 0 => a, n if k.route(2, n) == 1 => [a, b], n if k.route(2, n) == 2 => b, _ => [] };
+        let s3 = s2.b -> split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s2.a -> filter(|n| k.keeps(4, *n));
+        let s5 = s0 -> #[rescale] #[parallelism(k.width(5))] map(|n| k.map(5, n));
+        let s6 = union(s2.a, s3.b) -> #[parallelism(k.width(6))] split { n if k.route(6, n) == 0 => a, n if k.route(6, n) == 1 => [a, b], n if k.route(6, n) == 2 => b, _ => [] };
+        let out_0 = s3.a -> collect();
+        let out_1 = s4 -> collect();
+        let out_2 = s5 -> collect();
+        let out_3 = s6.a -> collect();
+        let out_4 = s6.b -> collect();
+        let out_5 = s6.b -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_16(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = #[parallelism(k.width(1))] range(k.input(1));
+        let s2 = s0 -> #[parallelism(k.width(2))] #[side(a)] process(|n, ctx| { k.expand(2, n).for_each(|n| a.emit(n)); if k.keeps(2, n) { ctx.emit(n) } });
+        let s3 = union(s1, #[rescale] s2) -> #[parallelism(k.width(3))] #[side(a)] process(|n, ctx| { k.expand(3, n).for_each(|n| a.emit(n)); if k.keeps(3, n) { ctx.emit(n) } });
+        let s4 = s2 -> #[partition_custom(|n, subtasks| k.choose(4, *n, subtasks))] #[parallelism(k.width(4))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = s4 -> key_by(|n| k.key(5, *n)) -> #[parallelism(k.width(5))] count() -> map(|(key, count)| k.join(key, count));
+        let s6 = union(#[partition_custom(|n, subtasks| k.choose(6, *n, subtasks))] s1, #[partition_custom(|n, subtasks| k.choose(6, *n, subtasks))] s1) -> map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let out_0 = s2.a -> collect();
+        let out_1 = s3 -> collect();
+        let out_2 = s3.a -> collect();
+        let out_3 = s5 -> collect();
+        let out_4 = s6 -> collect();
+        let out_5 = s5 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_17(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0));
+        let s1 = generate(|subtask, subtasks| k.input(1).skip(subtask).step_by(subtasks));
+        let s2 = connect(#[partition_custom(|n, subtasks| k.choose(2, *n, subtasks))] s1, #[broadcast] s0) -> #[parallelism(k.width(2))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s3 = s2 -> #[rescale] #[side(a)] process(|n, ctx| { k.expand(3, n).for_each(|n| a.emit(n)); if k.keeps(3, n) { ctx.emit(n) } });
+        let s4 = s3.a -> #[rebalance] #[parallelism(k.width(4))] split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let s5 = s4.select(a, b) -> filter(|n| k.keeps(5, *n));
+        let out_0 = s3 -> collect();
+        let out_1 = s4.a -> collect();
+        let out_2 = s4.b -> collect();
+        let out_3 = s5 -> collect();
+        let out_4 = s4.a -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4])
+}
+
+fn job_18(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] generate(|subtask, subtasks| k.input(0).skip(subtask).step_by(subtasks));
+        let s1 = union(s0, s0, #[rescale] s0) -> split { n if k.route(1, n) == 0 => a, n if k.route(1, n) == 1 => [a, b], n if k.route(1, n) == 2 => b, _ => [] };
+        let s2 = s0 -> #[partition_custom(|n, subtasks| k.choose(2, *n, subtasks))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s3 = s1.a -> flat_map(|n| k.expand(3, n));
+        let s4 = s2 -> #[parallelism(k.width(4))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(4, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s5 = s1.a -> split { n if k.route(5, n) == 0 => a, n if k.route(5, n) == 1 => [a, b], n if k.route(5, n) == 2 => b, _ => [] };
+        let s6 = s5.b -> split { n if k.route(6, n) == 0 => a, n if k.route(6, n) == 1 => [a, b], n if k.route(6, n) == 2 => b, _ => [] };
+        let s7 = s5.a -> #[parallelism(k.width(7))] flat_map(|n| k.expand(7, n));
+        let out_0 = s1.b -> collect();
+        let out_1 = s3 -> collect();
+        let out_2 = s4 -> collect();
+        let out_3 = s6.a -> collect();
+        let out_4 = s6.b -> collect();
+        let out_5 = s7 -> collect();
+        let out_6 = s5.a -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5, out.out_6])
+}
+
+fn job_19(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] read_lines(k.file(0)) -> try_map(|line| line.parse::<u64>());
+        let s1 = range(k.input(1));
+        let s2 = connect(s1, #[rescale] s0) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s3 = s2 -> #[parallelism(k.width(3))] split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = union(#[global] s3.b, #[global] s3.b) -> #[parallelism(k.width(4))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = union(#[global] s2, #[broadcast] s4, #[broadcast] s3.a) -> map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let out_0 = s5 -> collect();
+        let out_1 = s2 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1])
+}
+
+fn job_20(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = s0 -> key_by(|n| k.key(1, *n)) -> fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s2 = s1 -> #[side(a)] process(|n, ctx| { k.expand(2, n).for_each(|n| a.emit(n)); if k.keeps(2, n) { ctx.emit(n) } });
+        let s3 = connect(s2, #[rescale] s2.a) -> #[parallelism(k.width(3))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s4 = s0 -> #[parallelism(k.width(4))] map(|n| k.map(4, n));
+        let out_0 = s3 -> collect();
+        let out_1 = s4 -> collect();
+        let out_2 = s1 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+fn job_21(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = s0 -> flat_map(|n| k.expand(1, n));
+        let s2 = s1 -> #[parallelism(k.width(2))] split { n if k.route(2, n) == 0 => a, n if k.route(2, n) == 1 => [a, b], n if k.route(2, n) == 2 => b, _ => [] };
+        let s3 = s2.a -> split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s3.a -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(4, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s5 = s0 -> #[parallelism(k.width(5))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(5, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s6 = s5 -> map(|n| k.map(6, n));
+        let s7 = s6 -> split { n if k.route(7, n) == 0 => a, n if k.route(7, n) == 1 => [a, b], n if k.route(7, n) == 2 => b, _ => [] };
+        let out_0 = s2.b -> collect();
+        let out_1 = s3.b -> collect();
+        let out_2 = s4 -> collect();
+        let out_3 = s7.a -> collect();
+        let out_4 = s7.b -> collect();
+        let out_5 = s4 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_22(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = read_lines(k.file(1)) -> try_map(|line| line.parse::<u64>());
+        let s2 = s1 -> #[parallelism(k.width(2))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(2, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s3 = union(s2, s2, s2) -> #[parallelism(k.width(3))] filter(|n| k.keeps(3, *n));
+        let s4 = union(s1, #[shuffle] s3, s3) -> filter(|n| k.keeps(4, *n));
+        let s5 = union(#[rescale] s4, s3, s4) -> #[side(a)] process(|n, ctx| { k.expand(5, n).for_each(|n| a.emit(n)); if k.keeps(5, n) { ctx.emit(n) } });
+        let s6 = connect(#[rescale] s5.a, s5) -> #[parallelism(k.width(6))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s7 = s2 -> #[broadcast] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let out_0 = s0 -> collect();
+        let out_1 = s6 -> collect();
+        let out_2 = s7 -> collect();
+        let out_3 = s3 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_23(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = union(s0, #[rescale] s0) -> #[parallelism(k.width(1))] flat_map(|n| k.expand(1, n));
+        let s2 = s1 -> #[parallelism(k.width(2))] #[side(a)] process(|n, ctx| { k.expand(2, n).for_each(|n| a.emit(n)); if k.keeps(2, n) { ctx.emit(n) } });
+        let s3 = s2 -> #[parallelism(k.width(3))] filter(|n| k.keeps(3, *n));
+        let s4 = s2.a -> #[global] map(|n| k.map(4, n));
+        let s5 = union(s3, #[rescale] s3, #[global] s2.a) -> flat_map(|n| k.expand(5, n));
+        let out_0 = s4 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s0 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+fn job_24(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = read_lines(k.file(0)) -> try_map(|line| line.parse::<u64>());
+        let s1 = elements(k.input(1));
+        let s2 = s1 -> #[parallelism(k.width(2))] map(|n| k.map(2, n));
+        let s3 = s0 -> #[parallelism(k.width(3))] flat_map(|n| k.expand(3, n));
+        let s4 = union(s3, #[shuffle] s2) -> split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let s5 = s4.b -> #[parallelism(k.width(5))] map(|n| k.map(5, n));
+        let s6 = s2 -> flat_map(|n| k.expand(6, n));
+        let s7 = s2 -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(7, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s8 = s7 -> flat_map(|n| k.expand(8, n));
+        let s9 = s2 -> map(|n| k.map(9, n));
+        let out_0 = s4.a -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s6 -> collect();
+        let out_3 = s8 -> collect();
+        let out_4 = s9 -> collect();
+        let out_5 = s2 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_25(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = range(k.input(1));
+        let s2 = s1 -> #[partition_custom(|n, subtasks| k.choose(2, *n, subtasks))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s3 = connect(#[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] s2, #[forward] s1) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s4 = s3 -> #[rescale] #[parallelism(k.width(4))] flat_map(|n| k.expand(4, n));
+        let s5 = s4 -> #[global] #[parallelism(k.width(5))] #[side(a)] process(|n, ctx| { k.expand(5, n).for_each(|n| a.emit(n)); if k.keeps(5, n) { ctx.emit(n) } });
+        let s6 = union(s5.a, s0) -> split { n if k.route(6, n) == 0 => a, n if k.route(6, n) == 1 => [a, b], n if k.route(6, n) == 2 => b, _ => [] };
+        let s7 = s6.a -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(7, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s8 = union(s6.b, #[partition_custom(|n, subtasks| k.choose(8, *n, subtasks))] s6.b) -> split { n if k.route(8, n) == 0 => a, n if k.route(8, n) == 1 => [a, b], n if k.route(8, n) == 2 => b, _ => [] };
+        let out_0 = s5 -> collect();
+        let out_1 = s7 -> collect();
+        let out_2 = s8.a -> collect();
+        let out_3 = s8.b -> collect();
+        let out_4 = s8.select(a, b) -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4])
+}
+
+fn job_26(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0)).unordered();
+        let s1 = s0 -> #[rescale] split { n if k.route(1, n) == 0 => a, n if k.route(1, n) == 1 => [a, b], n if k.route(1, n) == 2 => b, _ => [] };
+        let s2 = connect(#[broadcast] s1.a, #[rescale] s1.a) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s3 = s1.b -> #[rescale] filter(|n| k.keeps(3, *n));
+        let s4 = s1.b -> key_by(|n| k.key(4, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s5 = s4 -> filter(|n| k.keeps(5, *n));
+        let s6 = s3 -> #[global] #[parallelism(k.width(6))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s7 = connect(s5, #[forward] s5) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s8 = union(s7, s7) -> #[parallelism(k.width(8))] split { n if k.route(8, n) == 0 => a, n if k.route(8, n) == 1 => [a, b], n if k.route(8, n) == 2 => b, _ => [] };
+        let out_0 = s2 -> collect();
+        let out_1 = s6 -> collect();
+        let out_2 = s8.a -> collect();
+        let out_3 = s8.b -> collect();
+        let out_4 = s1.b -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4])
+}
+
+fn job_27(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] read_lines(k.file(0)) -> try_map(|line| line.parse::<u64>());
+        let s1 = #[parallelism(k.width(1))] read_lines(k.file(1)) -> try_map(|line| line.parse::<u64>());
+        let s2 = s1 -> map(|n| k.map(2, n));
+        let s3 = s2 -> key_by(|n| k.key(3, *n)) -> fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s4 = s3 -> #[parallelism(k.width(4))] #[side(a)] process(|n, ctx| { k.expand(4, n).for_each(|n| a.emit(n)); if k.keeps(4, n) { ctx.emit(n) } });
+        let s5 = s4 -> filter(|n| k.keeps(5, *n));
+        let s6 = union(s4, s4.a, s3) -> key_by(|n| k.key(6, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s7 = s6 -> #[parallelism(k.width(7))] map(|n| k.map(7, n));
+        let s8 = s5 -> #[rescale] #[parallelism(k.width(8))] map(|n| k.map(8, n));
+        let out_0 = s0 -> collect();
+        let out_1 = s7 -> collect();
+        let out_2 = s8 -> collect();
+        let out_3 = s0 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_28(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = union(#[rescale] s0, #[shuffle] s0, s0) -> #[side(a)] process(|n, ctx| { k.expand(1, n).for_each(|n| a.emit(n)); if k.keeps(1, n) { ctx.emit(n) } });
+        let s2 = s1.a -> key_by(|n| k.key(2, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s3 = union(#[rescale] s1, #[global] s2) -> #[side(a)] process(|n, ctx| { k.expand(3, n).for_each(|n| a.emit(n)); if k.keeps(3, n) { ctx.emit(n) } });
+        let s4 = s3.a -> #[parallelism(k.width(4))] map(|n| k.map(4, n));
+        let s5 = s4 -> #[rescale] #[parallelism(k.width(5))] filter(|n| k.keeps(5, *n));
+        let out_0 = s3 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s4 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+fn job_29(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = s0 -> #[parallelism(k.width(1))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(1, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s2 = connect(#[broadcast] s1, #[rescale] s0) -> #[parallelism(k.width(2))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s3 = s0 -> #[rescale] #[side(a)] process(|n, ctx| { k.expand(3, n).for_each(|n| a.emit(n)); if k.keeps(3, n) { ctx.emit(n) } });
+        let s4 = s3 -> key_by(|n| k.key(4, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s5 = s4 -> #[forward] flat_map(|n| k.expand(5, n));
+        let out_0 = s2 -> collect();
+        let out_1 = s3.a -> collect();
+        let out_2 = s5 -> collect();
+        let out_3 = s4 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_30(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = elements(k.input(1));
+        let s2 = s0 -> key_by(|n| k.key(2, *n)) -> fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s3 = s2 -> split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s1 -> #[rescale] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(4, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s5 = connect(s3.a, s3.b) -> #[parallelism(k.width(5))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let out_0 = s4 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s5 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+fn job_31(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] read_lines(k.file(0)) -> try_map(|line| line.parse::<u64>());
+        let s1 = range(k.input(1));
+        let s2 = s0 -> key_by(|n| k.key(2, *n)) -> #[parallelism(k.width(2))] fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s3 = s1 -> #[global] #[parallelism(k.width(3))] split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s2 -> key_by(|n| k.key(4, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s5 = s3.a -> #[parallelism(k.width(5))] map(|n| k.map(5, n));
+        let out_0 = s3.b -> collect();
+        let out_1 = s4 -> collect();
+        let out_2 = s5 -> collect();
+        let out_3 = s0 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_32(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0));
+        let s1 = s0 -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(1, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s2 = union(s1, #[rescale] s0, #[rescale] s1) -> #[parallelism(k.width(2))] filter(|n| k.keeps(2, *n));
+        let s3 = s2 -> #[broadcast] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s4 = s3 -> key_by(|n| k.key(4, *n)) -> #[parallelism(k.width(4))] count() -> map(|(key, count)| k.join(key, count));
+        let s5 = union(s4, #[rebalance] s2) -> flat_map(|n| k.expand(5, n));
+        let s6 = union(s5, s5) -> key_by(|n| k.key(6, *n)) -> #[parallelism(k.width(6))] count() -> map(|(key, count)| k.join(key, count));
+        let s7 = connect(s1, #[rescale] s6) -> #[parallelism(k.width(7))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let out_0 = s7 -> collect();
+        let out_1 = s4 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1])
+}
+
+fn job_33(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = generate(|subtask, subtasks| k.input(1).skip(subtask).step_by(subtasks));
+        let s2 = union(s0, s1, s0) -> key_by(|n| k.key(2, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s3 = s2 -> filter(|n| k.keeps(3, *n));
+        let s4 = s1 -> #[global] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = connect(#[broadcast] s3, s4) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s6 = s5 -> map(|n| k.map(6, n));
+        let s7 = s1 -> #[parallelism(k.width(7))] #[side(a)] process(|n, ctx| { k.expand(7, n).for_each(|n| a.emit(n)); if k.keeps(7, n) { ctx.emit(n) } });
+        let out_0 = s6 -> collect();
+        let out_1 = s7 -> collect();
+        let out_2 = s7.a -> collect();
+        let out_3 = s2 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_34(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = read_lines(k.file(0)) -> try_map(|line| line.parse::<u64>());
+        let s1 = connect(#[shuffle] s0, #[partition_custom(|n, subtasks| k.choose(1, *n, subtasks))] s0) -> #[parallelism(k.width(1))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s2 = s1 -> filter(|n| k.keeps(2, *n));
+        let s3 = s0 -> #[shuffle] #[parallelism(k.width(3))] split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = union(#[global] s3.a, #[broadcast] s3.a) -> #[parallelism(k.width(4))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = union(s4, s0, #[partition_custom(|n, subtasks| k.choose(5, *n, subtasks))] s4) -> #[parallelism(k.width(5))] #[side(a)] process(|n, ctx| { k.expand(5, n).for_each(|n| a.emit(n)); if k.keeps(5, n) { ctx.emit(n) } });
+        let s6 = union(#[rebalance] s5.a, s2) -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(6, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s7 = union(#[global] s5, s5) -> #[parallelism(k.width(7))] split { n if k.route(7, n) == 0 => a, n if k.route(7, n) == 1 => [a, b], n if k.route(7, n) == 2 => b, _ => [] };
+        let s8 = s3.b -> #[rebalance] flat_map(|n| k.expand(8, n));
+        let out_0 = s6 -> collect();
+        let out_1 = s7.a -> collect();
+        let out_2 = s7.b -> collect();
+        let out_3 = s8 -> collect();
+        let out_4 = s2 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4])
+}
+
+fn job_35(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = generate(|subtask, subtasks| k.input(0).skip(subtask).step_by(subtasks));
+        let s1 = s0 -> #[global] #[parallelism(k.width(1))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s2 = union(s1, s1, #[shuffle] s1) -> #[parallelism(k.width(2))] flat_map(|n| k.expand(2, n));
+        let s3 = s1 -> #[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] #[side(a)] process(|n, ctx| { k.expand(3, n).for_each(|n| a.emit(n)); if k.keeps(3, n) { ctx.emit(n) } });
+        let s4 = s0 -> #[parallelism(k.width(4))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(4, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s5 = connect(#[broadcast] s2, #[partition_custom(|n, subtasks| k.choose(5, *n, subtasks))] s3.a) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s6 = s3 -> #[rescale] #[parallelism(k.width(6))] filter(|n| k.keeps(6, *n));
+        let out_0 = s4 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s6 -> collect();
+        let out_3 = s1 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_36(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = #[parallelism(k.width(1))] range(k.input(1));
+        let s2 = s1 -> split { n if k.route(2, n) == 0 => a, n if k.route(2, n) == 1 => [a, b], n if k.route(2, n) == 2 => b, _ => [] };
+        let s3 = s2.a -> split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s0 -> #[parallelism(k.width(4))] #[side(a)] process(|n, ctx| { k.expand(4, n).for_each(|n| a.emit(n)); if k.keeps(4, n) { ctx.emit(n) } });
+        let s5 = s4 -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(5, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s6 = s4.a -> #[parallelism(k.width(6))] split { n if k.route(6, n) == 0 => a, n if k.route(6, n) == 1 => [a, b], n if k.route(6, n) == 2 => b, _ => [] };
+        let s7 = s3.b -> #[parallelism(k.width(7))] filter(|n| k.keeps(7, *n));
+        let s8 = s5 -> key_by(|n| k.key(8, *n)) -> #[parallelism(k.width(8))] count() -> map(|(key, count)| k.join(key, count));
+        let out_0 = s2.b -> collect();
+        let out_1 = s3.a -> collect();
+        let out_2 = s6.a -> collect();
+        let out_3 = s6.b -> collect();
+        let out_4 = s7 -> collect();
+        let out_5 = s8 -> collect();
+        let out_6 = s3.b -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5, out.out_6])
+}
+
+fn job_37(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = s0 -> flat_map(|n| k.expand(1, n));
+        let s2 = union(#[rescale] s1, #[partition_custom(|n, subtasks| k.choose(2, *n, subtasks))] s1, s0) -> #[parallelism(k.width(2))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(2, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s3 = s2 -> #[rescale] #[parallelism(k.width(3))] #[side(a)] process(|n, ctx| { k.expand(3, n).for_each(|n| a.emit(n)); if k.keeps(3, n) { ctx.emit(n) } });
+        let s4 = union(#[rescale] s3.a, s3, s3) -> map(|n| k.map(4, n));
+        let s5 = s4 -> key_by(|n| k.key(5, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s6 = s5 -> key_by(|n| k.key(6, *n)) -> #[parallelism(k.width(6))] count() -> map(|(key, count)| k.join(key, count));
+        let out_0 = s6 -> collect();
+        let out_1 = s3 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1])
+}
+
+fn job_38(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = #[parallelism(k.width(1))] range(k.input(1)).unordered();
+        let s2 = union(s0, s1, s1) -> split { n if k.route(2, n) == 0 => a, n if k.route(2, n) == 1 => [a, b], n if k.route(2, n) == 2 => b, _ => [] };
+        let s3 = s2.b -> #[shuffle] #[parallelism(k.width(3))] flat_map(|n| k.expand(3, n));
+        let s4 = s3 -> #[partition_custom(|n, subtasks| k.choose(4, *n, subtasks))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = s2.a -> #[partition_custom(|n, subtasks| k.choose(5, *n, subtasks))] #[parallelism(k.width(5))] map(|n| k.map(5, n));
+        let out_0 = s4 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s2.b -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+fn job_39(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = range(k.input(1));
+        let s2 = s1 -> split { n if k.route(2, n) == 0 => a, n if k.route(2, n) == 1 => [a, b], n if k.route(2, n) == 2 => b, _ => [] };
+        let s3 = s0 -> #[parallelism(k.width(3))] filter(|n| k.keeps(3, *n));
+        let s4 = s0 -> #[parallelism(k.width(4))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(4, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s5 = s2.b -> key_by(|n| k.key(5, *n)) -> fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s6 = connect(#[broadcast] s3, #[forward] s0) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s7 = s5 -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(7, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let out_0 = s2.a -> collect();
+        let out_1 = s4 -> collect();
+        let out_2 = s6 -> collect();
+        let out_3 = s7 -> collect();
+        let out_4 = s3 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4])
+}
+
+fn job_40(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = s0 -> #[broadcast] #[parallelism(k.width(1))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s2 = union(s1, s1) -> key_by(|n| k.key(2, *n)) -> #[parallelism(k.width(2))] count() -> map(|(key, count)| k.join(key, count));
+        let s3 = s2 -> #[rescale] #[side(a)] process(|n, ctx| { k.expand(3, n).for_each(|n| a.emit(n)); if k.keeps(3, n) { ctx.emit(n) } });
+        let s4 = s3 -> #[rebalance] #[parallelism(k.width(4))] split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let out_0 = s3.a -> collect();
+        let out_1 = s4.a -> collect();
+        let out_2 = s4.b -> collect();
+        let out_3 = s4.a -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_41(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = s0 -> key_by(|n| k.key(1, *n)) -> fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s2 = union(#[rescale] s1, #[rebalance] s1) -> #[side(a)] process(|n, ctx| { k.expand(2, n).for_each(|n| a.emit(n)); if k.keeps(2, n) { ctx.emit(n) } });
+        let s3 = union(#[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] s2, #[broadcast] s2.a) -> #[parallelism(k.width(3))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s4 = s2 -> #[global] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = s3 -> #[shuffle] #[parallelism(k.width(5))] #[side(a)] process(|n, ctx| { k.expand(5, n).for_each(|n| a.emit(n)); if k.keeps(5, n) { ctx.emit(n) } });
+        let out_0 = s4 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s5.a -> collect();
+        let out_3 = s2.a -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_42(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0));
+        let s1 = read_lines(k.file(1)) -> try_map(|line| line.parse::<u64>());
+        let s2 = s1 -> #[parallelism(k.width(2))] map(|n| k.map(2, n));
+        let s3 = s2 -> key_by(|n| k.key(3, *n)) -> #[parallelism(k.width(3))] fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s4 = s0 -> #[global] #[parallelism(k.width(4))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(4, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s5 = s3 -> #[parallelism(k.width(5))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(5, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s6 = s2 -> key_by(|n| k.key(6, *n)) -> fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all));
+        let s7 = s1 -> #[parallelism(k.width(7))] split { n if k.route(7, n) == 0 => a, n if k.route(7, n) == 1 => [a, b], n if k.route(7, n) == 2 => b, _ => [] };
+        let out_0 = s4 -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s6 -> collect();
+        let out_3 = s7.a -> collect();
+        let out_4 = s7.b -> collect();
+        let out_5 = s3 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_43(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = generate(|subtask, subtasks| k.input(0).skip(subtask).step_by(subtasks));
+        let s1 = elements(k.input(1));
+        let s2 = union(s0, #[shuffle] s0) -> #[parallelism(k.width(2))] split { n if k.route(2, n) == 0 => a, n if k.route(2, n) == 1 => [a, b], n if k.route(2, n) == 2 => b, _ => [] };
+        let s3 = union(#[rescale] s2.b, #[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] s2.a, s0) -> map(|n| k.map(3, n));
+        let s4 = s1 -> #[broadcast] #[parallelism(k.width(4))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = s2.select(a, b) -> #[parallelism(k.width(5))] split { n if k.route(5, n) == 0 => a, n if k.route(5, n) == 1 => [a, b], n if k.route(5, n) == 2 => b, _ => [] };
+        let s6 = s5.b -> #[global] #[parallelism(k.width(6))] split { n if k.route(6, n) == 0 => a, n if k.route(6, n) == 1 => [a, b], n if k.route(6, n) == 2 => b, _ => [] };
+        let s7 = connect(#[rescale] s6.a, #[global] s5.a) -> #[parallelism(k.width(7))] co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s8 = s7 -> #[side(a)] process(|n, ctx| { k.expand(8, n).for_each(|n| a.emit(n)); if k.keeps(8, n) { ctx.emit(n) } });
+        let out_0 = s3 -> collect();
+        let out_1 = s4 -> collect();
+        let out_2 = s6.b -> collect();
+        let out_3 = s8 -> collect();
+        let out_4 = s8.a -> collect();
+        let out_5 = s6.select(a, b) -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5])
+}
+
+fn job_44(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = elements(k.input(0));
+        let s1 = s0 -> #[parallelism(k.width(1))] split { n if k.route(1, n) == 0 => a, n if k.route(1, n) == 1 => [a, b], n if k.route(1, n) == 2 => b, _ => [] };
+        let s2 = s1.a -> #[parallelism(k.width(2))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(2, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s3 = s1.b -> #[global] split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s3.a -> #[shuffle] #[parallelism(k.width(4))] split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let s5 = union(#[global] s2, s2) -> map(|n| k.map(5, n));
+        let s6 = union(s5, #[rebalance] s4.b) -> #[parallelism(k.width(6))] map(|n| k.map(6, n));
+        let s7 = s6 -> split { n if k.route(7, n) == 0 => a, n if k.route(7, n) == 1 => [a, b], n if k.route(7, n) == 2 => b, _ => [] };
+        let s8 = s7.a -> #[rescale] #[parallelism(k.width(8))] flat_map(|n| k.expand(8, n));
+        let out_0 = s3.b -> collect();
+        let out_1 = s4.a -> collect();
+        let out_2 = s7.b -> collect();
+        let out_3 = s8 -> collect();
+        let out_4 = s3.select(a, b) -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4])
+}
+
+fn job_45(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0)).unordered();
+        let s1 = range(k.input(1));
+        let s2 = union(s0, s1) -> #[parallelism(k.width(2))] flat_map(|n| k.expand(2, n));
+        let s3 = s2 -> #[parallelism(k.width(3))] #[side(a)] process(|n, ctx| { k.expand(3, n).for_each(|n| a.emit(n)); if k.keeps(3, n) { ctx.emit(n) } });
+        let s4 = s3.a -> #[parallelism(k.width(4))] filter(|n| k.keeps(4, *n));
+        let s5 = s0 -> #[parallelism(k.width(5))] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(5, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let out_0 = s3 -> collect();
+        let out_1 = s4 -> collect();
+        let out_2 = s5 -> collect();
+        let out_3 = s4 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3])
+}
+
+fn job_46(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = #[parallelism(k.width(0))] range(k.input(0));
+        let s1 = range(k.input(1)).unordered();
+        let s2 = union(s1, s1) -> key_by(|n| k.key(2, *n)) -> #[parallelism(k.width(2))] count() -> map(|(key, count)| k.join(key, count));
+        let s3 = s0 -> #[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] #[parallelism(k.width(3))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s4 = union(s2, s0) -> key_by(|n| k.key(4, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s5 = union(#[global] s3, s1) -> #[parallelism(k.width(5))] split { n if k.route(5, n) == 0 => a, n if k.route(5, n) == 1 => [a, b], n if k.route(5, n) == 2 => b, _ => [] };
+        let s6 = union(#[rescale] s5.select(a, b), s5.b, s5.select(a, b)) -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(6, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s7 = connect(#[rescale] s4, s3) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s8 = s6 -> split { n if k.route(8, n) == 0 => a, n if k.route(8, n) == 1 => [a, b], n if k.route(8, n) == 2 => b, _ => [] };
+        let out_0 = s5.a -> collect();
+        let out_1 = s7 -> collect();
+        let out_2 = s8.a -> collect();
+        let out_3 = s8.b -> collect();
+        let out_4 = s7 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4])
+}
+
+fn job_47(k: &Knobs, options: Options) -> Outputs {
+    let out = dataflow! {
+        let s0 = range(k.input(0)).unordered();
+        let s1 = s0 -> #[shuffle] flat_map(|n| k.expand(1, n));
+        let s2 = s1 -> #[rebalance] #[parallelism(k.width(2))] filter(|n| k.keeps(2, *n));
+        let s3 = s2 -> #[parallelism(k.width(3))] flat_map(|n| k.expand(3, n));
+        let s4 = s3 -> #[rebalance] map(|n| k.map(4, n));
+        let s5 = s4 -> #[parallelism(k.width(5))] #[side(a)] process(|n, ctx| { k.expand(5, n).for_each(|n| a.emit(n)); if k.keeps(5, n) { ctx.emit(n) } });
+        let out_0 = s5 -> collect();
+        let out_1 = s5.a -> collect();
+        let out_2 = s5 -> collect();
+    }.run_with(options)?;
+    Ok(vec![out.out_0, out.out_1, out.out_2])
+}
+
+pub const ALL: &[fn(&Knobs, Options) -> Outputs] = &[
+    job_0,
+    job_1,
+    job_2,
+    job_3,
+    job_4,
+    job_5,
+    job_6,
+    job_7,
+    job_8,
+    job_9,
+    job_10,
+    job_11,
+    job_12,
+    job_13,
+    job_14,
+    job_15,
+    job_16,
+    job_17,
+    job_18,
+    job_19,
+    job_20,
+    job_21,
+    job_22,
+    job_23,
+    job_24,
+    job_25,
+    job_26,
+    job_27,
+    job_28,
+    job_29,
+    job_30,
+    job_31,
+    job_32,
+    job_33,
+    job_34,
+    job_35,
+    job_36,
+    job_37,
+    job_38,
+    job_39,
+    job_40,
+    job_41,
+    job_42,
+    job_43,
+    job_44,
+    job_45,
+    job_46,
+    job_47,
+];

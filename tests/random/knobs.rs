@@ -1,0 +1,104 @@
+//! What is drawn anew for each run of a job: its parallelisms, its input and what its functions do.
+
+use std::fs;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+/// The job and the model call the same functions, each with the number of its step.
+pub struct Knobs {
+    seed: u64,
+    /// That of the steps without one of their own.
+    pub parallelism: usize,
+    len: u64,
+    folder: TempDir,
+}
+
+impl Knobs {
+    pub fn new(seed: u64, parallelism: usize) -> Self {
+        let len = [0, 1, 5, 40, 300, 300, 300, 300][fastrand::Rng::with_seed(seed).u32(..8) as usize];
+        Self { seed, parallelism, len, folder: TempDir::new().unwrap() }
+    }
+
+    /// Halves the input, and says whether any is left.
+    pub fn shorten(&mut self) -> bool {
+        self.len /= 2;
+        self.len > 0
+    }
+
+    /// A number that depends on both, and on their order.
+    pub fn join(&self, a: u64, b: u64) -> u64 {
+        fastrand::Rng::with_seed(a.rotate_left(23).wrapping_add(b) ^ self.seed.rotate_left(47)).u64(..)
+    }
+
+    fn draw(&self, step: usize, n: u64, below: u64) -> u64 {
+        self.join(step as u64, n) % below
+    }
+
+    /// How a step behaves in this run: 0 and 1 are its extremes.
+    fn mood(&self, step: usize) -> u64 {
+        self.draw(step, u64::MAX, 6)
+    }
+
+    pub fn width(&self, step: usize) -> usize {
+        1 + self.draw(step, u64::MAX - 1, 8) as usize
+    }
+
+    pub fn input(&self, step: usize) -> Range<u64> {
+        let first = 1000 * step as u64;
+        first..first + self.len
+    }
+
+    /// A folder of three files that hold the input.
+    pub fn file(&self, step: usize) -> PathBuf {
+        let folder = self.folder.path().join(step.to_string());
+        fs::create_dir(&folder).unwrap();
+        let lines: Vec<String> = self.input(step).map(|n| format!("{n}\n")).collect();
+        let (first, rest) = lines.split_at(lines.len() / 2);
+        let (second, third) = rest.split_at(rest.len() / 8);
+        for (name, lines) in [("a", first), ("b", second), ("c", third)] {
+            fs::write(folder.join(name), lines.concat()).unwrap();
+        }
+        folder
+    }
+
+    pub fn map(&self, step: usize, n: u64) -> u64 {
+        self.join(n, step as u64)
+    }
+
+    pub fn keeps(&self, step: usize, n: u64) -> bool {
+        match self.mood(step) {
+            0 => self.draw(step, n, 30) == 0,
+            1 => true,
+            _ => self.draw(step, n, 3) != 0,
+        }
+    }
+
+    pub fn expand(&self, step: usize, n: u64) -> impl Iterator<Item = u64> {
+        let count = match self.mood(step) {
+            0 if self.draw(step, n, 20) == 0 => 30,
+            0 => 0,
+            _ => self.draw(step, n, 3),
+        };
+        (0..count).map(move |index| self.join(n, index))
+    }
+
+    /// 0 for the tag `a`, 1 for both, 2 for `b` and 3 for neither.
+    pub fn route(&self, step: usize, n: u64) -> u64 {
+        if self.mood(step) == 0 { self.draw(step, 0, 3) } else { self.draw(step, n, 4) }
+    }
+
+    pub fn choose(&self, step: usize, n: u64, subtasks: usize) -> usize {
+        if self.mood(step) == 1 { subtasks - 1 } else { self.draw(step, !n, subtasks as u64) as usize }
+    }
+
+    pub fn key(&self, step: usize, n: u64) -> u64 {
+        self.draw(step, n, [1, 1000, 3, 3, 10, 10][self.mood(step) as usize])
+    }
+
+    /// What a subtask emits at the end of its input: often more than its queues hold.
+    pub fn trailer(&self, step: usize, subtask: usize) -> impl Iterator<Item = u64> {
+        (0..self.draw(step, subtask as u64, 5)).map(move |index| self.join(index, subtask as u64))
+    }
+}

@@ -1,0 +1,105 @@
+//! Writes shapes as Rust.
+
+use crate::shape::{Operator, Output, Partitioner, Shape, Step, Tag};
+
+const HEADER: &str = "//! Generated: see `main.rs`.
+
+use dataflow::Result;
+use dataflow::prelude::*;
+
+use crate::knobs::Knobs;
+
+type Outputs = Result<Vec<Vec<u64>>>;
+";
+
+pub fn file(shapes: impl Iterator<Item = Shape>) -> String {
+    let jobs: Vec<String> = shapes.enumerate().map(|(index, shape)| job(index, &shape)).collect();
+    let names: String = (0..jobs.len()).map(|index| format!("    job_{index},\n")).collect();
+    format!("{HEADER}\n{}\npub const ALL: &[fn(&Knobs, Options) -> Outputs] = &[\n{names}];\n", jobs.join("\n"))
+}
+
+fn job(index: usize, shape: &Shape) -> String {
+    let mut lines =
+        vec![format!("fn job_{index}(k: &Knobs, options: Options) -> Outputs {{"), "    let out = dataflow! {".into()];
+    for (i, step) in shape.steps.iter().enumerate() {
+        lines.push(format!("        let s{i} = {};", pipeline(i, step, shape)));
+    }
+    for (i, &output) in shape.outputs.iter().enumerate() {
+        lines.push(format!("        let out_{i} = {} -> collect();", stream(output)));
+    }
+    let fields: Vec<String> = (0..shape.outputs.len()).map(|i| format!("out.out_{i}")).collect();
+    lines.push(format!("    }}.run_with(options)?;\n    Ok(vec![{}])\n}}\n", fields.join(", ")));
+    lines.join("\n")
+}
+
+fn stream((step, tag): Output) -> String {
+    let suffix = match tag {
+        Tag::Main => "",
+        Tag::A => ".a",
+        Tag::B => ".b",
+        Tag::Either => ".select(a, b)",
+    };
+    format!("s{step}{suffix}")
+}
+
+fn annotation(i: usize, partitioner: Option<Partitioner>) -> String {
+    let word = match partitioner {
+        None => return String::new(),
+        Some(Partitioner::Forward) => "forward",
+        Some(Partitioner::Rebalance) => "rebalance",
+        Some(Partitioner::Rescale) => "rescale",
+        Some(Partitioner::Shuffle) => "shuffle",
+        Some(Partitioner::Broadcast) => "broadcast",
+        Some(Partitioner::Global) => "global",
+        Some(Partitioner::Custom) => &format!("partition_custom(|n, subtasks| k.choose({i}, *n, subtasks))"),
+    };
+    format!("#[{word}] ")
+}
+
+/// All that comes before a step's operator.
+fn head(i: usize, step: &Step) -> String {
+    let listed = step.inputs.iter().map(|&(output, partitioner)| annotation(i, partitioner) + &stream(output));
+    let listed = listed.collect::<Vec<_>>().join(", ");
+    let mut head = match step.inputs[..] {
+        [] => String::new(),
+        [(output, partitioner)] => format!("{} -> {}", stream(output), annotation(i, partitioner)),
+        _ if step.operator == Operator::CoMap => format!("connect({listed}) -> "),
+        _ => format!("union({listed}) -> "),
+    };
+    if step.operator == Operator::Keyed {
+        head += &format!("key_by(|n| k.key({i}, *n)) -> ");
+    }
+    if step.is_sized {
+        head += &format!("#[parallelism(k.width({i}))] ");
+    }
+    head
+}
+
+fn pipeline(i: usize, step: &Step, shape: &Shape) -> String {
+    let operator = match step.operator {
+        Operator::Range => "range(k.input(I))",
+        Operator::File => "read_lines(k.file(I)) -> try_map(|line| line.parse::<u64>())",
+        Operator::Elements => "elements(k.input(I))",
+        Operator::UnorderedRange => "range(k.input(I)).unordered()",
+        Operator::Generate => "generate(|subtask, subtasks| k.input(I).skip(subtask).step_by(subtasks))",
+        Operator::Map => "map(|n| k.map(I, n))",
+        Operator::Filter => "filter(|n| k.keeps(I, *n))",
+        Operator::FlatMap => "flat_map(|n| k.expand(I, n))",
+        Operator::Split => {
+            "split { n if k.route(I, n) == 0 => a, n if k.route(I, n) == 1 => [a, b], n if k.route(I, n) == 2 => b, _ => [] }"
+        }
+        Operator::Side => {
+            "#[side(a)] process(|n, ctx| { k.expand(I, n).for_each(|n| a.emit(n)); if k.keeps(I, n) { ctx.emit(n) } })"
+        }
+        Operator::Trailer => {
+            "process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(I, ctx.subtask()).for_each(|n| ctx.emit(n)) }"
+        }
+        Operator::Locate => "map(|n, ctx| k.join(n, ctx.subtask() as u64))",
+        Operator::CoMap => "co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) }",
+        Operator::Keyed if shape.is_read_in_order(step) => {
+            "fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all))"
+        }
+        Operator::Keyed => "count() -> map(|(key, count)| k.join(key, count))",
+    };
+    head(i, step) + &operator.replace('I', &i.to_string())
+}

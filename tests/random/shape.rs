@@ -1,0 +1,160 @@
+//! Draws the graph of a job.
+
+use fastrand::Rng;
+
+pub struct Shape {
+    pub steps: Vec<Step>,
+    /// The streams that are collected.
+    pub outputs: Vec<Output>,
+}
+
+/// One statement of a job. With several inputs it reads their union, or for a `CoMap` their `connect`.
+pub struct Step {
+    pub operator: Operator,
+    pub inputs: Vec<(Output, Option<Partitioner>)>,
+    /// Whether it has a `#[parallelism]` of its own.
+    pub is_sized: bool,
+    /// Whether the language keeps the order of all its records.
+    pub is_ordered: bool,
+}
+
+/// A step's number, and one of its streams.
+pub type Output = (usize, Tag);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tag {
+    Main,
+    A,
+    B,
+    /// `select(a, b)`.
+    Either,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operator {
+    Range,
+    File,
+    Elements,
+    UnorderedRange,
+    Generate,
+    Map,
+    Filter,
+    FlatMap,
+    Split,
+    /// A `process` with a side output.
+    Side,
+    /// A `process` whose `end` emits a record.
+    Trailer,
+    /// A `map` whose result shows which subtask got the record.
+    Locate,
+    CoMap,
+    /// A running aggregate for each key. On ordered input, its result shows the order.
+    Keyed,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Partitioner {
+    Forward,
+    Rebalance,
+    Rescale,
+    Shuffle,
+    Broadcast,
+    Global,
+    Custom,
+}
+
+impl Shape {
+    pub fn new(seed: u64) -> Self {
+        use Operator::*;
+        let mut draw = Draw { rng: Rng::with_seed(seed), steps: Vec::new(), unread: Vec::new(), all: Vec::new() };
+        // Every third job has few merges and partitioners, so that an order is kept through much of it.
+        let disorder = if seed.is_multiple_of(3) { 0.1 } else { 0.5 };
+        for _ in 0..draw.rng.usize(1..=2) {
+            let operator = draw.pick(&[Range, Range, Range, File, File, Elements, Elements, UnorderedRange, Generate]);
+            let is_sized = operator != Elements && draw.rng.bool();
+            let is_ordered = !matches!(operator, UnorderedRange | Generate);
+            draw.add(Step { operator, inputs: Vec::new(), is_sized, is_ordered });
+        }
+        for _ in 0..draw.rng.usize(4..=8) {
+            let step = draw.step(disorder);
+            draw.add(step);
+        }
+        let (mut outputs, extra) = (draw.unread.clone(), draw.pick(&draw.all.clone()));
+        outputs.push(extra);
+        Self { steps: draw.steps, outputs }
+    }
+}
+
+struct Draw {
+    rng: Rng,
+    steps: Vec<Step>,
+    unread: Vec<Output>,
+    all: Vec<Output>,
+}
+
+impl Draw {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.u32(..choices.len() as u32) as usize]
+    }
+
+    fn add(&mut self, step: Step) {
+        let tags: &[Tag] = match step.operator {
+            Operator::Split => &[Tag::A, Tag::B, Tag::Either],
+            Operator::Side => &[Tag::Main, Tag::A],
+            _ => &[Tag::Main],
+        };
+        let outputs: Vec<Output> = tags.iter().map(|&tag| (self.steps.len(), tag)).collect();
+        self.unread.retain(|output| step.inputs.iter().all(|(input, _)| input != output));
+        self.unread.extend(outputs.iter().filter(|(_, tag)| *tag != Tag::Either));
+        self.all.extend(outputs);
+        self.steps.push(step);
+    }
+
+    fn step(&mut self, disorder: f64) -> Step {
+        use Operator::*;
+        let operator = if self.rng.f64() < disorder / 2.0 {
+            self.pick(&[Locate, CoMap])
+        } else {
+            self.pick(&[Map, Filter, FlatMap, Split, Split, Side, Trailer, Keyed])
+        };
+        let is_sized = self.rng.bool();
+        let count = match operator {
+            CoMap => 2,
+            _ if self.rng.f64() < disorder * 0.7 => self.pick(&[2, 2, 3]),
+            _ => 1,
+        };
+        let inputs: Vec<_> = (0..count).map(|_| self.input(operator, is_sized, disorder)).collect();
+        let is_ordered =
+            !matches!(operator, Trailer | Keyed) && self.steps[inputs[0].0.0].is_ordered && keeps_order(&inputs);
+        Step { operator, inputs, is_sized, is_ordered }
+    }
+
+    /// Mostly a stream that nothing reads yet. Any other makes a fan-out.
+    fn input(&mut self, reader: Operator, is_sized: bool, disorder: f64) -> (Output, Option<Partitioner>) {
+        use Partitioner::*;
+        let choices = if self.rng.f64() < 0.6 { self.unread.clone() } else { self.all.clone() };
+        let output = self.pick(&choices);
+        let from = &self.steps[output.0];
+        let are_equal = !is_sized && !from.is_sized && !matches!(from.operator, Operator::Elements | Operator::Split);
+        let partitioner = match reader {
+            Operator::Keyed => None,
+            Operator::Locate => Some(self.pick(&[Broadcast, Global, Custom, Custom])),
+            _ if self.rng.f64() < disorder => Some(self.pick(&[Rebalance, Rescale, Rescale, Shuffle, Global, Custom])),
+            Operator::CoMap if self.rng.bool() => Some(Broadcast),
+            _ => (are_equal && reader != Operator::Split && self.rng.bool()).then_some(Forward),
+        };
+        (output, partitioner)
+    }
+}
+
+/// Whether a step that reads `inputs` gets them in their order.
+pub fn keeps_order(inputs: &[(Output, Option<Partitioner>)]) -> bool {
+    matches!(inputs, [(_, None | Some(Partitioner::Forward))])
+}
+
+impl Shape {
+    /// Whether all of a step's input comes in a known order.
+    pub fn is_read_in_order(&self, step: &Step) -> bool {
+        keeps_order(&step.inputs) && self.steps[step.inputs[0].0.0].is_ordered
+    }
+}

@@ -8,3 +8,6 @@ pub mod connectors {}
 
 #[doc = include_str!("../docs/files.md")]
 pub mod files {}
+
+#[doc = include_str!("../docs/tutorial.md")]
+pub mod tutorial {}

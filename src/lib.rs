@@ -58,6 +58,8 @@ pub use dataflow_runtime::{
 
 /// What a job needs: `use dataflow::prelude::*;`.
 pub mod prelude {
+    #[cfg(feature = "kafka")]
+    pub use crate::kafka;
     pub use crate::{
         BadRecord, Collected, Job, Options, Report, Sink, Source, SourceOf, Span, Windowed, dataflow, days, elements,
         from_channel, generate, hours, millis, mins, range, read_csv, read_jsonl, read_lines, secs, socket_lines,

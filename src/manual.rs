@@ -11,3 +11,7 @@ pub mod files {}
 
 #[doc = include_str!("../docs/tutorial.md")]
 pub mod tutorial {}
+
+#[cfg(feature = "kafka")]
+#[doc = include_str!("../docs/kafka.md")]
+pub mod kafka {}

@@ -9,6 +9,8 @@ mod collected;
 mod compression;
 mod format;
 mod functions;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod live;
 mod offload;
 mod print;

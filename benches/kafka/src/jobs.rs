@@ -1,0 +1,52 @@
+//! The same work as jobs, with default settings.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use dataflow::prelude::*;
+
+use crate::{Event, RECORD_BYTES, Work};
+
+/// Returns how many records the job handled.
+pub fn run(work: &Work, parallelism: usize) -> dataflow::Result<u64> {
+    let (topic, sink) =
+        (kafka::source(&work.brokers, &work.topic).until_end(), kafka::sink(&work.brokers, &work.topic));
+    let (records, total) = (work.records, &AtomicU64::new(0));
+    let job = match work.case.as_str() {
+        "read-text" => dataflow! { topic.text() -> #[local(n = Tally(0, total))] for_each(|text| n.add(text)); },
+        "read-json" => {
+            dataflow! { topic.json::<Event>() -> #[local(n = Tally(0, total))] for_each(|event| n.add(event)); }
+        }
+        "read-message" => dataflow! { topic -> #[local(n = Tally(0, total))] for_each(|message| n.add(message)); },
+        "write-text" => dataflow! {
+            range(0..records) -> #[local(n = Tally(0, total))] map(|number| {
+                n.add(number);
+                "x".repeat(RECORD_BYTES as usize)
+            }) -> sink;
+        },
+        _ => dataflow! {
+            range(0..records) -> #[local(n = Tally(0, total))] map(|number| {
+                n.add(number);
+                Event::numbered(number)
+            }) -> sink.json();
+        },
+    };
+    job.run_with(Options::default().parallelism(parallelism))?;
+    Ok(total.load(Ordering::Relaxed))
+}
+
+/// One subtask's count of records, which joins the total at the end.
+struct Tally<'a>(u64, &'a AtomicU64);
+
+impl Tally<'_> {
+    fn add<T>(&mut self, record: T) {
+        black_box(record);
+        self.0 += 1;
+    }
+}
+
+impl Drop for Tally<'_> {
+    fn drop(&mut self) {
+        self.1.fetch_add(self.0, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,233 @@
+//! What consumers and producers share: hearing librdkafka's events, and asking the brokers under a deadline.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use dataflow_runtime::Cause;
+use rdkafka::client::{Client, ClientContext, DefaultClientContext};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::{DeliveryResult, Message as _};
+use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
+
+use super::settings::Settings;
+use crate::lock;
+
+pub(super) type Consumer = BaseConsumer<Events>;
+pub(super) type Producer = BaseProducer<Events>;
+
+/// The time that a request gets at first. It doubles with each retry, so a slow link gets enough.
+const FIRST_ATTEMPT: Duration = Duration::from_millis(500);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+/// What a client has reported. Its callbacks run inside [`Connection::serve`].
+#[derive(Default)]
+pub(super) struct Events {
+    /// How many there have been. A poll handles one, and does not say whether it found any.
+    count: AtomicU64,
+    /// The latest trouble, in librdkafka's words. It retries in silence, so a timeout's reason is found only here.
+    trouble: Mutex<Option<(Code, String)>>,
+    pub deliveries: Mutex<Deliveries>,
+    /// Nobody waits for answers any more, so a failed request is not repeated.
+    pub is_abandoned: AtomicBool,
+}
+
+/// The fate of a producer's records, which are numbered from 0. Partitions answer in any order.
+#[derive(Default)]
+pub(super) struct Deliveries {
+    /// Every record before this one has been delivered.
+    pub complete: usize,
+    /// Whether each record from `complete` on has been.
+    later: VecDeque<bool>,
+    /// The first failure, and its partition.
+    pub failure: Option<(KafkaError, i32)>,
+}
+
+impl Deliveries {
+    fn confirm(&mut self, record: usize) {
+        let index = record.wrapping_sub(self.complete);
+        if self.later.len() <= index {
+            self.later.resize(index + 1, false);
+        }
+        self.later[index] = true;
+        while self.later.pop_front_if(|delivered| *delivered).is_some() {
+            self.complete = self.complete.wrapping_add(1);
+        }
+    }
+}
+
+impl ClientContext for Events {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.count.fetch_add(1, Ordering::Relaxed);
+        DefaultClientContext.log(level, facility, message);
+    }
+
+    fn stats_raw(&self, statistics: &[u8]) {
+        self.count.fetch_add(1, Ordering::Relaxed);
+        DefaultClientContext.stats_raw(statistics);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.count.fetch_add(1, Ordering::Relaxed);
+        // That all brokers are down follows the report of why.
+        if let Some(code) = code(&error).filter(|code| !matches!(code, Code::AllBrokersDown | Code::PartitionEOF)) {
+            *lock(&self.trouble) = Some((code, reason.to_owned()));
+        }
+    }
+}
+
+impl ConsumerContext for Events {}
+
+impl ProducerContext for Events {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, record: usize) {
+        let mut deliveries = lock(&self.deliveries);
+        match result {
+            Ok(_) => deliveries.confirm(record),
+            Err((error, message)) => _ = deliveries.failure.get_or_insert_with(|| (error.clone(), message.partition())),
+        }
+        // Only the polling thread counts, so this need not be one atomic step, which would cost more for each record.
+        self.count.store(self.count.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+    }
+}
+
+pub(super) fn code(error: &KafkaError) -> Option<Code> {
+    error.rdkafka_error_code()
+}
+
+/// Whether asking again could not help.
+fn is_refusal(code: Code) -> bool {
+    matches!(
+        code,
+        Code::Authentication
+            | Code::SaslAuthenticationFailed
+            | Code::TopicAuthorizationFailed
+            | Code::GroupAuthorizationFailed
+            | Code::ClusterAuthorizationFailed
+            | Code::InvalidGroupId
+            | Code::UnknownMemberId
+            | Code::Fatal
+    )
+}
+
+/// How long to keep asking.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// The job is starting, so an unknown topic or a failed login is the user's mistake.
+    Starting,
+    /// The job has been running, and a broker that is coming back may give those answers for a while.
+    Running,
+}
+
+/// A consumer or a producer.
+pub(super) trait Connection {
+    fn native(&self) -> &Client<Events>;
+
+    /// Handles at most one event, without waiting.
+    fn serve_one(&self);
+
+    fn events(&self) -> &Events {
+        self.native().context()
+    }
+
+    /// Handles the events that are waiting.
+    fn serve(&self) {
+        loop {
+            let before = self.events().count.load(Ordering::Relaxed);
+            self.serve_one();
+            if self.events().count.load(Ordering::Relaxed) == before {
+                return;
+            }
+        }
+    }
+
+    /// Puts `error` into words, with the trouble that led to it, if any.
+    fn explain(&self, settings: &Settings, error: &KafkaError) -> String {
+        let trouble = self.native().fatal_error().or_else(|| lock(&self.events().trouble).clone());
+        let plain = match code(error) {
+            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => return "there is no such topic".to_owned(),
+            Some(Code::UnknownMemberId) => return "other consumers are active in the group".to_owned(),
+            Some(code) => code.to_string(),
+            None => error.to_string(),
+        };
+        match trouble {
+            Some((_, reason)) => format!("{plain}: {}", settings.without_secrets(&reason)),
+            None => plain,
+        }
+    }
+
+    /// Repeats `request`, which is told how long it may take, until it succeeds, is refused or runs out of time.
+    /// `aim` completes "cannot ... the topic".
+    fn ask<T>(
+        &self,
+        settings: &Settings,
+        phase: Phase,
+        aim: &str,
+        mut request: impl FnMut(Duration) -> KafkaResult<T>,
+    ) -> Result<T, Cause> {
+        let starting = phase == Phase::Starting;
+        let timeout = if starting { settings.start_timeout() } else { settings.outage_timeout() };
+        let deadline = Instant::now() + timeout;
+        let left = || deadline.saturating_duration_since(Instant::now());
+        let mut attempt = FIRST_ATTEMPT;
+        loop {
+            let outcome = request(attempt.min(left()).max(RETRY_PAUSE));
+            self.serve();
+            let error = match outcome {
+                Ok(answer) => {
+                    *lock(&self.events().trouble) = None;
+                    return Ok(answer);
+                }
+                Err(error) => error,
+            };
+            let trouble = lock(&self.events().trouble).as_ref().map(|(code, _)| *code);
+            let mistaken = code(&error) == Some(Code::UnknownTopicOrPartition) || trouble.is_some_and(is_refusal);
+            if code(&error).is_none_or(is_refusal) || (starting && mistaken) {
+                return Err(format!("cannot {aim} {settings}: {}", self.explain(settings, &error)).into());
+            }
+            if left() <= RETRY_PAUSE || self.events().is_abandoned.load(Ordering::Relaxed) {
+                let reason = self.explain(settings, &error);
+                return Err(format!("cannot {aim} {settings} within {timeout:?}: {reason}").into());
+            }
+            thread::sleep(RETRY_PAUSE);
+            attempt = (attempt * 2).min(timeout);
+        }
+    }
+
+    /// How many partitions the topic has.
+    fn partition_count(&self, topic: &str, timeout: Duration) -> KafkaResult<usize> {
+        let metadata = self.native().fetch_metadata(Some(topic), timeout)?;
+        let found = metadata.topics().first().ok_or(KafkaError::MetadataFetch(Code::UnknownTopicOrPartition))?;
+        match (found.error(), found.partitions().len()) {
+            (Some(error), _) => Err(KafkaError::MetadataFetch(error.into())),
+            (None, 0) => Err(KafkaError::MetadataFetch(Code::LeaderNotAvailable)),
+            (None, count) => Ok(count),
+        }
+    }
+}
+
+impl Connection for Consumer {
+    fn native(&self) -> &Client<Events> {
+        self.client()
+    }
+
+    fn serve_one(&self) {
+        // Records go to their partitions' own queues, and `Events` has seen any error that this returns.
+        _ = self.poll(Duration::ZERO);
+    }
+}
+
+impl Connection for Producer {
+    fn native(&self) -> &Client<Events> {
+        self.client()
+    }
+
+    fn serve_one(&self) {
+        self.poll(Duration::ZERO);
+    }
+}

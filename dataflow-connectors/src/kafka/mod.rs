@@ -1,0 +1,17 @@
+//! Reading and writing Kafka topics, on librdkafka.
+//!
+//! [`source`] and [`sink`] give at-least-once delivery: a job that crashes may repeat records, and never skips one.
+
+mod client;
+mod embedded;
+mod format;
+mod message;
+mod settings;
+mod sink;
+mod source;
+
+pub use embedded::EmbeddedBroker;
+pub use format::{Decode, Encode, Json, KeepBad, Key, OwnKey, Raw, ToJson, Utf8};
+pub use message::Message;
+pub use sink::{TopicSink, TopicWriter, sink};
+pub use source::{Start, TopicSource, source};

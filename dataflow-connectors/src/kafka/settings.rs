@@ -1,0 +1,142 @@
+//! What the user said about a connection, and how that becomes a client's configuration without showing a secret.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use dataflow_runtime::Cause;
+use rdkafka::ClientConfig;
+use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::error::KafkaError;
+
+use super::client::Events;
+
+/// Short, since a broker that does not answer at the start is usually a wrong address.
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+/// Long enough for a broker to restart, or for its partitions to find new leaders.
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Properties on which our guarantees rest, each with what to do instead of changing it.
+const RESERVED: &[(&str, &str)] = &[
+    ("bootstrap.servers", "give the brokers as the first argument"),
+    ("group.id", "use `.group(id)` on a source"),
+    ("auto.offset.reset", "use `.start(..)`, which skips no records unnoticed"),
+    ("enable.auto.commit", "`.group(id)` commits offsets once their records have been published"),
+    ("enable.auto.offset.store", "`.group(id)` commits offsets once their records have been published"),
+    ("enable.partition.eof", "use `.until_end()` to stop at the end"),
+    ("delivery.report.only.error", "the sink needs every delivery report"),
+    ("transactional.id", "the sink does not write transactions"),
+];
+
+/// Other names for properties that we set. librdkafka would take both names, in no fixed order.
+const ALIASES: &[(&str, &str)] =
+    &[("metadata.broker.list", "bootstrap.servers"), ("delivery.timeout.ms", "message.timeout.ms")];
+
+/// A property with one of these in its name holds a secret.
+const SECRET_WORDS: &[&str] = &["pass", "secret", "token", "key", "pem", "config", "username"];
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    brokers: String,
+    pub topic: String,
+    properties: BTreeMap<String, String>,
+    timeout: Option<Duration>,
+}
+
+impl Settings {
+    pub fn new(brokers: String, topic: String) -> Self {
+        Self { brokers, topic, properties: BTreeMap::new(), timeout: None }
+    }
+
+    pub fn set(&mut self, property: String, value: String) {
+        let alias = ALIASES.iter().find(|(alias, _)| *alias == property);
+        self.properties.insert(alias.map_or(property, |(_, name)| (*name).to_owned()), value);
+    }
+
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        // librdkafka counts milliseconds in an `int`, and reads 0 as for ever.
+        self.timeout = Some(timeout.clamp(Duration::from_millis(100), Duration::from_millis(i32::MAX as u64)));
+    }
+
+    /// How long to wait for an answer while the job starts.
+    pub fn start_timeout(&self) -> Duration {
+        self.timeout.unwrap_or(START_TIMEOUT)
+    }
+
+    /// How long to wait for an answer once it runs.
+    pub fn outage_timeout(&self) -> Duration {
+        self.timeout.unwrap_or(OUTAGE_TIMEOUT)
+    }
+
+    /// Makes a client from the user's properties, over those in `ours`.
+    pub fn client<T: FromClientConfigAndContext<Events>>(&self, ours: &[(&str, &str)]) -> Result<T, Cause> {
+        self.check()?;
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.brokers).set("client.id", "dataflow");
+        // A misspelt topic is a mistake to report, and a broker that is back should be found well within the timeout.
+        config.set("allow.auto.create.topics", "false").set("reconnect.backoff.max.ms", "1000");
+        for (property, value) in ours {
+            config.set(*property, *value);
+        }
+        for (property, value) in &self.properties {
+            let reserved = RESERVED.iter().find(|(name, _)| name == property);
+            if let Some((_, remedy)) = reserved.filter(|_| config.get(property) != Some(value)) {
+                return Err(format!("the Kafka property `{property}` cannot be set: {remedy}").into());
+            }
+            config.set(property, value);
+        }
+        config.create_with_context(Events::default()).map_err(|error| match error {
+            // This error would print the value, which may be a secret under a misspelt name.
+            KafkaError::ClientConfig(_, reason, property, _) => {
+                format!("cannot set the Kafka property `{property}`: {}", self.without_secrets(&reason)).into()
+            }
+            error => format!("cannot make a Kafka client: {}", self.without_secrets(&error.to_string())).into(),
+        })
+    }
+
+    fn check(&self) -> Result<(), Cause> {
+        if self.brokers.trim().is_empty() {
+            return Err("no Kafka broker is named: give `host:port`, or several with commas between them".into());
+        }
+        if self.brokers.contains('@') {
+            return Err("a Kafka address takes no credentials: set `sasl.username` and `sasl.password`".into());
+        }
+        let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if !(1..=249).contains(&self.topic.len()) || !self.topic.chars().all(is_legal) {
+            let rule = "a name has 1 to 249 letters, digits, `.`, `_` or `-`";
+            return Err(format!("{:?} cannot be a Kafka topic: {rule}", self.topic).into());
+        }
+        Ok(())
+    }
+
+    /// Makes a message from librdkafka or a broker fit to show. They quote parts of values, so this goes word by word.
+    pub fn without_secrets(&self, text: &str) -> String {
+        let secrets = self.properties.iter().filter(|(name, _)| SECRET_WORDS.iter().any(|word| name.contains(word)));
+        let mut words: Vec<&str> = secrets.flat_map(|(_, value)| value.split_whitespace()).collect();
+        // A password may contain the user's name.
+        words.sort_by_key(|word| std::cmp::Reverse(word.len()));
+        words.into_iter().fold(text.to_owned(), |text, word| text.replace(word, "[hidden]"))
+    }
+
+    fn shown_brokers(&self) -> &str {
+        if self.brokers.contains('@') { "[hidden]" } else { &self.brokers }
+    }
+}
+
+impl fmt::Display for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the Kafka topic `{}` at {}", self.topic, self.shown_brokers())
+    }
+}
+
+/// Shows no property's value, since a secret may stand under any name.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings")
+            .field("brokers", &self.shown_brokers())
+            .field("topic", &self.topic)
+            .field("properties", &self.properties.keys())
+            .field("timeout", &self.timeout)
+            .finish()
+    }
+}

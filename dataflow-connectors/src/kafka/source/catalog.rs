@@ -1,0 +1,142 @@
+//! The questions that a source puts to the brokers, and its commits. Every call may wait, up to the timeout.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dataflow_runtime::Cause;
+use rdkafka::consumer::{CommitMode, Consumer as _};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::ledger::Offsets;
+use super::{Request, Start};
+use crate::kafka::client::{Connection, Consumer, Events, Phase};
+
+/// What every consumer of ours needs: librdkafka would move offsets by itself, and past unpublished records.
+pub(super) const MANUAL_OFFSETS: [(&str, &str); 3] =
+    [("enable.auto.commit", "false"), ("enable.auto.offset.store", "false"), ("auto.offset.reset", "error")];
+
+/// What a user can do about an offset that is out of range.
+pub(super) const OUT_OF_RANGE: &str = "records were deleted before they were read, or the topic was made anew; \
+    to go on without them, reset the group's offsets or use another group";
+
+/// A client that reads no records, so its requests never queue behind a fetch.
+pub(super) struct Catalog {
+    pub request: Request,
+    consumer: Consumer,
+}
+
+impl Catalog {
+    pub fn connect(request: Request) -> Result<Self, Cause> {
+        // A commit takes no timeout. These two bound its wait for a coordinator and for an answer.
+        let patience = request.settings.outage_timeout().min(Duration::from_secs(45)).as_millis().to_string();
+        let mut properties = vec![("session.timeout.ms", patience.as_str()), ("socket.timeout.ms", &patience)];
+        properties.extend(MANUAL_OFFSETS);
+        match request.group.as_deref() {
+            Some("") => return Err("a Kafka group needs a name that is not empty".into()),
+            Some(group) => properties.push(("group.id", group)),
+            None => {}
+        }
+        Ok(Self { consumer: request.settings.client(&properties)?, request })
+    }
+
+    pub fn events(&self) -> Arc<Events> {
+        Arc::clone(self.consumer.context())
+    }
+
+    /// For each partition, the offsets from where the job starts to where the partition now ends.
+    pub fn starting_points(&self) -> Result<Vec<Range<i64>>, Cause> {
+        let held = self.survey(Phase::Starting)?;
+        let committed = self.committed(held.len())?;
+        let starts = if committed.iter().any(Option::is_some) {
+            // A partition that the group has not seen is newer than its last commit, so all of it is unread.
+            let resume = |(partition, (held, offset)): (usize, (&Range<i64>, Option<i64>))| {
+                offset.map_or(Ok(held.start), |offset| self.check_held(partition, offset, held))
+            };
+            held.iter().zip(committed).enumerate().map(resume).collect::<Result<_, _>>()?
+        } else {
+            self.first_starts(&held)?
+        };
+        Ok(starts.into_iter().zip(held).map(|(start, held)| start..held.end.max(start)).collect())
+    }
+
+    /// The offsets that each partition holds. This needs an answer from every partition's leader.
+    pub fn survey(&self, phase: Phase) -> Result<Vec<Range<i64>>, Cause> {
+        let settings = &self.request.settings;
+        self.consumer.ask(settings, phase, "reach", |timeout| {
+            let count = self.consumer.partition_count(&settings.topic, timeout)?;
+            let firsts = self.look_up(count, Offset::Beginning, timeout)?;
+            let ends = self.look_up(count, Offset::End, timeout)?;
+            let held = firsts.into_iter().zip(ends).map(|(first, end)| Some(first?..end?));
+            held.collect::<Option<_>>().ok_or(KafkaError::OffsetFetch(Code::OffsetNotAvailable))
+        })
+    }
+
+    /// Stores the offsets as the group's, if there is a group.
+    pub fn commit(&self, offsets: &Offsets, phase: Phase) -> Result<(), Cause> {
+        let Some(group) = self.request.group.as_ref().filter(|_| !offsets.is_empty()) else { return Ok(()) };
+        let list = self.list(offsets.iter().map(|(&partition, &offset)| (partition, Offset::Offset(offset))))?;
+        let aim = format!("commit the offsets of group `{group}` for");
+        self.consumer.ask(&self.request.settings, phase, &aim, |_| self.consumer.commit(&list, CommitMode::Sync))
+    }
+
+    fn first_starts(&self, held: &[Range<i64>]) -> Result<Vec<i64>, Cause> {
+        let starts: Vec<i64> = match self.request.start {
+            Start::Earliest | Start::At(..=0) => return Ok(held.iter().map(|held| held.start).collect()),
+            Start::Latest => held.iter().map(|held| held.end).collect(),
+            Start::At(time) => {
+                let look_up = |timeout| self.look_up(held.len(), Offset::Offset(time), timeout);
+                let found = self.consumer.ask(&self.request.settings, Phase::Starting, "search", look_up)?;
+                found.into_iter().zip(held).map(|(found, held)| found.unwrap_or(held.end)).collect()
+            }
+        };
+        // After a crash the end would be somewhere else, and what was written in between would be skipped.
+        self.commit(&(0..).zip(starts.iter().copied()).collect(), Phase::Starting)?;
+        Ok(starts)
+    }
+
+    fn check_held(&self, partition: usize, offset: i64, held: &Range<i64>) -> Result<i64, Cause> {
+        let Request { settings, group, .. } = &self.request;
+        if (held.start..=held.end).contains(&offset) {
+            return Ok(offset);
+        }
+        let group = group.as_deref().unwrap_or_default();
+        Err(format!(
+            "offset {offset} of group `{group}` is out of range: partition {partition} of {settings} holds {held:?}; \
+            {OUT_OF_RANGE}"
+        )
+        .into())
+    }
+
+    fn committed(&self, count: usize) -> Result<Vec<Option<i64>>, Cause> {
+        let Some(group) = &self.request.group else { return Ok(Vec::new()) };
+        let aim = format!("read the offsets of group `{group}` for");
+        self.consumer.ask(&self.request.settings, Phase::Starting, &aim, |timeout| {
+            offsets_in(&self.consumer.committed_offsets(self.all(count, Offset::Invalid)?, timeout)?)
+        })
+    }
+
+    /// Finds a time, the beginning or the end in every partition, with one request to each leader.
+    fn look_up(&self, count: usize, target: Offset, timeout: Duration) -> KafkaResult<Vec<Option<i64>>> {
+        offsets_in(&self.consumer.offsets_for_times(self.all(count, target)?, timeout)?)
+    }
+
+    fn all(&self, count: usize, offset: Offset) -> KafkaResult<TopicPartitionList> {
+        self.list((0..).take(count).map(|partition| (partition, offset)))
+    }
+
+    fn list(&self, offsets: impl Iterator<Item = (i32, Offset)>) -> KafkaResult<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        for (partition, offset) in offsets {
+            list.add_partition(&self.request.settings.topic, partition).set_offset(offset)?;
+        }
+        Ok(list)
+    }
+}
+
+/// A request can succeed while one of its partitions fails.
+fn offsets_in(list: &TopicPartitionList) -> KafkaResult<Vec<Option<i64>>> {
+    let elements = list.elements();
+    elements.iter().map(|element| element.error().map(|()| element.offset().to_raw().filter(|&raw| raw >= 0))).collect()
+}

@@ -1,0 +1,124 @@
+//! What the readers and the steward of one source tell each other.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+use dataflow_runtime::{Cause, Subtask};
+
+use crate::lock;
+
+/// For each partition, the offset of the next record to read: what a group stores, and what a checkpoint would.
+pub(super) type Offsets = BTreeMap<i32, i64>;
+
+/// How many barriers a reader's positions are kept for. In a job with windows, none is ever published.
+const MAX_NOTES: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// For each partition, from where to read it to where it ended when it was found.
+    partitions: Mutex<Vec<Range<i64>>>,
+    /// The length of `partitions`, for readers to look at before every poll.
+    count: AtomicUsize,
+    readers: Mutex<BTreeMap<usize, Account>>,
+    /// Whether a reader has moved since the steward last looked.
+    moved: AtomicBool,
+    failure: OnceLock<String>,
+}
+
+struct Account {
+    subtask: Subtask,
+    /// Its positions at barriers that are not yet published, oldest first.
+    notes: VecDeque<(u64, Offsets)>,
+    /// Its positions when it read no more.
+    last: Offsets,
+}
+
+impl Ledger {
+    pub fn new(partitions: Vec<Range<i64>>) -> Self {
+        Self { count: partitions.len().into(), partitions: partitions.into(), ..Self::default() }
+    }
+
+    pub fn enrol(&self, subtask: &Subtask) {
+        let account = Account { subtask: subtask.clone(), notes: VecDeque::new(), last: Offsets::new() };
+        lock(&self.readers).insert(subtask.index(), account);
+    }
+
+    /// A handle on the job, once it runs.
+    pub fn job(&self) -> Option<Subtask> {
+        lock(&self.readers).values().next().map(|account| account.subtask.clone())
+    }
+
+    pub fn partition_count(&self) -> usize {
+        self.count.load(Ordering::Acquire)
+    }
+
+    pub fn partition(&self, partition: usize) -> Range<i64> {
+        lock(&self.partitions)[partition].clone()
+    }
+
+    /// Adds those of the topic's partitions that are new, to be read from their start.
+    pub fn discover(&self, held: Vec<Range<i64>>) {
+        let mut partitions = lock(&self.partitions);
+        let known = partitions.len();
+        if held.len() > known {
+            partitions.extend(held.into_iter().skip(known));
+            self.count.store(partitions.len(), Ordering::Release);
+            self.wake_readers();
+        }
+    }
+
+    pub fn mark_moved(&self) {
+        self.moved.store(true, Ordering::Relaxed);
+    }
+
+    pub fn take_moved(&self) -> bool {
+        self.moved.swap(false, Ordering::Relaxed)
+    }
+
+    pub fn note(&self, reader: usize, barrier: u64, positions: Offsets) {
+        if let Some(Account { notes, .. }) = lock(&self.readers).get_mut(&reader) {
+            if notes.len() == MAX_NOTES {
+                // The oldest stays, so that commits go on however far the sinks lag.
+                notes.remove(1);
+            }
+            notes.push_back((barrier, positions));
+        }
+    }
+
+    pub fn note_last(&self, reader: usize, positions: Offsets) {
+        if let Some(account) = lock(&self.readers).get_mut(&reader) {
+            account.last = positions;
+        }
+    }
+
+    /// Takes the latest positions that were noted at or before `barrier`.
+    pub fn take_up_to(&self, barrier: u64) -> Offsets {
+        let mut offsets = Offsets::new();
+        for Account { notes, .. } in lock(&self.readers).values_mut() {
+            while let Some((_, positions)) = notes.pop_front_if(|(number, _)| *number <= barrier) {
+                offsets.extend(positions);
+            }
+        }
+        offsets
+    }
+
+    pub fn last_positions(&self) -> Offsets {
+        lock(&self.readers).values().flat_map(|account| account.last.clone()).collect()
+    }
+
+    /// Has the readers fail the job.
+    pub fn fail(&self, cause: &Cause) {
+        self.failure.get_or_init(|| cause.to_string());
+        self.wake_readers();
+    }
+
+    pub fn check(&self) -> Result<(), Cause> {
+        self.failure.get().map_or(Ok(()), |failure| Err(failure.as_str().into()))
+    }
+
+    fn wake_readers(&self) {
+        lock(&self.readers).values().for_each(|account| account.subtask.wake());
+    }
+}

@@ -1,0 +1,178 @@
+//! Reading a topic.
+//!
+//! We never join the consumer group: partition `p` belongs to subtask `p % parallelism`, and the group only stores
+//! offsets. Each subtask has a [`reader`], which never waits. All that does wait for the brokers is in [`catalog`],
+//! called as the job opens and then from the thread of the [`steward`]. The [`ledger`] lies between the two sides.
+
+mod catalog;
+mod ledger;
+mod reader;
+mod steward;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dataflow_runtime::{Cause, Opening, Reader, Source, Subtask};
+
+use self::catalog::Catalog;
+use self::ledger::Ledger;
+use self::reader::TopicReader;
+use self::steward::Steward;
+use super::format::{Decode, Json, KeepBad, Raw, Utf8};
+use super::settings::Settings;
+
+/// Reads `topic`, which must exist. `brokers` is `host:port`, or several with commas between them.
+///
+/// Its records are [`Message`](super::Message)s. Each partition is read in order and has a watermark of its own, and
+/// records of aborted transactions are left out.
+pub fn source(brokers: impl Into<String>, topic: impl Into<String>) -> TopicSource {
+    let request = Request {
+        settings: Settings::new(brokers.into(), topic.into()),
+        group: None,
+        start: Start::Earliest,
+        until_end: false,
+        commit_interval: Duration::from_secs(1),
+        discovery_interval: Duration::from_secs(5),
+    };
+    TopicSource { request, running: None, format: PhantomData }
+}
+
+/// Where a source starts if it has no group, or its group has no offsets for the topic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Start {
+    /// At the oldest record that the brokers still have.
+    #[default]
+    Earliest,
+    /// After the newest record that they have when the job starts.
+    Latest,
+    /// In each partition, at the first record whose timestamp is at least this, in milliseconds since the epoch.
+    /// If there is none, at the end.
+    At(i64),
+}
+
+/// The source that [`source`] makes.
+#[must_use = "a source does nothing until it starts a pipeline"]
+pub struct TopicSource<F = Raw> {
+    request: Request,
+    running: Option<Running>,
+    format: PhantomData<F>,
+}
+
+/// What the user asked for.
+#[derive(Clone, Debug)]
+struct Request {
+    settings: Settings,
+    group: Option<String>,
+    start: Start,
+    until_end: bool,
+    commit_interval: Duration,
+    discovery_interval: Duration,
+}
+
+struct Running {
+    ledger: Arc<Ledger>,
+    steward: Steward,
+}
+
+impl TopicSource {
+    /// Gives each value as `&str`. Invalid UTF-8 and a tombstone are bad records.
+    pub fn text(self) -> TopicSource<Utf8> {
+        self.read_as()
+    }
+
+    /// Reads each value as JSON. A tombstone reads as `null`, so it is a bad record unless `T` is an `Option`.
+    pub fn json<T>(self) -> TopicSource<Json<T>> {
+        self.read_as()
+    }
+}
+
+impl<F> TopicSource<F> {
+    /// Gives `Result<T, BadRecord>`, where a bad record would otherwise fail the job. Text comes as `String`.
+    pub fn keep_bad(self) -> TopicSource<KeepBad<F>>
+    where
+        KeepBad<F>: Decode,
+    {
+        self.read_as()
+    }
+
+    /// Starts at this consumer group's offsets, and commits them as the job's sinks publish what came of the records.
+    /// Nothing else may use the group for this topic at the same time.
+    pub fn group(mut self, id: impl Into<String>) -> Self {
+        self.request.group = Some(id.into());
+        self
+    }
+
+    /// Says where to start when the group does not.
+    pub fn start(mut self, start: Start) -> Self {
+        self.request.start = start;
+        self
+    }
+
+    /// Ends after the records that the topic holds when the job starts.
+    pub fn until_end(mut self) -> Self {
+        self.request.until_end = true;
+        self
+    }
+
+    /// Sets a librdkafka property, such as `security.protocol` or `sasl.password`.
+    pub fn set(mut self, property: impl Into<String>, value: impl Into<String>) -> Self {
+        self.request.settings.set(property.into(), value.into());
+        self
+    }
+
+    /// How long the brokers may leave a request unanswered before the job fails. The default is 10 s at the start,
+    /// and 60 s after that.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.request.settings.set_timeout(timeout);
+        self
+    }
+
+    /// How often to commit the group's offsets. The default is every second.
+    pub fn commit_interval(mut self, interval: Duration) -> Self {
+        self.request.commit_interval = interval;
+        self
+    }
+
+    /// How often to look for new partitions, which also shows whether the brokers answer. The default is every 5 s.
+    pub fn discovery_interval(mut self, interval: Duration) -> Self {
+        self.request.discovery_interval = interval;
+        self
+    }
+
+    fn read_as<G>(self) -> TopicSource<G> {
+        TopicSource { request: self.request, running: self.running, format: PhantomData }
+    }
+
+    fn running(&self) -> Result<&Running, Cause> {
+        Ok(self.running.as_ref().ok_or("the Kafka source has not been opened")?)
+    }
+}
+
+impl<F> fmt::Debug for TopicSource<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TopicSource").field(&self.request).finish()
+    }
+}
+
+impl<F: Decode> Source for TopicSource<F> {
+    type Batch = F::Batch;
+
+    const PARALLEL: bool = true;
+
+    fn open(&mut self, _: &mut Opening) -> Result<(), Cause> {
+        let catalog = Catalog::connect(self.request.clone())?;
+        let ledger = Arc::new(Ledger::new(catalog.starting_points()?));
+        self.running = Some(Running { steward: Steward::start(catalog, Arc::clone(&ledger))?, ledger });
+        Ok(())
+    }
+
+    fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, F::Batch>, Cause> {
+        Ok(Reader::polled(TopicReader::<F>::new(&self.request, &self.running()?.ledger, subtask)))
+    }
+
+    fn close(&self) -> Result<(), Cause> {
+        self.running()?.steward.finish()
+    }
+}

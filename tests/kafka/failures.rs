@@ -1,0 +1,202 @@
+//! Trouble with the brokers fails the job, in time and with its cause, and a short outage does not.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use dataflow::prelude::*;
+use krafka::error::ErrorCode;
+use krafka::testing::{ApiKey, Control};
+use rdkafka::mocking::MockCluster;
+
+use crate::broker::{Broker, fresh_name};
+use crate::support::*;
+
+fn source_failure(source: kafka::TopicSource) -> String {
+    read_all(source, 2).unwrap_err().to_string()
+}
+
+fn sink_failure(sink: kafka::TopicSink) -> String {
+    failure(dataflow! { elements(["record"]) -> sink; })
+}
+
+#[test]
+fn an_unreachable_broker_is_named_with_the_reason() {
+    let cluster = MockCluster::new(1).unwrap();
+    cluster.broker_down(1).unwrap();
+    let address = cluster.bootstrap_servers();
+    let source = source_failure(kafka::source(&address, "orders").timeout(SHORT));
+    for error in [source, sink_failure(kafka::sink(&address, "orders").timeout(SHORT))] {
+        assert_says(&error, &["cannot reach", "`orders`", &address, "within 2s", "refused"]);
+    }
+}
+
+#[test]
+fn an_unknown_topic_fails_at_once_and_is_not_created() {
+    let broker = Broker::any();
+    let (name, forever) = (fresh_name(), Duration::MAX);
+    let sink = sink_failure(kafka::sink(&broker.address, &name).timeout(forever));
+    for error in [sink, source_failure(kafka::source(&broker.address, &name).timeout(forever))] {
+        assert_says(&error, &[&name, "no such topic"]);
+    }
+}
+
+#[test]
+fn mistaken_settings_are_refused_with_the_remedy() {
+    let broker = Broker::own();
+    let topic = broker.topic(1);
+    assert_says(&source_failure(topic.source().set("enable.auto.commit", "true")), &["enable.auto.commit", ".group"]);
+    assert_says(&source_failure(topic.source().set("auto.offset.reset", "latest")), &["auto.offset.reset", ".start"]);
+    assert_says(&source_failure(topic.source().set("fetch.wiat.ms", "1")), &["fetch.wiat.ms", "No such"]);
+    assert_says(&source_failure(topic.source().group("")), &["group needs a name"]);
+    assert_says(&sink_failure(topic.sink().set("linger.ms", "soon")), &["linger.ms", "Invalid value"]);
+    assert_says(&sink_failure(kafka::sink(&broker.address, "a,b")), &["\"a,b\" cannot be a Kafka topic"]);
+    assert_says(&sink_failure(kafka::sink("", "orders")), &["no Kafka broker is named"]);
+    read_all(topic.source().set("enable.auto.commit", "false").until_end(), 1).unwrap();
+}
+
+#[test]
+fn a_group_past_the_end_of_a_partition_is_out_of_range() {
+    let broker = Broker::any();
+    let (topic, group) = (broker.topic(2), fresh_name());
+    topic.write(1, 0..3);
+    topic.commit(&group, 1, 10);
+    let error = source_failure(topic.source().group(&group));
+    assert_says(&error, &["offset 10", "out of range", "partition 1", "0..3", &group]);
+}
+
+#[test]
+fn records_deleted_before_they_were_read_are_not_skipped() {
+    let broker = kafka::EmbeddedBroker::start().unwrap();
+    broker.create_topic("short", 1).unwrap();
+    let write = |count| {
+        let sink = kafka::sink(broker.address(), "short");
+        run(dataflow! { elements(0..count) -> map(|_| vec![0_u8; 500_000]) -> sink; }, 1).unwrap();
+    };
+    let source = || kafka::source(broker.address(), "short").group("g").until_end();
+    write(1);
+    assert_eq!(read_all(source(), 1).unwrap().len(), 1);
+    // More than this broker keeps.
+    write(20);
+    assert_says(&source_failure(source()), &["offset 1 ", "out of range", "deleted"]);
+
+    let (seen, overtaken) = (Seen::new(), Seen::new());
+    let (out, gate) = (seen.clone(), overtaken.clone());
+    let slow = kafka::source(broker.address(), "short").set("queued.min.messages", "1");
+    let job = Running::start(dataflow! { slow -> for_each(|_| { out.push(()); gate.wait_for(1) }); }, 1);
+    seen.wait_for(1);
+    write(20);
+    overtaken.push(());
+    assert_says(&job.join().unwrap_err().to_string(), &["in partition 0", "`short`", "out of range"]);
+}
+
+#[test]
+fn a_corrupt_batch_fails_the_job() {
+    let broker = Broker::own();
+    let topic = broker.topic(1);
+    topic.write(0, 0..10);
+    broker.control().on(ApiKey::Fetch, |_| Control::CorruptRecords);
+    assert_says(&source_failure(topic.source()), &["offset 0 in partition 0", "CRC"]);
+}
+
+#[test]
+fn a_short_outage_is_ridden_out() {
+    let broker = Broker::own();
+    let (input, output, group) = (broker.topic(2), broker.topic(1), fresh_name());
+    let (source, sink) = (input.source().text().group(&group), output.sink());
+    let job = Running::start(dataflow! { source -> sink; }, 2);
+    input.write(0, 0..10);
+    eventually("the job runs", || input.committed(&group) == [10, 0]);
+    broker.control().crash(0);
+    thread::sleep(Duration::from_secs(1));
+    broker.control().restart(0);
+    input.write(1, 10..20);
+    eventually("the job runs again", || input.committed(&group) == [10, 10]);
+    job.stop();
+    assert!(output.numbers().into_iter().eq(0..20));
+}
+
+#[test]
+fn a_source_fails_when_its_broker_or_its_topic_is_gone_for_good() {
+    for (topic_only, phrase) in [(false, "within 2s"), (true, "no such topic")] {
+        let broker = Broker::own();
+        let topic = broker.topic(1);
+        topic.write(0, [1]);
+        let (job, seen) = Running::numbers(topic.source().group("g").timeout(SHORT), 2);
+        seen.wait_for(1);
+        if topic_only {
+            broker.control().delete_topic(&topic.name);
+        } else {
+            broker.control().crash(0);
+        }
+        assert_says(&job.join().unwrap_err().to_string(), &[&topic.name, phrase]);
+    }
+}
+
+#[test]
+fn a_commit_that_is_refused_or_unanswered_fails_the_job() {
+    let refusal = Control::Error(ErrorCode::UnknownMemberId);
+    for (answer, phrase) in [(refusal, "other consumers are active"), (Control::Silence, "within 2s")] {
+        let broker = Broker::own();
+        let topic = broker.topic(1);
+        topic.write(0, [1]);
+        broker.control().on(ApiKey::OffsetCommit, move |_| answer.clone());
+        for source in [topic.source(), topic.source().until_end()] {
+            assert_says(&source_failure(source.group("g").timeout(SHORT)), &["commit", "group `g`", phrase]);
+        }
+    }
+}
+
+#[test]
+fn one_early_send_that_fails_fails_the_job() {
+    let broker = Broker::own();
+    let topic = broker.topic(1);
+    broker.control().on_once(ApiKey::Produce, |_| Control::Error(ErrorCode::InvalidRecord));
+    let sink = topic.sink().json().set("batch.num.messages", "10");
+    let error = failure(dataflow! { range(0..1000_i64) -> sink; });
+    assert_says(&error, &["cannot deliver", "partition 0", &topic.name, "validate"]);
+}
+
+#[test]
+fn a_delivery_that_times_out_fails_a_job_that_has_gone_quiet() {
+    let broker = Broker::own();
+    let (input, output) = (broker.topic(1), broker.topic(1));
+    input.write(0, [1]);
+    broker.control().on(ApiKey::Produce, |_| Control::Silence);
+    let (source, sink) = (input.source().group("g"), output.sink().timeout(SHORT));
+    assert_says(&failure(dataflow! { source -> sink; }), &["cannot deliver", &output.name, "timed out"]);
+    assert_eq!(input.committed("g"), [0]);
+}
+
+#[test]
+fn a_record_that_is_too_large_names_the_limit() {
+    let broker = Broker::any();
+    let topic = broker.topic(1);
+    let sink = topic.sink();
+    let error = failure(dataflow! { elements([vec![0_u8; 2_000_000]]) -> sink; });
+    assert_says(&error, &["2000000 bytes", "message.max.bytes"]);
+}
+
+#[test]
+fn a_failure_elsewhere_does_not_wait_for_a_silent_broker() {
+    let broker = Broker::own();
+    let (input, output) = (broker.topic(1), broker.topic(1));
+    broker.control().on(ApiKey::Produce, |_| Control::Silence);
+    let (idle, sink) = (input.source().group("g"), output.sink().json().set("queue.buffering.max.messages", "10"));
+    let silenced = Seen::new();
+    let gate = silenced.clone();
+    let job = dataflow! {
+        idle -> discard();
+        #[parallelism(1)] range(0..1000_i64) -> #[parallelism(1)] sink;
+        // Only the second worker has a record here, while the first is stuck in the sink.
+        generate(|subtask, _| 0..subtask) -> try_for_each(|_| { gate.wait_for(1); Err("the other failure") });
+    };
+    let job = Running::start(job, 2);
+    eventually("the sink is stuck", || broker.control().request_count(ApiKey::Produce) > 0);
+    broker.control().crash(0);
+    thread::sleep(Duration::from_millis(300));
+    let start = Instant::now();
+    silenced.push(());
+    assert_says(&job.join().unwrap_err().to_string(), &["the other failure"]);
+    // Far below the timeouts of a minute, and far above what a busy machine needs.
+    assert!(start.elapsed() < Duration::from_secs(10));
+}

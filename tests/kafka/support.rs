@@ -1,0 +1,119 @@
+//! Running jobs under a deadline, and watching what they give.
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use dataflow::prelude::*;
+
+pub const DEADLINE: Duration = Duration::from_secs(60);
+/// The timeout of a source or sink that is meant to run out.
+pub const SHORT: Duration = Duration::from_secs(2);
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < DEADLINE, "timed out waiting until {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn within_deadline<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (sender, result) = mpsc::channel();
+    thread::spawn(move || _ = sender.send(work()));
+    result.recv_timeout(DEADLINE).expect("the job did not end")
+}
+
+pub fn at(parallelism: usize) -> Options {
+    Options::default().parallelism(parallelism)
+}
+
+pub fn run(job: Job<'static>, parallelism: usize) -> dataflow::Result<()> {
+    within_deadline(move || job.run_with(at(parallelism)).map(drop))
+}
+
+/// The error of a job that must fail.
+pub fn failure(job: Job<'static>) -> String {
+    run(job, 2).unwrap_err().to_string()
+}
+
+#[track_caller]
+pub fn assert_says(error: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(error.contains(phrase), "{phrase:?} is missing from: {error}");
+    }
+}
+
+pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<T> = items.into_iter().collect();
+    items.sort();
+    items
+}
+
+/// All that a bounded source gives.
+pub fn read_all<T: Send + 'static>(source: impl SourceOf<T> + 'static, parallelism: usize) -> dataflow::Result<Vec<T>> {
+    let seen = Seen::new();
+    let out = seen.clone();
+    run(dataflow! { source -> for_each(|record| out.push(record)); }, parallelism).map(|()| seen.take())
+}
+
+/// Records that a test can look at while their job runs.
+pub struct Seen<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T> Seen<T> {
+    pub fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub fn push(&self, record: T) {
+        self.0.lock().unwrap().push(record);
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.lock().unwrap().len()
+    }
+
+    pub fn wait_for(&self, count: usize) {
+        eventually(&format!("{count} records have come"), || self.count() >= count);
+    }
+
+    pub fn take(&self) -> Vec<T> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
+
+impl<T> Clone for Seen<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+/// A job that is running.
+pub struct Running(dataflow::Handle);
+
+impl Running {
+    pub fn start(job: Job<'static>, parallelism: usize) -> Self {
+        Self(job.spawn_with(at(parallelism)))
+    }
+
+    /// Starts a job that shows the numbers in a topic.
+    pub fn numbers(source: kafka::TopicSource, parallelism: usize) -> (Self, Seen<i64>) {
+        let seen = Seen::new();
+        let out = seen.clone();
+        (Self::start(dataflow! { source.json::<i64>() -> for_each(|n| out.push(n)); }, parallelism), seen)
+    }
+
+    pub fn stop(self) {
+        self.0.stop();
+        self.join().unwrap();
+    }
+
+    pub fn drain(self) {
+        self.0.drain();
+        self.join().unwrap();
+    }
+
+    pub fn join(self) -> dataflow::Result<()> {
+        within_deadline(move || self.0.join().map(drop))
+    }
+}

@@ -12,7 +12,7 @@ use crate::exec::Turn;
 use crate::glue::Kind;
 
 /// How many records before its turn a key's state is fetched. The way to it is fetched as many earlier again.
-const LOOKAHEAD: usize = 16;
+const LOOKAHEAD: usize = 32;
 
 /// A key as it is looked up. `str` is stored as `String`, anything else as itself.
 pub trait Key: std::hash::Hash + Eq + ToOwned<Owned: Eq> {}

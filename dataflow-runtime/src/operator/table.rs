@@ -50,7 +50,7 @@ impl<K, V> Table<K, V> {
     /// Nearly always the row of a key that is in the table, found without a branch for the processor to guess.
     #[inline]
     fn likely_row(&self, hash: Hash) -> usize {
-        let near = self.slots.get(self.home(hash)..).and_then(<[u32]>::first_chunk::<4>);
+        let near = self.slots.get(self.home(hash)..self.home(hash) + 4);
         near.map_or(usize::MAX, |near| near.iter().map(|&slot| self.row_in(slot, hash)).fold(usize::MAX, usize::min))
     }
 
@@ -58,7 +58,9 @@ impl<K, V> Table<K, V> {
     #[inline]
     pub fn prefetch(&self, ahead: Ahead) {
         if self.rows.len() >= WORTH_PREFETCHING {
-            prefetch(self.slots.as_ptr().wrapping_add(self.home(ahead.later)).cast());
+            let home = self.slots.as_ptr().wrapping_add(self.home(ahead.later));
+            prefetch(home.cast());
+            prefetch(home.wrapping_add(3).cast());
             let row = self.rows.as_ptr().wrapping_add(self.likely_row(ahead.soon).min(self.rows.len())).cast::<u8>();
             prefetch(row);
             if 64 % size_of::<(K, V)>().max(1) != 0 {
@@ -73,20 +75,17 @@ impl<K, V> Table<K, V> {
         let accepts = |row: usize| self.rows.get(row).is_some_and(|(key, value)| is_match(key, value));
         let likely = self.likely_row(hash);
         if accepts(likely) {
-            Some(likely)
-        } else {
-            self.probe(hash, accepts).map(|slot| self.row_in(self.slots[slot], hash))
+            return Some(likely);
         }
-    }
-
-    /// The first slot from the home of `hash` on whose row `accepts` takes.
-    #[cold]
-    fn probe(&self, hash: Hash, accepts: impl Fn(usize) -> bool) -> Option<usize> {
+        std::hint::cold_path();
         let mut slot = self.home(hash);
-        while !accepts(self.row_in(self.slots.get(slot).copied().filter(|&slot| slot != EMPTY)?, hash)) {
+        loop {
+            let row = self.row_in(self.slots.get(slot).copied().filter(|&slot| slot != EMPTY)?, hash);
+            if accepts(row) {
+                return Some(row);
+            }
             slot = (slot + 1) & self.mask as usize;
         }
-        Some(slot)
     }
 
     #[inline]

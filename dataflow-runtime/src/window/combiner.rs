@@ -3,11 +3,13 @@
 //! Only panes that the sender's watermark has not reached are summed, and each is sent before the watermark that
 //! closes it. Other records go as they are, and so do all of them for a while when keys turn out seldom to repeat.
 
-use super::Grid;
+use std::slice;
+
+use super::{Grid, KeyedRecord};
 use super::panes::{Panes, Stretch};
 use crate::batch::{Either, Mixed};
 use crate::edge::{Gate, Header, Outlet, Packet, Router, Spread, Stamps};
-use crate::error::Flow;
+use crate::error::{Flow, Halt};
 use crate::exec::{Launch, Turn};
 use crate::glue::Portable;
 use crate::operator::{Add, Aggregate, Hash, Keyed, Keyer, Merge, OwnedKey, Table};
@@ -149,26 +151,53 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Combiner<B, F, A> {
         stamps.times.resize(len, 0);
         let mut records = keyed.records();
         for (times, watermark) in stamps.runs(0..len) {
-            for (&time, (record, carried)) in times.iter().zip(&mut records) {
-                let (hash, ahead) = (carried.hash, carried.ahead);
-                let table = match parts.panes.recent(time) {
-                    None if !is_resting => parts.open_pane(time),
-                    recent => recent,
-                };
-                let Some(table) = table else {
-                    parts.pass((record, carried), hash, time);
-                    continue;
-                };
-                table.prefetch(ahead);
-                let slot = table.slot(hash, keyer.view(&record, &carried.key), || (aggregate.start(), 0));
-                let (acc, count) = table.at(slot).1;
-                *count += 1;
-                aggregate.add(acc, record, subtask)?;
+            let mut times = times.iter();
+            while let Some((time, (record, carried))) =
+                sum_recent::<B, F, A>(&mut times, &mut records, &mut parts.panes, keyer, aggregate, subtask)?
+            {
+                let hash = carried.hash;
+                match if is_resting { None } else { parts.open_pane(time) } {
+                    Some(table) => sum::<B, F, A>(table, (record, carried), keyer, aggregate, subtask)?,
+                    None => parts.pass((record, carried), hash, time),
+                }
             }
             watermark.into_iter().for_each(|watermark| parts.advance(watermark));
         }
         Ok(())
     }
+}
+
+/// Sums records until one is of no recent pane, and gives that back. This loop is all that most records ever see, and
+/// by itself it fits in the processor's registers.
+#[inline(never)]
+fn sum_recent<'r, B: Batch, F: Keyer<B>, A: Add<B>>(
+    times: &mut slice::Iter<'_, i64>,
+    records: &mut impl Iterator<Item = KeyedRecord<'r, B, F>>,
+    panes: &mut Panes<OwnedKey<B, F>, (A::Acc, u64)>,
+    keyer: &F,
+    aggregate: &mut A,
+    subtask: &Subtask,
+) -> Result<Option<(i64, KeyedRecord<'r, B, F>)>, Halt> {
+    for (&time, record) in times.zip(records) {
+        let Some(table) = panes.recent(time) else { return Ok(Some((time, record))) };
+        sum::<B, F, A>(table, record, keyer, aggregate, subtask)?;
+    }
+    Ok(None)
+}
+
+#[inline(always)]
+fn sum<B: Batch, F: Keyer<B>, A: Add<B>>(
+    table: &mut Table<OwnedKey<B, F>, (A::Acc, u64)>,
+    (record, carried): KeyedRecord<'_, B, F>,
+    keyer: &F,
+    aggregate: &mut A,
+    subtask: &Subtask,
+) -> Flow {
+    table.prefetch(carried.ahead);
+    let row = table.slot(carried.hash, keyer.view(&record, &carried.key), || (aggregate.start(), 0));
+    let (acc, count) = table.at(row).1;
+    *count += 1;
+    aggregate.add(acc, record, subtask)
 }
 
 impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Router<B> for Combiner<B, F, A> {

@@ -15,34 +15,40 @@ pub(super) struct Stretch {
 }
 
 pub(super) struct Panes<K, V> {
-    /// From a stretch's start to its place in `tables`.
-    by_start: BTreeMap<i64, usize>,
-    /// The least key of `by_start`, which is asked for at every watermark.
+    /// An even and an odd stretch that are much used. Records cluster around the present, so nearly all fall in one.
+    recent: [Recent<K, V>; 2],
+    /// The rest, by start.
+    others: BTreeMap<i64, Table<K, V>>,
+    /// The start of the last stretch that was asked for and was not recent.
+    last_missed: Option<i64>,
+    /// The earliest start, which is asked for at every watermark.
     first: Option<i64>,
-    tables: Vec<Table<K, V>>,
-    /// The places in `tables` that no stretch has. Their tables are empty, but may have memory to reuse.
-    free: Vec<usize>,
-    /// The even and the odd stretch that were last used. Records cluster around the present, so nearly all fall in one.
-    recent: [Recent; 2],
+    /// The table that was last removed, whose memory the next new stretch gets.
+    spare: Table<K, V>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Recent {
+struct Recent<K, V> {
     start: i64,
-    /// Zero if there is none.
+    /// Zero if there is no stretch here.
     length: u64,
-    place: usize,
+    table: Table<K, V>,
+}
+
+impl<K, V> Recent<K, V> {
+    #[inline]
+    fn holds(&self, time: i64) -> bool {
+        (time.wrapping_sub(self.start) as u64) < self.length
+    }
+
+    fn start(&self) -> Option<i64> {
+        (self.length > 0).then_some(self.start)
+    }
 }
 
 impl<K, V> Default for Panes<K, V> {
     fn default() -> Self {
-        Self {
-            by_start: BTreeMap::new(),
-            first: None,
-            tables: Vec::new(),
-            free: Vec::new(),
-            recent: Default::default(),
-        }
+        let recent = [(); 2].map(|()| Recent { start: 0, length: 0, table: Table::default() });
+        Self { recent, others: BTreeMap::new(), last_missed: None, first: None, spare: Table::default() }
     }
 }
 
@@ -50,29 +56,25 @@ impl<K, V> Panes<K, V> {
     /// The table of a recent stretch that holds `time`: with no division, and no branch on which of the two it is.
     #[inline]
     pub fn recent(&mut self, time: i64) -> Option<&mut Table<K, V>> {
-        let holds = |recent: &Recent| (time.wrapping_sub(recent.start) as u64) < recent.length;
-        let recent = &self.recent[usize::from(holds(&self.recent[1]))];
-        self.tables.get_mut(recent.place).filter(|_| holds(recent))
+        let recent = &mut self.recent[usize::from(self.recent[1].holds(time))];
+        if recent.holds(time) { Some(&mut recent.table) } else { None }
     }
 
     /// The table of `stretch`, which is made if need be.
-    #[inline]
     pub fn table(&mut self, Stretch { start, end, number }: Stretch) -> &mut Table<K, V> {
-        let line = (number & 1) as usize;
-        if self.recent[line].start != start || self.recent[line].length == 0 {
-            self.recent[line] = Recent { start, length: end.abs_diff(start), place: self.look_up(start) };
+        let recent = &mut self.recent[(number & 1) as usize];
+        if recent.start() == Some(start) {
+            return &mut recent.table;
         }
-        &mut self.tables[self.recent[line].place]
-    }
-
-    fn look_up(&mut self, start: i64) -> usize {
         self.first = Some(self.first.map_or(start, |first| first.min(start)));
-        *self.by_start.entry(start).or_insert_with(|| {
-            self.free.pop().unwrap_or_else(|| {
-                self.tables.push(Table::default());
-                self.tables.len() - 1
-            })
-        })
+        // A straggler, or a walk over many windows, is not worth a change of places.
+        if self.last_missed.replace(start) != Some(start) && recent.start().is_some() {
+            return self.others.entry(start).or_insert_with(|| mem::take(&mut self.spare));
+        }
+        let table = self.others.remove(&start).unwrap_or_else(|| mem::take(&mut self.spare));
+        let before = mem::replace(recent, Recent { start, length: end.abs_diff(start), table });
+        self.others.extend(before.start().zip(Some(before.table)));
+        &mut recent.table
     }
 
     #[inline]
@@ -83,23 +85,24 @@ impl<K, V> Panes<K, V> {
     /// Removes the earliest stretch if its start `is_due`. The caller must leave its table empty.
     #[inline]
     pub fn pop(&mut self, is_due: impl FnOnce(i64) -> bool) -> Option<(i64, &mut Table<K, V>)> {
-        if is_due(self.first?) { self.pop_first() } else { None }
+        let start = self.first?;
+        is_due(start).then(|| (start, self.remove(start)))
     }
 
-    fn pop_first(&mut self) -> Option<(i64, &mut Table<K, V>)> {
-        let (start, place) = self.by_start.pop_first()?;
-        self.first = self.by_start.keys().next().copied();
-        self.recent = Default::default();
-        // Only the tables that are next to be reused keep their memory.
-        if let Some(&spare) = self.free.iter().rev().nth(2) {
-            mem::take(&mut self.tables[spare]);
-        }
-        self.free.push(place);
-        Some((start, &mut self.tables[place]))
+    fn remove(&mut self, start: i64) -> &mut Table<K, V> {
+        self.spare = match self.recent.iter_mut().find(|recent| recent.start() == Some(start)) {
+            Some(recent) => {
+                recent.length = 0;
+                mem::take(&mut recent.table)
+            }
+            None => self.others.remove(&start).unwrap_or_default(),
+        };
+        self.first = self.recent.iter().filter_map(Recent::start).chain(self.others.keys().next().copied()).min();
+        &mut self.spare
     }
 
     /// How many entries all the tables have.
     pub fn entries(&self) -> usize {
-        self.by_start.values().map(|&place| self.tables[place].len()).sum()
+        self.recent.iter().map(|recent| &recent.table).chain(self.others.values()).map(Table::len).sum()
     }
 }

@@ -30,7 +30,7 @@ fn main() -> ExitCode {
             Workload::Sliding => sliding(args, &total),
             Workload::Enrich => enrich(args, &total),
         };
-        job.run_with(Options::default().parallelism(args.parallelism)).expect("the job failed");
+        job.run_with(Options::default().parallelism(args.parallelism).batch_size(args.batch(8192))).expect("the job failed");
         total.digest()
     })
 }

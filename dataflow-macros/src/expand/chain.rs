@@ -61,6 +61,8 @@ impl Expander<'_> {
         let (outlets, outs) = (named("outlet"), tree(span, &named("out"), &|out| code!(span=> #out)));
         let cloned = tree(span, &outlets, &|outlet| code!(span=> ::core::clone::Clone::clone(&#outlet)));
 
+        let new_outlets: Vec<TokenStream> = links.iter().map(|&link| self.outlet(&self.chains.links[link])).collect();
+
         let mut writer = Loop::new(self.graph, self.chains, &mut self.tallies, chain);
         let body = writer.body(span);
         let Loop { job, tools, state, locals, .. } = writer;
@@ -70,7 +72,7 @@ impl Expander<'_> {
             #keyers
             #job
             let gates = (#left, #right);
-            #(let #outlets: __df::Outlet<'_, _> = ::core::default::Default::default();)*
+            #(let #outlets = #new_outlets;)*
             launch.chain(
                 #chain,
                 gates,
@@ -282,7 +284,10 @@ impl<'e> Loop<'e> {
     fn push(&mut self, link: usize, reader: NodeId, side: usize, site: Site) -> TokenStream {
         let span = self.graph.nodes[reader].span;
         let out = var(span, "out", link);
-        let stamp = self.chains.links[link].clock.map(|clock| var(span, "clock", clock)).into_iter();
+        let stamp = match self.chains.links[link].clock.map(|clock| var(span, "clock", clock)) {
+            Some(clock) => code!(span=> ::core::option::Option::Some((time, #clock.watermark()))),
+            None => code!(span=> ::core::option::Option::None),
+        };
         let arguments = match self.graph.key_home(reader, side).filter(|&home| home != (reader, side)) {
             Some(home) => {
                 let keyer = self.keyer(span, home);
@@ -290,12 +295,11 @@ impl<'e> Loop<'e> {
             }
             None => code!(span=> (&(&record).__probe()).batch(), record),
         };
-        if site.single {
-            self.before.extend(code!(span=> #out.reserve(__df::Batch::len(left) + __df::Batch::len(right), turn)?;));
+        if !site.single || self.graph.nodes[reader].inputs[side].is_newly_keyed() {
+            return code!(span=> #out.push(#arguments, #stamp, turn)?;);
         }
-        let push =
-            if site.single { code!(span=> push_reserved(#arguments)) } else { code!(span=> push(#arguments, turn)?) };
-        code!(span=> #(#out.stamp(time, #stamp.watermark());)* #out.#push;)
+        self.before.extend(code!(span=> #out.reserve(__df::Batch::len(left) + __df::Batch::len(right), turn)?;));
+        code!(span=> #out.push_reserved(#arguments, #stamp);)
     }
 
     /// The emitter of a port, for the region at hand to write to.

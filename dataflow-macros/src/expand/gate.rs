@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 
 use super::call::{Surroundings, call};
 use super::{Expander, var};
-use crate::chains::ChainId;
+use crate::chains::{ChainId, Link};
 use crate::graph::{Key, KeyHome, NodeId};
 use crate::syntax::{Function, Part};
 
@@ -42,6 +42,16 @@ impl Expander<'_> {
                 .extend(code!(span=> let #right = (&(&(#left.owned(), #right.owned())).__probe()).same_keys(#right);));
         }
         statements
+    }
+
+    /// An expression for the sending end of a link, whose types are settled later.
+    pub(super) fn outlet(&self, link: &Link) -> TokenStream {
+        let span = self.graph.nodes[self.chains.chains[link.to].head].span;
+        match link.reader.map(|(id, _)| (id, &self.graph.nodes[id])) {
+            Some((id, node)) if super::window::combining(id, node).is_some() => code!(span=> __df::Outlet::combining()),
+            Some((_, node)) if node.inputs[link.side].is_newly_keyed() => code!(span=> __df::Outlet::keyed()),
+            _ => code!(span=> __df::Outlet::plain()),
+        }
     }
 
     /// An expression that makes the edges into one side of a chain.
@@ -104,7 +114,8 @@ fn key_closures(id: NodeId, function: &Function) -> (TokenStream, TokenStream) {
         let key = #key;
         let key = (&(&key).__probe()).detach(key);
         let key = (&(&key).__probe()).valid_key(key);
-        __df::carry_computed((&(&key).__probe()).batch(), column, key)
+        column.equals(&(&(&key).__probe()).batch());
+        key
     });
     (carry, code!(span=> |_, key| (&key.__probe()).peel(key)))
 }

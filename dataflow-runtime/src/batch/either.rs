@@ -19,6 +19,15 @@ pub struct Mixed<A, B> {
     is_right: Vec<bool>,
 }
 
+impl<A, B> Mixed<A, B> {
+    /// The batch of the first kind, for the caller to add exactly one record to.
+    #[inline]
+    pub(crate) fn next_left(&mut self) -> &mut A {
+        self.is_right.push(false);
+        &mut self.left
+    }
+}
+
 impl<A: Lend, B: Lend> Lend for Mixed<A, B> {
     type Record<'a> = Either<A::Record<'a>, B::Record<'a>>;
     type Owned = Either<A::Owned, B::Owned>;

@@ -65,11 +65,6 @@ pub trait Batch: Lend + Default {
         });
     }
 
-    /// Moves each record to the one of `parts` that `targets` lists for it. Call [`clear`](Self::clear) afterwards.
-    fn scatter(&mut self, targets: &[u32], parts: &mut [&mut Self]) {
-        self.records().zip(targets).for_each(|(record, &target)| parts[target as usize].push(record));
-    }
-
     /// Empties the batch and keeps its memory.
     fn clear(&mut self);
 }
@@ -95,7 +90,7 @@ impl<T> Lend for Vec<T> {
 
 impl<T> Batch for Vec<T> {
     const WIDTH: usize = size_of::<T>();
-    const IS_NUMERIC: bool = 0 < Self::WIDTH && Self::WIDTH <= 16 && !std::mem::needs_drop::<T>();
+    const IS_NUMERIC: bool = 0 < Self::WIDTH && Self::WIDTH <= 32 && !std::mem::needs_drop::<T>();
 
     #[inline]
     fn len(&self) -> usize {

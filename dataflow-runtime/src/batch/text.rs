@@ -5,9 +5,6 @@ use std::ops::Range;
 
 use super::{Batch, Duplicate, Lend};
 
-/// Most words and names are no longer than this.
-const SHORT: usize = 16;
-
 /// A batch of `&str` records, all in one buffer.
 #[derive(Debug, Default)]
 pub struct Text {
@@ -77,21 +74,6 @@ impl Batch for Text {
     #[inline]
     fn inspect(&mut self, mut look: impl FnMut(&Self::Record<'_>)) {
         self.iter().for_each(|record| look(&record));
-    }
-
-    fn scatter(&mut self, targets: &[u32], parts: &mut [&mut Self]) {
-        for (&(start, end), &target) in self.spans.iter().zip(targets) {
-            let (start, end, part) = (start as usize, end as usize, &mut *parts[target as usize]);
-            // A copy of one fixed length takes a single instruction, where one of a word's length takes a guess.
-            let Some(padded) = self.buffer.get(start..start + SHORT).filter(|_| end - start <= SHORT) else {
-                part.push(&self.buffer[start..end]);
-                continue;
-            };
-            let at = part.buffer.len();
-            part.buffer.push_str(padded);
-            part.buffer.truncate(at + end - start);
-            part.push_range(at..at + end - start);
-        }
     }
 
     fn clear(&mut self) {
@@ -169,11 +151,6 @@ impl<T> Batch for TextPairs<T> {
             pair.1
         });
         self.values = shown.collect();
-    }
-
-    fn scatter(&mut self, targets: &[u32], parts: &mut [&mut Self]) {
-        self.text.scatter(targets, &mut parts.iter_mut().map(|part| &mut part.text).collect::<Vec<_>>());
-        self.values.scatter(targets, &mut parts.iter_mut().map(|part| &mut part.values).collect::<Vec<_>>());
     }
 
     fn clear(&mut self) {

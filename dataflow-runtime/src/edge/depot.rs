@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use super::{Header, Packet, Port, Wires};
 use crate::Batch;
 use crate::error::Flow;
-use crate::exec::{Turn, lock};
+use crate::exec::{Route, Turn, lock};
 use crate::glue::Kind;
 
 /// How many emptied packets a worker keeps for each edge.
@@ -99,6 +99,10 @@ pub(crate) struct Outbox<B> {
 impl<B: Batch> Outbox<B> {
     pub fn new(depot: Arc<Depot<B>>, sender: usize) -> Self {
         Self { post: Post::new(Arc::clone(&depot.wires), sender), depot }
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.post.wires.route
     }
 
     pub fn targets(&self) -> usize {

@@ -8,7 +8,10 @@ use crate::exec::{Route, Turn};
 use crate::glue::Kind;
 use crate::{Batch, Subtask};
 
-/// One subtask's buffer for one edge.
+/// On a timed stream, a record's time and the watermark before it.
+pub type Stamp = Option<(i64, i64)>;
+
+/// One subtask's buffer for an edge that routes whole batches.
 pub struct Out<'a, B> {
     pub(crate) staged: Packet<B>,
     pub(crate) limit: BatchLimit,
@@ -17,19 +20,14 @@ pub struct Out<'a, B> {
 }
 
 impl<'a, B: Batch> Out<'a, B> {
-    pub(crate) fn new(route: Route, limit: BatchLimit, router: Box<dyn Router<B> + 'a>) -> Self {
-        Self { staged: Packet::default(), limit, route, router }
-    }
-
-    /// Notes the time of the record that is pushed next, and the watermark before it.
-    #[inline]
-    pub fn stamp(&mut self, time: i64, watermark: i64) {
-        self.staged.stamps.push(time, watermark);
+    pub(crate) fn new(route: Route, router: Box<dyn Router<B> + 'a>) -> Self {
+        Self { staged: Packet::default(), limit: BatchLimit::of::<B>(route.batch_size), route, router }
     }
 
     /// Adds a record, and ships the batch if that fills it.
     #[inline]
-    pub fn push(&mut self, _: Kind<B>, record: B::Record<'_>, turn: &Turn<'_>) -> Flow {
+    pub fn push(&mut self, _: Kind<B>, record: B::Record<'_>, stamp: Stamp, turn: &Turn<'_>) -> Flow {
+        self.staged.stamps.add(stamp);
         self.staged.records.push(record);
         if self.limit.is_reached(&self.staged.records) { self.ship(Duty::default(), turn) } else { Ok(()) }
     }
@@ -45,7 +43,8 @@ impl<'a, B: Batch> Out<'a, B> {
 
     /// Adds a record in a loop that gives at most one for each that it takes.
     #[inline]
-    pub fn push_reserved(&mut self, _: Kind<B>, record: B::Record<'_>) {
+    pub fn push_reserved(&mut self, _: Kind<B>, record: B::Record<'_>, stamp: Stamp) {
+        self.staged.stamps.add(stamp);
         self.staged.records.push_reserved(record);
     }
 
@@ -70,7 +69,12 @@ impl Duty {
         Self { signal: Some(signal), ..Self::FLUSH }
     }
 
-    fn header(self, route: &Route, turn: &Turn<'_>) -> Header {
+    /// Whether even a small batch must leave on `route`.
+    pub(crate) fn must_ship(self, route: &Route) -> bool {
+        self.flush || route.direct || (self.block_ends && route.carries_blocks)
+    }
+
+    pub(crate) fn header(self, route: &Route, turn: &Turn<'_>) -> Header {
         let clock = route.clock.map(|clock| turn.clock(clock));
         let number = turn.block.get().filter(|_| route.carries_blocks);
         Header {
@@ -91,10 +95,11 @@ pub trait Outputs {
 
 impl<B: Batch> Outputs for Out<'_, B> {
     fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
-        let records = &self.staged.records;
-        let is_large = records.len() > self.limit.records / 2 || self.limit.is_reached(records);
-        let is_due = duty.flush || self.route.direct || (duty.block_ends && self.route.carries_blocks);
-        if is_large || is_due { self.ship(duty, turn) } else { Ok(()) }
+        if self.limit.is_near(&self.staged.records) || duty.must_ship(&self.route) {
+            self.ship(duty, turn)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -111,32 +116,37 @@ impl<A: Outputs, B: Outputs> Outputs for (A, B) {
     }
 }
 
-type Opener<'a, B> = Box<dyn Fn(&Subtask) -> Out<'a, B> + Send + Sync + 'a>;
+type Opener<'a, O> = Box<dyn Fn(&Subtask) -> O + Send + Sync + 'a>;
 
-/// The sending end of an edge, for all subtasks. It is made empty: the sending chain settles `B`, and only then can
-/// the edge's key or partitioner be typed.
-pub struct Outlet<'a, B>(Arc<OnceLock<Opener<'a, B>>>);
+/// The sending end of an edge for batches of `B`, from which each subtask gets its own `O`. It is made empty: the
+/// sending chain settles `B`, and only then can the edge's key or partitioner be typed.
+pub struct Outlet<'a, B, O = Out<'a, B>>(Arc<OnceLock<Opener<'a, O>>>, Kind<B>);
 
-impl<'a, B> Outlet<'a, B> {
-    /// The type of its batches.
-    pub fn kind(&self) -> Kind<B> {
-        Kind::new()
+impl<B> Outlet<'_, B> {
+    /// For an edge that routes whole batches.
+    pub fn plain() -> Self {
+        Self::empty()
+    }
+}
+
+impl<'a, B, O> Outlet<'a, B, O> {
+    pub(crate) fn empty() -> Self {
+        Self(Arc::default(), Kind::new())
     }
 
-    pub(crate) fn connect(&self, opener: Opener<'a, B>) {
+    /// The type of its batches.
+    pub fn kind(&self) -> Kind<B> {
+        self.1
+    }
+
+    pub(crate) fn connect(&self, opener: Opener<'a, O>) {
         assert!(self.0.set(opener).is_ok(), "an outlet has one edge");
     }
 }
 
-impl<B> Default for Outlet<'_, B> {
-    fn default() -> Self {
-        Self(Arc::default())
-    }
-}
-
-impl<B> Clone for Outlet<'_, B> {
+impl<B, O> Clone for Outlet<'_, B, O> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+        Self(Arc::clone(&self.0), self.1)
     }
 }
 
@@ -149,8 +159,8 @@ pub trait Outlets: Sync {
     fn open(&self, subtask: &Subtask) -> Self::Outs;
 }
 
-impl<'a, B: Batch> Outlets for Outlet<'a, B> {
-    type Outs = Out<'a, B>;
+impl<B, O: Outputs> Outlets for Outlet<'_, B, O> {
+    type Outs = O;
 
     fn open(&self, subtask: &Subtask) -> Self::Outs {
         self.0.get().expect("every outlet is connected before the job runs")(subtask)

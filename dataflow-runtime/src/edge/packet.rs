@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Stamp;
 use crate::{Batch, Ending};
 
 /// A batch this large and the one that it turns into fit in a core's cache together.
@@ -19,9 +20,14 @@ impl BatchLimit {
         Self { records: (BATCH_BYTES / B::WIDTH.max(1)).max(64).min(batch_size), text: 2 * BATCH_BYTES }
     }
 
-    /// The limit for a batch that will be cut into `parts`.
-    pub fn times(self, parts: usize) -> Self {
-        Self { records: self.records.saturating_mul(parts), text: self.text * parts }
+    /// The limit for each of so many batches that together are one.
+    pub fn shared_by(self, parts: usize) -> Self {
+        Self { records: self.records.div_ceil(parts), text: self.text / parts }
+    }
+
+    /// Whether a batch is large enough to leave at the end of a step.
+    pub fn is_near(self, batch: &impl Batch) -> bool {
+        batch.len() > self.records / 2 || self.is_reached(batch)
     }
 
     #[inline]
@@ -66,6 +72,13 @@ impl Stamps {
             self.marks.push(Mark { index: self.times.len(), watermark });
         }
         self.times.push(time);
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, stamp: Stamp) {
+        if let Some((time, watermark)) = stamp {
+            self.push(time, watermark);
+        }
     }
 
     /// Each record's time, and the watermark before it.

@@ -1,10 +1,10 @@
 //! The partitioners: how a batch is shared out among an edge's receivers.
 
-use super::{Block, Header, Outbox, Packet, Signal, Stamps};
+use super::{Block, Header, Outbox, Packet, Parts, Signal};
 use crate::Batch;
 use crate::batch::Duplicate;
 use crate::error::Flow;
-use crate::exec::Turn;
+use crate::exec::{Route, Turn};
 
 pub(crate) trait Router<B> {
     /// Sends all of `packet`, which it leaves empty, and tells every target what `header` says.
@@ -48,7 +48,8 @@ impl Deal {
 }
 
 impl<B: Batch> Dealer<B> {
-    pub fn new(outbox: Outbox<B>, sender: usize, batch_size: usize, numbers_blocks: bool) -> Self {
+    pub fn new(outbox: Outbox<B>, sender: usize) -> Self {
+        let Route { batch_size, numbers_blocks, .. } = *outbox.route();
         let (targets, block) = (outbox.targets(), numbers_blocks.then_some(0));
         let deal = Deal { target: sender % targets, targets, dealt: 0, batch_size, block, watermark: i64::MIN };
         Self { outbox, run: Packet::default(), deal }
@@ -91,64 +92,33 @@ impl<B: Batch> Router<B> for Dealer<B> {
     }
 }
 
-/// Sends each record where a list says.
-pub(crate) struct Spread<B> {
-    outbox: Outbox<B>,
-    parts: Vec<Packet<B>>,
-    /// The target of each record of the next packet.
-    pub targets: Vec<u32>,
-}
-
-impl<B: Batch> Spread<B> {
-    pub fn new(outbox: Outbox<B>) -> Self {
-        let parts = (0..outbox.targets()).map(|_| Packet::default()).collect();
-        Self { outbox, parts, targets: Vec::new() }
-    }
-
-    pub fn width(&self) -> usize {
-        self.parts.len()
-    }
-
-    /// With only one target, [`targets`](Self::targets) may be left empty.
-    pub fn send(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow {
-        if self.parts.len() == 1 {
-            self.targets.clear();
-            return self.outbox.send(0, packet, header, turn);
-        }
-        let parts = self.parts.as_mut_slice();
-        packet.records.scatter(&self.targets, &mut parts.iter_mut().map(|part| &mut part.records).collect::<Vec<_>>());
-        if !packet.stamps.times.is_empty() {
-            spread_stamps(&packet.stamps, &self.targets, parts.iter_mut().map(|part| &mut part.stamps).collect());
-        }
-        packet.clear();
-        self.targets.clear();
-        // Starting after itself, each sender feeds other workers first, and not all the same one.
-        let start = (turn.subtask.index + 1) % parts.len();
-        let mut order = (start..parts.len()).chain(0..start);
-        order.try_for_each(|target| self.outbox.send(target, &mut parts[target], header, turn))
-    }
-}
-
-fn spread_stamps(stamps: &Stamps, targets: &[u32], mut parts: Vec<&mut Stamps>) {
-    let mut targets = targets.iter();
-    stamps.iter().for_each(|(time, watermark)| {
-        if let Some(&target) = targets.next() {
-            parts[target as usize].push(time, watermark);
-        }
-    });
-}
-
 /// Sends each record where a function says: `shuffle`, `global`, `partition_custom`, and keys that were hashed before.
 pub(crate) struct Scatter<B, F> {
-    pub spread: Spread<B>,
+    parts: Parts<B>,
     /// Given a batch and the number of targets, lists the target of each record.
-    pub choose: F,
+    choose: F,
+    targets: Vec<u32>,
+}
+
+impl<B: Batch, F: FnMut(&mut B, usize, &mut Vec<u32>) -> Flow> Scatter<B, F> {
+    pub fn new(outbox: Outbox<B>, choose: F) -> Self {
+        Self { parts: Parts::new(outbox), choose, targets: Vec::new() }
+    }
 }
 
 impl<B: Batch, F: FnMut(&mut B, usize, &mut Vec<u32>) -> Flow> Router<B> for Scatter<B, F> {
     fn route(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow {
-        (self.choose)(&mut packet.records, self.spread.width(), &mut self.spread.targets)?;
-        self.spread.send(packet, header, turn)
+        let parts = self.parts.packets.as_mut_slice();
+        self.targets.clear();
+        (self.choose)(&mut packet.records, parts.len(), &mut self.targets)?;
+        for (record, &target) in packet.records.records().zip(&self.targets) {
+            parts[target as usize].records.push(record);
+        }
+        for ((time, watermark), &target) in packet.stamps.iter().zip(&self.targets) {
+            parts[target as usize].stamps.push(time, watermark);
+        }
+        packet.clear();
+        self.parts.send(header, turn)
     }
 }
 

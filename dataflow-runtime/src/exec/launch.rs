@@ -34,7 +34,7 @@ pub(crate) struct Site {
 
 impl Site {
     fn new(job: &Arc<Control>, read_in_blocks: &[usize]) -> Self {
-        let layout = Layout::new(&job.plan, read_in_blocks);
+        let layout = Layout::new(&job.plan, job.options.batch_size, read_in_blocks);
         let wires = layout.routes.iter().map(|&route| Arc::new(Wires::new(route, job.options.queue_size))).collect();
         let timed_sources = layout.chains.iter().zip(job.plan.spec().chains).enumerate();
         let timed_sources = timed_sources.filter(|(_, (_, spec))| spec.clocks > 1);

@@ -17,6 +17,7 @@ pub struct Route {
     pub(crate) senders: usize,
     pub(crate) receivers: usize,
     pub(crate) clock: Option<usize>,
+    pub(crate) batch_size: usize,
     /// The receiver is on the sender's thread and has no other input, so each send runs it at once.
     pub(crate) direct: bool,
     /// Messages bear the number of the block that the sender is working on.
@@ -71,7 +72,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     /// `read_in_blocks` lists the source chains that do.
-    pub fn new(plan: &Plan, read_in_blocks: &[usize]) -> Self {
+    pub fn new(plan: &Plan, batch_size: usize, read_in_blocks: &[usize]) -> Self {
         let spec = plan.spec();
         let chains = spec.chains.iter().enumerate().map(|(index, chain)| Placement {
             head: chain.head,
@@ -91,6 +92,7 @@ impl Layout {
                 senders,
                 receivers,
                 clock: edge.clock,
+                batch_size,
                 direct: false,
                 carries_blocks: false,
                 ordered: false,

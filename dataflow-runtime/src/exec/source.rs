@@ -27,7 +27,7 @@ impl<'a> Launch<'a> {
         if opening.in_blocks {
             self.read_in_blocks.push(chain);
         }
-        let outlet = Outlet::default();
+        let outlet = Outlet::plain();
         self.add(chain, Box::new(SourceChain { source, outlet: outlet.clone() }));
         Ok(outlet)
     }

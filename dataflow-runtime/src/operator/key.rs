@@ -2,13 +2,9 @@
 
 use std::hash::BuildHasher;
 use std::marker::PhantomData;
-use std::mem;
 
 use crate::Subtask;
 use crate::batch::{Batch, Lend};
-use crate::edge::{Header, Packet, Router, Spread};
-use crate::error::Flow;
-use crate::exec::Turn;
 use crate::glue::Kind;
 
 /// How many records before its turn a key's state is fetched. The way to it is fetched as many earlier again.
@@ -26,8 +22,7 @@ pub struct Hash(u32);
 impl Hash {
     #[inline]
     pub(crate) fn of(key: &(impl std::hash::Hash + ?Sized)) -> Self {
-        let hash = foldhash::quality::FixedState::default().hash_one(key);
-        Self((hash >> 32) as u32)
+        Self(foldhash::fast::FixedState::default().hash_one(key) as u32)
     }
 
     #[inline]
@@ -37,8 +32,8 @@ impl Hash {
 
     /// The subtask that owns the key.
     #[inline]
-    pub(crate) fn owner(self, subtasks: usize) -> u32 {
-        ((u64::from(self.get()) * subtasks as u64) >> 32) as u32
+    pub(crate) fn owner(self, subtasks: usize) -> usize {
+        ((u64::from(self.get()) * subtasks as u64) >> 32) as usize
     }
 }
 
@@ -70,9 +65,17 @@ pub struct Keyed<B, C> {
 
 impl<B, C> Keyed<B, C> {
     pub(crate) fn list_owners(&self, subtasks: usize, owners: &mut Vec<u32>) {
-        if subtasks > 1 {
-            owners.extend(self.hashes.iter().map(|hash| hash.owner(subtasks)));
-        }
+        owners.extend(self.hashes.iter().map(|hash| hash.owner(subtasks) as u32));
+    }
+}
+
+impl<B: Batch, C: Batch> Keyed<B, C> {
+    /// Adds a key, and gives the batch for the caller to add its record to: until then the key may borrow from that.
+    #[inline]
+    pub(crate) fn push_key(&mut self, hash: Hash, key: C::Record<'_>) -> &mut B {
+        self.hashes.push(hash);
+        self.keys.push(key);
+        &mut self.records
     }
 }
 
@@ -100,9 +103,7 @@ impl<B: Batch, C: Batch> Batch for Keyed<B, C> {
 
     #[inline]
     fn push(&mut self, (record, carried): Self::Record<'_>) {
-        self.records.push(record);
-        self.hashes.push(carried.hash);
-        self.keys.push(carried.key);
+        self.push_key(carried.hash, carried.key).push(record);
     }
 
     #[inline]
@@ -116,12 +117,6 @@ impl<B: Batch, C: Batch> Batch for Keyed<B, C> {
             key,
         });
         self.records.records().zip(carried)
-    }
-
-    fn scatter(&mut self, targets: &[u32], parts: &mut [&mut Self]) {
-        self.records.scatter(targets, &mut parts.iter_mut().map(|part| &mut part.records).collect::<Vec<_>>());
-        self.hashes.scatter(targets, &mut parts.iter_mut().map(|part| &mut part.hashes).collect::<Vec<_>>());
-        self.keys.scatter(targets, &mut parts.iter_mut().map(|part| &mut part.keys).collect::<Vec<_>>());
     }
 
     fn clear(&mut self) {
@@ -138,10 +133,11 @@ pub trait Keyer<B: Lend>: Copy + Send + Sync {
     /// Where keys travel that are not a part of their record.
     type Column: Batch + Send;
 
-    /// On the sending side: adds the record's entry to the column, and hashes its key.
-    fn carry(&self, record: &B::Record<'_>, column: &mut Self::Column, subtask: &Subtask) -> Hash;
+    /// On the sending side: what travels with the record. A computed key is evaluated here and only here, as users salt
+    /// keys with random numbers.
+    fn carry<'r>(&self, record: &'r B::Record<'_>, subtask: &Subtask) -> <Self::Column as Lend>::Record<'r>;
 
-    /// On the receiving side: the record's key.
+    /// On either side: the record's key.
     fn view<'r>(&self, record: &'r B::Record<'_>, carried: &'r <Self::Column as Lend>::Record<'_>) -> &'r Self::Key;
 }
 
@@ -155,11 +151,11 @@ pub struct KeyFunction<B, C, Q: ?Sized, F, V> {
     types: PhantomData<fn(B, C, &Q)>,
 }
 
-impl<B: Lend, C, F> KeyFunction<B, C, (), F, ()> {
-    /// Types the sending side's closure, which settles the column.
+impl<B: Lend, C: Lend, F> KeyFunction<B, C, (), F, ()> {
+    /// Types the sending side's closure, which settles the column by the [`Kind`] that it is given.
     pub fn new(_: Kind<B>, carry: F) -> Self
     where
-        F: Fn(&B::Record<'_>, &mut C, &Subtask) -> Hash,
+        F: for<'r> Fn(&'r B::Record<'_>, Kind<C>, &Subtask) -> C::Record<'r>,
     {
         Self { carry, view: (), types: PhantomData }
     }
@@ -167,7 +163,6 @@ impl<B: Lend, C, F> KeyFunction<B, C, (), F, ()> {
     /// Types the receiving side's closure, which settles the key.
     pub fn viewed<Q: ?Sized, V>(self, view: V) -> KeyFunction<B, C, Q, F, V>
     where
-        C: Lend,
         V: for<'r> Fn(&'r B::Record<'_>, &'r C::Record<'_>) -> &'r Q,
     {
         KeyFunction { carry: self.carry, view, types: PhantomData }
@@ -207,15 +202,15 @@ impl<B, C, Q: ?Sized, F: Copy, V: Copy> Copy for KeyFunction<B, C, Q, F, V> {}
 
 impl<B: Lend, C: Batch + Send, Q: Key + ?Sized, F, V> Keyer<B> for KeyFunction<B, C, Q, F, V>
 where
-    F: Fn(&B::Record<'_>, &mut C, &Subtask) -> Hash + Copy + Send + Sync,
+    F: for<'r> Fn(&'r B::Record<'_>, Kind<C>, &Subtask) -> C::Record<'r> + Copy + Send + Sync,
     V: for<'r> Fn(&'r B::Record<'_>, &'r C::Record<'_>) -> &'r Q + Copy + Send + Sync,
 {
     type Key = Q;
     type Column = C;
 
     #[inline]
-    fn carry(&self, record: &B::Record<'_>, column: &mut C, subtask: &Subtask) -> Hash {
-        (self.carry)(record, column, subtask)
+    fn carry<'r>(&self, record: &'r B::Record<'_>, subtask: &Subtask) -> C::Record<'r> {
+        (self.carry)(record, Kind::new(), subtask)
     }
 
     #[inline]
@@ -232,9 +227,7 @@ pub struct InPlace;
 impl InPlace {
     /// See [`Keyer::carry`].
     #[inline]
-    pub fn carry<Q: std::hash::Hash + ?Sized>(self, key: &Q, _: &mut Self) -> Hash {
-        Hash::of(key)
-    }
+    pub fn carry<Q: ?Sized>(self, _: &Q, _: Kind<Self>) {}
 
     /// See [`Keyer::view`].
     #[inline]
@@ -265,8 +258,6 @@ impl Batch for InPlace {
         std::iter::repeat(())
     }
 
-    fn scatter(&mut self, _: &[u32], _: &mut [&mut Self]) {}
-
     fn clear(&mut self) {}
 }
 
@@ -275,58 +266,12 @@ pub struct OwnedPair;
 
 impl OwnedPair {
     /// See [`Keyer::carry`].
-    pub fn carry<T: std::hash::Hash + Clone>(self, key: &(&str, T), column: &mut Vec<(String, T)>) -> Hash {
-        column.push((key.0.to_owned(), key.1.clone()));
-        Hash::of(key)
+    pub fn carry<T: Clone>(self, key: &(&str, T), _: Kind<Vec<(String, T)>>) -> (String, T) {
+        (key.0.to_owned(), key.1.clone())
     }
 
     /// See [`Keyer::view`].
     pub fn view<'r, P, K>(self, _: &P, carried: &'r K) -> &'r K {
         carried
-    }
-}
-
-/// Puts a computed key in its column. It is evaluated once, as users salt keys with random numbers.
-#[inline]
-pub fn carry_computed<'k, C: Batch>(_: Kind<C>, column: &mut C, key: C::Record<'k>) -> Hash
-where
-    C::Record<'k>: std::hash::Hash,
-{
-    let hash = Hash::of(&key);
-    column.push(key);
-    hash
-}
-
-/// Finds the keys of a batch, and sends each record to its key's owner.
-pub(crate) struct KeyRouter<B: Lend, K: Keyer<B>> {
-    keyer: K,
-    keyed: Packet<Keyed<B, K::Column>>,
-    spread: Spread<Keyed<B, K::Column>>,
-}
-
-impl<B: Batch, K: Keyer<B>> KeyRouter<B, K> {
-    pub fn new(keyer: K, spread: Spread<Keyed<B, K::Column>>) -> Self {
-        Self { keyer, keyed: Packet::default(), spread }
-    }
-}
-
-impl<B: Batch, C> Keyed<B, C> {
-    /// Takes the records of `batch`, which gets an empty buffer in exchange, and finds their keys.
-    pub(crate) fn take_from(&mut self, batch: &mut B, keyer: &impl Keyer<B, Column = C>, subtask: &Subtask) {
-        mem::swap(&mut self.records, batch);
-        // On the stack, the buffers' lengths can stay in registers.
-        let mut hashes = mem::take(&mut self.hashes);
-        hashes.reserve(self.records.len());
-        self.records.inspect(|record| hashes.push_reserved(keyer.carry(record, &mut self.keys, subtask)));
-        self.hashes = hashes;
-    }
-}
-
-impl<B: Batch, K: Keyer<B>> Router<B> for KeyRouter<B, K> {
-    fn route(&mut self, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow {
-        self.keyed.records.take_from(&mut packet.records, &self.keyer, &turn.subtask);
-        mem::swap(&mut self.keyed.stamps, &mut packet.stamps);
-        self.keyed.records.list_owners(self.spread.width(), &mut self.spread.targets);
-        self.spread.send(&mut self.keyed, header, turn)
     }
 }

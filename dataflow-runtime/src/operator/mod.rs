@@ -5,6 +5,7 @@ mod ctx;
 mod due;
 mod emitter;
 mod key;
+mod key_by;
 mod state;
 mod table;
 mod timers;

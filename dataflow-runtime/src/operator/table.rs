@@ -51,7 +51,8 @@ impl<K, V> Table<K, V> {
     #[inline]
     fn likely_row(&self, hash: Hash) -> usize {
         let near = self.slots.get(self.home(hash)..self.home(hash) + 4);
-        near.map_or(usize::MAX, |near| near.iter().map(|&slot| self.row_in(slot, hash)).fold(usize::MAX, usize::min))
+        let tag = hash.get() & !self.mask;
+        near.map_or(EMPTY, |near| near.iter().map(|slot| slot ^ tag).fold(EMPTY, u32::min)) as usize
     }
 
     /// Starts fetching the slot of one key that is to come, and the row of one whose slot was fetched earlier.
@@ -118,7 +119,7 @@ impl<K, V> Table<K, V> {
         let row = self.rows.len();
         self.rows.push((key, value));
         self.hashes.push(hash);
-        if 2 * self.rows.len() > self.slots.len() {
+        if slots_needed(self.rows.len()) > self.slots.len() {
             self.mask = index(&mut self.slots, &self.hashes);
         } else {
             place(&mut self.slots, hash, row);
@@ -157,8 +158,14 @@ impl<K, V> Table<K, V> {
 
 // What follows is the same for every key and value, and so is compiled once.
 
+/// A small table has more to spare: then a key is all but never far from its home, which costs a wrong guess.
+#[inline]
+fn slots_needed(rows: usize) -> usize {
+    (4 * rows).min(4 * WORTH_PREFETCHING).max(2 * rows)
+}
+
 fn slots_for(rows: usize) -> usize {
-    (2 * rows).next_power_of_two().max(16)
+    slots_needed(rows).next_power_of_two().max(16)
 }
 
 /// Makes the slots for rows with these hashes, and returns their mask.

@@ -1,0 +1,54 @@
+//! The sending end of a `key_by`, which is part of the sender's loop: a record is hashed and put with its owner's.
+
+use super::{Hash, Keyed, Keyer};
+use crate::edge::{Duty, Gate, Outlet, Outputs, Parts, Stamp};
+use crate::error::Flow;
+use crate::exec::{Launch, Turn};
+use crate::glue::{Kind, Portable};
+use crate::{Batch, Lend};
+
+/// One subtask's buffers for a `key_by` edge.
+pub struct KeyBy<B: Lend, F: Keyer<B>> {
+    keyer: F,
+    parts: Parts<Keyed<B, F::Column>>,
+}
+
+impl<B: Lend, F: Keyer<B>> Outlet<'_, B, KeyBy<B, F>> {
+    /// For a `key_by` edge.
+    pub fn keyed() -> Self {
+        Self::empty()
+    }
+}
+
+impl<'a> Launch<'a> {
+    /// A `key_by` edge.
+    pub fn key_by<B: Portable + 'a, F: Keyer<B> + 'a>(
+        &mut self,
+        edge: usize,
+        outlet: &Outlet<'a, B, KeyBy<B, F>>,
+        keyer: F,
+    ) -> Gate<'a, Keyed<B, F::Column>> {
+        self.link(edge, outlet, move |outbox, _| KeyBy { keyer, parts: Parts::new(outbox) })
+    }
+}
+
+impl<B: Batch, F: Keyer<B>> KeyBy<B, F> {
+    /// Adds a record, and ships the buffers if that fills one.
+    #[inline]
+    pub fn push(&mut self, _: Kind<B>, record: B::Record<'_>, stamp: Stamp, turn: &Turn<'_>) -> Flow {
+        let key = self.keyer.carry(&record, &turn.subtask);
+        let hash = Hash::of(self.keyer.view(&record, &key));
+        let packets = self.parts.packets.as_mut_slice();
+        let packet = &mut packets[hash.owner(packets.len())];
+        packet.records.push_key(hash, key).push(record);
+        packet.stamps.add(stamp);
+        if self.parts.limit.is_reached(&packet.records) { self.settle(Duty::default(), turn) } else { Ok(()) }
+    }
+}
+
+impl<B: Batch, F: Keyer<B>> Outputs for KeyBy<B, F> {
+    #[inline(never)]
+    fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
+        self.parts.settle(duty, turn)
+    }
+}

@@ -52,11 +52,15 @@ impl<F: Fn(usize, usize) -> I + Send + Sync, I: IntoIterator> Source for Generat
     const PARALLEL: bool = true;
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Self::Batch>, Cause> {
-        let mut items = (self.make)(subtask.index(), subtask.parallelism()).into_iter();
+        let mut kept = Some((self.make)(subtask.index(), subtask.parallelism()).into_iter());
         Ok(Reader::polled(move |intake: &mut Intake<'_, Self::Batch>| {
             let wanted = intake.wanted();
             let batch = intake.batch();
-            batch.extend(items.by_ref().take(wanted));
+            // On the stack, the iterator's state can stay in registers.
+            if let Some(mut items) = kept.take() {
+                batch.extend(items.by_ref().take(wanted));
+                kept = Some(items);
+            }
             Ok(if batch.len() < wanted { Polled::End } else { Polled::Records })
         }))
     }

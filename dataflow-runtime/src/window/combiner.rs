@@ -145,7 +145,9 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Combiner<B, F, A> {
             self.resting -= 1;
             return Ok(None);
         }
-        let Some((grid, cut)) = &self.grid else { return Ok(Some(Stretch { start: i64::MIN, end: i64::MAX, number: 0 })) };
+        let Some((grid, cut)) = &self.grid else {
+            return Ok(Some(Stretch { start: i64::MIN, end: i64::MAX, number: 0 }));
+        };
         let pane = grid.is_usable(time).then(|| grid.pane(time, *cut)).flatten();
         let open = pane.map(|pane| pane.stretch).filter(|pane| pane.end - 1 > watermark);
         self.closes_at = open.map_or(self.closes_at, |pane| self.closes_at.min(pane.end - 1));

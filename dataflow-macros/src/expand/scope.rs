@@ -148,11 +148,15 @@ impl Loop<'_> {
             Occasion::Record(_) => {
                 code!(span=> #table.prefetch(carried.ahead); let slot = #table.slot(hash, #key, #time, #init); #bind)
             }
-            Occasion::Timer { .. } => code!(span=>
-                let (found, init) = (#table.find(hash, &key), #init);
-                let slot = found.unwrap_or_else(|| #table.slot(hash, #key, #time, init));
-                #bind
-            ),
+            Occasion::Timer { event } => {
+                // On a timed stream, a wall timer's time says nothing of what has expired.
+                let due = if event || !self.graph.nodes[id].is_timed() { code!(span=> due) } else { code!(span=> i64::MIN) };
+                code!(span=>
+                    let (found, init) = (#table.find(hash, &key, #due), #init);
+                    let slot = found.unwrap_or_else(|| #table.slot(hash, #key, #time, init));
+                    #bind
+                )
+            }
             Occasion::End => code!(span=> let (stored, state) = (&key, &mut state);),
         });
         scope.open.extend(code!(span=> let (#(#values,)*) = &mut *state;));

@@ -212,28 +212,26 @@ impl Loop<'_> {
             self.keep(&timers, code!(span=> __df::Timers::new(#keyer.owned())));
             let event = arm == "timer";
             let fire = self.arm(id, function, Occasion::Timer { event }, &[code!(span=> due)]);
+            // Timers come first, so that state which expires after their time is still there for them.
             if event {
-                // Before the state expires at this watermark, though after what had expired by the timer's own time.
-                let state = var(span, "state", id);
-                let expire =
-                    node.annotations.ttl.is_some().then(|| code!(span=> #state.expire(due.saturating_sub(1));));
                 let later = std::mem::take(&mut self.on_watermark);
                 self.on_watermark = code!(span=>
                     while let ::core::option::Option::Some((due, hash, key)) = #timers.pop(watermark, #subtask)? {
                         let time = due;
-                        #expire
                         #fire
                     }
                     #later
                 );
             } else {
-                self.on_start.extend(code!(span=>
+                let later = std::mem::take(&mut self.on_start);
+                self.on_start = code!(span=>
                     let wall = turn.now();
                     while let ::core::option::Option::Some((due, hash, key)) = #timers.pop(wall, #subtask)? {
                         let time = clock_0.present();
                         #fire
                     }
-                ));
+                    #later
+                );
                 self.after.extend(code!(span=> #timers.set_alarm(turn);));
             }
         }

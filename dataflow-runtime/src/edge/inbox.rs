@@ -9,6 +9,7 @@ use super::{Header, Signal, Stamps, Wires};
 use crate::Ending;
 use crate::exec::Control;
 use crate::plan::Side;
+use crate::time::{StreamClock, TIME_IS_UP};
 
 /// Where a message came from.
 #[derive(Clone, Copy)]
@@ -134,7 +135,7 @@ impl Inbox {
     }
 
     /// Takes note of a message with `len` records, and turns the sender's watermarks in `stamps` into the task's own.
-    pub fn note(&mut self, port: Port, header: &Header, len: usize, stamps: &mut Stamps) {
+    pub fn note(&mut self, port: Port, header: &Header, len: usize, stamps: &mut Stamps, clock: &StreamClock) {
         let channel = &mut self.channels[port.channel];
         match header.signal {
             Some(Signal::Barrier(number)) => channel.barrier = number,
@@ -148,7 +149,7 @@ impl Inbox {
         }
         if !channel.timed {
             // A broadcast input without time: its records are stamped so that what comes of them is not late.
-            stamps.times.resize(len, self.watermark + 1);
+            stamps.times.resize(len, clock.present());
         }
         (channel.watermark, channel.idle) = (header.watermark, header.idle);
         let (ceiling, after) = if self.next_block.is_some() {
@@ -161,9 +162,12 @@ impl Inbox {
             mark.watermark = mark.watermark.min(ceiling);
             raise(&mut self.watermark, mark.watermark)
         });
+        // The sender's last watermark counts even if its end comes in the same message.
         let after = if self.ending() == Some(Ending::Finished) { i64::MAX } else { after };
-        if raise(&mut self.watermark, after) {
-            stamps.marks.push(Mark { index: len, watermark: after });
+        for watermark in [header.watermark.min(ceiling).min(after), after] {
+            if raise(&mut self.watermark, watermark) {
+                stamps.marks.push(Mark { index: len, watermark });
+            }
         }
     }
 
@@ -178,7 +182,7 @@ impl Inbox {
         let mut timed = self.channels.iter().filter(|channel| channel.timed);
         self.idle = all.is_none() && timed.any(|channel| channel.ended != Some(Ending::Finished));
         // With nothing to hold it, either all wait and it stays, or only an input without time is left.
-        let unheld = if self.idle { i64::MIN } else { i64::MAX - 1 };
+        let unheld = if self.idle { i64::MIN } else { TIME_IS_UP };
         (others.unwrap_or(i64::MAX), all.unwrap_or(unheld))
     }
 

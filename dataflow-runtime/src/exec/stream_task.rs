@@ -49,7 +49,7 @@ impl<'b> StreamTask<'b> {
     fn receive(&mut self, port: Port, header: &Header, turn: &Turn<'_>) -> Flow {
         let len = if header.has_records { self.body.load(&port, &mut self.stamps, turn) } else { 0 };
         turn.add(port.side as usize, len as u64);
-        self.inbox.note(port, header, len, &mut self.stamps);
+        self.inbox.note(port, header, len, &mut self.stamps, turn.clock(0));
         turn.clock(0).set_idle(self.inbox.is_idle());
         turn.block.set(header.block.filter(|_| !self.inbox.is_ordered()).map(|block| block.number));
         self.step(len, header.signal.is_some(), turn)?;

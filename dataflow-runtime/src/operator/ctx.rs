@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::Emitter;
 use super::timers::Requests;
 use crate::error::Flow;
-use crate::time::wall_time;
+use crate::time::{TIME_IS_UP, wall_time};
 use crate::{Span, Subtask};
 
 /// What a function may know and do beside its record. Take it as the last parameter; its type never needs writing.
@@ -167,7 +167,8 @@ impl<'a, Time, Key, Out, EventTimers, WallTimers> Ctx<'a, Time, Key, Out, EventT
     where
         Time: HasTime,
     {
-        self.time.times().1
+        let watermark = self.time.times().1;
+        if watermark == TIME_IS_UP { i64::MAX } else { watermark }
     }
 
     /// A reference to the key of the record or the timer at hand.

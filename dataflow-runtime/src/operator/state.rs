@@ -6,6 +6,7 @@ use super::{Ahead, Due, Hash, Key, Table};
 use crate::Span;
 use crate::exec::TaskContext;
 use crate::glue::Kind;
+use crate::time::TIME_IS_UP;
 
 /// The state of one subtask's keys. [`Expiring`] has the same methods, so generated code is the same for both.
 pub struct State<K, S>(Table<K, S>);
@@ -38,7 +39,7 @@ impl<K, S> State<K, S> {
     }
 
     /// The slot of a timer's key, if it has state.
-    pub fn find(&self, hash: Hash, key: &K) -> Option<usize>
+    pub fn find(&mut self, hash: Hash, key: &K, _time: i64) -> Option<usize>
     where
         K: Eq,
     {
@@ -126,12 +127,17 @@ impl<K, S> Expiring<K, S> {
         slot
     }
 
-    /// See [`State::find`].
-    pub fn find(&self, hash: Hash, key: &K) -> Option<usize>
+    /// See [`State::find`]. A timer sees the state as it was at its own `time`, however far the watermark has jumped.
+    pub fn find(&mut self, hash: Hash, key: &K, time: i64) -> Option<usize>
     where
         K: Eq,
     {
-        self.table.find(hash, key)
+        let slot = self.table.find(hash, key)?;
+        if self.table.at(slot).1.expires < time {
+            self.table.remove(slot);
+            return None;
+        }
+        Some(slot)
     }
 
     /// See [`State::at`].
@@ -162,7 +168,10 @@ impl<K, S> Expiring<K, S> {
     where
         K: Eq,
     {
-        while let Some(reminder) = self.due.pop(now).filter(|_| now != i64::MAX) {
+        if now >= TIME_IS_UP {
+            return;
+        }
+        while let Some(reminder) = self.due.pop(now) {
             let Some(slot) = self.table.find(reminder.hash, &reminder.key) else { continue };
             let aged = self.table.at(slot).1;
             if aged.expires <= now {

@@ -8,6 +8,7 @@ use crate::Subtask;
 use crate::error::{Flow, Halt};
 use crate::exec::TaskContext;
 use crate::glue::Kind;
+use crate::time::TIME_IS_UP;
 
 /// One subtask's timers of one kind, event-time or wall.
 pub struct Timers<K> {
@@ -83,7 +84,7 @@ impl<K: Eq + Clone> Timers<K> {
     /// Takes the earliest timer, if it is due at `now`.
     #[inline]
     pub fn pop(&mut self, now: i64, subtask: &Subtask) -> Result<Option<(i64, Hash, K)>, Halt> {
-        if now == i64::MAX {
+        if now >= TIME_IS_UP {
             self.check_end(subtask)?;
         }
         let Some(first) = self.queue.first_entry().filter(|first| first.key().0 <= now) else { return Ok(None) };

@@ -10,15 +10,20 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use crate::exec::{Control, lock};
 use crate::{Options, Span};
 
+/// The watermark once every timed input has ended, while one without time goes on. Users see it as `i64::MAX`.
+pub(crate) const TIME_IS_UP: i64 = i64::MAX - 1;
+
 /// The watermark of the streams in a chain that share one.
 pub struct StreamClock {
     watermark: Cell<i64>,
+    /// What it was before it became [`TIME_IS_UP`].
+    last_time: Cell<i64>,
     idle: Cell<bool>,
 }
 
 impl Default for StreamClock {
     fn default() -> Self {
-        Self { watermark: Cell::new(i64::MIN), idle: Cell::new(false) }
+        Self { watermark: Cell::new(i64::MIN), last_time: Cell::new(i64::MIN), idle: Cell::new(false) }
     }
 }
 
@@ -33,14 +38,20 @@ impl StreamClock {
     /// at their end is not late.
     #[inline]
     pub fn raise(&self, watermark: i64) {
-        if watermark > self.watermark.get() && watermark != i64::MAX {
-            self.watermark.set(watermark);
+        if watermark > self.watermark.get() {
+            match watermark {
+                ..TIME_IS_UP => self.watermark.set(watermark),
+                TIME_IS_UP => self.last_time.set(self.watermark.replace(watermark)),
+                i64::MAX => {}
+            }
         }
     }
 
-    /// The timestamp for a record that no record or timer caused: the earliest that is not late.
+    /// The timestamp for a record that no record or timer caused: the earliest that is not late. It is never one
+    /// of the ends of `i64`, which no window could hold.
     pub fn present(&self) -> i64 {
-        if self.watermark() == i64::MIN { 0 } else { self.watermark() + 1 }
+        let watermark = if self.watermark() == TIME_IS_UP { self.last_time.get() } else { self.watermark() };
+        if watermark == i64::MIN { 0 } else { watermark + 1 }
     }
 
     pub(crate) fn is_idle(&self) -> bool {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::TIME_IS_UP;
+
 #[derive(Default)]
 pub(crate) struct Splits {
     /// Those that have not ended, by number.
@@ -77,7 +79,7 @@ impl Splits {
         if ended {
             self.live.remove(&self.current);
         } else if let (Some(split), Some(declared)) = (self.live.get_mut(&self.current), declared) {
-            split.declared = declared.min(i64::MAX - 1).max(split.declared);
+            split.declared = declared.min(TIME_IS_UP).max(split.declared);
         }
     }
 

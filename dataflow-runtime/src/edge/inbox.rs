@@ -181,9 +181,11 @@ impl Inbox {
         let (others, all) = (lowest(Some(port.channel)), lowest(None));
         let mut timed = self.channels.iter().filter(|channel| channel.timed);
         self.idle = all.is_none() && timed.any(|channel| channel.ended != Some(Ending::Finished));
-        // With nothing to hold it, either all wait and it stays, or only an input without time is left.
-        let unheld = if self.idle { i64::MIN } else { TIME_IS_UP };
-        (others.unwrap_or(i64::MAX), all.unwrap_or(unheld))
+        // With nothing to hold it, either only an input without time is left, or all wait. It then goes to the highest,
+        // as it would have had that input been the last to go idle.
+        let highest = || self.channels.iter().map(|channel| channel.watermark).filter(|&w| w < TIME_IS_UP).max();
+        let unheld = || if self.idle { highest().unwrap_or(i64::MIN) } else { TIME_IS_UP };
+        (others.unwrap_or(i64::MAX), all.unwrap_or_else(unheld))
     }
 
     /// Whether every input that has not finished is idle.

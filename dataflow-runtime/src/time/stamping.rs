@@ -77,7 +77,12 @@ impl EventTime {
         // A reader with no split at all has nothing to wait for, and one whose last split has ended is about to end.
         let has_ended = splits.live.is_empty() && splits.found != Some(0) && self.idle_after.is_none();
         clock.set_idle(lowest.is_none() && splits.found.is_some() && !has_ended);
-        lowest.into_iter().for_each(|watermark| clock.raise(watermark));
+        // Had the splits gone idle one by one, the watermark might have reached the highest. Their order must not matter.
+        let highest = || {
+            let of_records = self.latest.iter().map(|latest| latest.saturating_sub(self.lag));
+            of_records.chain(splits.live.values().map(|split| split.declared)).max().filter(|_| clock.is_idle())
+        };
+        lowest.or_else(highest).into_iter().for_each(|watermark| clock.raise(watermark));
     }
 
     /// Idleness where there is no source to ask: a step that was due, and brought no record.

@@ -15,8 +15,11 @@
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
+#[cfg(feature = "tokio")]
+mod async_runtime;
 pub mod manual;
 mod observers;
+pub mod testing;
 pub mod words;
 
 /// What a running job shows of itself, to the observers that [`Options::observe`] adds.

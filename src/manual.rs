@@ -15,3 +15,9 @@ pub mod tutorial {}
 #[cfg(feature = "kafka")]
 #[doc = include_str!("../docs/kafka.md")]
 pub mod kafka {}
+
+#[doc = include_str!("../docs/time.md")]
+pub mod time {}
+
+#[doc = include_str!("../docs/testing.md")]
+pub mod testing {}

@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 pub use dataflow_runtime::glue::*;
 
+#[cfg(feature = "tokio")]
+pub use crate::async_runtime::start_runtime;
 pub use crate::observers::equip;
 pub use crate::words;
 use crate::{Cause, Collected, Print, Sink, Subtask, Writer};

@@ -26,7 +26,7 @@ pub fn try_map() {}
 pub fn map_async() {}
 
 /// `map_async_unordered(limit, |record| async { .. })` is `map_async`, but gives each output as soon as it is ready,
-/// though never across a watermark.
+/// though a watermark still waits for the futures before it.
 pub fn map_async_unordered() {}
 
 /// `process(|record, ctx| ..)` gives whatever the function passes to `ctx.emit`; `?` fails the job.

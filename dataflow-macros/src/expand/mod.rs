@@ -150,7 +150,7 @@ impl Expander<'_> {
                     id,
                     code!(span=> {
                         let gate = #gate;
-                        launch.map_async(#chain, gate, (#limit, #ordered), __df::enter_runtime, #function)?
+                        launch.map_async(#chain, gate, (#limit, #ordered), __df::start_runtime, #function)?
                     }),
                 )
             }

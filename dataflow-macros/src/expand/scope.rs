@@ -150,7 +150,8 @@ impl Loop<'_> {
             }
             Occasion::Timer { event } => {
                 // On a timed stream, a wall timer's time says nothing of what has expired.
-                let due = if event || !self.graph.nodes[id].is_timed() { code!(span=> due) } else { code!(span=> i64::MIN) };
+                let due =
+                    if event || !self.graph.nodes[id].is_timed() { code!(span=> due) } else { code!(span=> i64::MIN) };
                 code!(span=>
                     let (found, init) = (#table.find(hash, &key, #due), #init);
                     let slot = found.unwrap_or_else(|| #table.slot(hash, #key, #time, init));

@@ -5,6 +5,10 @@ use std::ops::Range;
 
 use crate::plan::{Partitioner, Plan, Role, Side};
 
+/// The most records dealt at once to a subtask of a `map_async`. The results of a longer run would fill the queue behind
+/// it while they wait for their turn, and only one subtask would have futures in flight.
+const ASYNC_BATCH: usize = 8;
+
 /// An edge as it runs.
 #[derive(Clone, Copy)]
 pub struct Route {
@@ -92,7 +96,7 @@ impl Layout {
                 senders,
                 receivers,
                 clock: edge.clock,
-                batch_size,
+                batch_size: spec.chains[edge.to].asynchronous.map_or(batch_size, |_| batch_size.min(ASYNC_BATCH)),
                 direct: false,
                 carries_blocks: false,
                 ordered: false,
@@ -148,6 +152,8 @@ impl Layout {
         } else if is_default && needs_order && !receiver.follows_wall_clock && (has_blocks || route.senders == 1) {
             placement.in_blocks = true;
             route = if has_blocks { self.add_relay(route) } else { Route { numbers_blocks: true, ..route } };
+        } else if is_local {
+            (placement.in_blocks, route.carries_blocks) = (has_blocks, has_blocks);
         }
         self.routes[edge] = route;
     }

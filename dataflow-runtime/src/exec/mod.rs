@@ -1,5 +1,7 @@
 //! Running a job: one worker thread for each slot, which runs its subtask of every chain.
 
+#[cfg(feature = "async")]
+mod asynchronous;
 mod chain;
 mod connect;
 mod control;
@@ -16,6 +18,8 @@ mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[cfg(feature = "async")]
+pub use asynchronous::{Enter, Request};
 pub use chain::Step;
 pub use control::Control;
 pub use launch::Launch;

@@ -156,8 +156,7 @@ impl<'b> SourceTask<'b> {
     }
 
     /// Polls the splits, the one furthest behind first, until one has something.
-    fn read(&mut self, turn: &Turn<'_>) -> Result<bool, Halt> {
-        let paused = self.runner.as_mut().is_some_and(Runner::must_pause);
+    fn read(&mut self, paused: bool, turn: &Turn<'_>) -> Result<bool, Halt> {
         let order = self.splits.borrow().polling_order(paused);
         for split in order {
             let began = Instant::now();
@@ -199,6 +198,10 @@ impl Task for SourceTask<'_> {
         turn.retry.set(None);
         let requested = job.requested_barrier();
         if requested > self.barrier {
+            // A test moves its clock between barriers, so each must find the silence of the splits up to date.
+            if job.options.clock.is_some() && !job.is_held(turn.chain) && job.ending().is_none() {
+                self.read(false, turn)?;
+            }
             self.barrier = requested;
             turn.check(node, self.reading.barrier(requested))?;
             return self.signal(Signal::Barrier(requested), turn);
@@ -224,7 +227,8 @@ impl Task for SourceTask<'_> {
             self.caught_up = true;
             return self.signal(Signal::CaughtUp, turn);
         }
-        let worked = self.read(turn)?;
+        let paused = self.runner.as_mut().is_some_and(Runner::must_pause);
+        let worked = self.read(paused, turn)?;
         if let Some(runner) = &mut self.runner {
             runner.advance(self.splits.borrow().position(), worked, job);
         }

@@ -13,6 +13,8 @@ pub use crate::edge::{Gate, Outlet};
 pub use crate::error::{Flow, Halt};
 pub use crate::exec::panics::{Blame, call};
 pub use crate::exec::{Control, Launch, Step, Turn};
+#[cfg(feature = "async")]
+pub use crate::exec::{Enter, Request};
 pub use crate::operator::*;
 pub use crate::plan::{
     ChainSpec, Description, EdgeSpec, InputSpec, NodeSpec, Partitioner, Role, Side, Spec, Timing, Width,

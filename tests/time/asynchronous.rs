@@ -1,0 +1,163 @@
+//! `map_async` and `map_async_unordered`.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use dataflow::prelude::*;
+use dataflow::testing::Script;
+use fastrand::Rng;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Barrier, Semaphore};
+
+use crate::common::{at, eventually, sorted, tightest, within_deadline};
+use crate::model::{self, Shape, Windows};
+
+/// Takes more or fewer polls, so that futures finish out of order.
+async fn dawdle(n: usize) {
+    for _ in 0..n * 7 % 5 {
+        tokio::task::yield_now().await;
+    }
+}
+
+#[test]
+fn results_keep_the_order_of_the_input_at_any_parallelism() {
+    within_deadline(|| {
+        for options in [at(1), at(3), tightest(1), tightest(4)] {
+            let text = &String::from("a");
+            let job = dataflow! {
+                // The future borrows a capture, and holds an `Rc` while it waits.
+                let blocks = range(0..700_usize)
+                    -> map_async(9, |n| async move { let n = Rc::new(n); dawdle(*n).await; *n + text.len() }) -> collect();
+                let forwarded = range(0..700_usize) -> #[forward] map_async(3, async |n| { dawdle(n).await; n + 1 }) -> collect();
+                let dealt = elements(["a bb ccc"; 99]) -> flat_map(|line| line.split(' '))
+                    -> map_async(4, |word| async move { dawdle(word.len()).await; word }) -> collect();
+            };
+            let out = job.run_with(options).unwrap();
+            let counts = out.report().operator("map_async").unwrap();
+            assert_eq!((counts.records_in, counts.records_out), (700, 700));
+            assert!(out.blocks.iter().copied().eq(1..=700) && out.forwarded == out.blocks);
+            assert_eq!(out.dealt, ["a", "bb", "ccc"].repeat(99));
+        }
+    });
+}
+
+#[test]
+fn exactly_the_limit_is_in_flight_across_batches() {
+    within_deadline(|| {
+        let (in_flight, most, wave) = (&AtomicUsize::new(0), &AtomicUsize::new(0), &Barrier::new(20));
+        let job = dataflow! {
+            range(0..200) -> map_async(20, |_| async {
+                most.fetch_max(in_flight.fetch_add(1, SeqCst) + 1, SeqCst);
+                wave.wait().await;
+                in_flight.fetch_sub(1, SeqCst);
+            }) -> discard();
+        };
+        job.run_with(tightest(1)).unwrap();
+        assert_eq!(most.load(SeqCst), 20);
+    });
+}
+
+#[test]
+fn windows_after_either_kind_lose_no_record_to_a_watermark_that_went_ahead() {
+    within_deadline(|| {
+        for seed in 0..12 {
+            let mut random = Rng::with_seed(seed);
+            let (events, limit) = (&model::events(&mut random, 200, 3, 20), random.usize(1..30));
+            let job = dataflow! {
+                let all = range(0..events.len()) -> map(|i| events[i]);
+                let ordered = all -> event_time(|e| e.time, millis(3))
+                    -> map_async(limit, |e, ctx| async { dawdle(e.id).await; (e.key, ctx.timestamp()) })
+                    -> key_by(|r| r.0) -> #[drop_late] window(tumbling(millis(10))) -> sum(|r| r.1) -> collect();
+                let unordered = all -> event_time(|e| e.time, millis(20))
+                    -> map_async_unordered(limit, |e| async move { dawdle(e.id).await; (e.key, e.time) })
+                    -> key_by(|r| r.0) -> #[drop_late] window(tumbling(millis(10))) -> sum(|r| r.1) -> collect();
+            };
+            let out = job.run_with(model::options(&mut random, 1 + seed as usize % 3)).unwrap();
+            for (windows, delay) in [(out.ordered, 3), (out.unordered, 20)] {
+                let fired =
+                    Windows::new(Shape::Sliding { size: 10, slide: 10, offset: 0 }, 0).over(events, delay).fired;
+                let sums = fired.iter().map(|w| (w.key, w.start, w.events.iter().map(|e| e.time).sum::<i64>()));
+                let windows = windows.iter().map(|w| (w.key, w.start, w.value));
+                assert_eq!(sorted(windows.collect()), sorted(sums.collect()), "seed {seed}, delay {delay}");
+            }
+        }
+    });
+}
+
+#[test]
+fn unordered_results_pass_a_slow_future_but_the_watermark_and_a_stop_wait_for_it() {
+    within_deadline(|| {
+        let (script, gate, passed, windows) =
+            (Script::new(), Arc::new(Semaphore::new(0)), Collected::new(), Collected::new());
+        let times = script.records(0..5000_i64).left_open();
+        let (slow, results, counts) = (Arc::clone(&gate), passed.clone(), windows.clone());
+        let job = dataflow! {
+            let looked_up = times -> event_time(|t| *t, millis(0)) -> map_async_unordered(2, |time| async move {
+                if time == 3 {
+                    drop(slow.acquire().await);
+                }
+                time
+            });
+            looked_up -> results;
+            looked_up -> #[drop_late] window_all(tumbling(secs(1))) -> count() -> map(|w| w.value) -> counts;
+        };
+        let (running, mut seen) = (job.spawn_with(at(1)), 0);
+        eventually("all results but one", || {
+            seen += passed.take().len();
+            seen == 4999
+        });
+        running.stop();
+        assert_eq!((windows.take(), running.is_finished()), (vec![], false));
+        gate.add_permits(1);
+        running.join().unwrap();
+        assert_eq!((passed.take(), windows.take()), (vec![3], vec![1000; 4]));
+    });
+}
+
+#[test]
+fn sockets_timers_and_spawned_tasks_work_also_in_a_job_started_inside_a_runtime() {
+    async fn ask(address: std::net::SocketAddr, number: u32) -> std::io::Result<u32> {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        let mut socket = TcpStream::connect(address).await?;
+        socket.write_u32(number).await?;
+        tokio::spawn(async move { socket.read_u32().await }).await?
+    }
+    within_deadline(|| {
+        let server = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let listener = server.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let address = listener.local_addr().unwrap();
+        server.spawn(async move {
+            while let Ok((mut socket, _)) = listener.accept().await {
+                let number = socket.read_u32().await.unwrap();
+                socket.write_u32(number * number).await.unwrap();
+            }
+        });
+        let squares = || {
+            let job = dataflow! { let squares = range(0..20) -> map_async(5, |n| ask(address, n)) -> try_map(|r| r) -> collect(); };
+            job.run_with(at(2)).unwrap().squares
+        };
+        let expected: Vec<u32> = (0..20).map(|n| n * n).collect();
+        assert_eq!(squares(), expected);
+        // The caller's only thread waits in `run`, so it can drive nothing.
+        let caller = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        assert_eq!(caller.block_on(async { squares() }), expected);
+    });
+}
+
+#[test]
+fn a_panic_fails_the_job_without_waiting_for_other_futures_and_a_limit_of_zero_is_refused() {
+    for (limit, cause) in [(8, "no such user"), (0, "limit is 0")] {
+        let job = dataflow! {
+            range(0..4) -> map_async(limit, |n| async move {
+                assert!(n != 3, "no such user");
+                std::future::pending::<()>().await;
+            }) -> discard();
+        };
+        let error = within_deadline(|| job.run_with(at(2)).unwrap_err());
+        assert!(error.operator() == Some("map_async") && error.to_string().contains(cause), "{error}");
+    }
+}

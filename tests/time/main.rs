@@ -1,0 +1,18 @@
+//! Event time and wall time: windows, joins, timers, long-lived state and `map_async`.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+#[cfg(feature = "tokio")]
+mod asynchronous;
+mod broadcast;
+mod conformance;
+mod ending;
+mod joins;
+mod limits;
+mod memory;
+mod model;
+mod script;
+mod timers;
+mod watermarks;
+mod windows;

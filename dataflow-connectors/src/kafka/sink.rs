@@ -17,6 +17,8 @@ use crate::lock;
 
 /// How often an idle writer looks for the delivery reports that it is owed.
 const REPORT_INTERVAL: Duration = Duration::from_millis(10);
+/// A busy writer looks for them after this many records, to free the delivered ones while they are still in cache.
+const RECORDS_PER_LOOK: usize = 256;
 /// One step of a wait for the brokers. rdkafka's poll uses all the time that it is given.
 const WAIT_STEP: Duration = Duration::from_millis(1);
 
@@ -177,7 +179,7 @@ impl Outbox {
             };
             let Err(error) = self.producer.send(record).map_err(|(error, _)| error) else {
                 self.sent = self.sent.wrapping_add(1);
-                return Ok(());
+                return if self.sent.is_multiple_of(RECORDS_PER_LOOK) { self.read_reports() } else { Ok(()) };
             };
             match code(&error) {
                 Some(Code::QueueFull) if self.owed() > 0 => self.wait()?,

@@ -171,7 +171,7 @@ impl Start<'_> {
         let Candidate { delimiter, start, end, cells: names, .. } = header;
         let mut after_delimiters = self.bytes[start..end].split(|&byte| byte == delimiter).skip(1);
         let padded = names.len() > 1 && delimiter != b' ' && after_delimiters.all(|rest| rest.starts_with(b" "));
-        let header = Header { line: self.line_at(start), names, keys };
+        let header = Header { line: self.line_at(start), names: names.into(), keys };
         (Layout::new(Dialect { delimiter, padded }, Some(header), self.options), end)
     }
 

@@ -1,5 +1,7 @@
 //! How to read the rows of one file.
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 
 use super::fault::{Fault, Problem, excerpt};
@@ -19,6 +21,7 @@ pub(super) struct Options {
     pub verbatim: bool,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub(super) dialect: Dialect,
     pub(super) header: Option<Header>,
@@ -26,10 +29,11 @@ pub struct Layout {
     pub(super) options: Options,
 }
 
+#[derive(Clone)]
 pub(super) struct Header {
     pub line: Line,
     /// Every column's name, as the file has it.
-    pub names: Vec<String>,
+    pub names: Arc<[String]>,
     /// The columns that the record takes, with the record's names for them.
     pub keys: Vec<(usize, String)>,
 }

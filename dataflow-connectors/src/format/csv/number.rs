@@ -1,6 +1,7 @@
 //! Numbers as people write them: with a decimal comma, or with marks between the thousands.
 
 use std::str::FromStr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::fault::{Fault, Problem, excerpt};
@@ -14,11 +15,18 @@ pub(super) enum DecimalMark {
 }
 
 /// Reads the numbers of one file.
+#[derive(Clone)]
 pub(super) struct Numbers {
     stated: Option<DecimalMark>,
     /// Whether a decimal comma is taken without being asked for.
     allows_comma: bool,
-    /// Alone, `1.234` is a fraction. Beside `12,5` it may be a thousand, and whichever is read second fails the job.
+    seen: Arc<Seen>,
+}
+
+/// Alone, `1.234` is a fraction. Beside `12,5` it may be a thousand, and whichever is read second fails the job.
+#[derive(Default)]
+#[repr(align(128))] // Every subtask reads it, so nothing else may share its cache line.
+struct Seen {
     has_decimal_comma: AtomicBool,
     has_doubtful_point: AtomicBool,
 }
@@ -26,7 +34,7 @@ pub(super) struct Numbers {
 impl Numbers {
     pub fn new(stated: Option<DecimalMark>, delimiter: u8) -> Self {
         let allows_comma = stated.is_none() && delimiter != b',';
-        Self { stated, allows_comma, has_decimal_comma: false.into(), has_doubtful_point: false.into() }
+        Self { stated, allows_comma, seen: Arc::default() }
     }
 
     #[inline]
@@ -98,9 +106,9 @@ impl Numbers {
             return Err(Fault::row(format_args!("{} is a number only with `.decimal_comma()`", excerpt(number))));
         }
         if mark == ',' {
-            note(&self.has_decimal_comma, &self.has_doubtful_point, number)?;
+            note(&self.seen.has_decimal_comma, &self.seen.has_doubtful_point, number)?;
         } else if self.allows_comma && could_be_thousands(number, '.') {
-            note(&self.has_doubtful_point, &self.has_decimal_comma, number)?;
+            note(&self.seen.has_doubtful_point, &self.seen.has_decimal_comma, number)?;
         }
         Ok(mark)
     }

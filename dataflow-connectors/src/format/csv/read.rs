@@ -148,6 +148,8 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
         buffer: &mut Vec<u8>,
         batch: &mut Self::Batch,
     ) -> Result<u64, Cause> {
+        // The original may share cache lines with the strings that another subtask is allocating.
+        let layout = Layout::clone(&layout);
         let (text, mut locator) = (Utf8::new(buffer), Locator::new(buffer, first));
         let mut splitter = Splitter::new(buffer, layout.dialect);
         let (mut next, mut bad_records) = (0, 0);

@@ -21,3 +21,6 @@ pub mod time {}
 
 #[doc = include_str!("../docs/testing.md")]
 pub mod testing {}
+
+#[doc = include_str!("../docs/operating.md")]
+pub mod operating {}

@@ -70,7 +70,7 @@ export class Graph {
     const caption = [tag, partitioner].filter(Boolean).join(" · ");
     const labelWidth = Math.max(measure(caption, "500 10px") + 4, this.size === DENSE ? 36 : 44);
     const isFused = job.operators[from].chain === job.operators[to].chain;
-    return { from, to, indices, caption, isFused, labelWidth, labelHeight: this.size === DENSE ? 22 : 28 };
+    return { from, to, indices, caption, isFused, labelWidth, labelHeight: this.size === DENSE ? 26 : 28 };
   }
 
   link(job, { indices, to, caption, isFused }, { path, label }) {

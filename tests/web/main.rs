@@ -10,6 +10,7 @@ mod browser;
 #[cfg(all(feature = "web", unix))]
 mod chromium;
 mod jobs;
+mod logging;
 mod plan;
 mod program;
 #[cfg(feature = "web")]

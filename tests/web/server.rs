@@ -92,6 +92,18 @@ fn the_api_has_the_true_counts_and_the_skew_but_no_record() {
 }
 
 #[test]
+fn beyond_loopback_any_host_is_answered_but_a_failure_keeps_its_cause() {
+    let job = dataflow! { elements(["a private value"]) -> try_map(|text| Err::<u8, _>(text)) -> discard(); };
+    let (handle, monitor) = watch(job, at(1));
+    within_deadline(|| handle.join()).unwrap_err();
+    let [local, open] = ["0", "0.0.0.0:0"].map(|address| Dashboard::start(address, monitor.clone()).unwrap());
+    assert!(get(local.address(), "/api/job").contains("a private value"));
+    let (status, body) = request(([127, 0, 0, 1], open.address().port()).into(), "GET /api/job", "example.com");
+    let job: Value = serde_json::from_str(&body).unwrap();
+    assert_eq!((status, &job["error"]), (200, &json!({ "operator": 2, "subtask": 0, "message": null })));
+}
+
+#[test]
 fn metrics_are_in_prometheus_format_with_names_escaped() {
     let metrics = get(after(lopsided()).address(), "/metrics");
     let labels = r#"job_name="lopsided",operator="<img src=x> \"a\\N\" &lt; #1;\n`b`",id="3",subtask="1""#;

@@ -71,6 +71,9 @@ function bottleneck(job, { chain, subtask, busy }) {
   const names = separated(operators.slice(0, 4).map((id) => mention(job, id)), " → ");
   const more = operators.length > 4 && ` and ${operators.length - 4} more`;
   const verb = hasEnded(job) ? "was" : "is";
+  if (job.operators[operators[0] - 1].kind.startsWith("map_async") && busy < 0.5) {
+    return finding("bottleneck", "Bottleneck", names, ` ${verb} waiting for its futures, and holding up its input.`);
+  }
   const where = subtasks.length > 1 ? ` in subtask ${subtask}` : "";
   return finding("bottleneck", "Bottleneck", names, more, operators.length > 1 && ", fused in one loop,", ` ${verb} busy ${percent(busy)} of the time${where}.`);
 }

@@ -5,6 +5,7 @@
 
 mod broker;
 mod failures;
+mod metrics;
 mod offsets;
 mod reading;
 mod relay;

@@ -39,6 +39,11 @@ pub trait Decode: Send + Sync {
 
     #[doc(hidden)]
     fn decode(message: &BorrowedMessage<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord>;
+
+    #[doc(hidden)]
+    fn count_bad(_batch: &Self::Batch) -> u64 {
+        0
+    }
 }
 
 impl Decode for Raw {
@@ -68,6 +73,10 @@ impl Decode for KeepBad<Utf8> {
         batch.push(text(message, topic).map(str::to_owned));
         Ok(())
     }
+
+    fn count_bad(batch: &Self::Batch) -> u64 {
+        batch.iter().filter(|record| record.is_err()).count() as u64
+    }
 }
 
 impl<T: DeserializeOwned> Decode for Json<T> {
@@ -86,6 +95,10 @@ impl<T: DeserializeOwned> Decode for KeepBad<Json<T>> {
     fn decode(message: &BorrowedMessage<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord> {
         batch.push(json(message, topic));
         Ok(())
+    }
+
+    fn count_bad(batch: &Self::Batch) -> u64 {
+        batch.iter().filter(|record| record.is_err()).count() as u64
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::{Mutex, OnceLock};
 
 use dataflow_runtime::{Cause, Subtask};
 
+use super::lag::Lag;
 use crate::lock;
 
 /// For each partition, the offset of the next record to read: what a group stores, and what a checkpoint would.
@@ -15,8 +16,8 @@ pub(super) type Offsets = BTreeMap<i32, i64>;
 /// How many barriers a reader's positions are kept for. In a job with windows, none is ever published.
 const MAX_NOTES: usize = 64;
 
-#[derive(Default)]
 pub(super) struct Ledger {
+    pub lag: Lag,
     /// For each partition, from where to read it to where it ended when it was found.
     partitions: Mutex<Vec<Range<i64>>>,
     /// The length of `partitions`, for readers to look at before every poll.
@@ -36,8 +37,9 @@ struct Account {
 }
 
 impl Ledger {
-    pub fn new(partitions: Vec<Range<i64>>) -> Self {
-        Self { count: partitions.len().into(), partitions: partitions.into(), ..Self::default() }
+    pub fn new(partitions: Vec<Range<i64>>, lag: Lag) -> Self {
+        let (readers, moved, failure) = Default::default();
+        Self { lag, count: partitions.len().into(), partitions: partitions.into(), readers, moved, failure }
     }
 
     pub fn enrol(&self, subtask: &Subtask) {
@@ -60,6 +62,7 @@ impl Ledger {
 
     /// Adds those of the topic's partitions that are new, to be read from their start.
     pub fn discover(&self, held: Vec<Range<i64>>) {
+        self.lag.note_ends(&held);
         let mut partitions = lock(&self.partitions);
         let known = partitions.len();
         if held.len() > known {

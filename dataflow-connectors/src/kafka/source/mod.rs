@@ -5,6 +5,7 @@
 //! called as the job opens and then from the thread of the [`steward`]. The [`ledger`] lies between the two sides.
 
 mod catalog;
+mod lag;
 mod ledger;
 mod reader;
 mod steward;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use dataflow_runtime::{Cause, Opening, Reader, Source, Subtask};
 
 use self::catalog::Catalog;
+use self::lag::Lag;
 use self::ledger::Ledger;
 use self::reader::TopicReader;
 use self::steward::Steward;
@@ -161,9 +163,11 @@ impl<F: Decode> Source for TopicSource<F> {
 
     const PARALLEL: bool = true;
 
-    fn open(&mut self, _: &mut Opening) -> Result<(), Cause> {
+    fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
         let catalog = Catalog::connect(self.request.clone())?;
-        let ledger = Arc::new(Ledger::new(catalog.starting_points()?));
+        let unread = catalog.starting_points()?;
+        let lag = Lag::new(opening.meter(), &unread, self.request.until_end);
+        let ledger = Arc::new(Ledger::new(unread, lag));
         self.running = Some(Running { steward: Steward::start(catalog, Arc::clone(&ledger))?, ledger });
         Ok(())
     }

@@ -172,7 +172,7 @@ impl<'a, F> TopicReader<'a, F> {
 impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
     fn poll(&mut self, intake: &mut Intake<'_, F::Batch>) -> Result<Polled, Cause> {
         let (split, until_end) = (intake.split(), self.request.until_end);
-        let Partition { queue: Some(queue), next, end, caught_up, is_dry, .. } = &mut self.partitions[split] else {
+        let Partition { id, queue: Some(queue), next, end, caught_up, is_dry, .. } = &mut self.partitions[split] else {
             return self.end_split(split);
         };
         let (mut taken, mut bytes, mut has_moved, mut failure) = (0, 0, false, None);
@@ -197,12 +197,13 @@ impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
             }
             has_moved = true;
         }
-        let (has_ended, is_dry) = (until_end && *caught_up, *is_dry);
+        let (has_ended, is_dry, id, next) = (until_end && *caught_up, *is_dry, *id as usize, *next);
         if let Some(error) = failure {
             return Err(self.unreadable(split, &error));
         }
         if has_moved {
             self.ledger.mark_moved();
+            self.ledger.lag.note_batch(id, next, has_ended || is_dry, taken as u64, F::count_bad(intake.batch()));
             if taken == 0 {
                 // It may have caught up, which the job sees only on another turn.
                 self.subtask.wake();

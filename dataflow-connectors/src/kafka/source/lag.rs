@@ -1,0 +1,62 @@
+//! How far the readers are behind the ends of their partitions, for the dashboard.
+//!
+//! The steward reports the ends, so that the lag grows even while the readers are backpressured and never poll.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use dataflow_runtime::Meter;
+
+use crate::lock;
+
+pub(super) struct Lag {
+    meter: Meter,
+    /// Whether the partitions' ends are fixed, so that the source has a size.
+    is_bounded: bool,
+    backlog: Mutex<Backlog>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    /// The offsets that each partition has left.
+    unread: Vec<Range<i64>>,
+    /// The records read, plus the offsets left. It shrinks by each offset that turns out to hold no record.
+    expected: u64,
+}
+
+impl Lag {
+    pub fn new(meter: Meter, unread: &[Range<i64>], is_bounded: bool) -> Self {
+        let lag = Self { meter, is_bounded, backlog: Mutex::default() };
+        lag.note_ends(unread);
+        lag
+    }
+
+    /// Takes in the offsets that each partition holds. One that is new is unread.
+    pub fn note_ends(&self, held: &[Range<i64>]) {
+        let backlog = &mut *lock(&self.backlog);
+        backlog.unread.extend(held.iter().skip(backlog.unread.len()).map(|held| held.start..held.start));
+        for (partition, held) in held.iter().enumerate() {
+            self.update(backlog, partition, 0, |unread| unread.end = unread.end.max(held.end));
+        }
+    }
+
+    /// A batch has brought a partition's reader to offset `next`, and if it `is_at_end`, past any that hold no record.
+    pub fn note_batch(&self, partition: usize, next: i64, is_at_end: bool, records: u64, bad_records: u64) {
+        self.meter.add_bad_records(bad_records);
+        self.update(&mut lock(&self.backlog), partition, records, |unread| {
+            unread.start = if is_at_end { next.max(unread.end) } else { next };
+        });
+    }
+
+    fn update(&self, backlog: &mut Backlog, partition: usize, read: u64, change: impl FnOnce(&mut Range<i64>)) {
+        let len = |unread: &Range<i64>| u64::try_from(unread.end - unread.start).unwrap_or(0);
+        let unread = &mut backlog.unread[partition];
+        let before = len(unread);
+        change(unread);
+        backlog.expected = backlog.expected + read + len(unread) - before;
+        self.meter.set_lag(&format!("partition {partition}"), len(unread));
+        if self.is_bounded {
+            self.meter.expect_records(backlog.expected);
+        }
+    }
+}

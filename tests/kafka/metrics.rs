@@ -1,0 +1,61 @@
+//! What a source shows to observers.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use dataflow::Handle;
+use dataflow::metrics::{Progress, SourceSnapshot, Unit};
+use dataflow::prelude::*;
+
+use crate::broker::Broker;
+use crate::support::*;
+
+/// Starts a job at parallelism 1, and gives a way to look at its source.
+fn watch(job: Job<'static>) -> (Handle, impl Fn() -> SourceSnapshot) {
+    let (sender, monitors) = mpsc::channel();
+    let handle = job.spawn_with(at(1).observe(move |monitor| Ok(sender.send(monitor).map(|()| || ())?)));
+    let monitor = monitors.recv_timeout(DEADLINE).unwrap();
+    (handle, move || monitor.snapshot().operators[0].source.clone().unwrap())
+}
+
+#[test]
+fn lag_grows_while_the_job_is_stuck_and_is_gone_once_it_catches_up() {
+    let broker = Broker::any();
+    let topic = broker.topic(2);
+    topic.write(0, 0..1);
+    let (source, is_free) =
+        (topic.source().discovery_interval(Duration::from_millis(50)), Arc::new(AtomicBool::new(false)));
+    let (seen, free) = (Seen::new(), Arc::clone(&is_free));
+    let out = seen.clone();
+    let (handle, look) = watch(dataflow! {
+        source.json::<i64>() -> for_each(|n| {
+            out.push(n);
+            eventually("it is set free", || free.load(Ordering::SeqCst));
+        });
+    });
+    let lags = || look().lag.into_values().collect::<Vec<u64>>();
+    seen.wait_for(1);
+    topic.write(1, 0..40);
+    eventually("the lag has grown", || lags() == [0, 40]);
+    is_free.store(true, Ordering::SeqCst);
+    eventually("the lag is gone", || lags() == [0, 0]);
+    assert_eq!(look().progress, None);
+    handle.stop();
+    within_deadline(|| handle.join()).unwrap();
+}
+
+#[test]
+fn a_bounded_read_reports_its_size_and_its_bad_records() {
+    let broker = Broker::any();
+    let topic = broker.topic(2);
+    topic.write(0, 0..300);
+    topic.write(1, 0..10);
+    let source = topic.source().json::<u8>().keep_bad().until_end();
+    let (handle, look) = watch(dataflow! { source -> discard(); });
+    within_deadline(|| handle.join()).unwrap();
+    assert_eq!(
+        (look().progress, look().bad_records),
+        (Some(Progress { done: 310, total: 310, unit: Unit::Records }), 44)
+    );
+}

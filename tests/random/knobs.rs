@@ -3,6 +3,8 @@
 use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tempfile::TempDir;
 
@@ -11,29 +13,40 @@ pub struct Knobs {
     seed: u64,
     /// That of the steps without one of their own.
     pub parallelism: usize,
-    len: u64,
+    /// The length of each source's input.
+    pub lens: Vec<u64>,
+    /// How often [`join`](Self::join) has been called, which measures a job's progress.
+    pub calls: AtomicU64,
+    /// The call that panics.
+    pub fuse: Option<u64>,
     folder: TempDir,
 }
 
 impl Knobs {
     pub fn new(seed: u64, parallelism: usize) -> Self {
-        let len = [0, 1, 5, 40, 300, 300, 300, 300][fastrand::Rng::with_seed(seed).u32(..8) as usize];
-        Self { seed, parallelism, len, folder: TempDir::new().unwrap() }
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let lens = (0..3).map(|_| [0, 1, 5, 40, 300, 300, 300, 300][rng.u32(..8) as usize]).collect();
+        Self { seed, parallelism, lens, calls: 0.into(), fuse: None, folder: TempDir::new().unwrap() }
     }
 
-    /// Halves the input, and says whether any is left.
+    /// Halves the inputs, and says whether any is left.
     pub fn shorten(&mut self) -> bool {
-        self.len /= 2;
-        self.len > 0
+        self.lens.iter_mut().for_each(|len| *len /= 2);
+        self.lens.iter().any(|&len| len > 0)
     }
 
     /// A number that depends on both, and on their order.
     pub fn join(&self, a: u64, b: u64) -> u64 {
+        assert!(Some(self.calls.fetch_add(1, Relaxed)) != self.fuse, "the fuse blew");
+        self.mix(a, b)
+    }
+
+    fn mix(&self, a: u64, b: u64) -> u64 {
         fastrand::Rng::with_seed(a.rotate_left(23).wrapping_add(b) ^ self.seed.rotate_left(47)).u64(..)
     }
 
     fn draw(&self, step: usize, n: u64, below: u64) -> u64 {
-        self.join(step as u64, n) % below
+        self.mix(step as u64, n) % below
     }
 
     /// How a step behaves in this run: 0 and 1 are its extremes.
@@ -47,7 +60,7 @@ impl Knobs {
 
     pub fn input(&self, step: usize) -> Range<u64> {
         let first = 1000 * step as u64;
-        first..first + self.len
+        first..first + self.lens[step]
     }
 
     /// A folder of three files that hold the input.

@@ -12,12 +12,17 @@ mod knobs;
 mod model;
 mod render;
 mod shape;
+mod trial;
 
-use std::{env, fs};
+use std::sync::Arc;
+use std::{env, fs, mem};
 
 use common::{at, sorted, tightest, within_deadline};
+use dataflow::Options;
 use knobs::Knobs;
-use shape::Shape;
+use model::Stream;
+use shape::{Operator, Shape};
+use trial::{Cut, Trial};
 
 const JOBS: u64 = 48;
 
@@ -36,32 +41,71 @@ fn the_generated_jobs_are_up_to_date() {
 
 #[test]
 fn jobs_equal_the_model_with_the_smallest_batches_and_queues() {
-    check_all(1..=8, tightest);
+    check_all(&[1, 2, 3, 4, 5, 6, 7, 8], tightest, None);
 }
 
 #[test]
 fn jobs_equal_the_model_with_larger_batches() {
-    check_all([2, 5], |parallelism| at(parallelism).batch_size(3).queue_size(1));
-    check_all([3], at);
+    check_all(&[2, 5], |parallelism| at(parallelism).batch_size(3).queue_size(1), None);
+    check_all(&[3], at, None);
 }
 
-fn check_all(parallelisms: impl IntoIterator<Item = usize> + Clone, options: fn(usize) -> dataflow::Options) {
+#[test]
+fn a_drained_job_equals_the_model_of_what_it_read() {
+    check_all(&[2, 4], tightest, Some(Cut::Drain));
+}
+
+#[test]
+fn a_stop_or_a_panic_at_any_moment_ends_the_job() {
+    check_all(&[3], tightest, Some(Cut::Stop));
+    check_all(&[4], tightest, Some(Cut::Panic));
+}
+
+fn check_all(parallelisms: &[usize], options: fn(usize) -> Options, cut: Option<Cut>) {
     let rounds = env::var("ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
     for (round, job) in (0..rounds).flat_map(|round| (0..JOBS).map(move |job| (round, job))) {
-        parallelisms.clone().into_iter().for_each(|parallelism| check(job, parallelism, round, options(parallelism)));
+        for &parallelism in parallelisms {
+            // Shown only if the test fails, when the last such line names the run.
+            println!("job_{job}, round {round}, parallelism {parallelism}");
+            let knobs = Knobs::new((round * JOBS + job) * 8 + parallelism as u64, parallelism);
+            check(job, knobs, options(parallelism), cut);
+        }
     }
 }
 
-fn check(job: u64, parallelism: usize, round: u64, options: dataflow::Options) {
-    let (shape, seed) = (Shape::new(job), (round * JOBS + job) * 8 + parallelism as u64);
-    let mut knobs = Knobs::new(seed, parallelism);
-    while model::run(&shape, &knobs).iter().map(model::Stream::len).sum::<usize>() > MOST_RECORDS && knobs.shorten() {}
-    let expected = model::run(&shape, &knobs);
+fn check(job: u64, mut knobs: Knobs, options: Options, cut: Option<Cut>) {
+    let shape = Shape::new(job);
+    // What a drained `generate` has read is no prefix of its input.
+    if cut == Some(Cut::Drain) && shape.steps.iter().any(|step| step.operator == Operator::Generate) {
+        return;
+    }
+    while model::run(&shape, &knobs).iter().map(Stream::len).sum::<usize>() > MOST_RECORDS && knobs.shorten() {}
+    knobs.calls = 0.into();
+    model::run(&shape, &knobs);
+    let calls = mem::take(knobs.calls.get_mut());
+    let moment = calls * (job % 4) / 8;
+    knobs.fuse = (cut == Some(Cut::Panic) && calls > 0).then_some(moment);
 
-    // Shown only if the test fails, when the last such line names the run that hung.
-    println!("job_{job}, round {round}, parallelism {parallelism}");
-    let outputs = within_deadline(move || jobs::ALL[job as usize](&knobs, options)).unwrap();
+    let knobs = Arc::new(knobs);
+    let trial = Trial { knobs: Arc::clone(&knobs), options, cut: cut.map(|cut| (cut, moment)) };
+    let outcome = within_deadline(move || jobs::ALL[job as usize](&trial));
+    let mut knobs = Arc::into_inner(knobs).expect("a job drops its captures");
+    match outcome {
+        Err(error) if knobs.fuse.is_some() => assert!(error.to_string().ends_with("the fuse blew"), "{error}"),
+        Err(error) => assert!(cut == Some(Cut::Stop) && error.is_stopped(), "{error}"),
+        Ok((report, outputs)) => {
+            assert!(knobs.fuse.take().is_none_or(|fuse| fuse >= *knobs.calls.get_mut()), "the panic was lost");
+            if cut == Some(Cut::Drain) {
+                let is_source = |name: &str| ["range", "read_lines", "elements"].contains(&name);
+                let sources = report.operators().iter().filter(|operator| is_source(&operator.name));
+                knobs.lens = sources.map(|source| source.records_out).collect();
+            }
+            compare(outputs, model::run(&shape, &knobs));
+        }
+    }
+}
 
+fn compare(outputs: Vec<Vec<u64>>, expected: Vec<Stream>) {
     assert_eq!(outputs.len(), expected.len());
     for (index, (mut got, expected)) in outputs.into_iter().zip(expected).enumerate() {
         assert_eq!(got.len(), expected.len(), "the length of out_{index}");

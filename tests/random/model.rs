@@ -84,13 +84,15 @@ fn apply(i: usize, step: &Step, shape: &Shape, inputs: &[Stream], k: &Knobs) -> 
         }
         Operator::Locate => Stream::unordered(arrivals.iter().map(|&(n, _, subtask)| k.join(n, subtask))),
         Operator::CoMap => Stream::unordered(arrivals.iter().map(|&(n, side, _)| k.join(n, side))),
-        Operator::Keyed => {
+        Operator::Keyed | Operator::Total => {
             let mut values: HashMap<u64, u64> = HashMap::new();
-            Stream::unordered(input.records().map(|n| {
+            let running = Stream::unordered(input.records().map(|n| {
                 let value = values.entry(k.key(i, n)).or_default();
                 *value = if shape.is_read_in_order(step) { k.join(*value, n) } else { *value + 1 };
                 k.join(k.key(i, n), *value)
-            }))
+            }));
+            let totals = values.into_iter().map(|(key, value)| k.join(key, value));
+            if step.operator == Operator::Keyed { running } else { Stream::unordered(totals) }
         }
     };
     vec![(Tag::Main, main)]

@@ -4,23 +4,22 @@ use crate::shape::{Operator, Output, Partitioner, Shape, Step, Tag};
 
 const HEADER: &str = "//! Generated: see `main.rs`.
 
-use dataflow::Result;
 use dataflow::prelude::*;
 
-use crate::knobs::Knobs;
-
-type Outputs = Result<Vec<Vec<u64>>>;
+use crate::trial::{Outputs, Trial};
 ";
 
 pub fn file(shapes: impl Iterator<Item = Shape>) -> String {
     let jobs: Vec<String> = shapes.enumerate().map(|(index, shape)| job(index, &shape)).collect();
     let names: String = (0..jobs.len()).map(|index| format!("    job_{index},\n")).collect();
-    format!("{HEADER}\n{}\npub const ALL: &[fn(&Knobs, Options) -> Outputs] = &[\n{names}];\n", jobs.join("\n"))
+    format!("{HEADER}\n{}\npub const ALL: &[fn(&Trial) -> Outputs] = &[\n{names}];\n", jobs.join("\n"))
 }
 
 fn job(index: usize, shape: &Shape) -> String {
-    let mut lines =
-        vec![format!("fn job_{index}(k: &Knobs, options: Options) -> Outputs {{"), "    let out = dataflow! {".into()];
+    let mut lines = vec![
+        format!("fn job_{index}(trial: &Trial) -> Outputs {{\n    let k = trial.knobs.clone();"),
+        "    let out = trial.run(dataflow! {".into(),
+    ];
     for (i, step) in shape.steps.iter().enumerate() {
         lines.push(format!("        let s{i} = {};", pipeline(i, step, shape)));
     }
@@ -28,7 +27,7 @@ fn job(index: usize, shape: &Shape) -> String {
         lines.push(format!("        let out_{i} = {} -> collect();", stream(output)));
     }
     let fields: Vec<String> = (0..shape.outputs.len()).map(|i| format!("out.out_{i}")).collect();
-    lines.push(format!("    }}.run_with(options)?;\n    Ok(vec![{}])\n}}\n", fields.join(", ")));
+    lines.push(format!("    }})?;\n    Ok((out.report().clone(), vec![{}]))\n}}\n", fields.join(", ")));
     lines.join("\n")
 }
 
@@ -63,14 +62,18 @@ fn head(i: usize, step: &Step) -> String {
     let mut head = match step.inputs[..] {
         [] => String::new(),
         [(output, partitioner)] => format!("{} -> {}", stream(output), annotation(i, partitioner)),
+        _ if step.has_first => format!("connect(#[first] {listed}) -> "),
         _ if step.operator == Operator::CoMap => format!("connect({listed}) -> "),
         _ => format!("union({listed}) -> "),
     };
-    if step.operator == Operator::Keyed {
+    if matches!(step.operator, Operator::Keyed | Operator::Total) {
         head += &format!("key_by(|n| k.key({i}, *n)) -> ");
     }
     if step.is_sized {
         head += &format!("#[parallelism(k.width({i}))] ");
+    }
+    if step.operator == Operator::Total {
+        head += "window(until_end()) -> ";
     }
     head
 }
@@ -96,10 +99,10 @@ fn pipeline(i: usize, step: &Step, shape: &Shape) -> String {
         }
         Operator::Locate => "map(|n, ctx| k.join(n, ctx.subtask() as u64))",
         Operator::CoMap => "co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) }",
-        Operator::Keyed if shape.is_read_in_order(step) => {
+        Operator::Keyed | Operator::Total if shape.is_read_in_order(step) => {
             "fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all))"
         }
-        Operator::Keyed => "count() -> map(|(key, count)| k.join(key, count))",
+        Operator::Keyed | Operator::Total => "count() -> map(|(key, count)| k.join(key, count))",
     };
     head(i, step) + &operator.replace('I', &i.to_string())
 }

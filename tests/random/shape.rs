@@ -16,6 +16,10 @@ pub struct Step {
     pub is_sized: bool,
     /// Whether the language keeps the order of all its records.
     pub is_ordered: bool,
+    /// Whether its left input is `#[first]`.
+    pub has_first: bool,
+    /// The source steps that feed it, a bit for each.
+    sources: u32,
 }
 
 /// A step's number, and one of its streams.
@@ -50,6 +54,8 @@ pub enum Operator {
     CoMap,
     /// A running aggregate for each key. On ordered input, its result shows the order.
     Keyed,
+    /// The same over `until_end()`.
+    Total,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,19 +75,31 @@ impl Shape {
         let mut draw = Draw { rng: Rng::with_seed(seed), steps: Vec::new(), unread: Vec::new(), all: Vec::new() };
         // Every third job has few merges and partitioners, so that an order is kept through much of it.
         let disorder = if seed.is_multiple_of(3) { 0.1 } else { 0.5 };
-        for _ in 0..draw.rng.usize(1..=2) {
+        for index in 0..draw.rng.u32(1..=3) {
             let operator = draw.pick(&[Range, Range, Range, File, File, Elements, Elements, UnorderedRange, Generate]);
             let is_sized = operator != Elements && draw.rng.bool();
             let is_ordered = !matches!(operator, UnorderedRange | Generate);
-            draw.add(Step { operator, inputs: Vec::new(), is_sized, is_ordered });
+            draw.add(Step {
+                operator,
+                inputs: Vec::new(),
+                is_sized,
+                is_ordered,
+                has_first: false,
+                sources: 1 << index,
+            });
         }
-        for _ in 0..draw.rng.usize(4..=8) {
+        for _ in 0..draw.rng.u32(4..=8) {
             let step = draw.step(disorder);
             draw.add(step);
         }
         let (mut outputs, extra) = (draw.unread.clone(), draw.pick(&draw.all.clone()));
         outputs.push(extra);
         Self { steps: draw.steps, outputs }
+    }
+
+    /// Whether all of a step's input comes in a known order.
+    pub fn is_read_in_order(&self, step: &Step) -> bool {
+        keeps_order(&step.inputs) && self.steps[step.inputs[0].0.0].is_ordered
     }
 }
 
@@ -115,7 +133,7 @@ impl Draw {
         let operator = if self.rng.f64() < disorder / 2.0 {
             self.pick(&[Locate, CoMap])
         } else {
-            self.pick(&[Map, Filter, FlatMap, Split, Split, Side, Trailer, Keyed])
+            self.pick(&[Map, Filter, FlatMap, Split, Split, Side, Trailer, Keyed, Total])
         };
         let is_sized = self.rng.bool();
         let count = match operator {
@@ -124,9 +142,21 @@ impl Draw {
             _ => 1,
         };
         let inputs: Vec<_> = (0..count).map(|_| self.input(operator, is_sized, disorder)).collect();
-        let is_ordered =
-            !matches!(operator, Trailer | Keyed) && self.steps[inputs[0].0.0].is_ordered && keeps_order(&inputs);
-        Step { operator, inputs, is_sized, is_ordered }
+        let is_ordered = !matches!(operator, Trailer | Keyed | Total)
+            && self.steps[inputs[0].0.0].is_ordered
+            && keeps_order(&inputs);
+        let fed_by: Vec<u32> = inputs.iter().map(|((from, _), _)| self.steps[*from].sources).collect();
+        // Two of them could wait for each other.
+        let has_first =
+            operator == CoMap && fed_by[0] & fed_by[1] == 0 && !self.steps.iter().any(|step| step.has_first);
+        Step {
+            operator,
+            inputs,
+            is_sized,
+            is_ordered,
+            has_first,
+            sources: fed_by.iter().fold(0, |all, bits| all | bits),
+        }
     }
 
     /// Mostly a stream that nothing reads yet. Any other makes a fan-out.
@@ -137,7 +167,7 @@ impl Draw {
         let from = &self.steps[output.0];
         let are_equal = !is_sized && !from.is_sized && !matches!(from.operator, Operator::Elements | Operator::Split);
         let partitioner = match reader {
-            Operator::Keyed => None,
+            Operator::Keyed | Operator::Total => None,
             Operator::Locate => Some(self.pick(&[Broadcast, Global, Custom, Custom])),
             _ if self.rng.f64() < disorder => Some(self.pick(&[Rebalance, Rescale, Rescale, Shuffle, Global, Custom])),
             Operator::CoMap if self.rng.bool() => Some(Broadcast),
@@ -150,11 +180,4 @@ impl Draw {
 /// Whether a step that reads `inputs` gets them in their order.
 pub fn keeps_order(inputs: &[(Output, Option<Partitioner>)]) -> bool {
     matches!(inputs, [(_, None | Some(Partitioner::Forward))])
-}
-
-impl Shape {
-    /// Whether all of a step's input comes in a known order.
-    pub fn is_read_in_order(&self, step: &Step) -> bool {
-        keeps_order(&step.inputs) && self.steps[step.inputs[0].0.0].is_ordered
-    }
 }

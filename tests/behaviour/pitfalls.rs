@@ -226,3 +226,24 @@ fn ten_diamonds_in_a_row_and_two_hundred_operators_compile() {
     let job = long_job!(1 2 3 4 5 6 7 8 9 10; 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17);
     assert_eq!(sorted(run(job, at(2)).all), [2 * 55 + 8 * 153, 1 + 4 * 55 + 8 * 153]);
 }
+
+#[test]
+fn every_input_of_a_union_is_read_under_backpressure() {
+    const TOTAL: u64 = 20_000;
+    within_deadline(|| {
+        let counts = &[0; 8].map(AtomicU64::new);
+        let endless = |index: usize| elements(std::iter::repeat(index));
+        let job = dataflow! {
+            union(
+                endless(0) -> map(|n| n), endless(1) -> map(|n| n), endless(2) -> map(|n| n), endless(3) -> map(|n| n),
+                endless(4) -> map(|n| n), endless(5) -> map(|n| n), endless(6) -> map(|n| n), endless(7) -> map(|n| n),
+            ) -> #[rebalance] try_for_each(|index| {
+                thread::sleep(Duration::from_micros(100));
+                counts[index].fetch_add(1, SeqCst);
+                if counts.iter().map(|count| count.load(SeqCst)).sum::<u64>() < TOTAL { Ok(()) } else { Err("enough") }
+            });
+        };
+        job.run_with(at(2).queue_size(1)).unwrap_err();
+        assert!(counts.iter().all(|count| count.load(SeqCst) > TOTAL / 100), "{counts:?}");
+    });
+}

@@ -12,11 +12,13 @@ use crate::{Batch, Cause, Stopping};
 /// How long a burst may gather after the worker last took from the buffer. A record after a silence leaves at once.
 const GATHER: Duration = Duration::from_micros(200);
 
+/// The fewest records to buffer however slow the job is, so that a source can run a little ahead.
+const LEAST_BUFFER: usize = 64;
+
 /// Where a source that runs on a thread of its own puts its records.
 pub struct Feed<B> {
     shared: Arc<Shared<B>>,
     subtask: Subtask,
-    limit: BatchLimit,
 }
 
 struct Shared<B> {
@@ -26,10 +28,18 @@ struct Shared<B> {
 
 struct Buffer<B> {
     records: B,
+    /// It follows the job's speed, so that one batch of a slow job does not keep other sources or a stop waiting.
+    limit: BatchLimit,
     /// The source's function has reached the end of its input.
     ended: bool,
     /// The worker will take no more.
     closed: bool,
+}
+
+impl<B: Batch> Buffer<B> {
+    fn is_full(&self) -> bool {
+        self.limit.is_reached(&self.records)
+    }
 }
 
 impl<B> Shared<B> {
@@ -40,11 +50,12 @@ impl<B> Shared<B> {
 
 impl<B: Batch> Feed<B> {
     pub(super) fn new(subtask: &Subtask) -> (Self, Drain<B>) {
-        let buffer = Mutex::new(Buffer { records: B::default(), ended: false, closed: false });
+        let batch_size = subtask.job.options.batch_size;
+        let limit = BatchLimit::of::<B>(batch_size.min(LEAST_BUFFER));
+        let buffer = Mutex::new(Buffer { records: B::default(), limit, ended: false, closed: false });
         let shared = Arc::new(Shared { buffer, emptied: Condvar::new() });
-        let limit = BatchLimit::of::<B>(subtask.job.options.batch_size);
-        let drain = Drain { shared: Arc::clone(&shared), limit, last_taken: None };
-        (Self { shared, subtask: subtask.clone(), limit }, drain)
+        let drain = Drain { shared: Arc::clone(&shared), least: limit.records, last_taken: None };
+        (Self { shared, subtask: subtask.clone() }, drain)
     }
 
     /// Sends a record, waiting while the job is behind. Fails once the job is stopping: pass that on with `?`.
@@ -58,7 +69,7 @@ impl<B: Batch> Feed<B> {
     #[inline]
     pub fn emit_with<R>(&self, fill: impl FnOnce(&mut B) -> R) -> Result<R, Stopping> {
         let mut buffer = self.shared.lock();
-        while self.limit.is_reached(&buffer.records) && !buffer.closed {
+        while buffer.is_full() && !buffer.closed {
             buffer = self.shared.emptied.wait(buffer).unwrap_or_else(PoisonError::into_inner);
         }
         if buffer.closed || self.is_stopping() {
@@ -66,7 +77,7 @@ impl<B: Batch> Feed<B> {
         }
         let was_empty = buffer.records.is_empty();
         let filled = fill(&mut buffer.records);
-        if was_empty || self.limit.is_reached(&buffer.records) {
+        if was_empty || buffer.is_full() {
             drop(buffer);
             self.subtask.wake();
         }
@@ -97,7 +108,8 @@ impl<B: Batch> Feed<B> {
 /// The worker's end of a [`Feed`].
 pub(super) struct Drain<B> {
     shared: Arc<Shared<B>>,
-    limit: BatchLimit,
+    /// The lowest that the buffer's limit goes.
+    least: usize,
     last_taken: Option<Instant>,
 }
 
@@ -108,10 +120,11 @@ impl<B: Batch> Poll<B> for Drain<B> {
             return Ok(if buffer.ended { Polled::End } else { Polled::Wait(Duration::MAX) });
         }
         let gathering = self.last_taken.and_then(|taken| GATHER.checked_sub(taken.elapsed()));
-        if let Some(left) = gathering.filter(|_| !buffer.ended && !self.limit.is_reached(&buffer.records)) {
+        if let Some(left) = gathering.filter(|_| !buffer.ended && !buffer.is_full()) {
             return Ok(Polled::Wait(left));
         }
         mem::swap(&mut buffer.records, intake.batch());
+        buffer.limit.records = intake.wanted().max(self.least);
         drop(buffer);
         self.shared.emptied.notify_all();
         self.last_taken = Some(Instant::now());

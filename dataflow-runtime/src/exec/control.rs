@@ -24,6 +24,8 @@ pub struct Control {
     pub(crate) stats: Vec<Vec<Arc<Stats>>>,
     /// For each chain, how many events a source there waits for: workers to be ready, and `#[first]` inputs.
     holds: Vec<AtomicUsize>,
+    /// For each chain, whether it is a source in blocks whose last block has been claimed.
+    exhausted: Vec<AtomicBool>,
     barrier: AtomicU64,
     draining: AtomicBool,
     stopping: AtomicBool,
@@ -80,6 +82,7 @@ impl Control {
             bells: bells.collect(),
             stats: stats.collect(),
             holds: holds.into_iter().map(AtomicUsize::new).collect(),
+            exhausted: chains.iter().map(|_| false.into()).collect(),
             barrier: 0.into(),
             draining: false.into(),
             stopping: false.into(),
@@ -143,6 +146,17 @@ impl Control {
         if chains.filter(|&chain| self.holds[chain].fetch_sub(1, SeqCst) == 1).count() > 0 {
             self.wake_all();
         }
+    }
+
+    /// One subtask of a source in blocks has ended. Its last records wait for the others, so nothing may delay those.
+    pub(super) fn exhaust(&self, chain: usize) {
+        if !self.exhausted[chain].swap(true, SeqCst) {
+            self.wake_all();
+        }
+    }
+
+    pub(super) fn is_exhausted(&self, chain: usize) -> bool {
+        self.exhausted[chain].load(SeqCst)
     }
 
     // Barriers.

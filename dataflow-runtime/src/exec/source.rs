@@ -125,6 +125,7 @@ struct SourceTask<'b> {
     splits: Rc<RefCell<Splits>>,
     /// Keeps a timed source from running far ahead of the others.
     runner: Option<Runner<'b>>,
+    in_blocks: bool,
     pace: Pace,
     barrier: u64,
     caught_up: bool,
@@ -134,7 +135,8 @@ impl<'b> SourceTask<'b> {
     fn new(reading: Box<dyn Reading + 'b>, context: &TaskContext, site: &'b Site) -> Self {
         let splits = context.splits.clone().unwrap_or_default();
         let runner = site.alignment.runner(context.chain, context.subtask.index);
-        Self { reading, splits, runner, pace: Pace::new(), barrier: 0, caught_up: false }
+        let in_blocks = site.layout.chains[context.chain].in_blocks;
+        Self { reading, splits, runner, in_blocks, pace: Pace::new(), barrier: 0, caught_up: false }
     }
 
     fn signal(&mut self, signal: Signal, turn: &Turn<'_>) -> Result<bool, Halt> {
@@ -148,8 +150,8 @@ impl<'b> SourceTask<'b> {
         if ending == Ending::Stopped {
             turn.subtask.job.cut_short.store(true, SeqCst);
         }
-        // This makes a subtask's last records wait for the others, which alignment could be pausing on its account.
-        if self.runner.is_none() {
+        if self.in_blocks {
+            turn.subtask.job.exhaust(turn.chain);
             self.signal(Signal::BlocksEnded, turn)?;
         }
         self.signal(Signal::End(ending), turn)
@@ -227,7 +229,7 @@ impl Task for SourceTask<'_> {
             self.caught_up = true;
             return self.signal(Signal::CaughtUp, turn);
         }
-        let paused = self.runner.as_mut().is_some_and(Runner::must_pause);
+        let paused = self.runner.as_mut().is_some_and(Runner::must_pause) && !job.is_exhausted(turn.chain);
         let worked = self.read(paused, turn)?;
         if let Some(runner) = &mut self.runner {
             runner.advance(self.splits.borrow().position(), worked, job);

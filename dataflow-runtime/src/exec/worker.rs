@@ -127,10 +127,14 @@ impl<'w> Worker<'w> {
         Ok(())
     }
 
-    /// The unfinished tasks that may run while one at `level` waits.
+    /// The unfinished tasks that may run while one at `level` waits. New input is not among their work: each wait would
+    /// cost a whole turn of every later source, and the first inputs of a union would starve.
     fn above(&self, level: usize) -> impl DoubleEndedIterator<Item = &Seat<'w>> {
         let first = self.seats.partition_point(|seat| seat.context.level <= level);
-        self.seats[first..].iter().filter(|seat| !seat.context.finished.get())
+        let reads =
+            |chain: usize| self.site.layout.chains[chain].source == Some(chain) && !self.site.job.is_exhausted(chain);
+        let seats = self.seats[first..].iter();
+        seats.filter(move |seat| !seat.context.finished.get() && (level == 0 || !reads(seat.context.chain)))
     }
 
     /// Gives each task a turn, the last first so that queues empty before they fill. Says whether any had work.

@@ -21,6 +21,9 @@ pub const TUTORIALS: [&str; 10] = [
     "union_ranges",
 ];
 
+const FEATURES: &[(&str, bool)] =
+    &[("kafka", cfg!(feature = "kafka")), ("parquet", cfg!(feature = "parquet")), ("web", cfg!(feature = "web"))];
+
 /// `cargo test --test examples` builds no example, so this asks Cargo for them. After `cargo test` they are fresh.
 static BINARIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
@@ -32,7 +35,7 @@ static BINARIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     cargo.args(TUTORIALS.map(|name| format!("--example={name}")));
     // The profile and the features of this test, so that nothing is built a second time.
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-    cargo.args(cfg!(feature = "parquet").then_some("--all-features"));
+    cargo.args(FEATURES.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!("--features={name}")));
     let built = cargo.output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();

@@ -81,3 +81,22 @@ fn rebalance_stays_even_when_it_deals_runs() {
     let shares = run(job, at(4)).shares;
     assert!(shares.len() == 4 && shares.iter().all(|(_, share)| share.abs_diff(25_000) <= 2500), "{shares:?}");
 }
+
+/// Each worker ends one range first and waits there with its last records, while the other range still needs it.
+#[test]
+fn the_last_records_of_two_inputs_never_wait_for_each_other() {
+    for len in 0..40 {
+        let job = dataflow! {
+            let first = range(0..len) -> process {
+                record(n, ctx) => ctx.emit(n),
+                end(ctx) => (0..9).for_each(|_| ctx.emit(-1)),
+            } -> collect();
+            let second = range(0..len) -> process {
+                record(n, ctx) => ctx.emit(n),
+                end(ctx) => (0..9).for_each(|_| ctx.emit(-1)),
+            } -> collect();
+        };
+        let (out, expected) = (run(job, tightest(4)), (0..len).chain([-1; 36]).collect::<Vec<_>>());
+        assert_eq!([&out.first, &out.second], [&expected; 2]);
+    }
+}

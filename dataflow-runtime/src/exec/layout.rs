@@ -59,7 +59,7 @@ pub(crate) struct Placement {
     pub parallelism: usize,
     /// A worker that cannot send runs only tasks of a higher level, which is what keeps it from deadlock. Chains joined
     /// by direct routes share a level: a worker has one block at a time in all of them, so the earliest unfinished block
-    /// never waits for a later one. All sources share the lowest: one that ran while another waited would starve it.
+    /// never waits for a later one.
     pub level: usize,
     /// The source whose batches reach it whole, with no exchange between.
     pub source: Option<usize>,
@@ -81,7 +81,7 @@ impl Layout {
         let chains = spec.chains.iter().enumerate().map(|(index, chain)| Placement {
             head: chain.head,
             parallelism: plan.parallelism(chain.head),
-            level: if spec.edges.iter().any(|edge| edge.to == index) { 2 * index + 1 } else { 1 },
+            level: 2 * index + 2,
             source: (spec.nodes[chain.head].role == Role::Source).then_some(index),
             in_blocks: read_in_blocks.contains(&index) && plan.parallelism(chain.head) > 1,
         });

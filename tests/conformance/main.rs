@@ -3,6 +3,7 @@
 mod case;
 #[path = "../common/mod.rs"]
 mod common;
+mod coverage;
 mod operators;
 mod partitioners;
 mod plans;

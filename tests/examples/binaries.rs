@@ -21,8 +21,12 @@ pub const TUTORIALS: [&str; 10] = [
     "union_ranges",
 ];
 
-const FEATURES: &[(&str, bool)] =
-    &[("kafka", cfg!(feature = "kafka")), ("parquet", cfg!(feature = "parquet")), ("web", cfg!(feature = "web"))];
+const FEATURES: &[(&str, bool)] = &[
+    ("kafka", cfg!(feature = "kafka")),
+    ("parquet", cfg!(feature = "parquet")),
+    ("tokio", cfg!(feature = "tokio")),
+    ("web", cfg!(feature = "web")),
+];
 
 /// `cargo test --test examples` builds no example, so this asks Cargo for them. After `cargo test` they are fresh.
 static BINARIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {

@@ -1,7 +1,9 @@
 //! Sources made of a user's iterator or function.
 
+use std::any::type_name;
 use std::marker::PhantomData;
 use std::sync::Mutex;
+use std::{array, iter, ops, slice, vec};
 
 use dataflow_runtime::{Cause, Feed, Intake, Polled, Reader, Source, Subtask};
 
@@ -20,8 +22,44 @@ impl<I: IntoIterator<Item: Send> + Send> Source for Elements<I> {
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Self::Batch>, Cause> {
         let iterable = self.0.take()?;
+        if never_waits::<I::IntoIter>() {
+            return Ok(polled(iterable.into_iter()));
+        }
         Ok(Reader::blocking(subtask, move |feed| emit_all(iterable, feed)))
     }
+}
+
+/// Whether `I` is one of the standard iterators over memory. These need no thread of their own, which would cost a lock
+/// for each item. No trait says so, and the names are only compared with one another.
+fn never_waits<I>() -> bool {
+    let known = [
+        type_name::<vec::IntoIter<u8>>(),
+        type_name::<array::IntoIter<u8, 0>>(),
+        type_name::<slice::Iter<'_, u8>>(),
+        type_name::<iter::Copied<slice::Iter<'_, u8>>>(),
+        type_name::<iter::Cloned<slice::Iter<'_, u8>>>(),
+        type_name::<ops::Range<u8>>(),
+        type_name::<ops::RangeInclusive<u8>>(),
+    ];
+    known
+        .iter()
+        .filter_map(|name| name.rfind('<').map(|last| &name[..=last]))
+        .any(|kind| type_name::<I>().starts_with(kind))
+}
+
+/// Reads an iterator on the worker's own thread.
+fn polled<'a, I: Iterator + 'a>(items: I) -> Reader<'a, Vec<I::Item>> {
+    let mut kept = Some(items);
+    Reader::polled(move |intake: &mut Intake<'_, Vec<I::Item>>| {
+        let wanted = intake.wanted();
+        let batch = intake.batch();
+        // On the stack, the iterator's state can stay in registers.
+        if let Some(mut items) = kept.take() {
+            batch.extend(items.by_ref().take(wanted));
+            kept = Some(items);
+        }
+        Ok(if batch.len() < wanted { Polled::End } else { Polled::Records })
+    })
 }
 
 /// Each subtask reads the iterator that `make(subtask, parallelism)` gives it. If the iterator waits, add
@@ -52,17 +90,7 @@ impl<F: Fn(usize, usize) -> I + Send + Sync, I: IntoIterator> Source for Generat
     const PARALLEL: bool = true;
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Self::Batch>, Cause> {
-        let mut kept = Some((self.make)(subtask.index(), subtask.parallelism()).into_iter());
-        Ok(Reader::polled(move |intake: &mut Intake<'_, Self::Batch>| {
-            let wanted = intake.wanted();
-            let batch = intake.batch();
-            // On the stack, the iterator's state can stay in registers.
-            if let Some(mut items) = kept.take() {
-                batch.extend(items.by_ref().take(wanted));
-                kept = Some(items);
-            }
-            Ok(if batch.len() < wanted { Polled::End } else { Polled::Records })
-        }))
+        Ok(polled((self.make)(subtask.index(), subtask.parallelism()).into_iter()))
     }
 }
 
@@ -117,5 +145,23 @@ impl<T> TakenOnce<T> {
 
     fn take(&self) -> Result<T, Cause> {
         Ok(lock(&self.0).take().ok_or("this source can be read only once")?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_polled<I: IntoIterator>(_: I) -> bool {
+        never_waits::<I::IntoIter>()
+    }
+
+    #[test]
+    fn only_iterators_over_memory_run_on_the_worker() {
+        assert!(
+            is_polled(vec![String::new()]) && is_polled(["a"]) && is_polled([1].iter().copied()) && is_polled(0..3)
+        );
+        assert!(!is_polled((0..3).map(|n| n + 1)) && !is_polled(std::sync::mpsc::channel::<u8>().1));
+        assert!(!is_polled([1].iter().chain(&[2]).copied()));
     }
 }

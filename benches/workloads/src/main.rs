@@ -30,7 +30,8 @@ fn main() -> ExitCode {
             Workload::Sliding => sliding(args, &total),
             Workload::Enrich => enrich(args, &total),
         };
-        job.run_with(Options::default().parallelism(args.parallelism).batch_size(args.batch(8192))).expect("the job failed");
+        job.run_with(Options::default().parallelism(args.parallelism).batch_size(args.batch(8192)))
+            .expect("the job failed");
         total.digest()
     })
 }
@@ -122,7 +123,9 @@ fn numbers(args: &Args, count: u64) -> RangeSource<u64> {
 
 fn events(args: &Args) -> impl SourceOf<Event> {
     let count = args.records();
-    generate(move |index, of| windows::indices(count, Subtask { index: index as u64, of: of as u64 }).map(windows::event))
+    generate(move |index, of| {
+        windows::indices(count, Subtask { index: index as u64, of: of as u64 }).map(windows::event)
+    })
 }
 
 fn span(length: u64) -> Span {

@@ -125,6 +125,11 @@ impl TaskContext {
         counter.store(counter.load(Relaxed).wrapping_add(count), Relaxed);
     }
 
+    /// How many records the chain has received.
+    pub(crate) fn received(&self) -> u64 {
+        self.stats.counters[..2].iter().map(|counter| counter.load(Relaxed)).sum()
+    }
+
     /// The wall time, in milliseconds since the epoch.
     pub fn now(&self) -> i64 {
         wall_time(&self.subtask.job.options)

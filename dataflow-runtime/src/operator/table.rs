@@ -106,6 +106,22 @@ impl<K, V> Table<K, V> {
         self.find(hash, key).unwrap_or_else(|| self.insert(hash, key.to_owned(), init()))
     }
 
+    /// The value of `key`, which is `init()` if the key is new.
+    #[inline(always)]
+    pub fn value<Q: Key<Owned = K> + ?Sized>(&mut self, hash: Hash, key: &Q, init: impl FnOnce() -> V) -> &mut V
+    where
+        K: Borrow<Q>,
+    {
+        // Returning from here spares the usual case a second bounds check.
+        let likely = self.likely_row(hash);
+        if self.rows.get(likely).is_some_and(|(known, _)| known.borrow() == key) {
+            return &mut self.rows[likely].1;
+        }
+        std::hint::cold_path();
+        let row = self.slot(hash, key, init);
+        &mut self.rows[row].1
+    }
+
     /// The entry in a row that was found since the last removal.
     #[inline]
     pub fn at(&mut self, row: usize) -> (&K, &mut V) {

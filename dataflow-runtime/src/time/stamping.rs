@@ -20,7 +20,8 @@ pub struct EventTime {
     ceiling: i64,
     /// Away from a source there are no splits, and this is the wall time of the latest record.
     heard: Option<i64>,
-    has_records: bool,
+    /// How many records the chain had received by then.
+    received: u64,
 }
 
 impl EventTime {
@@ -33,7 +34,7 @@ impl EventTime {
             current: i64::MIN,
             ceiling: i64::MAX,
             heard: None,
-            has_records: false,
+            received: 0,
         })
     }
 
@@ -49,7 +50,6 @@ impl EventTime {
     /// After a record has been passed on.
     #[inline]
     pub fn observe(&mut self, time: i64, clock: &StreamClock) {
-        self.has_records = true;
         if time > self.current {
             self.current = time;
             clock.raise(time.saturating_sub(self.lag).min(self.ceiling));
@@ -58,9 +58,8 @@ impl EventTime {
 
     /// After the records of a step.
     pub fn finish(&mut self, clock: &StreamClock, context: &TaskContext) {
-        let has_records = std::mem::take(&mut self.has_records);
         let Some(mut splits) = context.splits.as_ref().map(|splits| splits.borrow_mut()) else {
-            return self.listen(has_records, clock, context);
+            return self.listen(clock, context);
         };
         self.latest[splits.current] = self.current;
         let mut lowest = None;
@@ -86,9 +85,10 @@ impl EventTime {
     }
 
     /// Idleness where there is no source to ask: a step that was due, and brought no record.
-    fn listen(&mut self, has_records: bool, clock: &StreamClock, context: &TaskContext) {
+    fn listen(&mut self, clock: &StreamClock, context: &TaskContext) {
         let Some(span) = self.idle_after else { return };
         let now = context.now();
+        let has_records = std::mem::replace(&mut self.received, context.received()) != self.received;
         let idle_at = self.heard.insert(self.heard.filter(|_| !has_records).unwrap_or(now)).saturating_add(span);
         clock.set_idle(now >= idle_at);
         if now < idle_at {

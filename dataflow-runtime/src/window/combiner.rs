@@ -47,8 +47,8 @@ pub struct Combiner<B: Lend, F: Keyer<B>, A: Aggregate> {
     sees_late_records: bool,
     /// For each key, its aggregate and the count of records in that.
     panes: Panes<OwnedKey<B, F>, (A::Acc, u64)>,
-    /// No pane closes before this watermark.
-    closes_at: i64,
+    /// Until this watermark no pane closes and no table is too large, so records need only be summed.
+    settles_at: i64,
     /// The parts sent since summing was last judged, and the records in them.
     sample: (u64, u64),
     /// How many more records go as they are.
@@ -87,7 +87,7 @@ impl<'a> Launch<'a> {
             timed: outbox.route().clock.is_some(),
             sees_late_records,
             panes: Panes::default(),
-            closes_at: i64::MAX,
+            settles_at: i64::MAX,
             sample: (0, 0),
             // In a kept order the watermark comes of blocks that other subtasks read, so no pane is surely open.
             resting: if sees_late_records && outbox.route().ordered { u64::MAX } else { 0 },
@@ -101,27 +101,27 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Combiner<B, F, A> {
     #[inline(always)]
     pub fn push(&mut self, _: Kind<B>, record: B::Record<'_>, stamp: Stamp, turn: &Turn<'_>) -> Flow {
         let (time, watermark) = stamp.unwrap_or((0, i64::MIN));
-        let table = match self.panes.recent(time).filter(|_| watermark < self.closes_at) {
-            Some(table) => table,
-            None => {
-                std::hint::cold_path();
-                let Some(pane) = self.open_pane(time, watermark, turn)? else { return self.pass(record, stamp, turn) };
-                self.panes.table(pane)
-            }
+        let table = if watermark < self.settles_at
+            && let Some(table) = self.panes.recent(time)
+        {
+            table
+        } else {
+            std::hint::cold_path();
+            let Some(pane) = self.open_pane(time, watermark, turn)? else { return self.pass(record, stamp, turn) };
+            self.panes.table(pane)
         };
-        let mut is_full = false;
-        let row = {
+        let (acc, count) = {
             let carried = self.keyer.carry(&record, &self.subtask);
             let (key, len) = (self.keyer.view(&record, &carried), table.len());
-            table.slot(Hash::of(key), key, || {
-                is_full = len >= MAX_PARTS;
+            table.value(Hash::of(key), key, || {
+                if len >= MAX_PARTS {
+                    self.settles_at = i64::MIN;
+                }
                 (self.aggregate.start(), 0)
             })
         };
-        let (acc, count) = table.at(row).1;
         *count += 1;
-        self.aggregate.add(acc, record, &self.subtask)?;
-        if is_full { self.settle(Duty::default(), turn) } else { Ok(()) }
+        self.aggregate.add(acc, record, &self.subtask)
     }
 
     #[inline(always)]
@@ -138,7 +138,7 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Combiner<B, F, A> {
     /// The pane that a record of this time may be summed in, once those that `watermark` closes have left.
     #[inline(never)]
     fn open_pane(&mut self, time: i64, watermark: i64, turn: &Turn<'_>) -> Result<Option<Stretch>, Halt> {
-        if watermark >= self.closes_at {
+        if watermark >= self.settles_at {
             self.settle(Duty::default(), turn)?;
         }
         if self.resting > 0 {
@@ -150,16 +150,21 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Combiner<B, F, A> {
         };
         let pane = grid.is_usable(time).then(|| grid.pane(time, *cut)).flatten();
         let open = pane.map(|pane| pane.stretch).filter(|pane| pane.end - 1 > watermark);
-        self.closes_at = open.map_or(self.closes_at, |pane| self.closes_at.min(pane.end - 1));
+        self.settles_at = open.map_or(self.settles_at, |pane| self.settles_at.min(pane.end - 1));
         Ok(open)
     }
 
     /// Sends the panes that `watermark` closes, ahead of it.
     fn close(&mut self, watermark: i64) {
-        let Some((grid, cut)) = self.grid.filter(|_| watermark >= self.closes_at) else { return };
-        let closes_at = |start: i64| grid.pane(start, cut).map_or(start, |pane| pane.stretch.end - 1);
+        if watermark < self.settles_at {
+            return;
+        }
+        let grid = self.grid;
+        let closes_at = |start: i64| {
+            grid.and_then(|(grid, cut)| grid.pane(start, cut)).map_or(i64::MAX, |pane| pane.stretch.end - 1)
+        };
         self.flush(&|start| closes_at(start) <= watermark);
-        self.closes_at = self.panes.first_start().map_or(i64::MAX, closes_at);
+        self.settles_at = self.panes.first_start().map_or(i64::MAX, closes_at);
     }
 
     fn flush(&mut self, is_due: &dyn Fn(i64) -> bool) {

@@ -46,8 +46,8 @@ fn add_to<const SIDE: usize, B: Lend, F: Keyer<B, Key: Key<Owned = K>>, K: Borro
     subtask: &Subtask,
 ) -> Flow {
     table.prefetch(carried.ahead);
-    let row = table.slot(carried.hash, keyer.view(&record, &carried.key), || aggregate.start());
-    aggregate.add(table.at(row).1, record, subtask)
+    let acc = table.value(carried.hash, keyer.view(&record, &carried.key), || aggregate.start());
+    aggregate.add(acc, record, subtask)
 }
 
 /// Gives the result of the window `start..end`.

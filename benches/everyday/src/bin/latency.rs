@@ -1,0 +1,62 @@
+//! How quick a job is with little to do: its latency, what it costs to leave idle, and its start-up. Needs Linux.
+
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use dataflow::Handle;
+use dataflow::prelude::*;
+
+fn options() -> Options {
+    Options::default().parallelism(2)
+}
+
+/// A running job with two exchanges, which gives back how long ago each moment that it is sent was.
+fn two_exchanges() -> (Sender<(u64, Instant)>, Receiver<Duration>, Handle) {
+    let ((input, sent), (arrived, output)) = (unbounded(), unbounded());
+    let job = dataflow! {
+        from_channel(sent) -> #[rebalance] map(|(n, at): (u64, Instant)| (n % 64, at)) -> key_by(|(key, _)| key)
+            -> map(|(_, at)| at.elapsed()) -> to_channel(arrived);
+    };
+    (input, output, job.spawn_with(options()))
+}
+
+fn print_spread(what: &str, mut times: Vec<Duration>) {
+    times.sort();
+    println!("| {what} | {:.0?} | {:.0?} |", times[times.len() / 2], times[times.len() * 99 / 100]);
+}
+
+/// The processor time of all this process's threads.
+fn processor_time() -> Duration {
+    let threads = fs::read_dir("/proc/self/task").expect("a list of threads").flatten();
+    let stats = threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
+    stats.filter_map(|stats| stats.split(' ').next()?.parse().ok()).map(Duration::from_nanos).sum()
+}
+
+fn main() -> dataflow::Result<()> {
+    println!("| | median | 99th percentile |\n|---|---|---|");
+    let (input, output, job) = two_exchanges();
+    let lone = (0..1000).map(|n| {
+        // Long enough for every worker to fall asleep.
+        thread::sleep(Duration::from_millis(2));
+        input.send((n, Instant::now())).expect("a running job");
+        output.recv().expect("a running job")
+    });
+    print_spread("a lone record through two exchanges", lone.collect());
+
+    let (before, start) = (processor_time(), Instant::now());
+    thread::sleep(Duration::from_secs(2));
+    let idle = (processor_time() - before).as_secs_f64() / start.elapsed().as_secs_f64();
+    drop(input);
+    job.join()?;
+
+    let whole_jobs = (0..300).map(|_| {
+        let start = Instant::now();
+        dataflow! { range(0..1) -> key_by(|n| *n) -> count() -> discard(); }
+            .run_with(options())
+            .map(|_| start.elapsed())
+    });
+    print_spread("a whole job of one record", whole_jobs.collect::<Result<_, _>>()?);
+    println!("\nAn idle job uses {:.3}% of a core.", idle * 100.0);
+    Ok(())
+}

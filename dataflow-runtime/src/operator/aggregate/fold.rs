@@ -1,0 +1,111 @@
+//! The aggregates that are all the user's own: `reduce`, `fold` and `aggregate`.
+
+use super::{Add, Aggregate, Merge, Typed, typed};
+use crate::error::Flow;
+use crate::glue::Kind;
+use crate::{Lend, Subtask};
+
+aggregate_type! {
+    /// `reduce(f)`.
+    Reduce<T> {}
+}
+
+/// Makes a [`Reduce`].
+pub fn reduce<B: Lend, F>(_: Kind<B>, function: F) -> Reduce<B::Owned, F>
+where
+    F: FnMut(B::Owned, B::Owned, &Subtask) -> B::Owned,
+{
+    Reduce { function: typed(function) }
+}
+
+impl<T, F> Aggregate for Reduce<T, F> {
+    type Acc = Option<T>;
+    type Value = T;
+
+    #[inline]
+    fn start(&mut self) -> Option<T> {
+        None
+    }
+
+    #[inline]
+    fn finish(kept: Option<T>) -> Option<T> {
+        kept
+    }
+}
+
+impl<B: Lend, F: FnMut(B::Owned, B::Owned, &Subtask) -> B::Owned> Add<B> for Reduce<B::Owned, F> {
+    #[inline]
+    fn add(&mut self, kept: &mut Self::Acc, record: B::Record<'_>, subtask: &Subtask) -> Flow {
+        self.merge(kept, Some(B::keep(record)), subtask)
+    }
+}
+
+impl<T, F: FnMut(T, T, &Subtask) -> T> Merge for Reduce<T, F> {
+    #[inline]
+    fn merge(&mut self, kept: &mut Option<T>, later: Option<T>, subtask: &Subtask) -> Flow {
+        combine(kept, later, |a, b| (self.function.0)(a, b, subtask));
+        Ok(())
+    }
+}
+
+#[inline]
+fn combine<T>(kept: &mut Option<T>, later: Option<T>, function: impl FnOnce(T, T) -> T) {
+    *kept = match (kept.take(), later) {
+        (Some(a), Some(b)) => Some(function(a, b)),
+        (a, b) => a.or(b),
+    };
+}
+
+aggregate_type! {
+    /// `fold(init, f)`, and with a third function `aggregate(init, add, merge)`.
+    Fold<A> {}
+}
+
+/// Makes a [`Fold`].
+pub fn fold<B: Lend, A, I, F>(_: Kind<B>, init: I, add: F) -> Fold<A, (I, F, ())>
+where
+    I: FnMut() -> A,
+    F: FnMut(A, B::Record<'_>, &Subtask) -> A,
+{
+    Fold { function: typed((init, add, ())) }
+}
+
+impl<A, I, F> Fold<A, (I, F, ())> {
+    /// Makes it an `aggregate`.
+    pub fn merged<M: FnMut(A, A, &Subtask) -> A>(self, merge: M) -> Fold<A, (I, F, M)> {
+        let (init, add, ()) = self.function.0;
+        Fold { function: typed((init, add, merge)) }
+    }
+}
+
+impl<A, I: FnMut() -> A, F, M> Aggregate for Fold<A, (I, F, M)> {
+    /// Empty only while the user's function has it.
+    type Acc = Option<A>;
+    type Value = A;
+
+    #[inline]
+    fn start(&mut self) -> Option<A> {
+        Some((self.function.0.0)())
+    }
+
+    #[inline]
+    fn finish(acc: Option<A>) -> Option<A> {
+        acc
+    }
+}
+
+impl<B: Lend, A, I: FnMut() -> A, F: FnMut(A, B::Record<'_>, &Subtask) -> A, M> Add<B> for Fold<A, (I, F, M)> {
+    #[inline]
+    fn add(&mut self, acc: &mut Option<A>, record: B::Record<'_>, subtask: &Subtask) -> Flow {
+        *acc = acc.take().map(|acc| (self.function.0.1)(acc, record, subtask));
+        Ok(())
+    }
+}
+
+impl<A, I: FnMut() -> A, F, M: FnMut(A, A, &Subtask) -> A> Merge for Fold<A, (I, F, M)> {
+    #[inline]
+    fn merge(&mut self, acc: &mut Option<A>, later: Option<A>, subtask: &Subtask) -> Flow {
+        combine(acc, later, |a, b| (self.function.0.2)(a, b, subtask));
+        Ok(())
+    }
+}

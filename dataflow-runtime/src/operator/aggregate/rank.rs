@@ -1,0 +1,199 @@
+//! The aggregates that compare: `min`, `max`, `min_by_key`, `max_by_key` and `top`.
+
+use std::cmp::Ordering;
+
+use super::{Add, Aggregate, Merge, Typed, typed};
+use crate::error::Flow;
+use crate::glue::Kind;
+use crate::{Lend, Subtask};
+
+/// Whether `new` is further towards `wanted` than `old`. A NaN loses to any number.
+#[inline]
+fn beats<V: PartialOrd>(new: &V, old: &V, wanted: Ordering) -> bool {
+    let is_number = |value: &V| value.partial_cmp(value).is_some();
+    new.partial_cmp(old).map_or_else(|| is_number(new) && !is_number(old), |order| order == wanted)
+}
+
+aggregate_type! {
+    /// `min(f)` and `max(f)`.
+    Extreme<V> { wanted: Ordering }
+}
+
+/// Makes an [`Extreme`].
+pub fn extreme<B: Lend, V, F>(_: Kind<B>, wanted: Ordering, function: F) -> Extreme<V, F>
+where
+    F: FnMut(&B::Record<'_>, &Subtask) -> V,
+{
+    Extreme { function: typed(function), wanted }
+}
+
+impl<V, F> Aggregate for Extreme<V, F> {
+    type Acc = Option<V>;
+    type Value = V;
+
+    #[inline]
+    fn start(&mut self) -> Option<V> {
+        None
+    }
+
+    #[inline]
+    fn finish(best: Option<V>) -> Option<V> {
+        best
+    }
+}
+
+impl<B: Lend, V: PartialOrd, F: FnMut(&B::Record<'_>, &Subtask) -> V> Add<B> for Extreme<V, F> {
+    #[inline]
+    fn add(&mut self, best: &mut Option<V>, record: B::Record<'_>, subtask: &Subtask) -> Flow {
+        let value = (self.function.0)(&record, subtask);
+        self.merge(best, Some(value), subtask)
+    }
+}
+
+impl<V: PartialOrd, F> Merge for Extreme<V, F> {
+    const ANY_ORDER: bool = true;
+
+    #[inline]
+    fn merge(&mut self, best: &mut Option<V>, later: Option<V>, _: &Subtask) -> Flow {
+        if later.as_ref().is_some_and(|new| best.as_ref().is_none_or(|old| beats(new, old, self.wanted))) {
+            *best = later;
+        }
+        Ok(())
+    }
+}
+
+/// A record that is kept for its value.
+#[derive(Clone)]
+pub struct Ranked<V, T> {
+    value: V,
+    /// When it came, which settles ties between parts.
+    arrival: u64,
+    record: T,
+}
+
+impl<V: PartialOrd, T> Ranked<V, T> {
+    fn is_ahead_of(&self, other: &Self, wanted: Ordering) -> bool {
+        beats(&self.value, &other.value, wanted)
+            || (self.arrival < other.arrival && !beats(&other.value, &self.value, wanted))
+    }
+}
+
+aggregate_type! {
+    /// `min_by_key(f)` and `max_by_key(f)`.
+    Best<V, T> { wanted: Ordering, arrivals: u64 }
+}
+
+/// Makes a [`Best`].
+pub fn best<B: Lend, V, F>(_: Kind<B>, wanted: Ordering, function: F) -> Best<V, B::Owned, F>
+where
+    F: FnMut(&B::Record<'_>, &Subtask) -> V,
+{
+    Best { function: typed(function), wanted, arrivals: 0 }
+}
+
+impl<V, T, F> Aggregate for Best<V, T, F> {
+    type Acc = Option<Ranked<V, T>>;
+    type Value = T;
+
+    #[inline]
+    fn start(&mut self) -> Self::Acc {
+        None
+    }
+
+    #[inline]
+    fn finish(best: Self::Acc) -> Option<T> {
+        best.map(|best| best.record)
+    }
+}
+
+impl<B: Lend, V: PartialOrd, F: FnMut(&B::Record<'_>, &Subtask) -> V> Add<B> for Best<V, B::Owned, F> {
+    #[inline]
+    fn add(&mut self, best: &mut Self::Acc, record: B::Record<'_>, subtask: &Subtask) -> Flow {
+        let value = (self.function.0)(&record, subtask);
+        if best.as_ref().is_none_or(|old| beats(&value, &old.value, self.wanted)) {
+            self.arrivals += 1;
+            *best = Some(Ranked { value, arrival: self.arrivals, record: B::keep(record) });
+        }
+        Ok(())
+    }
+}
+
+impl<V: PartialOrd, T, F> Merge for Best<V, T, F> {
+    fn merge(&mut self, best: &mut Self::Acc, later: Self::Acc, _: &Subtask) -> Flow {
+        if later.as_ref().is_some_and(|new| best.as_ref().is_none_or(|old| new.is_ahead_of(old, self.wanted))) {
+            *best = later;
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, part: &mut Self::Acc) {
+        self.arrivals += 1;
+        part.iter_mut().for_each(|ranked| ranked.arrival = self.arrivals);
+    }
+}
+
+aggregate_type! {
+    /// `top(n, f)`.
+    Top<V, T> { count: usize, arrivals: u64 }
+}
+
+/// Makes a [`Top`].
+pub fn top<B: Lend, V, F>(_: Kind<B>, count: usize, function: F) -> Top<V, B::Owned, F>
+where
+    F: FnMut(&B::Record<'_>, &Subtask) -> V,
+{
+    Top { function: typed(function), count, arrivals: 0 }
+}
+
+impl<V, T, F> Top<V, T, F> {
+    fn insert(&self, ranking: &mut Vec<Ranked<V, T>>, place: usize, ranked: impl FnOnce() -> Ranked<V, T>) {
+        if place < self.count {
+            ranking.truncate(self.count - 1);
+            ranking.insert(place, ranked());
+        }
+    }
+}
+
+impl<V, T, F> Aggregate for Top<V, T, F> {
+    /// Highest first.
+    type Acc = Vec<Ranked<V, T>>;
+    type Value = Vec<T>;
+
+    fn start(&mut self) -> Self::Acc {
+        Vec::new()
+    }
+
+    fn finish(ranking: Self::Acc) -> Option<Vec<T>> {
+        Some(ranking.into_iter().map(|ranked| ranked.record).collect())
+    }
+}
+
+impl<B: Lend, V: PartialOrd, F: FnMut(&B::Record<'_>, &Subtask) -> V> Add<B> for Top<V, B::Owned, F> {
+    #[inline]
+    fn add(&mut self, ranking: &mut Self::Acc, record: B::Record<'_>, subtask: &Subtask) -> Flow {
+        let value = (self.function.0)(&record, subtask);
+        let stays_ahead = |old: &Ranked<V, B::Owned>| !beats(&value, &old.value, Ordering::Greater);
+        // Most records lose to the last of a full ranking, and need no search.
+        if ranking.len() < self.count || !ranking.last().is_none_or(stays_ahead) {
+            let place = ranking.partition_point(stays_ahead);
+            self.arrivals += 1;
+            self.insert(ranking, place, || Ranked { value, arrival: self.arrivals, record: B::keep(record) });
+        }
+        Ok(())
+    }
+}
+
+impl<V: PartialOrd, T, F> Merge for Top<V, T, F> {
+    fn merge(&mut self, ranking: &mut Self::Acc, later: Self::Acc, _: &Subtask) -> Flow {
+        for new in later {
+            let place = ranking.partition_point(|old| !new.is_ahead_of(old, Ordering::Greater));
+            self.insert(ranking, place, || new);
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, part: &mut Self::Acc) {
+        self.arrivals += 1;
+        part.iter_mut().for_each(|ranked| ranked.arrival = self.arrivals);
+    }
+}

@@ -90,8 +90,8 @@ impl<T: Serialize> Encode<T> for WriteJsonl {
     const EXTENSION: &'static str = "jsonl";
 
     #[inline]
-    fn encode(&mut self, record: T, out: &mut Vec<u8>) -> Result<(), Cause> {
-        serde_json::to_writer(&mut *out, &record)?;
+    fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
+        serde_json::to_writer(&mut *out, record)?;
         out.push(b'\n');
         Ok(())
     }

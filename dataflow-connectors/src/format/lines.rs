@@ -117,7 +117,7 @@ impl<T: Display> Encode<T> for Lines {
     const EXTENSION: &'static str = "txt";
 
     #[inline]
-    fn encode(&mut self, record: T, out: &mut Vec<u8>) -> Result<(), Cause> {
+    fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
         write!(out, "{record}")?;
         out.push(b'\n');
         Ok(())

@@ -37,7 +37,7 @@ pub trait Encode<T>: Clone + Send + Sync {
     const EXTENSION: &'static str;
 
     /// Adds a record's bytes to `out`, now or in a later call.
-    fn encode(&mut self, record: T, out: &mut Vec<u8>) -> Result<(), Cause>;
+    fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause>;
 
     /// Adds what follows the last record.
     fn finish(&mut self, _out: &mut Vec<u8>) -> Result<(), Cause> {

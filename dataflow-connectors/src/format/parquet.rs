@@ -235,9 +235,9 @@ impl<T: Serialize + DeserializeOwned> Encode<T> for WriteParquet {
     const EXTENSION: &'static str = "parquet";
 
     #[inline]
-    fn encode(&mut self, record: T, out: &mut Vec<u8>) -> Result<(), Cause> {
-        let columns = self.columns(Some(&record))?;
-        columns.builder.push(&record)?;
+    fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
+        let columns = self.columns(Some(record))?;
+        columns.builder.push(record)?;
         columns.rows += 1;
         if columns.rows == BATCH_ROWS {
             columns.send_batch()?;

@@ -46,7 +46,7 @@ impl<E> Output<E> {
     }
 
     #[inline]
-    pub fn write<T>(&mut self, record: T) -> Result<(), Cause>
+    pub fn write<T>(&mut self, record: &T) -> Result<(), Cause>
     where
         E: Encode<T>,
     {

@@ -118,10 +118,10 @@ impl<T, E: Encode<T>> Writer<T> for PartWriter<E> {
     #[inline]
     fn write(&mut self, record: T) -> Result<(), Cause> {
         match &mut self.part {
-            Some(part) => part.output.write(record),
+            Some(part) => part.output.write(&record),
             None => {
                 let part = self.begin()?;
-                self.part.insert(part).output.write(record)
+                self.part.insert(part).output.write(&record)
             }
         }
     }

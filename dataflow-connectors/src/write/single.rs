@@ -98,8 +98,14 @@ pub struct FileWriter<E> {
 }
 
 impl<T, E: Encode<T>> Writer<T> for FileWriter<E> {
-    #[inline]
+    const ONLY_LOOKS: bool = true;
+
     fn write(&mut self, record: T) -> Result<(), Cause> {
+        self.look(&record)
+    }
+
+    #[inline]
+    fn look(&mut self, record: &T) -> Result<(), Cause> {
         self.output.as_mut().ok_or("the file is finished")?.write(record)
     }
 

@@ -1,8 +1,12 @@
 //! The buffer between a source that may block, on a thread of its own, and the worker that takes its records.
 
 use std::mem;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use crossbeam_utils::CachePadded;
 
 use super::{Intake, Poll, Polled, Subtask};
 use crate::edge::BatchLimit;
@@ -24,7 +28,14 @@ pub struct Feed<B> {
 struct Shared<B> {
     buffer: Mutex<Buffer<B>>,
     emptied: Condvar,
+    /// What the worker would find in the buffer. It looks here, as taking the lock would slow every record.
+    level: CachePadded<AtomicU8>,
 }
+
+const EMPTY: u8 = 0;
+const FILLING: u8 = 1;
+/// Full, or the source has ended.
+const READY: u8 = 2;
 
 struct Buffer<B> {
     records: B,
@@ -53,7 +64,7 @@ impl<B: Batch> Feed<B> {
         let batch_size = subtask.job.options.batch_size;
         let limit = BatchLimit::of::<B>(batch_size.min(LEAST_BUFFER));
         let buffer = Mutex::new(Buffer { records: B::default(), limit, ended: false, closed: false });
-        let shared = Arc::new(Shared { buffer, emptied: Condvar::new() });
+        let shared = Arc::new(Shared { buffer, emptied: Condvar::new(), level: AtomicU8::new(EMPTY).into() });
         let drain = Drain { shared: Arc::clone(&shared), least: limit.records, last_taken: None };
         (Self { shared, subtask: subtask.clone() }, drain)
     }
@@ -77,7 +88,9 @@ impl<B: Batch> Feed<B> {
         }
         let was_empty = buffer.records.is_empty();
         let filled = fill(&mut buffer.records);
-        if was_empty || buffer.is_full() {
+        let is_full = buffer.is_full();
+        if was_empty || is_full {
+            self.shared.level.store(if is_full { READY } else { FILLING }, SeqCst);
             drop(buffer);
             self.subtask.wake();
         }
@@ -97,7 +110,11 @@ impl<B: Batch> Feed<B> {
             Err(cause) if cause.is::<Stopping>() && self.is_stopping() => {}
             // A function that returns because the job is stopping has not reached the end of its input.
             Ok(()) if self.is_stopping() => {}
-            Ok(()) => self.shared.lock().ended = true,
+            Ok(()) => {
+                let mut buffer = self.shared.lock();
+                buffer.ended = true;
+                self.shared.level.store(READY, SeqCst);
+            }
             // The worker may have left already, or be waiting in a sink, so a failure cannot wait for it to look.
             Err(cause) => _ = self.subtask.fail(cause),
         }
@@ -115,13 +132,17 @@ pub(super) struct Drain<B> {
 
 impl<B: Batch> Poll<B> for Drain<B> {
     fn poll(&mut self, intake: &mut Intake<'_, B>) -> Result<Polled, Cause> {
-        let mut buffer = self.shared.lock();
-        if buffer.records.is_empty() {
-            return Ok(if buffer.ended { Polled::End } else { Polled::Wait(Duration::MAX) });
+        let gathering = || self.last_taken.and_then(|taken| GATHER.checked_sub(taken.elapsed()));
+        match self.shared.level.load(SeqCst) {
+            EMPTY => return Ok(Polled::Wait(Duration::MAX)),
+            FILLING if let Some(left) = gathering() => return Ok(Polled::Wait(left)),
+            _ => {}
         }
-        let gathering = self.last_taken.and_then(|taken| GATHER.checked_sub(taken.elapsed()));
-        if let Some(left) = gathering.filter(|_| !buffer.ended && !buffer.is_full()) {
-            return Ok(Polled::Wait(left));
+        let mut buffer = self.shared.lock();
+        if !buffer.ended {
+            self.shared.level.store(EMPTY, SeqCst);
+        } else if buffer.records.is_empty() {
+            return Ok(Polled::End);
         }
         mem::swap(&mut buffer.records, intake.batch());
         buffer.limit.records = intake.wanted().max(self.least);

@@ -45,6 +45,15 @@ pub trait Writer<T> {
     /// Takes a record. Returning [`Stopping`](crate::Stopping) as the cause ends the job at once, as a stopped one.
     fn write(&mut self, record: T) -> Result<(), Cause>;
 
+    /// Whether to call [`look`](Self::look) in place of [`write`](Self::write). Records that own memory are then dropped
+    /// by the thread that made them, which is much quicker.
+    const ONLY_LOOKS: bool = false;
+
+    /// Takes a record that it need not own.
+    fn look(&mut self, _record: &T) -> Result<(), Cause> {
+        Err("a writer that sets `ONLY_LOOKS` must implement `look`".into())
+    }
+
     /// Passes on what it has buffered. Called whenever the worker has nothing else to do, and every few milliseconds
     /// under load.
     fn flush(&mut self) -> Result<(), Cause> {

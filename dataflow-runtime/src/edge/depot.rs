@@ -32,37 +32,36 @@ impl<B: Batch> Depot<B> {
 
 /// A [`Depot`] seen from its receivers. As a trait object it is `Send` whatever the record, so the one error for a
 /// record that is not comes from the one place that makes a depot.
-trait Collect<B>: Send + Sync {
-    /// Replaces `packet`, which is empty, with the next one from `port`.
-    fn collect(&self, port: &Port, receiver: usize, packet: &mut Packet<B>);
+pub(crate) trait Collect<B>: Send + Sync {
+    /// The next packet from `port`.
+    fn take(&self, port: &Port) -> Packet<B>;
+
+    /// Leaves a packet for the first of these workers that has room for it.
+    fn recycle(&self, packet: Packet<B>, workers: &[usize]);
 }
 
 impl<B: Batch + Send> Collect<B> for Depot<B> {
-    fn collect(&self, port: &Port, receiver: usize, packet: &mut Packet<B>) {
-        let next = lock(&self.queues[port.wire]).pop_front().expect("a packet is queued before its header is sent");
-        let spent = mem::replace(packet, next);
-        let pools = [receiver, port.sender].into_iter().filter_map(|worker| self.spares.get(worker));
+    fn take(&self, port: &Port) -> Packet<B> {
+        lock(&self.queues[port.wire]).pop_front().expect("a packet is queued before its header is sent")
+    }
+
+    fn recycle(&self, packet: Packet<B>, workers: &[usize]) {
+        let pools = workers.iter().filter_map(|&worker| self.spares.get(worker));
         if let Some(mut pool) = pools.map(lock).find(|pool| pool.len() < SPARES) {
-            pool.push(spent);
+            pool.push(packet);
         }
     }
 }
 
 /// The edges into one side of a chain, which all carry batches of type `B`.
-pub struct Gate<'a, B>(Vec<(usize, Box<dyn Collect<B> + 'a>)>);
-
-impl<B, C: Collect<B>> Collect<B> for Arc<C> {
-    fn collect(&self, port: &Port, receiver: usize, packet: &mut Packet<B>) {
-        C::collect(self, port, receiver, packet);
-    }
-}
+pub struct Gate<'a, B>(Vec<(usize, Arc<dyn Collect<B> + 'a>)>);
 
 impl<'a, B> Gate<'a, B> {
     pub(crate) fn new(depot: Arc<Depot<B>>) -> Self
     where
         B: Batch + Send + 'a,
     {
-        Self(vec![(depot.wires.route.index, Box::new(depot))])
+        Self(vec![(depot.wires.route.index, depot)])
     }
 
     /// The type of its batches.
@@ -77,9 +76,8 @@ impl<'a, B> Gate<'a, B> {
         self
     }
 
-    pub(crate) fn collect(&self, port: &Port, receiver: usize, packet: &mut Packet<B>) {
-        let (_, depot) = self.0.iter().find(|(route, _)| *route == port.route).expect("every edge has a gate");
-        depot.collect(port, receiver, packet);
+    pub(crate) fn depot(&self, port: &Port) -> &dyn Collect<B> {
+        &*self.0.iter().find(|(route, _)| *route == port.route).expect("every edge has a gate").1
     }
 }
 
@@ -113,7 +111,9 @@ impl<B: Batch> Outbox<B> {
     pub fn send(&mut self, target: usize, packet: &mut Packet<B>, header: Header, turn: &Turn<'_>) -> Flow {
         let has_records = !packet.records.is_empty();
         if has_records {
-            let spare = lock(&self.depot.spares[self.post.sender]).pop().unwrap_or_default();
+            let mut spare = lock(&self.depot.spares[self.post.sender]).pop().unwrap_or_default();
+            // It may have come home with its records, to be dropped here.
+            spare.clear();
             lock(&self.depot.queues[self.post.first_wire + target]).push_back(mem::replace(packet, spare));
         }
         self.post.send(target, Header { has_records, ..header }, turn)

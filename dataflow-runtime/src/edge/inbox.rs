@@ -9,7 +9,7 @@ use super::{Header, Signal, Stamps, Wires};
 use crate::Ending;
 use crate::exec::Control;
 use crate::plan::Side;
-use crate::time::{StreamClock, TIME_IS_UP};
+use crate::time::{StreamClock, TIME_IS_UP, resting_watermark};
 
 /// Where a message came from.
 #[derive(Clone, Copy)]
@@ -181,10 +181,13 @@ impl Inbox {
         let (others, all) = (lowest(Some(port.channel)), lowest(None));
         let mut timed = self.channels.iter().filter(|channel| channel.timed);
         self.idle = all.is_none() && timed.any(|channel| channel.ended != Some(Ending::Finished));
-        // With nothing to hold it, either only an input without time is left, or all wait. It then goes to the highest,
-        // as it would have had that input been the last to go idle.
-        let highest = || self.channels.iter().map(|channel| channel.watermark).filter(|&w| w < TIME_IS_UP).max();
-        let unheld = || if self.idle { highest().unwrap_or(i64::MIN) } else { TIME_IS_UP };
+        // With nothing to hold it, either only an input without time is left, or all wait.
+        let resting = || {
+            let timed = self.channels.iter().filter(|channel| channel.watermark < TIME_IS_UP);
+            let open = timed.clone().filter(|channel| channel.ended != Some(Ending::Finished));
+            resting_watermark(open.map(|channel| channel.watermark), timed.map(|channel| channel.watermark))
+        };
+        let unheld = || if self.idle { resting() } else { TIME_IS_UP };
         (others.unwrap_or(i64::MAX), all.unwrap_or_else(unheld))
     }
 

@@ -83,17 +83,35 @@ where
 pub(super) struct Input<'b, 'a, B> {
     gate: &'b Gate<'a, B>,
     packet: Packet<B>,
+    /// Where `packet` came from, if that is another thread.
+    origin: Option<Port>,
+    /// Whether `packet` is a new one, with no memory worth reusing.
+    went_home: bool,
 }
 
 impl<'b, 'a, B: Batch> Input<'b, 'a, B> {
     pub fn new(gate: &'b Gate<'a, B>) -> Self {
-        Self { gate, packet: Packet::default() }
+        Self { gate, packet: Packet::default(), origin: None, went_home: false }
     }
 
     pub fn load(&mut self, port: &Port, stamps: &mut Stamps, turn: &Turn<'_>) -> usize {
-        self.gate.collect(port, turn.subtask.index, &mut self.packet);
+        let spent = mem::replace(&mut self.packet, self.gate.depot(port).take(port));
+        if !mem::take(&mut self.went_home) {
+            self.gate.depot(port).recycle(spent, &[turn.subtask.index, port.sender]);
+        }
+        self.origin = Some(*port).filter(|port| port.sender != turn.subtask.index);
         mem::swap(stamps, &mut self.packet.stamps);
         self.packet.records.len()
+    }
+
+    /// As [`lend`](Self::lend), for a `step` that leaves the records in the batch. They then go back to the thread that
+    /// made them, since the usual allocators free another thread's memory several times more slowly.
+    pub fn show(&mut self, first: Option<usize>, step: &mut dyn FnMut(&mut B) -> Flow) -> Flow {
+        let Some(port) = self.origin.take().filter(|_| first.is_none()) else { return self.lend(first, step) };
+        let flow = step(&mut self.packet.records);
+        self.gate.depot(&port).recycle(mem::take(&mut self.packet), &[port.sender]);
+        self.went_home = true;
+        flow
     }
 
     /// Lends `step` the loaded records, or the `first` few.

@@ -120,9 +120,21 @@ impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> Body for SinkBody<'_, '_, B, W>
     }
 
     fn step(&mut self, first: Option<usize>, _: Runs<'_>, _: bool, turn: &Turn<'_>) -> Flow {
-        self.input.lend(first, &mut |batch| {
+        if !<W as Writer<B::Record<'_>>>::ONLY_LOOKS {
+            return self.input.lend(first, &mut |batch| {
+                self.written += batch.len() as u64;
+                turn.check(turn.subtask.node, batch.records().try_for_each(|record| self.writer.write(record)))
+            });
+        }
+        self.input.show(first, &mut |batch| {
             self.written += batch.len() as u64;
-            turn.check(turn.subtask.node, batch.records().try_for_each(|record| self.writer.write(record)))
+            let mut outcome = Ok(());
+            batch.inspect(|record| {
+                if outcome.is_ok() {
+                    outcome = self.writer.look(record);
+                }
+            });
+            turn.check(turn.subtask.node, outcome)
         })
     }
 

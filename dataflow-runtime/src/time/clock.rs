@@ -63,6 +63,14 @@ impl StreamClock {
     }
 }
 
+/// The watermark while every unfinished input is idle, given theirs and those of all inputs.
+///
+/// It stays with the one that is furthest behind, whose records would otherwise be late when it wakes. Only an input
+/// that has never had a record does not count, or whether any window fired would hang on which fell silent first.
+pub(crate) fn resting_watermark(unfinished: impl Iterator<Item = i64>, all: impl Iterator<Item = i64>) -> i64 {
+    unfinished.filter(|&watermark| watermark > i64::MIN).min().or_else(|| all.max()).unwrap_or(i64::MIN)
+}
+
 /// A wall clock that moves only when a test moves it. Give it to a job with [`Options::clock`]; it then drives
 /// `wall_time`, wall timers, `#[idle_after]`, and `#[ttl]` on streams that are not timed.
 #[derive(Clone, Default)]

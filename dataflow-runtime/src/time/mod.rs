@@ -11,5 +11,5 @@ pub use span::{Span, days, hours, millis, mins, secs};
 pub use stamping::{EventTime, WallTime};
 
 pub(crate) use alignment::{Alignment, Runner};
-pub(crate) use clock::{TIME_IS_UP, wall_time};
+pub(crate) use clock::{TIME_IS_UP, resting_watermark, wall_time};
 pub(crate) use splits::Splits;

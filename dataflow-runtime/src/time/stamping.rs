@@ -1,7 +1,7 @@
 //! The stages that make a stream timed, and keep its watermark.
 
 use super::splits::Split;
-use super::{Span, StreamClock};
+use super::{Span, StreamClock, resting_watermark};
 use crate::exec::TaskContext;
 
 /// How often `wall_time` moves the watermark while no records come, in milliseconds.
@@ -76,12 +76,11 @@ impl EventTime {
         // A reader with no split at all has nothing to wait for, and one whose last split has ended is about to end.
         let has_ended = splits.live.is_empty() && splits.found != Some(0) && self.idle_after.is_none();
         clock.set_idle(lowest.is_none() && splits.found.is_some() && !has_ended);
-        // Had the splits gone idle one by one, the watermark might have reached the highest. Their order must not matter.
-        let highest = || {
+        let resting = || {
             let of_records = self.latest.iter().map(|latest| latest.saturating_sub(self.lag));
-            of_records.chain(splits.live.values().map(|split| split.declared)).max().filter(|_| clock.is_idle())
+            resting_watermark(splits.live.values().map(|split| split.watermark), of_records)
         };
-        lowest.or_else(highest).into_iter().for_each(|watermark| clock.raise(watermark));
+        lowest.or_else(|| clock.is_idle().then(resting)).into_iter().for_each(|watermark| clock.raise(watermark));
     }
 
     /// Idleness where there is no source to ask: a step that was due, and brought no record.

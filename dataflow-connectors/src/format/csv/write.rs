@@ -53,7 +53,7 @@ impl<T: Serialize> Encode<T> for WriteCsv {
     const EXTENSION: &'static str = "csv";
 
     #[inline]
-    fn encode(&mut self, record: T, out: &mut Vec<u8>) -> Result<(), Cause> {
+    fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
         let table = match &mut self.table {
             Some(table) => table,
             None => {

@@ -71,3 +71,7 @@ pub mod prelude {
     #[cfg(feature = "parquet")]
     pub use crate::{read_parquet, write_parquet};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -53,6 +53,8 @@ pub use dataflow_connectors::*;
 /// # Ok::<(), dataflow::Error>(())
 /// ```
 pub use dataflow_macros::dataflow;
+#[doc(inline)]
+pub use dataflow_runtime::glue::bounds;
 pub use dataflow_runtime::{
     Batch, Cause, Ctx, Ending, Error, Feed, Handle, Intake, Job, Lend, Opening, OperatorReport, Options, Place, Plan,
     PlanFormat, Poll, Polled, Reader, Report, Result, Sink, Source, SourceOf, Span, Stopping, Subtask, TestClock, Text,

@@ -5,8 +5,9 @@ use crate::table::Kind;
 
 pub type ChainId = usize;
 
-/// Each port nests the types of all that follow it, so a long run of them is cut to keep build time linear.
-const MAX_PORT_DEPTH: usize = 6;
+/// Each port nests the types of all that follow it, and borrow checking takes several times as long for each level. So
+/// a run of them is cut, which keeps build time linear.
+const MAX_PORT_DEPTH: usize = 3;
 
 /// Chains are in a topological order, and links in the order of the chains that they enter.
 #[derive(Default)]

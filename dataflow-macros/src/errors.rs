@@ -15,6 +15,14 @@ pub struct Reported;
 
 pub type Result<T> = std::result::Result<T, Reported>;
 
+/// Notes a mistake in `$holder.errors`, and returns from the function. The message is as for `format!`.
+macro_rules! bail {
+    ($holder:expr, $guilty:expr, $($message:tt)+) => {
+        return Err($holder.errors.add($guilty, format_args!($($message)+)))
+    };
+}
+pub(crate) use bail;
+
 impl Errors {
     pub fn add(&mut self, guilty: impl ToTokens, message: impl Display) -> Reported {
         self.0.push(syn::Error::new_spanned(guilty, message));
@@ -30,10 +38,13 @@ impl Errors {
     }
 }
 
+/// A word without what Flink's spelling differs from ours by: `keyBy` and `key_by` are both `keyby`.
+pub fn plain(word: &str) -> String {
+    word.to_lowercase().replace('_', "")
+}
+
 /// The candidate that `word` is most likely a slip for.
 pub fn nearest<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
-    // Flink's names differ from ours by case and underscores: `keyBy`, `flatMap`.
-    let plain = |text: &str| text.to_lowercase().replace('_', "");
     let reach = word.chars().count().max(3) / 3;
     let distances =
         candidates.into_iter().map(|name| (strsim::osa_distance(&plain(word), &plain(name.as_ref())), name));

@@ -245,3 +245,30 @@ pub const ANNOTATIONS: &[(&str, &str)] = &[
 
 /// The annotations of a whole job.
 pub const JOB_ANNOTATIONS: &[(&str, &str)] = &[("name", "#![name(\"text\")]"), ("parallelism", "#![parallelism(4)]")];
+
+/// Flink's words whose nearest here is not the one to use, or that have none near, each with what to write.
+pub const FLINK_WORDS: &[(&[&str], &str)] = &[
+    (&["assignTimestampsAndWatermarks"], "`event_time(|record| .., max_delay)`"),
+    (&["timeWindow"], "`window(tumbling(size))` or `window(sliding(size, slide))`"),
+    (&["timeWindowAll"], "`window_all(tumbling(size))`"),
+    (&["countWindow"], "`window(tumbling_count(n))` or `window(sliding_count(size, slide))`"),
+    (&["countWindowAll"], "`window_all(tumbling_count(n))`"),
+    (&["minBy"], "`min_by_key(|record| ..)`"),
+    (&["maxBy"], "`max_by_key(|record| ..)`"),
+    (&["join"], "`connect(a, b) -> window_join(w)`"),
+    (&["coGroup"], "`connect(a, b) -> window(w) -> to_vec()`"),
+    (&["apply"], "an aggregate or `to_vec()`, and then `map`"),
+    (&["select"], "`NAME.select(a, b)`, at the start of a pipeline"),
+    (&["getSideOutput"], "`NAME.tag`, at the start of a pipeline"),
+    (&["sideOutputLateData"], "`#[side(late)]` before the window"),
+    (&["setParallelism"], "`#[parallelism(n)]` before the stage that it is for"),
+    (&["addSink", "sinkTo"], "the sink itself, as in `-> write_lines(path)` or `-> for_each(..)`"),
+    (&["writeAsText"], "`write_lines(path)`"),
+    (&["writeAsCsv"], "`write_csv(path)`"),
+    (&["executeAndCollect"], "`let NAME = .. -> collect();`"),
+    (&["fromElements", "fromCollection", "fromData"], "`elements(iterable)`"),
+    (&["fromSequence", "generateSequence"], "`range(from..=to)`"),
+    (&["readTextFile"], "`read_lines(path)`"),
+    (&["socketTextStream"], "`socket_lines(address)`"),
+    (&["addSource", "fromSource"], "the source itself, or `source(|out| ..)`"),
+];

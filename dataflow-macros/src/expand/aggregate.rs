@@ -2,20 +2,23 @@
 
 use proc_macro2::TokenStream;
 
-use super::call::{Surroundings, call};
+use super::bounds::Claim;
+use super::call::{Surroundings, call, call_giving};
 use super::gate::peel;
 use crate::graph::NodeId;
-use crate::syntax::{Call, Function, Part};
+use crate::syntax::{Call, Extent, Function, Part};
 use crate::table::{Aggregate, Kind};
 
 /// An expression for the aggregate of `node`, over batches of the type that `kind` has.
 pub(super) fn aggregate(node: NodeId, stage: &Call, kind: &TokenStream, surroundings: &Surroundings) -> TokenStream {
     let Kind::Aggregate(which) = stage.operator.kind else { unreachable!("only aggregates come here") };
     let span = stage.word.span();
-    let measure = || measure(node, &stage.functions[0], surroundings);
+    let bound = if which == Aggregate::Sum { "Summable" } else { "Comparable" };
+    let measure = || measure(node, &stage.functions[0], surroundings, bound);
     let of_two = |index: usize| {
         let function: &Function = &stage.functions[index];
-        let call = call(node, function, &[code!(function.start=> first), code!(function.start=> second)], surroundings);
+        let arguments = [code!(function.start=> first), code!(function.start=> second)];
+        let call = call_giving(node, function, &arguments, surroundings, Some(&arguments[0]));
         code!(function.start=> |first, second, subtask| #call)
     };
     let fold = || {
@@ -55,10 +58,10 @@ pub(super) fn aggregate(node: NodeId, stage: &Call, kind: &TokenStream, surround
     }
 }
 
-/// The value that `function` finds in `record`, as one that borrows nothing.
-fn measure(node: NodeId, function: &Function, surroundings: &Surroundings) -> TokenStream {
+/// The value that `function` finds in `record`, as one that borrows nothing and meets `bound`.
+fn measure(node: NodeId, function: &Function, surroundings: &Surroundings, bound: &'static str) -> TokenStream {
     let (span, body) = (function.start, &function.body);
-    let peel = peel(span);
+    let (peel, checked) = (peel(span), Claim::new(bound, Extent::of(body), code!(span=> value)).require());
     let function = match function.part() {
         Part::Field(field) => {
             &function.with_body(code!(span=> { let key = &#field; #peel ::std::borrow::ToOwned::to_owned(key) }))
@@ -70,6 +73,8 @@ fn measure(node: NodeId, function: &Function, surroundings: &Surroundings) -> To
     code!(span=> {
         let value = #value;
         let value = (&(&value).__probe()).detach(value);
-        (&(&value).__probe()).own(value)
+        let value = (&(&value).__probe()).own(value);
+        #checked
+        value
     })
 }

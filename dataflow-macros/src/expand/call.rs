@@ -2,7 +2,7 @@
 
 use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream};
 
-use super::{hidden, var};
+use super::{for_types, hidden, var};
 use crate::graph::{Node, NodeId};
 use crate::syntax::Function;
 
@@ -28,10 +28,27 @@ pub(super) fn call(
     arguments: &[TokenStream],
     surroundings: &Surroundings,
 ) -> TokenStream {
+    call_giving(node, function, arguments, surroundings, None)
+}
+
+/// As [`call`]. If the result must have the type of a variable, naming that puts a mismatch in the user's body.
+pub(super) fn call_giving(
+    node: NodeId,
+    function: &Function,
+    arguments: &[TokenStream],
+    surroundings: &Surroundings,
+    like: Option<&TokenStream>,
+) -> TokenStream {
+    let span = function.start;
     let (values, closure) = closure(function, arguments, surroundings);
-    code!(function.start=> {
+    let typed = like.map(|variable| for_types(span, code!(span=> gives.is(&#variable);)));
+    let shared = shared(function, code!(span=> &function));
+    code!(span=> {
+        let gives = __df::Kind::new();
+        #typed
         let arguments = #values;
-        let function = __df::function(&arguments, #closure);
+        let function = __df::function(&arguments, gives, #closure);
+        #shared
         __df::call(#node, arguments, function)
     })
 }
@@ -42,13 +59,26 @@ pub(super) fn lend(node: NodeId, function: &Function, surroundings: &Surrounding
     let (span, parameter) = (function.start, &function.parameters[0]);
     let (values, closure) = closure(function, &[], surroundings);
     // The closure holds the record too, so it can be asked to be `Sync` only if the record is.
-    let shares = super::for_types(span, code!(span=> (&(&record).__probe()).shares(&function);));
+    let shared = shared(function, code!(span=> (&(&record).__probe()).shared(&function)));
+    // Called here and not through `call`, whose signature an error about a borrow would quote.
     code!(span=>
         let arguments = #values;
         let #parameter = record;
-        let function = __df::lending(&arguments, #closure);
-        #shares
-        let result = __df::call(#node, arguments, function);
+        let function = __df::function(&arguments, __df::Kind::new(), #closure);
+        #shared
+        let blame = __df::Blame(#node);
+        let result = function(arguments);
+        blame.lift();
+    )
+}
+
+/// Checks that `closure`, a reference, captures only what threads can share.
+fn shared(function: &Function, closure: TokenStream) -> TokenStream {
+    let (span, field) = (function.start, code!(function.end=> closure));
+    let field = code!(span=> held.#field);
+    for_types(
+        span,
+        code!(span=> let held = __df::Held { closure: #closure }; let _: &dyn ::core::marker::Sync = #field;),
     )
 }
 

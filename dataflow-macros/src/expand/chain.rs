@@ -10,9 +10,10 @@ use proc_macro2::{Ident, Span, TokenStream};
 
 use super::gate::keyer;
 use super::spec::Tallies;
-use super::{Expander, for_types, var};
+use super::{Expander, bounds, for_types, var};
 use crate::chains::{ChainId, Chains};
 use crate::graph::{Edge, Graph, KeyHome, NodeId, StreamId};
+use crate::syntax::Extent;
 
 /// The merged input of a node, or one of its outputs. In this order, a region only ever writes to later ports.
 pub(super) type Port = (NodeId, Option<StreamId>);
@@ -57,8 +58,9 @@ impl Expander<'_> {
         let (left, right) = (self.gate(chain, 0), self.gate(chain, 1));
         let links: Vec<usize> =
             (0..self.chains.links.len()).filter(|&link| self.chains.links[link].from == chain).collect();
+        // An error about a borrow names `batch` and `next_stage`, so they are called what they are to the user.
         let named = |name: &str| links.iter().map(|&link| var(span, name, link)).collect::<Vec<Ident>>();
-        let (outlets, outs) = (named("outlet"), tree(span, &named("out"), &|out| code!(span=> #out)));
+        let (outlets, outs) = (named("outlet"), tree(span, &named("next_stage"), &|out| code!(span=> #out)));
         let cloned = tree(span, &outlets, &|outlet| code!(span=> ::core::clone::Clone::clone(&#outlet)));
 
         let new_outlets: Vec<TokenStream> = links.iter().map(|&link| self.outlet(&self.chains.links[link])).collect();
@@ -80,7 +82,7 @@ impl Expander<'_> {
                 (#(::core::clone::Clone::clone(&#tools),)*),
                 |(#(#tools,)*), context| ::core::result::Result::Ok(((#(#first_state,)*), (#(#first_locals,)*))),
                 #[inline(always)]
-                |step, #outs, (#(#state,)*), (#(#locals,)*), turn| { #body },
+                |batch, #outs, (#(#state,)*), (#(#locals,)*), turn| { #body },
             );
         )
     }
@@ -148,7 +150,11 @@ impl<'e> Loop<'e> {
             let (site, count) = self.counted(span, false);
             let downstream = match port {
                 (_, Some(stream)) => self.deliver(stream, site),
-                (node, None) => self.stage(node, 0, site),
+                (node, None) => {
+                    let (united, stage) =
+                        (bounds::united(&self.graph.nodes[node].inputs[0]), self.stage(node, 0, site));
+                    code!(span=> #united #stage)
+                }
             };
             let written = std::mem::take(&mut self.written);
             let (emitters, links, arguments) = self.emitters(span, &written);
@@ -165,7 +171,7 @@ impl<'e> Loop<'e> {
         let clocks = clocks.map(|(name, clock)| code!(span=> let #name = turn.clock(#clock);));
         let Self { counts, before, after, .. } = self;
         code!(span=>
-            let __df::Step { left, right, runs, ends } = step;
+            let __df::Step { left, right, runs, ends } = batch;
             #(#clocks)*
             #(let mut #counts = 0_u64;)*
             #ports
@@ -238,17 +244,17 @@ impl<'e> Loop<'e> {
         if self.chains.of_node[origin] == self.chain {
             self.tallies.of_stream[stream] = site.counter;
             let kind = var(span, "stream", stream);
-            code.extend(super::ascribe(graph, stream, &code!(span=> record)));
+            code.extend(bounds::as_declared(graph, stream, &code!(span=> record), &code!(span=> record)));
             code.extend(for_types(span, code!(span=> #kind.is(&record);)));
         }
-        let mut readers: Vec<(Span, TokenStream)> = Vec::new();
+        let mut readers: Vec<(Extent, TokenStream)> = Vec::new();
         readers.extend(graph.readers(stream).map(|(node, side, edge)| (edge.read, self.enter(node, side, edge, site))));
         readers.extend(super::split::selections(graph, stream));
         let Some((_, last)) = readers.last() else { return code };
         // One span for all the copies, so that a missing `Clone` is one error.
-        let second = readers.get(1).map_or(span, |(span, _)| *span);
+        let copy = readers.get(1).map(|&(second, _)| bounds::copy_record(second));
         for (_, reader) in &readers[..readers.len() - 1] {
-            code.extend(code!(second=> { let record = __df::fan_out(&record); #reader }));
+            code.extend(code!(span=> { #copy #reader }));
         }
         code.extend(last.clone());
         code
@@ -257,15 +263,12 @@ impl<'e> Loop<'e> {
     /// Takes `record` along `edge`, into one side of `node`.
     fn enter(&mut self, id: NodeId, side: usize, edge: &Edge, site: Site) -> TokenStream {
         let (node, input) = (&self.graph.nodes[id], &self.graph.nodes[id].inputs[side]);
-        let is_merged = input.edges.len() > 1;
-        let check = edge.listed.filter(|_| is_merged).map(|span| {
-            let union = var(span, "union", 2 * id + side);
-            let same = for_types(span, code!(span=> #union.equals(&kind);));
-            code!(span=> let kind = __df::Kind::new(); #same let record = kind.union(record);)
-        });
-        let onward = match (self.chains.is_fused(id), is_merged) {
+        match (self.chains.is_fused(id), input.edges.len() > 1) {
             (true, false) => self.stage(id, side, site),
-            (true, true) => self.send(node.span, (id, None)),
+            (true, true) => {
+                let (fit, send) = (bounds::fit(&var(node.span, "union", id)), self.send(node.span, (id, None)));
+                code!(node.span=> #fit #send)
+            }
             (false, _) => {
                 let is_this =
                     |&(reader, index): &(NodeId, usize)| reader == id && std::ptr::eq(&input.edges[index], edge);
@@ -276,14 +279,13 @@ impl<'e> Loop<'e> {
                     .position(|link| link.side == side && link.reader.as_ref().is_some_and(is_this));
                 self.push(link.expect("an edge that leaves a chain is a link"), id, side, site)
             }
-        };
-        code!(node.span=> #check #onward)
+        }
     }
 
     /// Puts `record` in the buffer of a link.
     fn push(&mut self, link: usize, reader: NodeId, side: usize, site: Site) -> TokenStream {
         let span = self.graph.nodes[reader].span;
-        let out = var(span, "out", link);
+        let out = var(span, "next_stage", link);
         let stamp = match self.chains.links[link].clock.map(|clock| var(span, "clock", clock)) {
             Some(clock) => code!(span=> ::core::option::Option::Some((time, #clock.watermark()))),
             None => code!(span=> ::core::option::Option::None),

@@ -2,11 +2,12 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 
+use super::bounds::Claim;
 use super::call::{Surroundings, call};
 use super::{Expander, var};
 use crate::chains::{ChainId, Link};
 use crate::graph::{Key, KeyHome, NodeId};
-use crate::syntax::{Function, Part};
+use crate::syntax::{Extent, Function, Part};
 
 /// The variable that holds the key function of an input.
 pub(super) fn keyer(span: Span, (node, side): KeyHome) -> Ident {
@@ -33,13 +34,14 @@ impl Expander<'_> {
             statements.extend(code!(span=> let #name = __df::KeyFunction::new(#outlet.kind(), #carry).viewed(#view);));
         }
         if let (Some(left), Some(right)) = (self.graph.key_home(id, 0), self.graph.key_home(id, 1)) {
-            let span = match &node.inputs[1].key {
-                Some(Key::New(function)) => function.start,
-                _ => node.span,
+            let guilty = match &node.inputs[1].key {
+                Some(Key::New(function)) => Extent::of(&function.body),
+                _ => node.inputs[1].place,
             };
+            let span = guilty.start;
             let (left, right) = (keyer(span, left), keyer(span, right));
-            statements
-                .extend(code!(span=> let #right = (&(&(#left.owned(), #right.owned())).__probe()).same_keys(#right);));
+            let same = Claim::new("SameKeyAs", guilty, code!(span=> #right.owned().value()));
+            statements.extend(same.against(code!(span=> #left.owned().value())).guard(&code!(span=> #right)));
         }
         statements
     }
@@ -74,6 +76,7 @@ impl Expander<'_> {
                 },
                 (Some(Key::Kept(_)), _) => code!(span=> launch.keep_keys(#index, &#outlet)),
                 (None, Some(function)) => {
+                    let function = &function.returning(code!(span=> ::core::primitive::usize));
                     let call =
                         call(id, function, &[code!(span=> record), code!(span=> subtasks)], &Surroundings::plain(span));
                     code!(span=> launch.partition(#index, &#outlet, #id, |record, subtasks, subtask| #call))
@@ -93,11 +96,13 @@ impl Expander<'_> {
 fn key_closures(id: NodeId, function: &Function) -> (TokenStream, TokenStream) {
     let span = function.start;
     let (record, peel) = ([code!(span=> record)], peel(span));
+    let valid = |key| Claim::new("ValidKey", Extent::of(&function.body), key).guard(&code!(span=> key));
     let body = match function.part() {
         Part::Field(field) => {
             let function = Function { ctx: None, ..function.with_body(code!(span=> { let key = &#field; #peel key })) };
             let key = call(id, &function, &record, &Surroundings::default());
-            let key = code!(span=> let key = #key; let key = (&key.__probe()).valid_key(key););
+            let valid = valid(code!(span=> *key));
+            let key = code!(span=> let key = #key; #valid);
             return (
                 code!(span=> |record, column, _| { #key (&key.__probe()).placed().carry(key, column) }),
                 code!(span=> |record, carried| { #key (&key.__probe()).placed().view(key, carried) }),
@@ -110,10 +115,11 @@ fn key_closures(id: NodeId, function: &Function) -> (TokenStream, TokenStream) {
         Part::None => function,
     };
     let key = call(id, body, &record, &Surroundings::plain(span));
+    let valid = valid(code!(span=> key));
     let carry = code!(span=> |record, column, subtask| {
         let key = #key;
         let key = (&(&key).__probe()).detach(key);
-        let key = (&(&key).__probe()).valid_key(key);
+        #valid
         column.equals(&(&(&key).__probe()).batch());
         key
     });

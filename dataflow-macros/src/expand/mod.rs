@@ -12,6 +12,7 @@ macro_rules! code {
 }
 
 mod aggregate;
+mod bounds;
 mod call;
 mod chain;
 mod gate;
@@ -26,8 +27,10 @@ use quote::{format_ident, quote};
 
 use crate::chains::{ChainId, Chains};
 use crate::errors::Errors;
-use crate::graph::{Graph, NodeId, StreamId};
+use crate::graph::{Graph, NodeId};
+use crate::syntax::Extent;
 use crate::table::Kind;
+use bounds::Claim;
 
 fn hidden(span: Span) -> Span {
     span.resolved_at(Span::mixed_site())
@@ -65,7 +68,7 @@ pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
     code!(span=> {
         use ::dataflow::__private as __df;
         #[allow(unused_imports)]
-        use __df::{Otherwise as _, OtherwiseKeys as _, Probed as _};
+        use __df::{Otherwise as _, Probed as _};
         #(let _: () = #errors;)*
         #(let _ = __df::words::#words;)*
         #(let #kinds = __df::Kind::new();)*
@@ -84,13 +87,13 @@ impl Expander<'_> {
     fn launch(&mut self) -> TokenStream {
         let (graph, span) = (self.graph, Span::call_site());
         let hoisted = graph.hoisted.iter().map(|(name, expression)| code!(name.span()=> let #name = #expression;));
-        let unions = graph.nodes.iter().enumerate().flat_map(|(id, node)| {
-            let merged = node.inputs.iter().enumerate().filter(|(_, input)| input.edges.len() > 1);
-            merged.map(move |(side, _)| var(span, "union", 2 * id + side))
-        });
+        let has_union =
+            |&id: &NodeId| graph.nodes[id].inputs.iter().any(|input| input.edges.len() > 1) && self.chains.is_fused(id);
+        let unions = (0..graph.nodes.len()).filter(has_union).map(|id| var(span, "union", id));
         // Every source is open before the first edge is made, since how they read decides how edges work.
         let sources: Vec<TokenStream> = self.nodes_of(|kind| kind == Kind::Source).map(|id| self.source(id)).collect();
-        let chains: Vec<TokenStream> = (0..self.chains.chains.len()).map(|chain| self.chain(chain)).collect();
+        let chains: Vec<TokenStream> =
+            (0..self.chains.chains.len()).flat_map(|chain| [self.admit(chain), self.chain(chain)]).collect();
         let outputs = self.outputs();
         code!(span=> __df::launcher(move |job| {
             #(#hoisted)*
@@ -108,7 +111,8 @@ impl Expander<'_> {
         let connector = var(span, "connector", id);
         let typed = for_types(span, code!(span=> #connector.is(&source);));
         let outlet = self.own_outlet(id, code!(span=> launch.source(#chain, source)?));
-        code!(span=> let source = #expression; #typed #outlet)
+        let checked = Claim::new("StartsPipeline", Extent::of(expression), code!(span=> source)).require();
+        code!(span=> let source = #expression; #typed #checked #outlet)
     }
 
     /// Names the outlet of a node that has a task of its own.
@@ -117,9 +121,9 @@ impl Expander<'_> {
         let (span, stream) = (node.span, node.main.expect("it gives a stream"));
         let link = self.chains.links.iter().position(|link| link.from == chain).expect("its stream has a link");
         let (name, kind) = (var(span, "outlet", link), var(span, "stream", stream));
-        let ascribed = ascribe(self.graph, stream, &code!(span=> #kind.value()));
-        let typed = for_types(span, code!(span=> #kind.is_record_of(#name.kind()); #ascribed));
-        code!(span=> let #name = #outlet; #typed)
+        let typed = for_types(span, code!(span=> #kind.is_record_of(#name.kind());));
+        let declared = bounds::as_declared(self.graph, stream, &bounds::record_of(stream, span), &quote!(#name));
+        code!(span=> let #name = #outlet; #typed #declared)
     }
 
     fn chain(&mut self, chain: ChainId) -> TokenStream {
@@ -134,7 +138,10 @@ impl Expander<'_> {
             Kind::Sink => {
                 let (expression, connector) = (&node.expression, var(span, "connector", id));
                 let typed = for_types(span, code!(span=> #connector.is(&sink);));
-                code!(span=> let gate = #gate; let sink = #expression; #typed launch.sink(#chain, gate, sink)?;)
+                let record = bounds::record_of(node.inputs[0].edges[0].stream, span);
+                let takes = Claim::new("EndsPipeline", Extent::of(expression), code!(span=> sink)).against(record);
+                let checked = takes.require();
+                code!(span=> let gate = #gate; let sink = #expression; #typed #checked launch.sink(#chain, gate, sink)?;)
             }
             Kind::Collect => {
                 let collected = var(span, "collected", id);
@@ -192,24 +199,4 @@ impl Expander<'_> {
             }
         )
     }
-}
-
-/// Holds a record to the types that the user gave its stream. It ends up as `record`.
-fn ascribe(graph: &Graph, stream: StreamId, record: &TokenStream) -> TokenStream {
-    let mut statements = TokenStream::new();
-    for (index, ty) in graph.streams[stream].types.iter().enumerate() {
-        let span = crate::syntax::tokens::first_span(ty);
-        let value = if index == 0 { respan(record.clone(), span) } else { code!(span=> record) };
-        statements.extend(code!(span=> let record: #ty = #value;));
-    }
-    statements
-}
-
-/// Moves generated tokens to another place in the user's text.
-fn respan(tokens: TokenStream, span: Span) -> TokenStream {
-    let moved = tokens.into_iter().map(|mut token| {
-        token.set_span(hidden(span));
-        token
-    });
-    quote!(#(#moved)*)
 }

@@ -2,12 +2,12 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 
+use super::bounds::Claim;
 use super::call::Surroundings;
 use super::chain::Loop;
 use super::var;
 use crate::graph::NodeId;
-use crate::syntax::Variable;
-use crate::syntax::tokens::first_span;
+use crate::syntax::{Extent, Variable};
 use crate::table::Kind;
 
 /// Why a function is called.
@@ -42,7 +42,9 @@ pub(super) struct KeyedTable {
 pub(super) const TIMERS: [(&str, &str); 2] = [("timer", "timers"), ("wall_timer", "wall_timers")];
 
 pub(super) fn span_of(expression: &TokenStream) -> TokenStream {
-    code!(first_span(expression)=> ::core::convert::Into::<::dataflow::Span>::into(#expression))
+    let guilty = Extent::of(expression);
+    let checked = Claim::new("LengthOfTime", guilty, code!(guilty.start=> length)).require();
+    code!(guilty.start=> { let length = #expression; #checked ::core::convert::Into::<::dataflow::Span>::into(length) })
 }
 
 fn type_of(variable: &Variable) -> TokenStream {

@@ -5,20 +5,22 @@
 
 use proc_macro2::{Span, TokenStream};
 
+use super::bounds::{self, Claim};
 use super::chain::{Loop, Site};
 use super::scope::{Occasion, Scope};
-use super::{for_types, var};
+use super::var;
 use crate::graph::{Graph, NodeId, StreamId};
-use crate::syntax::Route;
 use crate::syntax::tokens::{self, is_word};
+use crate::syntax::{Extent, Route};
 
 /// The `select`s that read the tag `stream`: where each lists it, and the code that offers it `record`.
-pub(super) fn selections(graph: &Graph, stream: StreamId) -> impl Iterator<Item = (Span, TokenStream)> {
+pub(super) fn selections(graph: &Graph, stream: StreamId) -> impl Iterator<Item = (Extent, TokenStream)> {
     graph.nodes[graph.streams[stream].node].tagged.iter().filter_map(move |&selection| {
         let &(_, span) = graph.streams[selection].selects.iter().find(|&&(tag, _)| tag == stream)?;
-        let (slot, kind) = (var(span, "tagged", selection), var(span, "stream", selection));
-        let same = for_types(span, code!(span=> #kind.equals(&kind);));
-        Some((span, code!(span=> let kind = __df::Kind::new(); #same #slot.get_or_insert(kind.select(record));)))
+        let slot = var(span, "tagged", selection);
+        let same = Claim::new("SelectWith", span, code!(span=> record)).against(bounds::record_of(selection, span));
+        let same = same.require();
+        Some((span.into(), code!(span=> #same #slot.get_or_insert(record);)))
     })
 }
 
@@ -41,7 +43,8 @@ impl Loop<'_> {
                     .expect("a tag has a stream");
                 let slot = var(tag.span(), "tagged", stream);
                 let give = if deferred.contains(&stream) {
-                    code!(tag.span()=> #slot = ::core::option::Option::Some(record);)
+                    let same = bounds::same_as_other_arms(stream, value.as_ref().map_or(tag.span().into(), Extent::of));
+                    code!(tag.span()=> #same #slot = ::core::option::Option::Some(record);)
                 } else {
                     self.tag(stream, site)
                 };
@@ -52,13 +55,15 @@ impl Loop<'_> {
             }
             let Some(((_, last), others)) = bare.split_last() else {
                 let guard = guard.iter();
-                arms.extend(code!(span=> #pattern #(if #guard)* => { #values }));
+                let (panic, end) = (&route.panic, route.end);
+                let body = code!(end=> { #values #panic });
+                arms.extend(code!(span=> #pattern #(if #guard)* => #body));
                 continue;
             };
-            let second = bare.get(1).map_or(span, |(span, _)| *span);
-            let copies = others.iter().map(|(_, give)| code!(second=> { let record = __df::fan_out(&record); #give }));
+            let copy = bare.get(1).map(|&(second, _)| bounds::copy_record(second.into()));
+            let copies = others.iter().map(|(_, give)| code!(span=> { #copy #give }));
             forwards.extend(code!(span=> #index => { #(#copies)* #last }));
-            arms.extend(leaving_arm(span, route, &code!(span=> { #values break 'forward #index })));
+            arms.extend(leaving_arm(span, route, &code!(route.end=> { #values break 'forward #index })));
         }
 
         let names =
@@ -110,8 +115,8 @@ impl Loop<'_> {
 }
 
 /// The arms for a route that forwards the record, where `leave` is a block that jumps out of the `match`.
-fn leaving_arm(span: Span, Route { pattern, guard, tags }: &Route, leave: &TokenStream) -> TokenStream {
-    let never = code!(span=> __df::never());
+fn leaving_arm(span: Span, Route { pattern, guard, tags, end, .. }: &Route, leave: &TokenStream) -> TokenStream {
+    let never = code!(*end=> __df::never());
     match guard {
         // Parentheses would spoil an `if let`, which cannot have a looser operator beside it anyway.
         Some(guard) if guard.clone().into_iter().any(|token| is_word(&token, "let")) => {

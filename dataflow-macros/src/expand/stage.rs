@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use proc_macro2::TokenStream;
 
 use super::aggregate::aggregate;
+use super::bounds::{self, Claim};
 use super::call::{call, lend};
 use super::chain::{Loop, Site};
 use super::scope::{KeyedTable, Occasion, Scope, TIMERS, span_of};
 use super::var;
 use crate::graph::{Node, NodeId};
-use crate::syntax::Function;
 use crate::syntax::tokens::add_variables;
+use crate::syntax::{Extent, Function};
 use crate::table::Kind;
 
 impl Loop<'_> {
@@ -40,11 +41,9 @@ impl Loop<'_> {
     /// An operator that calls one function for each record.
     fn function(&mut self, id: NodeId, side: usize, site: Site) -> TokenStream {
         let node = &self.graph.nodes[id];
-        let mut function = node.call().functions[side].clone();
+        let given = &node.call().functions[side];
+        let function = self.result_type(node, given).map_or_else(|| given.clone(), |ty| given.returning(ty));
         let span = function.start;
-        if matches!(node.kind, Kind::TryMap | Kind::TryForEach) && function.leaves_error_open() {
-            function.output = Some(code!(span=> __df::Fallible<_>));
-        }
         let Scope { open, surroundings, check, close } = self.scope(id, Occasion::Record(side), function.ctx.is_some());
         let called = if node.kind.looks() || node.kind.is_sink() || self.would_shadow(id, &function.bindings()) {
             let record = if node.kind.looks() { code!(span=> &record) } else { code!(span=> record) };
@@ -61,17 +60,42 @@ impl Loop<'_> {
         }
     }
 
+    /// What `function` must return, where that is known. Saying so puts a mismatch in the user's body.
+    fn result_type(&self, node: &Node, function: &Function) -> Option<TokenStream> {
+        let span = node.span;
+        let fallible = |value| match function.leaves_error_open() {
+            true => code!(span=> __df::Fallible<#value>),
+            false => code!(span=> ::core::result::Result<#value, _>),
+        };
+        Some(match node.kind {
+            Kind::Map => self.graph.streams[node.main?].types.first()?.clone(),
+            Kind::Filter => code!(span=> ::core::primitive::bool),
+            Kind::FilterMap => code!(span=> ::core::option::Option<_>),
+            Kind::EventTime => code!(span=> ::core::primitive::i64),
+            Kind::Inspect | Kind::ForEach => code!(span=> ()),
+            Kind::TryMap => fallible(code!(span=> _)),
+            Kind::TryForEach => fallible(code!(span=> ())),
+            _ => return None,
+        })
+    }
+
     /// What becomes of a function's `result`.
     fn take_result(&mut self, id: NodeId, function: &Function, site: Site) -> TokenStream {
         let node = &self.graph.nodes[id];
-        let span = crate::syntax::tokens::first_span(&function.body);
+        let body = Extent::of(&function.body);
+        let span = body.start;
         let (site, count) = match node.kind {
             Kind::Filter | Kind::FilterMap | Kind::FlatMap => {
                 self.counted(span, site.single && node.kind != Kind::FlatMap)
             }
             _ => (site, TokenStream::new()),
         };
-        let onward = if node.inputs.len() == 2 { self.send(span, (id, node.main)) } else { self.onward(id, site) };
+        let onward = match node.main.filter(|_| node.inputs.len() == 2) {
+            Some(main) => {
+                [bounds::same_as_other_arms(main, body), self.send(span, (id, node.main))].into_iter().collect()
+            }
+            None => self.onward(id, site),
+        };
         match node.kind {
             Kind::Map => code!(span=> let record = result; #onward),
             Kind::TryMap => code!(span=> let record = turn.check(#id, result)?; #onward),
@@ -79,8 +103,10 @@ impl Loop<'_> {
             Kind::FilterMap => code!(span=> if let ::core::option::Option::Some(record) = result { #count #onward }),
             Kind::FlatMap => {
                 let counted = var(span, "count", site.counter);
+                let checked = Claim::new("Iterable", body, code!(span=> result)).require();
                 // The iterator is the user's code too, and may never end.
                 code!(span=>
+                    #checked
                     let blame = __df::Blame(#id);
                     for record in ::core::iter::IntoIterator::into_iter(result) {
                         #count
@@ -151,7 +177,13 @@ impl Loop<'_> {
         let label = node.call().values.first().cloned().unwrap_or_else(|| code!(span=> ""));
         self.keep(&printer, code!(span=> context.set_up(#id, || __df::printer(&(#label), &context.subtask_of(#id)))?));
         self.after.extend(code!(span=> turn.check(#id, __df::flush_printer(#printer))?;));
-        code!(span=> turn.check(#id, __df::call(#id, (), |()| __df::print(#printer, &(&(&record).__probe()).shown(&record))))?;)
+        let checked = Claim::new("Printable", span, code!(span=> *(&(&record).__probe()).debugged()));
+        let checked = checked.guard(&code!(span=> record));
+        code!(span=>
+            #checked
+            let shown = (&(&record).__probe()).shown(&record);
+            turn.check(#id, __df::call(#id, (), |()| __df::print(#printer, &shown)))?;
+        )
     }
 
     /// An aggregate with no window: a value for each record.
@@ -163,10 +195,14 @@ impl Loop<'_> {
         let KeyedTable { name: totals, time } = self.keyed_table(id, "totals", code!(span=> _));
         let aggregate = aggregate(id, node.call(), &code!(span=> #keyer.kind()), &surroundings);
         let (subtask, onward) = (self.subtask_of(span, id), self.onward(id, site));
+        let copied = node.copies_records().then(|| Claim::new("CloneForResults", span, code!(span=> record)));
+        let copied = copied.map(|claim| claim.guard(&code!(span=> aggregate)));
         close.extend(has_ctx.then(|| code!(span=> if cleared.get() { #totals.clear(place); })));
         code!(span=>
             #open
-            let mut aggregate = #aggregate;
+            let aggregate = #aggregate;
+            #copied
+            let mut aggregate = aggregate;
             #totals.prefetch(carried.ahead);
             let key = __df::Keyer::view(&*#keyer, &record, &carried.key);
             let place = #totals.slot(carried.hash, key, #time, || __df::Aggregate::start(&mut aggregate));
@@ -195,7 +231,7 @@ impl Loop<'_> {
         let body = if function.ends_in_ok() {
             body
         } else {
-            code!(span=> let () = #body; #[allow(unreachable_code)] return __df::Fallible::Ok(());)
+            code!(span=> let _: () = #body; #[allow(unreachable_code)] return __df::Fallible::Ok(());)
         };
         let function = Function { output: Some(code!(span=> __df::Fallible)), ..function.with_body(body) };
         let Scope { open, surroundings, check, close } = self.scope(id, occasion, function.ctx.is_some());

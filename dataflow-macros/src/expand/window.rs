@@ -10,13 +10,9 @@ use super::var;
 use crate::graph::{Node, NodeId};
 use crate::table::{Aggregate, Kind, Shape};
 
-fn shape(node: &Node) -> Option<Shape> {
-    node.call.as_ref()?.shape.as_ref().map(|shape| shape.shape)
-}
-
 /// Whether the window is put together from panes.
 fn has_panes(node: &Node) -> bool {
-    shape(node) == Some(Shape::Sliding) && node.window_aggregate().is_some_and(Aggregate::is_mergeable)
+    node.shape() == Some(Shape::Sliding) && node.window_aggregate().is_some_and(Aggregate::is_mergeable)
 }
 
 /// If the window's aggregate is begun before the exchange, the further arguments of the edge that does so.
@@ -24,7 +20,7 @@ pub(super) fn combining(id: NodeId, node: &Node) -> Option<TokenStream> {
     let which = node.window_aggregate().filter(|which| which.is_mergeable() && node.inputs[0].is_newly_keyed())?;
     let span = node.span;
     let (aggregate, settings) = (var(span, "aggregate", id), var(span, "window", id));
-    let grid = match shape(node)? {
+    let grid = match node.shape()? {
         Shape::UntilEnd => code!(span=> ::core::option::Option::None),
         // Parts of different panes would not say which of two records came first.
         Shape::Sliding if which.picks_records() => return None,
@@ -44,8 +40,8 @@ impl Loop<'_> {
         if side == 0 {
             self.declare_store(id, &store, &keyer, &emit);
         }
-        let is_timed = shape(node).is_none_or(Shape::is_timed);
-        let add = match (node.kind, shape(node)) {
+        let is_timed = node.shape().is_none_or(Shape::is_timed);
+        let add = match (node.kind, node.shape()) {
             (Kind::IntervalJoin, _) if side == 0 => code!(span=> add_left),
             (Kind::IntervalJoin, _) => code!(span=> add_right),
             (_, Some(Shape::Sliding)) if !has_panes(node) => code!(span=> add_to_each::<#side, _, _>),
@@ -79,7 +75,7 @@ impl Loop<'_> {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let emitter = self.emitter(span, (id, node.main));
         let pairs = |time: TokenStream| code!(span=> |pair| #emitter.send(pair, #time));
-        match (node.kind, shape(node).is_some_and(Shape::is_timed)) {
+        match (node.kind, node.shape().is_some_and(Shape::is_timed)) {
             (Kind::IntervalJoin, _) => code!(span=> |pair, time| #emitter.send(pair, time)),
             (Kind::WindowJoin, true) => {
                 let pairs = pairs(code!(span=> window.end - 1));
@@ -99,7 +95,7 @@ impl Loop<'_> {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let settings = self.setting(id, "window", settings(node));
         let (key, subtask) = (code!(span=> #keyer.owned()), code!(span=> context.subtask_of(#id)));
-        let Some(shape) = shape(node) else {
+        let Some(shape) = node.shape() else {
             self.keep_keyed(id, store, code!(span=> __df::IntervalJoin::new(#key, #settings, #subtask)));
             self.on_watermark.extend(code!(span=> #store.advance(watermark);));
             return;

@@ -1,15 +1,20 @@
 //! From the syntax tree to a graph of nodes and streams, refusing whatever is wired wrongly.
 
+mod firsts;
+mod heads;
 mod names;
 mod needs;
+mod nodes;
+mod slips;
 mod stages;
+mod statements;
 mod widths;
 
 use proc_macro2::{Ident, Span, TokenStream};
 
 use crate::errors::Errors;
-use crate::syntax::{self, Annotations, Call, Function, Partitioner};
-use crate::table::{Aggregate, Kind};
+use crate::syntax::{self, Annotations, Call, Extent, Function, Partitioner};
+use crate::table::{Aggregate, Kind, Shape};
 
 pub type NodeId = usize;
 pub type StreamId = usize;
@@ -88,7 +93,7 @@ pub struct Input {
     pub key: Option<Key>,
     pub facts: Facts,
     /// The user's words for it, for errors.
-    pub tokens: TokenStream,
+    pub place: Extent,
 }
 
 #[derive(Clone)]
@@ -96,9 +101,9 @@ pub struct Edge {
     pub stream: StreamId,
     pub partitioner: Option<Partitioner>,
     /// Where the stream is read.
-    pub read: Span,
+    pub read: Extent,
     /// Where it is listed in a `union`.
-    pub listed: Option<Span>,
+    pub listed: Option<Extent>,
 }
 
 #[derive(Clone)]
@@ -111,9 +116,9 @@ pub enum Key {
 
 pub fn build(job: syntax::Job, errors: &mut Errors) -> Graph {
     let graph = Graph { annotations: job.annotations, hoisted: job.hoisted, ..Graph::default() };
-    let mut graph = names::Builder::new(graph, errors).statements(job.statements);
+    let mut graph = statements::Builder::new(graph, errors).statements(job.statements);
     widths::settle(&mut graph, errors);
-    needs::check_firsts(&graph, errors);
+    firsts::check(&graph, errors);
     graph
 }
 
@@ -150,24 +155,6 @@ impl Graph {
 }
 
 impl Node {
-    fn new(kind: Kind, label: String, span: Span, annotations: Annotations, inputs: Vec<Input>) -> Self {
-        Self {
-            kind,
-            label,
-            span,
-            annotations,
-            inputs,
-            call: None,
-            aggregate: None,
-            expression: TokenStream::new(),
-            statement: None,
-            first: None,
-            main: None,
-            tagged: Vec::new(),
-            width: Width::Default,
-        }
-    }
-
     pub fn edges(&self) -> impl Iterator<Item = &Edge> {
         self.inputs.iter().flat_map(|input| &input.edges)
     }
@@ -184,6 +171,26 @@ impl Node {
         self.aggregate
             .as_ref()
             .and_then(|call| if let Kind::Aggregate(which) = call.operator.kind { Some(which) } else { None })
+    }
+
+    pub fn shape(&self) -> Option<Shape> {
+        Some(self.call.as_ref()?.shape.as_ref()?.shape)
+    }
+
+    /// Its own functions, those of its optional arms included.
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        self.call.iter().flat_map(|call| call.functions.iter().chain(call.hooks.iter().map(|(_, hook)| hook)))
+    }
+
+    /// Whether one record can be in more than one of its results.
+    pub fn copies_records(&self) -> bool {
+        let keeps = |which: Aggregate| which.picks_records() || matches!(which, Aggregate::Reduce | Aggregate::ToVec);
+        match (self.kind, self.shape(), self.window_aggregate()) {
+            (Kind::Aggregate(which), ..) => keeps(which),
+            (Kind::WindowJoin | Kind::IntervalJoin, ..) | (_, Some(Shape::SlidingCount), _) => true,
+            (_, Some(Shape::Sliding), Some(which)) => keeps(which) || !which.is_mergeable(),
+            (_, _, which) => self.annotations.allowed_lateness.is_some() && which.is_some_and(keeps),
+        }
     }
 
     /// Whether its records have times. A broadcast input without them does not spoil that.
@@ -204,6 +211,10 @@ impl Node {
 }
 
 impl Input {
+    pub fn partitioners(&self) -> impl Iterator<Item = &Partitioner> {
+        self.edges.iter().filter_map(|edge| edge.partitioner.as_ref())
+    }
+
     pub fn is_broadcast(&self) -> bool {
         self.edges.iter().all(|edge| edge.variant() == "Broadcast")
     }
@@ -214,7 +225,7 @@ impl Input {
 
     /// Whether nothing is said of how its records are shared out.
     pub fn is_plain(&self) -> bool {
-        !self.is_newly_keyed() && self.edges.iter().all(|edge| edge.partitioner.is_none())
+        !self.is_newly_keyed() && self.partitioners().next().is_none()
     }
 }
 

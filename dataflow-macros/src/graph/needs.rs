@@ -2,226 +2,244 @@
 
 use proc_macro2::Ident;
 
-use super::{Graph, Node, NodeId};
-use crate::errors::{Errors, Result};
+use super::{Input, Node};
+use crate::errors::{Errors, Result, bail};
+use crate::syntax::Extent;
 use crate::table::{Aggregate, Kind, Shape};
 
-/// The guilty word, and what to say.
-type Refusal = Option<(Ident, String)>;
+const KEY_BY: &str = "put `key_by(|r| ..) ->` before";
+const STAYS_KEYED: &str = "a stream stays keyed only through `filter` and `inspect`";
+const EVENT_TIME: &str = "put `event_time(|r| r.time, max_delay) ->` or `wall_time() ->` before";
 
-const KEY_BY: &str = "put `key_by(|r| ..) ->` before it";
-const TIME: &str = "put `event_time(|r| r.time, max_delay) ->` or `wall_time() ->` before the `key_by`";
-
+/// Notes the first need of `node` that is not met.
 pub(super) fn check(node: &Node, errors: &mut Errors) -> Result<()> {
-    let checks = [misplaced_annotation, asynchronous, two_inputs, keys, window, time, late_records];
-    checks.iter().find_map(|check| check(node)).map_or(Ok(()), |(word, message)| Err(errors.add(word, message)))
+    let mut needs = Needs { node, word: node.span.into(), label: &node.label, errors };
+    needs.annotations()?;
+    needs.waiting()?;
+    needs.two_inputs()?;
+    needs.keys()?;
+    needs.merging()?;
+    needs.time()?;
+    needs.late_records()?;
+    needs.context()
 }
 
-fn own_word(node: &Node) -> Ident {
-    Ident::new("stage", node.span)
+struct Needs<'n> {
+    node: &'n Node,
+    word: Extent,
+    label: &'n str,
+    errors: &'n mut Errors,
 }
 
-fn shape(node: &Node) -> Option<Shape> {
-    Some(node.call.as_ref()?.shape.as_ref()?.shape)
-}
-
-/// Whether a record can come too late for it.
+/// Whether a record can come too late for `node`.
 fn has_deadline(node: &Node) -> bool {
-    node.kind == Kind::IntervalJoin || shape(node).is_some_and(Shape::is_timed)
+    node.kind == Kind::IntervalJoin || node.shape().is_some_and(Shape::is_timed)
 }
 
-fn misplaced_annotation(node: &Node) -> Refusal {
+/// What the annotation `word` goes before, if that is not `node`.
+fn proper_place(word: &Ident, node: &Node) -> Option<&'static str> {
     let (kind, annotations) = (node.kind, &node.annotations);
-    annotations.words.iter().find_map(|word| {
-        let place = match word.to_string().as_str() {
-            "first" => "an input of `connect`",
-            "state" | "local" if !kind.has_inline_function() => {
-                "an operator that calls a function for each record, such as `map` or `process`"
-            }
-            "side" if !kind.has_inline_function() && !has_deadline(node) => {
-                "an operator with a function, or a window or join in event time"
-            }
-            "ttl" if annotations.state.is_empty() && !matches!(kind, Kind::Aggregate(_)) => {
-                "an operator with `#[state(..)]`, or a running aggregate"
-            }
-            "broadcast_state" if !kind.has_inline_function() || node.inputs.len() < 2 => {
-                "`co_map`, `co_flat_map` or `co_process`"
-            }
-            "idle_after" if kind != Kind::EventTime => "`event_time`",
-            "allowed_lateness" if !shape(node).is_some_and(Shape::is_timed) => "a window in event time",
-            "drop_late" if !has_deadline(node) => "a window or join in event time",
-            "parallelism" if kind == (Kind::Window { all: true }) && annotations.literal_parallelism() != Some(1) => {
-                "a stage that can run in parallel, such as `key_by(..) -> window(..)`"
-            }
-            _ => return None,
-        };
-        Some((word.clone(), format!("`#[{word}]` does not apply to `{}`; it goes before {place}", node.label)))
+    Some(match word.to_string().as_str() {
+        "first" => "an input of `connect`",
+        "state" | "local" if !kind.has_inline_function() => {
+            "an operator that calls a function for each record, such as `map` or `process`"
+        }
+        "side" if !kind.has_inline_function() && !has_deadline(node) => {
+            "an operator with a function, or a window or join in event time"
+        }
+        "ttl" if annotations.state.is_empty() && !matches!(kind, Kind::Aggregate(_)) => {
+            "an operator with `#[state(..)]`, or a running aggregate"
+        }
+        "broadcast_state" if !kind.has_inline_function() || node.inputs.len() < 2 => {
+            "`co_map`, `co_flat_map` or `co_process`"
+        }
+        "idle_after" if kind != Kind::EventTime => "`event_time`",
+        "allowed_lateness" if !node.shape().is_some_and(Shape::is_timed) => "a window in event time",
+        "drop_late" if !has_deadline(node) => "a window or join in event time",
+        "parallelism" if kind == (Kind::Window { all: true }) && annotations.literal_parallelism() != Some(1) => {
+            "a stage that can run in parallel, such as `key_by(..) -> window(..)`"
+        }
+        _ => return None,
     })
 }
 
-fn asynchronous(node: &Node) -> Refusal {
-    if matches!(node.kind, Kind::MapAsync { .. }) {
-        let message = format!(
-            "`{}` needs the feature `tokio`; add `features = [\"tokio\"]` to `dataflow-dsl` in Cargo.toml",
-            node.label
-        );
-        return (!cfg!(feature = "tokio")).then(|| (own_word(node), message));
+impl Needs<'_> {
+    fn annotations(&mut self) -> Result<()> {
+        let Self { node, label, .. } = *self;
+        match node.annotations.words.iter().find_map(|word| Some((word, proper_place(word, node)?))) {
+            Some((word, place)) => bail!(self, word, "`#[{word}]` does not apply to `{label}`; it goes before {place}"),
+            None => Ok(()),
+        }
     }
-    let function = node.call.as_ref()?.functions.iter().find(|function| function.is_async)?;
-    Some((Ident::new("stage", function.start), format!("`{}` cannot wait; use `map_async(limit, ..)`", node.label)))
-}
 
-fn two_inputs(node: &Node) -> Refusal {
-    let [left, right] = node.inputs.as_slice() else { return None };
-    let (word, label) = (own_word(node), &node.label);
-    let plain = [left, right].into_iter().find(|input| input.key.is_none());
-    let guilty = || plain.map(|input| Ident::new("input", crate::syntax::tokens::first_span(&input.tokens)));
-    if node.kind.is_window_or_join() && plain.is_some() {
-        return Some((
-            guilty()?,
-            format!("`{label}` matches records by key, but this input is not keyed; add `-> key_by(|r| ..)` to it"),
-        ));
-    }
-    if node.keyed_side().is_some() && plain.is_some_and(|input| !input.is_broadcast()) {
-        let message = "the other input of `connect` is keyed and this one is not, so their records would not meet; add `-> key_by(|r| ..)` to it, or put `#[broadcast]` before it";
-        return Some((guilty()?, message.to_owned()));
-    }
-    if let Some(state) =
-        node.annotations.find("broadcast_state").filter(|_| left.is_broadcast() == right.is_broadcast())
-    {
-        return Some((
-            state.clone(),
-            "`#[broadcast_state]` needs exactly one broadcast input, as in `connect(events, #[broadcast] rules)`"
-                .to_owned(),
-        ));
-    }
-    if matches!(shape(node), Some(Shape::TumblingCount | Shape::SlidingCount)) {
-        return Some((word, "a count window takes one input; merge the two with `union` or `co_map` first".to_owned()));
-    }
-    let aggregate = node.aggregate.as_ref().filter(|_| node.window_aggregate() != Some(Aggregate::ToVec))?;
-    Some((
-        aggregate.word.clone(),
-        "a window over two inputs is followed by `to_vec()`, which gives the records of each".to_owned(),
-    ))
-}
-
-fn keys(node: &Node) -> Refusal {
-    let (word, label) = (own_word(node), &node.label);
-    if node.keyed_side().is_some() {
-        return match node.kind {
-            Kind::Window { all: true } => Some((
-                word,
-                "this stream is keyed, and `window_all` would ignore the key; use `window`, or remove the `key_by`"
-                    .to_owned(),
-            )),
-            Kind::Aggregate(Aggregate::ToVec) => {
-                Some((word, "`to_vec()` follows a window, such as `window(until_end())`".to_owned()))
+    /// Only `map_async` may wait.
+    fn waiting(&mut self) -> Result<()> {
+        let Self { node, word, label, .. } = *self;
+        match (node.kind, node.functions().find(|function| function.is_async)) {
+            (Kind::MapAsync { .. }, _) if cfg!(feature = "tokio") => Ok(()),
+            (Kind::MapAsync { .. }, _) => {
+                bail!(
+                    self,
+                    word,
+                    "`{label}` needs a feature: add `features = [\"tokio\"]` to `dataflow-dsl` in Cargo.toml"
+                )
             }
-            _ => None,
-        };
-    }
-    let lost = "a stream stays keyed only through `filter` and `inspect`";
-    let timer = node.call.as_ref().and_then(|call| call.hook("timer").or(call.hook("wall_timer")));
-    match (node.kind, node.annotations.find("state"), timer) {
-        (Kind::Window { all: false }, ..) => Some((
-            word,
-            format!("`window` needs a keyed stream; {KEY_BY}, or use `window_all` for one window over all records"),
-        )),
-        (Kind::Aggregate(_), ..) => Some((
-            word,
-            format!(
-                "`{label}` needs a keyed stream or a window; {KEY_BY}, or `window_all(until_end()) ->` for one total over all records"
-            ),
-        )),
-        (_, Some(state), _) => Some((
-            state.clone(),
-            format!(
-                "`#[state]` is kept for each key, but this stream is not keyed; {KEY_BY} ({lost}), or use `#[local(..)]`"
-            ),
-        )),
-        (_, _, Some((timer, _))) => Some((
-            timer.clone(),
-            format!(
-                "timers belong to keys, but this stream is not keyed; put `key_by(|r| ..) ->` before `{label}` ({lost})"
-            ),
-        )),
-        _ => None,
-    }
-}
-
-fn window(node: &Node) -> Refusal {
-    let fold = node.aggregate.as_ref().filter(|_| node.window_aggregate() == Some(Aggregate::Fold))?;
-    let message =
-        "sessions merge, and `fold` cannot merge two of its results; use `aggregate(init, add, merge)` or `reduce`";
-    (shape(node) == Some(Shape::Session)).then(|| (fold.word.clone(), message.to_owned()))
-}
-
-fn time(node: &Node) -> Refusal {
-    if node.is_timed() {
-        return None;
-    }
-    let call = node.call.as_ref()?;
-    let which = if node.inputs.len() == 2 { "both inputs must be timed" } else { "this stream is not timed" };
-    if let Some((timer, _)) = call.hook("timer") {
-        return Some((
-            timer.clone(),
-            format!("a `timer` fires in event time, but {which}; {TIME}, or use `wall_timer`"),
-        ));
-    }
-    let word = call.shape.as_ref().map_or(&call.word, |shape| &shape.word);
-    let remedy =
-        if node.kind == (Kind::Window { all: true }) { TIME.replace("the `key_by`", "it") } else { TIME.to_owned() };
-    has_deadline(node).then(|| (word.clone(), format!("`{word}` goes by the records' times, but {which}; {remedy}")))
-}
-
-fn late_records(node: &Node) -> Refusal {
-    if !has_deadline(node) {
-        return None;
-    }
-    let (annotations, inputs) = (&node.annotations, node.inputs.len());
-    let example = if inputs == 2 { "`#[side(late_left, late_right)]`" } else { "`#[side(late)]`" };
-    match (annotations.find("side"), annotations.find("drop_late")) {
-        (Some(_), Some(drop)) => {
-            Some((drop.clone(), "late records go either to `#[side(..)]` or to `#[drop_late]`; remove one".to_owned()))
+            (_, Some(function)) => {
+                bail!(self, Extent::from(function.start), "`{label}` cannot wait; use `map_async(limit, ..)`")
+            }
+            _ => Ok(()),
         }
-        (Some(side), None) if annotations.sides.len() != inputs => Some((
-            side.clone(),
-            format!("`{}` has one side output for the late records of each input: write {example}", node.label),
-        )),
-        (None, None) if !node.inputs.iter().all(|input| input.facts.punctual) => {
-            let message = format!(
-                "records can come too late for this `{}`, and have nowhere to go; put {example} before it to read them, or `#[drop_late]` to count and drop them",
-                node.label
-            );
-            Some((own_word(node), message))
-        }
-        _ => None,
     }
-}
 
-/// Refuses a `#[first]` that could wait for ever.
-pub(super) fn check_firsts(graph: &Graph, errors: &mut Errors) {
-    // Each pair is a source, and one that it waits for.
-    let mut waits: Vec<(NodeId, NodeId)> = Vec::new();
-    for node in &graph.nodes {
-        let Some((side, word)) = &node.first else { continue };
-        let (awaited, held) = (graph.sources_of(&node.inputs[*side]), graph.sources_of(&node.inputs[1 - side]));
-        if let Some(&shared) = held.iter().find(|source| awaited.contains(source)) {
-            let source = &graph.nodes[shared].label;
-            errors.add(word, format!("both inputs come from the same `{source}`, which would wait for itself; give each input a source of its own, or remove `#[first]`"));
-            continue;
+    fn two_inputs(&mut self) -> Result<()> {
+        let Self { node, word, label, .. } = *self;
+        let [left, right] = node.inputs.as_slice() else { return Ok(()) };
+        if let Some(plain @ Input { place, .. }) = [left, right].into_iter().find(|input| input.key.is_none()) {
+            let remedy = "add `-> key_by(|r| ..)` to it";
+            if node.kind.is_window_or_join() {
+                bail!(self, place, "`{label}` matches records by key, but this input is not keyed; {remedy}");
+            }
+            if node.keyed_side().is_some() && !plain.is_broadcast() {
+                bail!(
+                    self,
+                    place,
+                    "the other input of `connect` is keyed and this one is not, so their records would not meet; \
+                     {remedy}, or put `#[broadcast]` before it"
+                );
+            }
         }
-        let mut reached = awaited.clone();
-        while let Some(&(_, next)) = waits.iter().find(|(from, to)| reached.contains(from) && !reached.contains(to)) {
-            reached.push(next);
+        if let Some(state) = node.annotations.find("broadcast_state")
+            && left.is_broadcast() == right.is_broadcast()
+        {
+            let example = "`connect(events, #[broadcast] rules)`";
+            bail!(self, state, "`#[broadcast_state]` needs exactly one broadcast input, as in {example}");
         }
-        if held.iter().any(|source| reached.contains(source)) {
-            errors.add(
+        if matches!(node.shape(), Some(Shape::TumblingCount | Shape::SlidingCount)) {
+            bail!(self, word, "a count window takes one input; merge the two with `union` or `co_map` first");
+        }
+        if let Some(call) = node.aggregate.as_ref().filter(|_| node.window_aggregate() != Some(Aggregate::ToVec)) {
+            bail!(self, &call.word, "a window over two inputs needs `to_vec()`, which gives the records of each");
+        }
+        Ok(())
+    }
+
+    fn keys(&mut self) -> Result<()> {
+        let Self { node, word, label, .. } = *self;
+        let is_keyed = node.keyed_side().is_some();
+        match node.kind {
+            Kind::Window { all: true } if is_keyed => {
+                bail!(self, word, "`window_all` would ignore this stream's keys; use `window`, or remove the `key_by`")
+            }
+            Kind::Aggregate(Aggregate::ToVec) if is_keyed => {
+                bail!(self, word, "`to_vec()` follows a window, such as `window(until_end())`")
+            }
+            _ if is_keyed => return Ok(()),
+            Kind::Window { all: false } => bail!(
+                self,
                 word,
-                "this `#[first]` and an earlier one make sources wait for each other in a circle; remove one",
-            );
-            continue;
+                "`window` needs a keyed stream; {KEY_BY} it, or use `window_all` for one window over all records"
+            ),
+            Kind::Aggregate(_) => bail!(
+                self,
+                word,
+                "`{label}` needs a keyed stream or a window; {KEY_BY} it, or `window_all(until_end()) ->` for one \
+                 result over all records"
+            ),
+            _ => {}
         }
-        waits.extend(held.iter().flat_map(|&from| awaited.iter().map(move |&to| (from, to))));
+        let remedy = format!("this stream is not keyed; {KEY_BY} `{label}` ({STAYS_KEYED})");
+        if let Some(state) = node.annotations.find("state") {
+            bail!(self, state, "`#[state]` is kept for each key, but {remedy}, or use `#[local(..)]`");
+        }
+        if let Some((timer, _)) = node.call.as_ref().and_then(|call| call.hook("timer").or(call.hook("wall_timer"))) {
+            bail!(self, timer, "timers belong to keys, but {remedy}");
+        }
+        Ok(())
+    }
+
+    fn merging(&mut self) -> Result<()> {
+        let node = self.node;
+        match (node.shape(), node.window_aggregate(), &node.aggregate) {
+            (Some(Shape::Session), Some(Aggregate::Fold), Some(fold)) => bail!(
+                self,
+                &fold.word,
+                "sessions merge, and `fold` cannot merge two of its results; use `aggregate(init, add, merge)` or `reduce`"
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn time(&mut self) -> Result<()> {
+        let node = self.node;
+        let Some(call) = node.call.as_ref().filter(|_| !node.is_timed()) else { return Ok(()) };
+        let (word, alternative) = match (call.hook("timer"), &call.shape) {
+            (Some((timer, _)), _) => (timer, ", or use `wall_timer`"),
+            (None, shape) if has_deadline(node) => (shape.as_ref().map_or(&call.word, |shape| &shape.word), ""),
+            _ => return Ok(()),
+        };
+        let (guilty, which) = match node.inputs.iter().find(|input| !input.facts.timed && !input.is_broadcast()) {
+            Some(input) if node.inputs.len() == 2 => (input.place, "input"),
+            _ => (word.span().into(), "stream"),
+        };
+        let remedy = format!("{EVENT_TIME} {}{alternative}", self.before_time());
+        bail!(self, guilty, "`{word}` goes by the records' times, but this {which} is not timed; {remedy}")
+    }
+
+    /// The stage that `event_time` would go before: after a `key_by`, it would lose the keys.
+    fn before_time(&self) -> String {
+        if self.node.keyed_side().is_some() { "the `key_by`".to_owned() } else { format!("`{}`", self.label) }
+    }
+
+    fn late_records(&mut self) -> Result<()> {
+        let Self { node, word, label, .. } = *self;
+        let (annotations, inputs) = (&node.annotations, node.inputs.len());
+        let example = if inputs == 2 { "`#[side(late_left, late_right)]`" } else { "`#[side(late)]`" };
+        match (annotations.find("side"), annotations.find("drop_late")) {
+            _ if !has_deadline(node) => Ok(()),
+            (Some(_), Some(drop)) => {
+                bail!(self, drop, "late records go either to `#[side(..)]` or to `#[drop_late]`; remove one")
+            }
+            (Some(side), None) if annotations.sides.len() != inputs => {
+                bail!(self, side, "`{label}` has one side output for the late records of each input: write {example}")
+            }
+            (None, None) if !node.inputs.iter().all(|input| input.facts.punctual) => bail!(
+                self,
+                word,
+                "records can come too late for this `{label}`, and have nowhere to go; put {example} before it to \
+                 read them, or `#[drop_late]` to count and drop them"
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// The type of `ctx` refuses these too, wherever it is passed to, but not in so few words.
+    fn context(&mut self) -> Result<()> {
+        let Self { node, label, .. } = *self;
+        let uses = node.functions().map(|function| function.context_use()).filter(|found| !found.escapes);
+        for method in uses.flat_map(|found| found.methods) {
+            let arm = |arm| {
+                node.hook(arm).is_none().then(|| {
+                    format!("a `{arm}` arm to fire; write `process {{ record(r, ctx) => .., {arm}(time, ctx) => .. }}`")
+                })
+            };
+            let need = match method.to_string().as_str() {
+                "timestamp" | "watermark" if !node.is_timed() => {
+                    Some(format!("a timed stream; {EVENT_TIME} {}", self.before_time()))
+                }
+                "key" | "clear_state" if node.keyed_side().is_none() => {
+                    Some(format!("a keyed stream; {KEY_BY} `{label}` ({STAYS_KEYED})"))
+                }
+                "emit" if node.kind != Kind::Process => {
+                    Some(format!("`process` or `co_process`; the function of `{label}` returns its result"))
+                }
+                "set_timer" | "delete_timer" => arm("timer"),
+                "set_wall_timer" | "delete_wall_timer" => arm("wall_timer"),
+                _ => None,
+            };
+            if let Some(need) = need {
+                bail!(self, &method, "`ctx.{method}` needs {need}");
+            }
+        }
+        Ok(())
     }
 }

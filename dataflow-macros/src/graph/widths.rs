@@ -43,7 +43,11 @@ fn check_forward(graph: &Graph, node: &Node, errors: &mut Errors) {
     });
     if let Some((word, from, sender, receiver)) = clash {
         let to = &node.label;
-        errors.add(word, format!("`#[forward]` needs equal parallelisms, but `{from}` has {sender} and `{to}` has {receiver}; use `#[rebalance]` or `#[rescale]`"));
+        let clash = format!("`{from}` has {sender} and `{to}` has {receiver}");
+        errors.add(
+            word,
+            format!("`#[forward]` needs equal parallelisms, but {clash}; use `#[rebalance]` or `#[rescale]`"),
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 
 use super::tokens::{self, Tokens, group, is_punct, stream};
 use super::{Function, Parser};
-use crate::errors::{Reported, Result, suggest};
+use crate::errors::{Reported, Result, bail, suggest};
 use crate::table::{ANNOTATIONS, JOB_ANNOTATIONS, PARTITIONERS};
 
 #[derive(Clone, Default)]
@@ -45,6 +45,11 @@ pub struct Variable {
 impl Annotations {
     pub fn find(&self, word: &str) -> Option<&Ident> {
         self.words.iter().find(|known| *known == word)
+    }
+
+    /// The word of one of them, if there are any.
+    pub fn any_word(&self) -> Option<&Ident> {
+        self.words.first().or(self.partitioner.as_ref().map(|partitioner| &partitioner.word))
     }
 
     /// The number in `#[parallelism(4)]`, if it is a plain one.
@@ -98,21 +103,21 @@ impl Parser<'_> {
     ) -> Result<()> {
         let inside = tokens::opened(&group(brackets, Delimiter::Bracket).unwrap_or_default());
         let Some((TokenTree::Ident(word), rest)) = inside.split_first() else {
-            return Err(self.errors.add(brackets, "expected an annotation, such as `#[parallelism(4)]`"));
+            bail!(self, brackets, "expected an annotation, such as `#[parallelism(4)]`");
         };
         if word == "doc" {
             return Ok(());
         }
         if let Some((_, variant)) = partitioners.iter().find(|(name, _)| word == name) {
             if !rest.is_empty() {
-                return Err(self.errors.add(stream(rest), format!("`#[{word}]` takes no arguments")));
+                bail!(self, stream(rest), "`#[{word}]` takes no arguments");
             }
             return self.partitioner(Partitioner { word: word.clone(), variant, function: None }, into);
         }
         let Some(&(name, usage)) = known.iter().find(|(name, _)| word == name) else {
             let hint =
                 suggest(&word.to_string(), "annotations", partitioners.iter().chain(known).map(|(name, _)| *name));
-            return Err(self.errors.add(word, format!("unknown annotation `{word}`; {hint}")));
+            bail!(self, word, "unknown annotation `{word}`; {hint}");
         };
         let argument = match rest {
             [] if !usage.contains('(') => Vec::new(),
@@ -127,7 +132,7 @@ impl Parser<'_> {
         }
         let is_list = matches!(name, "side" | "state" | "broadcast_state" | "local");
         if into.find(name).is_some() && !is_list {
-            return Err(self.errors.add(word, format!("`{word}` is given twice here; keep one")));
+            bail!(self, word, "`{word}` is given twice here; keep one");
         }
         into.words.push(word.clone());
         if is_list {
@@ -143,9 +148,7 @@ impl Parser<'_> {
         };
         *slot = Some(stream(&argument));
         if name == "parallelism" && into.literal_parallelism() == Some(0) {
-            return Err(self
-                .errors
-                .add(stream(&argument), "a parallelism of 0 would run nothing; it must be at least 1"));
+            bail!(self, stream(&argument), "a parallelism of 0 would run nothing; it must be at least 1");
         }
         Ok(())
     }
@@ -178,7 +181,7 @@ impl Parser<'_> {
             let (name, ty) = tokens::split_type(declaration);
             let name = tokens::single_word(name).ok_or_else(|| self.misuse(declaration, usage))?;
             if into.variables().any(|known| known.name == name) {
-                return Err(self.errors.add(&name, format!("`{name}` is declared twice for this stage; rename one")));
+                bail!(self, &name, "`{name}` is declared twice for this stage; rename one");
             }
             let variables = match list {
                 "side" => &mut into.sides,

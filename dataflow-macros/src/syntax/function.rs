@@ -8,7 +8,7 @@ use syn::visit_mut::{self, VisitMut};
 
 use super::Parser;
 use super::tokens::{self, Tokens, contains_word, is_pair, is_punct, is_word, split_parameters, stream};
-use crate::errors::Result;
+use crate::errors::{Result, bail};
 
 #[derive(Clone)]
 pub struct Function {
@@ -32,6 +32,15 @@ pub enum Part {
     /// `r.fields[index]`, which must be borrowed and not moved.
     Element,
     None,
+}
+
+/// What a function does with its `ctx`.
+#[derive(Default)]
+pub struct ContextUse {
+    /// The methods that it calls.
+    pub methods: Vec<Ident>,
+    /// Whether the name stands anywhere else, so that it may be passed on or stand for something else.
+    pub escapes: bool,
 }
 
 impl Parser<'_> {
@@ -62,13 +71,21 @@ impl Parser<'_> {
         if !(arity..=arity + 1).contains(&parameters.len()) {
             let wanted = ["no parameter but", "one parameter, and then", "two parameters, and then"][arity];
             let hint = if parameters.len() > arity && arity == 1 { "; a tuple's parts go in parentheses" } else { "" };
-            let message = format!("this function takes {wanted} `ctx` if it needs that, as in `{usage}`{hint}");
-            return Err(self.errors.add(stream(head), message));
+            bail!(self, stream(head), "this function takes {wanted} `ctx` if it needs that, as in `{usage}`{hint}");
         }
-        let Some(last) = body.last() else { return Err(self.errors.add(stream(head), "expected a body after this")) };
+        let Some(last) = body.last() else { bail!(self, stream(head), "expected a body after this") };
         let ctx = parameters.split_off(arity).pop();
         let (start, end) = (head[0].span(), last.span());
-        Ok(Function { start, end, parameters, ctx, body: stream(body), output: None, is_async: false })
+        let function = Function { start, end, parameters, ctx, body: stream(body), output: None, is_async: false };
+        if let Some(name) = function.mistaken_context().filter(|_| arity == 1) {
+            bail!(
+                self,
+                &name,
+                "a second parameter is the context, and `{name}` is not used as one; take a tuple apart in \
+                 parentheses, as in `|(a, {name})|`, or call the context `ctx`"
+            );
+        }
+        Ok(function)
     }
 
     /// A function that is not a closure, as the closure that calls it.
@@ -105,6 +122,33 @@ impl Function {
         Self { body, output: None, ..self.clone() }
     }
 
+    /// With `ty` as its return type, unless the user gave one.
+    pub fn returning(&self, ty: TokenStream) -> Self {
+        Self { output: self.output.clone().or(Some(ty)), ..self.clone() }
+    }
+
+    pub fn context_use(&self) -> ContextUse {
+        let mut found = ContextUse::default();
+        match self.ctx.as_ref().map(|ctx| tokens::single_word(&tokens::open(pattern(ctx)))) {
+            Some(Some(name)) if name != "_" => found.scan(self.body.clone(), &name),
+            Some(None) => found.escapes = true,
+            _ => {}
+        }
+        found
+    }
+
+    /// The `count` of `|word, count| ..`: where the context goes, but neither named nor used as one.
+    fn mistaken_context(&self) -> Option<Ident> {
+        const METHODS: &[&str] = &["subtask", "parallelism", "emit", "key", "timestamp", "watermark", "clear_state"];
+        let name = tokens::single_word(&tokens::open(self.ctx.clone()?))?;
+        let text = name.to_string();
+        let is_named = matches!(&*text, "c" | "cx") || text.contains("ctx") || text.contains("context");
+        let is_of_context =
+            |method: &Ident| METHODS.contains(&&*method.to_string()) || method.to_string().ends_with("timer");
+        let is_used = self.context_use().methods.iter().any(is_of_context);
+        (!is_named && !is_used && tokens::variables(self.body.clone()).contains(&text)).then_some(name)
+    }
+
     /// The names that its parameters bind, `ctx` aside.
     pub fn bindings(&self) -> BTreeSet<String> {
         self.parameters.iter().flat_map(bindings).collect()
@@ -131,13 +175,13 @@ impl Function {
         };
         // A `&` in the pattern copies what it binds, which is then no part of the record.
         let copies = self.parameters.iter().any(|parameter| pattern(parameter).to_string().contains('&'));
+        let is_member =
+            |pair: &Tokens| matches!(pair, [dot, TokenTree::Ident(_) | TokenTree::Literal(_)] if is_punct(dot, '.'));
         let is_field = |tokens: &Tokens| match tokens.iter().position(|token| !is_punct(token, '*')) {
-            Some(root) if matches!(&tokens[root], TokenTree::Ident(name) if self.bindings().contains(&name.to_string())) =>
-            {
-                let is_member = |pair: &Tokens| matches!(pair, [dot, TokenTree::Ident(_) | TokenTree::Literal(_)] if is_punct(dot, '.'));
-                tokens[root + 1..].chunks(2).all(is_member)
+            Some(root) => {
+                self.bindings().contains(&tokens[root].to_string()) && tokens[root + 1..].chunks(2).all(is_member)
             }
-            _ => false,
+            None => false,
         };
         match body.as_slice() {
             _ if self.output.is_some() || copies => Part::None,
@@ -191,6 +235,23 @@ impl Function {
                 quote::ToTokens::into_token_stream(body)
             }
             _ => self.body.clone(),
+        }
+    }
+}
+
+impl ContextUse {
+    fn scan(&mut self, tokens: TokenStream, name: &Ident) {
+        let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+        for index in 0..tokens.len() {
+            match &tokens[index..] {
+                [TokenTree::Group(group), ..] => self.scan(group.stream(), name),
+                [TokenTree::Ident(word), rest @ ..] if word == name => match rest {
+                    _ if index > 0 && is_punct(&tokens[index - 1], '.') => self.escapes = true,
+                    [dot, TokenTree::Ident(method), ..] if is_punct(dot, '.') => self.methods.push(method.clone()),
+                    _ => self.escapes = true,
+                },
+                _ => {}
+            }
         }
     }
 }

@@ -4,6 +4,9 @@
 //! editor as it is.
 
 mod annotation;
+mod arms;
+mod extent;
+mod fragments;
 mod function;
 mod stage;
 pub mod tokens;
@@ -11,10 +14,12 @@ pub mod tokens;
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 
 pub use annotation::{Annotations, Partitioner, Variable};
+pub use arms::Route;
+pub use extent::Extent;
 pub use function::{Function, Part};
-pub use stage::{Call, Route, Stage, StageBody};
+pub use stage::{Call, Stage, StageBody};
 
-use crate::errors::{Errors, Reported, Result};
+use crate::errors::{Errors, Reported, Result, bail};
 use tokens::{Tokens, group, is_punct, is_word, split_commas, stream};
 
 pub struct Job {
@@ -39,6 +44,8 @@ pub struct Pipeline {
     pub head_tokens: TokenStream,
     /// Those before a mistake are kept.
     pub stages: Vec<Result<Stage>>,
+    /// All of it but the annotations before its head.
+    pub place: Extent,
 }
 
 pub enum Head {
@@ -50,30 +57,57 @@ pub enum Head {
     Connect(Ident, Vec<Pipeline>),
 }
 
+impl Head {
+    /// The word that is a stream's name, if it is any's.
+    pub fn word(&self) -> Option<&Ident> {
+        match self {
+            Self::Name(word) | Self::Tag(word, _) | Self::Select(word, _) => Some(word),
+            _ => None,
+        }
+    }
+}
+
 struct Parser<'e> {
     errors: &'e mut Errors,
     hoisted: Vec<(Ident, TokenStream)>,
 }
 
 pub fn parse(input: TokenStream, errors: &mut Errors) -> Job {
-    let input = tokens::open(input);
+    let input = tokens::open(fragments::parenthesize(input));
     let mut parser = Parser { errors, hoisted: Vec::new() };
     let (annotations, rest) = parser.job_annotations(&input);
-    let mut statements = Vec::new();
-    for between_semicolons in rest.split(|token| is_punct(token, ';')) {
-        let mut pieces =
-            between_semicolons.chunk_by(|before, next| !is_word(next, "let") || is_word(before, "if")).peekable();
-        while let Some(piece) = pieces.next() {
-            if pieces.peek().is_some() {
-                parser.errors.add(&piece[piece.len() - 1], "expected `;` after this, to end the pipeline");
-            }
-            statements.push(parser.statement(piece));
-        }
-    }
+    let statements = rest.split(|token| is_punct(token, ';')).flat_map(|tokens| parser.statements(tokens)).collect();
     Job { annotations, statements, hoisted: parser.hoisted }
 }
 
 impl Parser<'_> {
+    /// What is between two `;`s: one statement, unless a `let` shows that a `;` is missing.
+    fn statements(&mut self, tokens: &Tokens) -> Vec<Statement> {
+        let mut pieces = tokens.chunk_by(|before, next| !is_word(next, "let") || is_word(before, "if")).peekable();
+        let mut statements = Vec::new();
+        while let Some(piece) = pieces.next() {
+            match (piece, pieces.peek()) {
+                ([hash, ..], Some(_)) if is_punct(hash, '#') && piece.chunks(2).all(|pair| is_punct(&pair[0], '#')) => {
+                    self.before_let(piece);
+                    continue;
+                }
+                ([.., last], Some(_)) => _ = self.errors.add(last, "expected `;` after this, to end the pipeline"),
+                _ => {}
+            }
+            statements.push(self.statement(piece));
+        }
+        statements
+    }
+
+    /// Of the annotations, only a doc comment may stand before a `let`.
+    fn before_let(&mut self, tokens: &Tokens) {
+        if let (Ok(annotations), _) = self.annotations(tokens)
+            && let Some(word) = annotations.any_word()
+        {
+            self.errors.add(word, format!("`#[{word}]` goes after the `=`, before the source or stage that it is for"));
+        }
+    }
+
     fn statement(&mut self, tokens: &Tokens) -> Statement {
         let unnamed = |pipeline| Statement { name: None, record_type: None, pipeline, tokens: stream(tokens) };
         let [keyword, rest @ ..] = tokens else { return unnamed(Err(Reported)) };
@@ -101,12 +135,33 @@ impl Parser<'_> {
         let (first, _) = parts.next().unwrap_or_default();
         let (annotations, head_tokens) = self.annotations(first);
         if head_tokens.is_empty() {
-            let message = "expected a source or the name of a stream, to start the pipeline";
-            return Err(self.errors.add(tokens.get(first.len().saturating_sub(1)).unwrap_or(before), message));
+            let guilty = tokens.get(first.len().saturating_sub(1)).unwrap_or(before);
+            bail!(self, guilty, "expected a source or the name of a stream, to start the pipeline");
         }
         let head = self.head(&tokens::opened(head_tokens))?;
+        if let Head::Expression = head {
+            self.lone_expression(head_tokens)?;
+        }
         let stages = parts.map(|(stage, arrow)| self.stage(stage, arrow)).collect();
-        Ok(Pipeline { annotations: annotations?, head, head_tokens: stream(head_tokens), stages })
+        let place = Extent::of(&stream(&tokens[first.len() - head_tokens.len()..]));
+        Ok(Pipeline { annotations: annotations?, head, head_tokens: stream(head_tokens), stages, place })
+    }
+
+    /// Refuses tokens after a source's or a sink's expression, which rustc would take for one more piece of it.
+    fn lone_expression(&mut self, tokens: &Tokens) -> Result<()> {
+        self.nothing_more(&tokens[tokens::expression_len(tokens).unwrap_or(tokens.len())..])
+    }
+
+    /// Refuses `rest`, which follows a whole stage, unless it is empty.
+    fn nothing_more(&mut self, rest: &Tokens) -> Result<()> {
+        match rest {
+            [] => Ok(()),
+            [dot, ..] if is_punct(dot, '.') => bail!(self, dot, "stages are joined by `->`, not by `.`"),
+            _ if tokens::is_pair(rest, 0, ['=', '>']) => {
+                bail!(self, stream(&rest[..2]), "stages are joined by `->`, not by `=>`")
+            }
+            [next, ..] => bail!(self, next, "expected `->` before this, or a `;` to end the pipeline before it"),
+        }
     }
 
     fn head(&mut self, tokens: &Tokens) -> Result<Head> {

@@ -47,6 +47,14 @@ pub fn group(token: &TokenTree, delimiter: Delimiter) -> Option<Vec<TokenTree>> 
     }
 }
 
+/// The word of `word(..)` or `word { .. }`.
+pub fn called_word(tokens: &TokenStream) -> Option<Ident> {
+    match open(tokens.clone()).as_slice() {
+        [TokenTree::Ident(word), TokenTree::Group(_)] => Some(word.clone()),
+        _ => None,
+    }
+}
+
 pub fn first_span(tokens: &TokenStream) -> Span {
     open(tokens.clone()).first().map_or_else(Span::call_site, TokenTree::span)
 }
@@ -96,8 +104,8 @@ pub fn split_parameters(tokens: &Tokens) -> Vec<&Tokens> {
 /// Cuts a pipeline into its parts, each with the `->` before it.
 pub fn split_arrows(tokens: &Tokens) -> Vec<(&Tokens, &Tokens)> {
     let (mut parts, mut start) = (Vec::new(), 0_usize);
-    for arrow in outside_angles(tokens, true).filter(|&index| is_pair(tokens, index, ['-', '>'])).chain([tokens.len()])
-    {
+    let arrows = outside_angles(tokens, true).filter(|&index| is_pair(tokens, index, ['-', '>']));
+    for arrow in arrows.chain([tokens.len()]) {
         parts.push((&tokens[start..arrow], &tokens[start.saturating_sub(2)..start]));
         start = arrow + 2;
     }
@@ -125,18 +133,22 @@ fn is_lone_colon(tokens: &Tokens, index: usize) -> bool {
     tokens.get(index).is_some_and(|token| is_punct(token, ':')) && !is_path
 }
 
-/// Takes one expression and its comma off the front. One that does not parse runs to the next comma that is not
-/// between a closure's bars.
-pub fn take_expression<'t>(tokens: &mut &'t Tokens) -> &'t Tokens {
+/// How many tokens at the front are one expression, if any are.
+pub fn expression_len(tokens: &Tokens) -> Option<usize> {
     let left_after = |input: ParseStream<'_>| {
         input.parse::<syn::Expr>()?;
         Ok(input.parse::<TokenStream>()?.into_iter().count())
     };
-    let len =
-        left_after.parse2(stream(tokens)).ok().and_then(|left| tokens.len().checked_sub(left)).unwrap_or_else(|| {
-            let body = closure_bars(tokens).map_or(0, |(_, close)| close + 1);
-            body + split_commas(&tokens[body..]).first().map_or(0, |part| part.len())
-        });
+    tokens.len().checked_sub(left_after.parse2(stream(tokens)).ok()?)
+}
+
+/// Takes one expression and its comma off the front. One that does not parse runs to the next comma that is not
+/// between a closure's bars.
+pub fn take_expression<'t>(tokens: &mut &'t Tokens) -> &'t Tokens {
+    let len = expression_len(tokens).unwrap_or_else(|| {
+        let body = closure_bars(tokens).map_or(0, |(_, close)| close + 1);
+        body + split_commas(&tokens[body..]).first().map_or(0, |part| part.len())
+    });
     take(tokens, len.max(1))
 }
 

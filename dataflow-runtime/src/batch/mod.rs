@@ -128,14 +128,14 @@ impl<T> Batch for Vec<T> {
     }
 }
 
-impl<T: crate::glue::CloneForEach> Duplicate for Vec<T> {
+impl<T: Clone> Duplicate for Vec<T> {
     #[inline]
     fn duplicate<'a>(record: &Self::Record<'a>) -> Self::Record<'a> {
-        record.copy()
+        record.clone()
     }
 
     #[inline]
     fn lend(kept: &T) -> T {
-        kept.copy()
+        kept.clone()
     }
 }

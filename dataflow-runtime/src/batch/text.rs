@@ -159,14 +159,14 @@ impl<T> Batch for TextPairs<T> {
     }
 }
 
-impl<T: crate::glue::CloneForEach> Duplicate for TextPairs<T> {
+impl<T: Clone> Duplicate for TextPairs<T> {
     #[inline]
     fn duplicate<'a>((text, value): &Self::Record<'a>) -> Self::Record<'a> {
-        (text, value.copy())
+        (text, value.clone())
     }
 
     #[inline]
     fn lend((text, value): &(String, T)) -> (&str, T) {
-        (text, value.copy())
+        (text, value.clone())
     }
 }

@@ -7,14 +7,14 @@ use super::launch::Launch;
 use super::{Route, panics};
 use crate::batch::Duplicate;
 use crate::edge::{Broadcast, Dealer, Depot, Gate, Out, Outbox, Outlet, Packet, Router, Scatter};
-use crate::glue::{Kind, Portable};
+use crate::glue::Kind;
 use crate::operator::Keyed;
 use crate::plan::Partitioner;
 use crate::{Batch, Subtask};
 
 impl<'a> Launch<'a> {
     /// An edge whose partitioner needs nothing of its records.
-    pub fn connect<B: Portable + 'a>(&mut self, edge: usize, outlet: &Outlet<'a, B>) -> Gate<'a, B> {
+    pub fn connect<B: Batch + Send + 'a>(&mut self, edge: usize, outlet: &Outlet<'a, B>) -> Gate<'a, B> {
         let gate = self.route(edge, outlet, |outbox, subtask| match outbox.route().partitioner {
             // The subtasks that get no records still hear of the watermark and the end.
             Partitioner::Global if outbox.targets() > 1 => {
@@ -42,7 +42,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Adds the chain between the route that `gathers` blocks and the one that deals them `onward`.
-    fn relay<B: Portable + 'a>(&mut self, gathers: Route, gate: Gate<'a, B>, onward: usize) -> Gate<'a, B> {
+    fn relay<B: Batch + Send + 'a>(&mut self, gathers: Route, gate: Gate<'a, B>, onward: usize) -> Gate<'a, B> {
         let outlet = Outlet::plain();
         self.chain(
             gathers.to,
@@ -66,14 +66,14 @@ impl<'a> Launch<'a> {
     }
 
     /// A `#[broadcast]` edge.
-    pub fn broadcast<B: Portable + Duplicate + 'a>(&mut self, edge: usize, outlet: &Outlet<'a, B>) -> Gate<'a, B> {
+    pub fn broadcast<B: Batch + Duplicate + Send + 'a>(&mut self, edge: usize, outlet: &Outlet<'a, B>) -> Gate<'a, B> {
         self.route(edge, outlet, |outbox, _| Box::new(Broadcast { outbox, copy: Packet::default() }))
     }
 
     /// A `#[partition_custom]` edge into `node`.
     pub fn partition<B, F>(&mut self, edge: usize, outlet: &Outlet<'a, B>, node: usize, function: F) -> Gate<'a, B>
     where
-        B: Portable + 'a,
+        B: Batch + Send + 'a,
         F: Fn(&B::Record<'_>, usize, &Subtask) -> usize + Copy + Send + Sync + 'a,
     {
         self.route(edge, outlet, move |outbox, subtask| {
@@ -98,7 +98,7 @@ impl<'a> Launch<'a> {
     /// An edge for records that already have their keys.
     pub fn keep_keys<B, C>(&mut self, edge: usize, outlet: &Outlet<'a, Keyed<B, C>>) -> Gate<'a, Keyed<B, C>>
     where
-        B: Portable + 'a,
+        B: Batch + Send + 'a,
         C: Batch + Send + 'a,
     {
         self.route(edge, outlet, |outbox, _| {

@@ -1,132 +1,213 @@
-//! The bounds that wiring puts on users' types, each with the words to say when it fails.
+//! What a job's wiring needs of its types. Compile errors name these traits; a job never has to.
+//!
+//! Each stands for a plain requirement, such as `Send`, and holds for every type that meets it.
 
-use crate::batch::{Batch, Text, TextPairs};
+use std::fmt::Debug;
+use std::hash::Hash;
+use std::ops::Add;
 
-/// A record that may cross an edge.
-#[diagnostic::on_unimplemented(
-    message = "records of type `{Self}` cannot go from one thread to another",
-    label = "the records must be `Send` to reach this stage",
-    note = "this stage may run on other threads than the one before it; use a type that is `Send`, such as `Arc` for `Rc`"
-)]
-pub trait SendRecord: Send {}
+use super::claim::{Broken, Claim, Passed};
+use crate::{Sink, Source, Span};
 
-#[diagnostic::do_not_recommend]
-impl<T: Send> SendRecord for T {}
-
-/// A batch that may cross an edge.
-pub trait Portable: Batch + Send {}
-
-impl<T: SendRecord> Portable for Vec<T> {}
-impl Portable for Text {}
-impl<T: SendRecord> Portable for TextPairs<T> {}
-
-/// A record that goes to more than one place within an operator.
-#[diagnostic::on_unimplemented(
-    message = "records of type `{Self}` must be `Clone`, because this stage needs more than one copy of each",
-    label = "copies its records",
-    note = "a broadcast gives each subtask a copy, a sliding window each window, and a join each match",
-    note = "add `#[derive(Clone)]` to the type, or map the records to `Arc`s"
-)]
-pub trait CloneForEach: Sized {
-    /// A clone.
-    fn copy(&self) -> Self;
+/// Gives a [`Claim`] the method `$name` where the bound holds.
+macro_rules! passes {
+    ($name:ident, [$($generics:tt)*] $this:ty) => {
+        passes!($name, [T: $name + ?Sized] T, ());
+    };
+    // The types are in the header, so that looking the method up settles one that is still unknown.
+    ($name:ident, [$($generics:tt)*] $this:ty, $that:ty) => {
+        #[allow(missing_docs, non_snake_case)]
+        impl<$($generics)*> Claim<$this, $that> {
+            #[inline(always)]
+            pub fn $name(&self) -> Passed {
+                Passed
+            }
+        }
+    };
 }
 
-#[diagnostic::do_not_recommend]
-impl<T: Clone> CloneForEach for T {
-    #[inline]
-    fn copy(&self) -> Self {
-        self.clone()
-    }
+/// Declares each trait, its one impl, and the method of that name by which a [`Claim`] is judged.
+///
+/// None has a supertrait, as rustc would report that first and in its own words.
+macro_rules! bounds {
+    ($(
+        $(#[$attribute:meta])*
+        trait $name:ident $(<$other:ident>)?;
+        impl[$($generics:tt)*] for $this:ty $(, $that:ty)?;
+    )*) => {$(
+        $(#[$attribute])*
+        pub trait $name $(<$other: ?Sized>)? {
+            #[doc(hidden)]
+            fn check(_: &Claim<Self $(, $other)?>) {}
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> $name $(<$that>)? for $this {}
+
+        passes!($name, [$($generics)*] $this $(, $that)?);
+
+        #[allow(missing_docs, non_snake_case)]
+        impl Broken {
+            pub fn $name<Unknown>(&self) -> Unknown {
+                super::never()
+            }
+        }
+    )*};
 }
 
-/// A record of a stream that has several readers.
-#[diagnostic::on_unimplemented(
-    message = "records of type `{Self}` must be `Clone`, because they go to more than one reader",
-    label = "a second reader of the same records",
-    note = "each reader gets every record: add `#[derive(Clone)]` to the type, or read the stream once"
-)]
-pub trait CloneForReaders: Sized {
-    /// A clone.
-    fn copy(&self) -> Self;
+bounds! {
+    /// The expression at the head of a pipeline is a [`Source`].
+    #[diagnostic::on_unimplemented(
+        message = "a pipeline starts at a source or a stream, and `{Self}` is neither",
+        label = "not a source",
+        note = "the sources include `elements(iterable)`, `range(0..n)`, `read_lines(path)` and `read_csv::<T>(path)`"
+    )]
+    trait StartsPipeline;
+    impl[S: Source] for S;
+
+    /// The expression at the end of a pipeline is a [`Sink`] for its records.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a sink for records of type `{Record}`",
+        label = "cannot take `{Record}`",
+        note = "a sink of lines needs `Display`, one of CSV or JSON needs `Serialize`, and any other its own record type",
+        note = "change the records with `map`, or end in `print()`, `for_each(..)` or `discard()`"
+    )]
+    trait EndsPipeline<Record>;
+    impl[S: Sink<T>, T] for S, T;
+
+    /// The inputs of a `union` have one record type.
+    #[diagnostic::on_unimplemented(
+        message = "`union` needs streams of one type, but this one carries `{Self}` and the first carries `{First}`",
+        label = "a stream of `{Self}`",
+        note = "map both to one type first, or use `connect`, which takes two streams of different types"
+    )]
+    trait UnionWith<First>;
+    impl[T] for T, T;
+
+    /// The tags of a `select` have one record type.
+    #[diagnostic::on_unimplemented(
+        message = "`select` needs tags of one type, but this one carries `{Self}` and another carries `{Other}`",
+        label = "a stream of `{Self}`",
+        note = "read the tags apart, or give them values of one type in the `split`"
+    )]
+    trait SelectWith<Other>;
+    impl[T] for T, T;
+
+    /// The arms that write to one stream give one record type.
+    #[diagnostic::on_unimplemented(
+        message = "this arm gives records of type `{Self}`, but an earlier arm gives `{Earlier}` to the same stream",
+        label = "gives `{Self}`",
+        note = "a stream has one record type: convert one to the other, or make both variants of an enum"
+    )]
+    trait SameAsArm<Earlier>;
+    impl[T] for T, T;
+
+    /// A stream has the record type that its `let` states.
+    #[diagnostic::on_unimplemented(
+        message = "this stream is declared to carry `{Declared}`, but it carries `{Self}`",
+        label = "the records are `{Self}`",
+        note = "the type after a stream's name is that of each record: change it, or convert the records with `map`"
+    )]
+    trait DeclaredAs<Declared>;
+    impl[T] for T, T;
+
+    /// A record that crosses an edge is `Send`.
+    #[diagnostic::on_unimplemented(
+        message = "records of type `{Self}` cannot go from one thread to another",
+        label = "records must be `Send` to get here",
+        note = "this stage may run on other threads than the one before it: use a type that is `Send`, as `Arc` for `Rc`"
+    )]
+    trait SendRecord;
+    impl[T: Send] for T;
+
+    /// A record of a stream that has several readers is `Clone`.
+    #[diagnostic::on_unimplemented(
+        message = "records of type `{Self}` must be `Clone`, because they go to more than one reader",
+        label = "a second reader of the same records",
+        note = "each reader gets every record: add `#[derive(Clone)]` to the type, or read the stream once"
+    )]
+    trait CloneForReaders;
+    impl[T: Clone] for T;
+
+    /// A record that is broadcast is `Clone`.
+    #[diagnostic::on_unimplemented(
+        message = "records of type `{Self}` must be `Clone`, because a broadcast sends each to every subtask",
+        label = "copies each record",
+        note = "add `#[derive(Clone)]` to the type, or map the records to `Arc`s"
+    )]
+    trait CloneForSubtasks;
+    impl[T: Clone] for T;
+
+    /// A record that can be in more than one result of an operator is `Clone`.
+    #[diagnostic::on_unimplemented(
+        message = "records of type `{Self}` must be `Clone`, because one can be in several results of this stage",
+        label = "keeps records, and gives copies",
+        note = "add `#[derive(Clone)]` to the type, or map the records to `Arc`s"
+    )]
+    trait CloneForResults;
+    impl[T: Clone] for T;
+
+    /// A key is `Hash + Eq + Clone`, or a borrowed form of such a type.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot be a key: a key must be `Hash + Eq + Clone`",
+        label = "a key of type `{Self}`",
+        note = "a key is hashed to choose its subtask, compared to find its state, and cloned to be stored",
+        note = "derive `Clone, PartialEq, Eq, Hash` on a type of your own; round a float to an integer, or use `to_bits()`"
+    )]
+    trait ValidKey;
+    impl[K: Hash + Eq + ToOwned + ?Sized] for K;
+
+    /// The inputs of a `connect` have one key type.
+    #[diagnostic::on_unimplemented(
+        message = "`connect` needs keys of one type, but this input's key is `{Self}` and the first's is `{First}`",
+        label = "a key of type `{Self}`",
+        note = "records meet by key, so make both `key_by`s give the same type"
+    )]
+    trait SameKeyAs<First>;
+    impl[K] for K, K;
+
+    /// The function of a `flat_map` returns an `IntoIterator`.
+    #[diagnostic::on_unimplemented(
+        message = "this function must return something to iterate over, but it returns `{Self}`",
+        label = "not an iterator, a collection or an `Option`",
+        note = "each item becomes a record; for exactly one record, use `map` or `co_map`"
+    )]
+    trait Iterable;
+    impl[T: IntoIterator] for T;
+
+    /// The values of a `sum` have `+`.
+    #[diagnostic::on_unimplemented(
+        message = "`sum` cannot add values of type `{Self}`",
+        label = "gives `{Self}`",
+        note = "give it a number, or a type that has `Add<Output = Self>`; combine others with `fold` or `reduce`"
+    )]
+    trait Summable;
+    impl[T: Add<Output = T>] for T;
+
+    /// The values of `min`, `max`, `top` and their like are `PartialOrd`.
+    #[diagnostic::on_unimplemented(
+        message = "this aggregate compares values, but those of type `{Self}` have no order",
+        label = "gives `{Self}`",
+        note = "compare by a field, as in `max_by_key(|r| r.price)`, or derive `PartialEq, PartialOrd` on the type"
+    )]
+    trait Comparable;
+    impl[T: PartialOrd] for T;
+
+    /// A length of time converts to a [`Span`].
+    #[diagnostic::on_unimplemented(
+        message = "expected a length of time, found `{Self}`",
+        label = "needs a unit",
+        note = "write `millis(n)`, `secs(n)`, `mins(n)`, `hours(n)` or `days(n)`, or give a `Duration`"
+    )]
+    trait LengthOfTime;
+    impl[T: Into<Span>] for T;
+
+    /// A record that `print` takes is `Debug`, unless it is `Display`.
+    #[diagnostic::on_unimplemented(
+        message = "`print` cannot show records of type `{Self}`",
+        label = "needs `Display` or `Debug`",
+        note = "add `#[derive(Debug)]` to the type, or map the records to text first"
+    )]
+    trait Printable;
+    impl[T: Debug] for T;
 }
-
-#[diagnostic::do_not_recommend]
-impl<T: Clone> CloneForReaders for T {
-    #[inline]
-    fn copy(&self) -> Self {
-        self.clone()
-    }
-}
-
-/// The copy of a record for one more reader.
-#[inline(always)]
-pub fn fan_out<T: CloneForReaders>(record: &T) -> T {
-    record.copy()
-}
-
-/// A record of one input of a `union`.
-#[diagnostic::on_unimplemented(
-    message = "`union` needs streams of one type, but this one carries `{Self}` and another carries `{Other}`",
-    label = "carries `{Self}`",
-    note = "map it to `{Other}` first, or use `connect`, which takes two streams of different types"
-)]
-pub trait UnionWith<Other> {
-    /// Itself.
-    fn same(self) -> Other;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T> UnionWith<T> for T {
-    #[inline(always)]
-    fn same(self) -> T {
-        self
-    }
-}
-
-/// A record of one tag of a `select`.
-#[diagnostic::on_unimplemented(
-    message = "`select` needs tags of one type, but this one carries `{Self}` and another carries `{Other}`",
-    label = "carries `{Self}`",
-    note = "read the tags apart, or give them values of one type in the `split`"
-)]
-pub trait SelectWith<Other> {
-    /// Itself.
-    fn same(self) -> Other;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T> SelectWith<T> for T {
-    #[inline(always)]
-    fn same(self) -> T {
-        self
-    }
-}
-
-/// Implemented by nothing: asked of a key only when it lacks a trait.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a key: a key must be `Hash + Eq + Clone`",
-    label = "gives a key of type `{Self}`",
-    note = "a key is hashed to choose its subtask, compared to find its state, and cloned to be stored",
-    note = "derive `Clone, PartialEq, Eq, Hash` on your own type; for a float, round it to an integer or use `to_bits()`"
-)]
-pub trait ValidKey {}
-
-/// Implemented by nothing: asked of a key only when the other input's is of another type.
-#[diagnostic::on_unimplemented(
-    message = "`connect` needs keys of one type, but this input's key is `{Self}` and the other's is `{Other}`",
-    label = "gives a key of type `{Self}`",
-    note = "records meet by key, so make this `key_by` give a `{Other}` too"
-)]
-pub trait SameKeyAs<Other> {}
-
-/// A record without `Display` that `print` can show all the same.
-#[diagnostic::on_unimplemented(
-    message = "`print` cannot show records of type `{Self}`",
-    label = "needs `Display` or `Debug`",
-    note = "add `#[derive(Debug)]` to the type, or map the records to text first"
-)]
-pub trait Printable: std::fmt::Debug {}
-
-#[diagnostic::do_not_recommend]
-impl<T: std::fmt::Debug> Printable for T {}

@@ -1,10 +1,11 @@
 //! Everything that generated code names. None of it is for users, and any of it may change in any release.
 
-mod bounds;
+pub mod bounds;
+mod claim;
 mod probe;
 mod shape;
 
-pub use bounds::*;
+pub use claim::{Claim, Passed, claim};
 pub use probe::*;
 pub use shape::*;
 

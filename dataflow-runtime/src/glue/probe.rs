@@ -4,11 +4,9 @@
 //! `{integer}` included; where none does, autoref reaches [`Otherwise`]. In a generic job only the bounds are seen.
 
 use std::fmt::{self, Debug, Display};
-use std::hash::Hash;
 use std::marker::PhantomData;
-use std::ops;
 
-use super::{Kind, Printable, SameKeyAs, ValidKey};
+use super::Kind;
 use crate::batch::{Text, TextPairs};
 use crate::operator::{Checked, InPlace, OwnedPair, Plus, Summand};
 use crate::{Sink, Source};
@@ -45,12 +43,14 @@ pub trait Otherwise<T: ?Sized> {
         Kind::new()
     }
 
+    /// Stands for what must be `Debug` if the record is to be printed.
+    fn debugged(&self) -> &T {
+        super::never()
+    }
+
     /// The record as `print` shows it.
     #[inline(always)]
-    fn shown<'r>(&self, record: &'r T) -> ByDebug<'r, T>
-    where
-        T: Printable,
-    {
+    fn shown<'r>(&self, record: &'r T) -> ByDebug<'r, T> {
         ByDebug(record)
     }
 
@@ -78,14 +78,6 @@ pub trait Otherwise<T: ?Sized> {
         value
     }
 
-    /// Fails for a key that lacks a trait, and gives a type that nothing else can then complain of.
-    fn valid_key<Unknown>(&self, _: impl Sized) -> Unknown
-    where
-        T: ValidKey,
-    {
-        unreachable!("nothing implements `ValidKey`")
-    }
-
     /// How a key that is a part of its record travels.
     #[inline(always)]
     fn placed(&self) -> InPlace {
@@ -104,7 +96,7 @@ pub trait Otherwise<T: ?Sized> {
     /// A value as `sum` adds it.
     fn summand(&self, value: T) -> Plus<T>
     where
-        T: ops::Add<Output = T> + Sized,
+        T: Sized,
     {
         Plus(Some(value))
     }
@@ -114,8 +106,10 @@ pub trait Otherwise<T: ?Sized> {
         false
     }
 
-    /// Checks that a closure which holds a record of this type captures only what threads can share.
-    fn shares<F>(&self, _: &F) {}
+    /// What must be `Sync` of a closure that holds a record of this type: all of it, unless the record is not.
+    fn shared<F: ?Sized>(&self, _: &F) -> &() {
+        &()
+    }
 
     /// Whether the source or sink runs as one subtask. Another error says that this is neither.
     fn is_serial(&self) -> bool {
@@ -124,19 +118,6 @@ pub trait Otherwise<T: ?Sized> {
 }
 
 impl<T: ?Sized> Otherwise<T> for &Probe<T> {}
-
-/// Fails for two inputs whose keys differ in type.
-pub trait OtherwiseKeys<Left, Right> {
-    /// Gives a type that nothing else can then complain of.
-    fn same_keys<Unknown>(&self, _: impl Sized) -> Unknown
-    where
-        Right: SameKeyAs<Left>,
-    {
-        unreachable!("nothing implements `SameKeyAs`")
-    }
-}
-
-impl<Left, Right> OtherwiseKeys<Left, Right> for &Probe<(Kind<Left>, Kind<Right>)> {}
 
 /// Shows a record by its `Debug`.
 pub struct ByDebug<'r, T: ?Sized>(&'r T);
@@ -210,22 +191,13 @@ mod special_cases {
     }
 
     impl<T: Display> Probe<T> {
+        pub fn debugged(&self) -> &() {
+            &()
+        }
+
         #[inline(always)]
         pub fn shown<'r>(&self, record: &'r T) -> &'r T {
             record
-        }
-    }
-
-    impl<T: Hash + Eq + ToOwned + ?Sized> Probe<T> {
-        #[inline(always)]
-        pub fn valid_key<K>(&self, key: K) -> K {
-            key
-        }
-    }
-
-    impl<K> Probe<(Kind<K>, Kind<K>)> {
-        pub fn same_keys<F>(&self, keyer: F) -> F {
-            keyer
         }
     }
 
@@ -243,7 +215,9 @@ mod special_cases {
     }
 
     impl<T: Sync> Probe<T> {
-        pub fn shares<F: Sync>(&self, _: &F) {}
+        pub fn shared<'f, F: ?Sized>(&self, function: &'f F) -> &'f F {
+            function
+        }
     }
 
     impl<S: Source> Probe<Kind<S>> {

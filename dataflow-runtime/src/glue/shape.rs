@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Control, SelectWith, UnionWith};
+use super::Control;
 use crate::error::Flow;
 use crate::{Cause, Lend, Result};
 
@@ -52,18 +52,6 @@ impl<T> Kind<T> {
 
     /// Says that this is the record type of a batch.
     pub fn is_record_of<B: Lend<Record<'static> = T>>(&self, _: Kind<B>) {}
-
-    /// Lets a record into a `union` of this type.
-    #[inline(always)]
-    pub fn union(self, record: impl UnionWith<T>) -> T {
-        record.same()
-    }
-
-    /// Lets a record into a `select` of this type.
-    #[inline(always)]
-    pub fn select(self, record: impl SelectWith<T>) -> T {
-        record.same()
-    }
 }
 
 /// Starts code that only the type checker reads.
@@ -79,11 +67,9 @@ pub fn unknown<T>() -> T {
     never()
 }
 
-/// The job's one closure, which owns its captures.
-pub fn launcher<'a, Out, F>(launch: F) -> Box<dyn FnOnce(Arc<Control>) -> Result<Out> + Send + 'a>
-where
-    F: FnOnce(Arc<Control>) -> Result<Out> + Send + 'a,
-{
+/// The job's one closure, which owns its captures. It is cast to `Send` where it is written, so that an error about a
+/// capture quotes no signature of ours.
+pub fn launcher<Out, F: FnOnce(Arc<Control>) -> Result<Out>>(launch: F) -> Box<F> {
     Box::new(launch)
 }
 
@@ -99,17 +85,17 @@ pub fn region<B: Lend, Emitters, F: FnMut(B::Record<'_>, i64, Emitters) -> Flow>
     region
 }
 
-/// A user's function that has its record as a parameter, so it can capture only what the job does.
+/// A user's function, which takes the type of its arguments and gives the type of the `Kind`.
 #[inline(always)]
-pub fn function<A, R, F: FnOnce(A) -> R + Sync>(_: &A, function: F) -> F {
-    function
-}
-
-/// A user's function whose record is bound outside it, so that its result may borrow from that.
-#[inline(always)]
-pub fn lending<A, R, F: FnOnce(A) -> R>(_: &A, function: F) -> F {
+pub fn function<A, R, F: FnOnce(A) -> R>(_: &A, _: Kind<R>, function: F) -> F {
     function
 }
 
 /// The result of a function in which `?` takes any error.
 pub type Fallible<T = ()> = Result<T, Cause>;
+
+/// Holds a closure. An access to its field can be given the span of the user's whole closure, as a variable cannot.
+pub struct Held<F> {
+    /// A reference to it.
+    pub closure: F,
+}

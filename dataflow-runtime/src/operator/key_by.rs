@@ -4,7 +4,7 @@ use super::{Hash, Keyed, Keyer};
 use crate::edge::{Duty, Gate, Outlet, Outputs, Parts, Stamp};
 use crate::error::Flow;
 use crate::exec::{Launch, Turn};
-use crate::glue::{Kind, Portable};
+use crate::glue::Kind;
 use crate::{Batch, Lend};
 
 /// One subtask's buffers for a `key_by` edge.
@@ -22,7 +22,7 @@ impl<B: Lend, F: Keyer<B>> Outlet<'_, B, KeyBy<B, F>> {
 
 impl<'a> Launch<'a> {
     /// A `key_by` edge.
-    pub fn key_by<B: Portable + 'a, F: Keyer<B> + 'a>(
+    pub fn key_by<B: Batch + Send + 'a, F: Keyer<B> + 'a>(
         &mut self,
         edge: usize,
         outlet: &Outlet<'a, B, KeyBy<B, F>>,

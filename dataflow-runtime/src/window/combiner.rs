@@ -11,7 +11,7 @@ use crate::batch::{Either, Mixed};
 use crate::edge::{Duty, Gate, Outlet, Outputs, Parts, Stamp};
 use crate::error::{Flow, Halt};
 use crate::exec::{Launch, Turn};
-use crate::glue::{Kind, Portable};
+use crate::glue::Kind;
 use crate::operator::{Add, Aggregate, Hash, Keyed, Keyer, Merge, OwnedKey};
 use crate::{Batch, Lend, Subtask};
 
@@ -75,7 +75,7 @@ impl<'a> Launch<'a> {
         (node, grid, sees_late_records): (usize, Option<Grid>, bool),
     ) -> Gate<'a, Combined<B, F, A>>
     where
-        B: Portable + 'a,
+        B: Batch + Send + 'a,
         F: Keyer<B, Key: ToOwned<Owned: Send>> + 'a,
         A: Aggregate<Acc: Send> + Copy + Send + Sync + 'a,
     {

@@ -6,7 +6,7 @@ use std::ops::{Bound, RangeBounds};
 
 use super::{KeyedRecord, Late, out_of_range};
 use crate::error::{Flow, Halt};
-use crate::glue::{CloneForEach, Kind};
+use crate::glue::Kind;
 use crate::operator::{Carried, Due, Key, Keyer, Table};
 use crate::{Lend, Span, Subtask};
 
@@ -78,14 +78,14 @@ impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
     ) -> Late<'r, B>
     where
         K: Borrow<F::Key>,
-        L: CloneForEach,
-        R: CloneForEach,
+        L: Clone,
+        R: Clone,
     {
         let interval = self.interval;
         let Some(waiting) = self.admit(keyer.view(&record, &carried.key), &carried, time, interval)? else {
             return Ok(Some(record));
         };
-        let emit = |own: &L, other: &R, time| emit((own.copy(), other.copy()), time);
+        let emit = |own: &L, other: &R, time| emit((own.clone(), other.clone()), time);
         join(&mut waiting.left, &waiting.right, (time, B::keep(record)), interval, emit).map(|()| None)
     }
 
@@ -100,14 +100,14 @@ impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
     ) -> Late<'r, B>
     where
         K: Borrow<F::Key>,
-        L: CloneForEach,
-        R: CloneForEach,
+        L: Clone,
+        R: Clone,
     {
         let interval = self.interval.mirrored();
         let Some(waiting) = self.admit(keyer.view(&record, &carried.key), &carried, time, interval)? else {
             return Ok(Some(record));
         };
-        let emit = |own: &R, other: &L, time| emit((other.copy(), own.copy()), time);
+        let emit = |own: &R, other: &L, time| emit((other.clone(), own.clone()), time);
         join(&mut waiting.right, &waiting.left, (time, B::keep(record)), interval, emit).map(|()| None)
     }
 
@@ -184,9 +184,6 @@ fn expire<T>(records: &mut VecDeque<(i64, T)>, interval: Interval, watermark: i6
 }
 
 /// Every left record of a window with every right one: the result of a `window_join`.
-pub fn pairs<L: CloneForEach, R: CloneForEach>(
-    (left, right): (Vec<L>, Vec<R>),
-    mut emit: impl FnMut((L, R)) -> Flow,
-) -> Flow {
-    left.iter().try_for_each(|left| right.iter().try_for_each(|right| emit((left.copy(), right.copy()))))
+pub fn pairs<L: Clone, R: Clone>((left, right): (Vec<L>, Vec<R>), mut emit: impl FnMut((L, R)) -> Flow) -> Flow {
+    left.iter().try_for_each(|left| right.iter().try_for_each(|right| emit((left.clone(), right.clone()))))
 }

@@ -1,0 +1,42 @@
+//! What the aggregates need of their values.
+
+use dataflow::prelude::*;
+
+#[derive(Clone, Debug)]
+struct Reading {
+    id: String,
+    time: i64,
+    temperature: f64,
+}
+
+fn sum_of_text(readings: Vec<Reading>) {
+    let _ = dataflow! {
+        elements(readings) -> key_by(|r| r.time) -> sum(|r| r.id) -> print();
+    };
+}
+
+fn max_of_what_has_no_order(readings: Vec<Reading>) {
+    let _ = dataflow! {
+        elements(readings) -> window_all(until_end()) -> max(|r| r.clone()) -> print();
+    };
+}
+
+fn top_by_what_has_no_order(readings: Vec<Reading>) {
+    let _ = dataflow! {
+        elements(readings) -> key_by(|r| r.id) -> top(3, |r| r.clone()) -> print();
+    };
+}
+
+fn reduce_to_another_type(readings: Vec<Reading>) {
+    let _ = dataflow! {
+        elements(readings) -> key_by(|r| r.id) -> reduce(|a, b| a.time + b.time) -> print();
+    };
+}
+
+fn fold_that_returns_nothing(readings: Vec<Reading>) {
+    let _ = dataflow! {
+        elements(readings) -> window_all(until_end()) -> fold(Vec::new(), |mut all, r| all.push(r.time)) -> print();
+    };
+}
+
+fn main() {}

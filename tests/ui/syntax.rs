@@ -1,0 +1,84 @@
+//! Slips of the pen. Each statement is judged by itself.
+
+use dataflow::prelude::*;
+
+fn no_semicolon_before_a_let() {
+    let _ = dataflow! {
+        let numbers = range(0..10)
+        let doubled = numbers -> map(|n| n * 2);
+        doubled -> print();
+    };
+}
+
+fn no_semicolon_after_a_sink() {
+    let _ = dataflow! {
+        range(0..10) -> print()
+        range(0..5) -> print();
+    };
+}
+
+fn no_semicolon_after_a_split() {
+    let _ = dataflow! {
+        let numbers = range(0..10) -> split { n if n % 2 == 0 => even, _ => odd }
+        numbers.even -> print();
+        numbers.odd -> print();
+    };
+}
+
+fn no_semicolon_after_a_source() {
+    let _ = dataflow! {
+        let numbers = range(0..10)
+        numbers -> print();
+    };
+}
+
+fn no_arrow() {
+    let _ = dataflow! {
+        range(0..10) -> map(|n| n * 2) print();
+    };
+}
+
+fn no_arrow_after_a_source() {
+    let _ = dataflow! {
+        range(0..10) map(|n| n * 2) -> print();
+    };
+}
+
+fn arrow_to_nothing() {
+    let _ = dataflow! {
+        range(0..10) -> ;
+    };
+}
+
+fn fat_arrow() {
+    let _ = dataflow! {
+        range(0..10) => print();
+    };
+}
+
+fn no_parentheses() {
+    let _ = dataflow! {
+        range(0..10) -> print;
+    };
+}
+
+fn expression_in_place_of_a_closure() {
+    let _ = dataflow! {
+        range(0..10) -> map(|| 1) -> print();
+    };
+}
+
+fn plain_rust() {
+    let _ = dataflow! {
+        let limit = 5;
+        range(0..10) -> filter(|n| *n < limit) -> print();
+    };
+}
+
+fn half_typed() {
+    let _ = dataflow! {
+        range(0..10_u32) -> map(|n| n.) -> print();
+    };
+}
+
+fn main() {}

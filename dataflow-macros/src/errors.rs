@@ -33,6 +33,11 @@ impl Errors {
         self.0.is_empty()
     }
 
+    #[cfg(test)]
+    pub fn messages(&self) -> Vec<String> {
+        self.0.iter().map(ToString::to_string).collect()
+    }
+
     pub fn into_tokens(self) -> impl Iterator<Item = TokenStream> {
         self.0.into_iter().map(syn::Error::into_compile_error)
     }

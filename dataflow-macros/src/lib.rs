@@ -10,6 +10,8 @@ mod expand;
 mod graph;
 mod syntax;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use proc_macro2::TokenStream;
 

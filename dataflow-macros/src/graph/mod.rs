@@ -54,7 +54,7 @@ pub struct Node {
     pub width: Width,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {
     Default,
     One,

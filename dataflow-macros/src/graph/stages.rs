@@ -128,6 +128,7 @@ impl Builder<'_> {
             self.add_stream(Node { kind: Kind::Pass, ..node })?
         };
         self.key(&mut input, key, "key_by")?;
+        self.keyed.push(input.clone());
         Ok(Value::Stream(input))
     }
 

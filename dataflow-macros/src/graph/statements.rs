@@ -6,7 +6,7 @@ use quote::quote_spanned;
 use super::names::{Names, Tag};
 use super::{Graph, Input, NodeId};
 use crate::errors::{Errors, Result, bail};
-use crate::syntax::{Head, Pipeline, Stage, StageBody, Statement, tokens};
+use crate::syntax::{Annotations, Head, Pipeline, Stage, StageBody, Statement, tokens};
 use crate::table::Kind;
 
 /// What a pipeline has come to so far.
@@ -26,11 +26,13 @@ pub(super) struct Builder<'e> {
     /// The name of the statement at hand.
     pub statement: Option<Ident>,
     pub names: Names,
+    /// What each `key_by` gave.
+    pub keyed: Vec<Input>,
 }
 
 impl<'e> Builder<'e> {
     pub fn new(graph: Graph, errors: &'e mut Errors) -> Self {
-        Self { graph, errors, statement: None, names: Names::default() }
+        Self { graph, errors, statement: None, names: Names::default(), keyed: Vec::new() }
     }
 
     pub fn statements(mut self, statements: Vec<Statement>) -> Graph {
@@ -49,6 +51,7 @@ impl<'e> Builder<'e> {
             }
         }
         self.check_reads();
+        self.keep_unread_keys();
         self.settle_silent_outputs();
         self.graph
     }
@@ -117,6 +120,17 @@ impl<'e> Builder<'e> {
             Value::Connected(..) => Vec::new(),
         };
         edges.iter().for_each(|edge| self.graph.streams[edge.stream].types.extend(record_type.clone()));
+    }
+
+    /// A key's function is written where it is read. One that is still being typed has no reader, so it is given one.
+    fn keep_unread_keys(&mut self) {
+        for input in std::mem::take(&mut self.keyed) {
+            let mut readers = self.graph.readers(input.edges[0].stream);
+            if !readers.any(|(node, side, _)| self.graph.nodes[node].inputs[side].is_newly_keyed()) {
+                drop(readers);
+                _ = self.without_key(input, &Annotations::default());
+            }
+        }
     }
 
     /// Gives the type `()` to the main output of a `process` that never emits, as nothing else would give it one.

@@ -29,7 +29,8 @@ fn rewritten(input: TokenStream) -> Option<TokenStream> {
 
 /// Whether `group` is a fragment that the tokens around it could pull apart.
 fn is_loose(group: &Group, next: Option<&TokenTree>) -> bool {
-    let binds_tightly = |next: &TokenTree| is_punct(next, '.') || is_punct(next, '?') || matches!(next, TokenTree::Group(_));
+    let binds_tightly =
+        |next: &TokenTree| is_punct(next, '.') || is_punct(next, '?') || matches!(next, TokenTree::Group(_));
     group.delimiter() == Delimiter::None
         && match syn::parse2(group.stream()) {
             Ok(Expr::Binary(_) | Expr::Cast(_) | Expr::Range(_)) => true,

@@ -3,6 +3,9 @@
 #[doc = include_str!("../docs/language.md")]
 pub mod language {}
 
+#[doc = include_str!("../docs/flink.md")]
+pub mod flink {}
+
 #[doc = include_str!("../docs/connectors.md")]
 pub mod connectors {}
 

@@ -30,5 +30,9 @@ pub mod operating {}
 
 /// Expansions suit a crate of the edition before this one's. Only a doctest can be given an edition of its own.
 #[cfg(doctest)]
-#[doc = concat!("```edition2021\n#![deny(warnings)]\n", include_str!("../tests/expansion/jobs.rs"), "fn main() { check_all() }\n```")]
+#[doc = concat!(
+    "```edition2021\n#![deny(warnings)]\n",
+    include_str!("../tests/expansion/jobs.rs"),
+    "fn main() { check_all() }\n```",
+)]
 mod earlier_edition {}

@@ -31,7 +31,8 @@ fn state_and_its_function_may_come_from_the_caller() {
     macro_rules! stateful {
         ($state:ident: $type:ty = $first:expr, |$record:ident| $body:expr) => {
             dataflow! {
-                let out = range(1..=3) -> key_by(|_| ()) -> #[state($state: $type = $first)] map(|$record| $body) -> collect();
+                let out = range(1..=3) -> key_by(|_| ()) -> #[state($state: $type = $first)]
+                    map(|$record| $body) -> collect();
             }
             .run()
             .unwrap()

@@ -1,6 +1,6 @@
 //! What a job expands to raises no lint in the user's crate, and is at home inside the user's own macros.
 //!
-//! Clippy's lints here bite when it is run on the tests. `ui/warnings.rs` shows that the user's own warnings still show.
+//! Clippy's lints bite when it is run on the tests. `ui/warnings.rs` checks that the user's own warnings still show.
 
 #![forbid(unsafe_code)]
 #![deny(warnings, rust_2018_idioms, clippy::pedantic, clippy::nursery)]

@@ -62,7 +62,13 @@ fn no_parentheses() {
     };
 }
 
-fn expression_in_place_of_a_closure() {
+fn missing_argument() {
+    let _ = dataflow! {
+        range(0..10_i64) -> event_time(|n| *n) -> print();
+    };
+}
+
+fn closure_without_a_parameter() {
     let _ = dataflow! {
         range(0..10) -> map(|| 1) -> print();
     };

@@ -32,7 +32,10 @@ pub(super) fn aggregate(node: NodeId, stage: &Call, kind: &TokenStream, surround
         Aggregate::ToVec => code!(span=> __df::to_vec(#kind)),
         Aggregate::Sum => {
             let (value, span) = (measure(), stage.functions[0].start);
-            code!(span=> __df::sum(#kind, |record, subtask| { let value = #value; (&(&value).__probe()).summand(value) }))
+            code!(span=> __df::sum(#kind, |record, subtask| {
+                let value = #value;
+                (&(&value).__probe()).summand(value)
+            }))
         }
         Aggregate::Min | Aggregate::Max => {
             let value = measure();

@@ -128,7 +128,7 @@ impl<'e> Loop<'e> {
         }
     }
 
-    /// One step: the regions in order, so that each is typed after those that write to it; then their wiring in reverse.
+    /// One step: the regions in order, so that each is typed after those that write to it, then their wiring backwards.
     fn body(&mut self, span: Span) -> TokenStream {
         let head = self.head(span);
         let (head_emitters, head_links, head_arguments) = self.emitters(span, &self.written.clone());
@@ -161,7 +161,9 @@ impl<'e> Loop<'e> {
             waiting.extend(written);
             regions.extend(code!(span=>
                 let #batch = (&#name.ask(|record| record.__probe())).batch();
-                let mut #region = __df::region(#batch, |record, time, #emitters| { #links #count #downstream __df::Flow::Ok(()) });
+                let mut #region = __df::region(#batch, |record, time, #emitters| {
+                    #links #count #downstream __df::Flow::Ok(())
+                });
             ));
             wiring
                 .push(code!(span=> let #emitter = #name.to(#batch, |record, time| #region(record, time, #arguments));));

@@ -141,7 +141,13 @@ impl Expander<'_> {
                 let record = bounds::record_of(node.inputs[0].edges[0].stream, span);
                 let takes = Claim::new("EndsPipeline", Extent::of(expression), code!(span=> sink)).against(record);
                 let checked = takes.require();
-                code!(span=> let gate = #gate; let sink = #expression; #typed #checked launch.sink(#chain, gate, sink)?;)
+                code!(span=>
+                    let gate = #gate;
+                    let sink = #expression;
+                    #typed
+                    #checked
+                    launch.sink(#chain, gate, sink)?;
+                )
             }
             Kind::Collect => {
                 let collected = var(span, "collected", id);

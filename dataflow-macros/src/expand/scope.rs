@@ -167,7 +167,9 @@ impl Loop<'_> {
             Occasion::Record(_) => code!(span=> if cleared.get() { #table.clear(slot); }),
             // A timer that outlives its key's state must not bring that back for ever, only by looking at it.
             Occasion::Timer { .. } => code!(span=>
-                if cleared.get() || (found.is_none() && (&(&*state).__probe()).equal(state, &init())) { #table.clear(slot); }
+                if cleared.get() || (found.is_none() && (&(&*state).__probe()).equal(state, &init())) {
+                    #table.clear(slot);
+                }
             ),
             Occasion::End => TokenStream::new(),
         });

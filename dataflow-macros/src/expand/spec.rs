@@ -117,13 +117,9 @@ impl Expander<'_> {
             Width::Input => quote!(Input),
         };
         let place = quote_spanned!(node.span=> file: ::core::file!(), line: ::core::line!(), column: ::core::column!());
-        let inputs = node.inputs.iter().enumerate().flat_map(|(index, input)| {
-            input.edges.iter().map(move |edge| {
-                let (stream, from, tag) = (edge.stream, self.graph.streams[edge.stream].node, option(self.tag(edge.stream)));
-                let (partitioner, side, counter) = (partitioner(input, edge), side(index), self.tallies.of_stream[stream]);
-                quote!(__df::InputSpec { from: #from, stream: #stream, tag: #tag, partitioner: #partitioner, side: #side, counter: #counter })
-            })
-        });
+        let sides = node.inputs.iter().enumerate();
+        let inputs =
+            sides.flat_map(|(side, input)| input.edges.iter().map(move |edge| self.input_spec(side, input, edge)));
         let outputs =
             node.main.iter().chain(&node.tagged).filter(|&&stream| self.graph.streams[stream].selects.is_empty());
         let sent = outputs.map(|&stream| self.tallies.of_stream[stream]);
@@ -153,6 +149,20 @@ impl Expander<'_> {
         }
         let clock = node.edges().next().filter(|_| self.chains.is_fused(id)).map_or(0, |edge| clock_of(edge.stream));
         quote!(Follows(#clock))
+    }
+
+    fn input_spec(&self, index: usize, input: &Input, edge: &Edge) -> TokenStream {
+        let (stream, from) = (edge.stream, self.graph.streams[edge.stream].node);
+        let (tag, counter) = (option(self.tag(stream)), self.tallies.of_stream[stream]);
+        let (partitioner, side) = (partitioner(input, edge), side(index));
+        quote!(__df::InputSpec {
+            from: #from,
+            stream: #stream,
+            tag: #tag,
+            partitioner: #partitioner,
+            side: #side,
+            counter: #counter,
+        })
     }
 
     fn tag(&self, stream: StreamId) -> Option<String> {

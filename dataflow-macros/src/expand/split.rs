@@ -1,7 +1,7 @@
 //! `split`: a `match`, so that rustc proves that every record has a route.
 //!
-//! A bare tag forwards the whole record, so its arm leaves from its guard, before the pattern has moved any of it. A tag
-//! that one arm gives has its downstream code in that arm; any other is an `Option`, read after the `match`.
+//! A bare tag forwards the whole record, so its arm leaves from its guard, before the pattern has moved any of it. A
+//! tag that one arm gives has its downstream code in that arm; any other is an `Option`, read after the `match`.
 
 use proc_macro2::{Span, TokenStream};
 
@@ -127,8 +127,9 @@ fn leaving_arm(span: Span, Route { pattern, guard, tags, end, .. }: &Route, leav
             code!(span=> #pattern => #leave)
         }
         // The second arm is never taken, but counts towards the `match` being exhaustive.
-        None => {
-            code!(span=> #pattern if true && #leave => #never, #[allow(unused_variables, unused_mut)] #pattern => #never,)
-        }
+        None => code!(span=>
+            #pattern if true && #leave => #never,
+            #[allow(unused_variables, unused_mut)] #pattern => #never,
+        ),
     }
 }

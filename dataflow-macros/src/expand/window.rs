@@ -52,7 +52,12 @@ impl Loop<'_> {
             self.tallies.late[id].push(counter);
             let onward = node.tagged.get(side).map(|&stream| self.deliver(stream, Site { counter, single: true }));
             (
-                code!(span=> if let ::core::option::Option::Some(record) = #store.#add(&*#keyer, record, time, #emit)? { #late += 1; #onward }),
+                code!(span=>
+                    if let ::core::option::Option::Some(record) = #store.#add(&*#keyer, record, time, #emit)? {
+                        #late += 1;
+                        #onward
+                    }
+                ),
                 code!(span=> #late += #store.add_part(part, time, #emit)?;),
             )
         } else {

@@ -55,7 +55,11 @@ impl Builder<'_> {
         // A variable of the user's may hold a source. If none does, rustc suggests this one.
         if let Some(near) = head.word().and_then(|word| self.names.suspect(word, self.graph.nodes.len())) {
             let (expression, span) = (&node.expression, node.span);
-            node.expression = quote_spanned!(span=> { #[allow(unused_variables, non_snake_case)] let #near = __df::Stream; #expression });
+            node.expression = quote_spanned!(span=> {
+                #[allow(unused_variables, non_snake_case)]
+                let #near = __df::Stream;
+                #expression
+            });
         }
         self.add_stream(node).map(|input| Value::Stream(Input { place, ..input }))
     }

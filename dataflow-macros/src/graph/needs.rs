@@ -163,7 +163,7 @@ impl Needs<'_> {
             (Some(Shape::Session), Some(Aggregate::Fold), Some(fold)) => bail!(
                 self,
                 &fold.word,
-                "sessions merge, and `fold` cannot merge two of its results; use `aggregate(init, add, merge)` or `reduce`"
+                "sessions merge, and `fold` cannot merge two results; use `aggregate(init, add, merge)` or `reduce`"
             ),
             _ => Ok(()),
         }

@@ -82,7 +82,9 @@ impl Parser<'_> {
 
     fn arguments(&mut self, tokens: &Tokens, wanted: &[Argument], call: &mut Call) -> Result<()> {
         let given = split_expressions(tokens);
-        if given.len() != wanted.len() && !(given.is_empty() && wanted == [Argument::Label]) {
+        let missing = wanted.get(given.len()..);
+        let lacks_value = missing == Some(&[Argument::Value]) && !given.is_empty();
+        if !lacks_value && !matches!(missing, Some([] | [Argument::Label])) {
             return Err(self.misused(call));
         }
         for (tokens, argument) in given.iter().zip(wanted) {
@@ -90,6 +92,11 @@ impl Parser<'_> {
                 Argument::Function(arity) => call.functions.push(self.function(tokens, arity, call.operator.usage)?),
                 Argument::Value | Argument::Label => call.values.push(stream(tokens)),
             }
+        }
+        if lacks_value {
+            // The function before it may still be being typed, and the editor needs that expanded.
+            self.misused(call);
+            call.values.push(quote::quote!(__df::unknown()));
         }
         if matches!(call.operator.kind, Kind::Window { .. } | Kind::WindowJoin) {
             call.shape = Some(self.shape(&tokens::opened(given[0]))?);

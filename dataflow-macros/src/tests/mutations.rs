@@ -12,14 +12,21 @@ use crate::compile;
 
 /// Between them they have every construct.
 const JOBS: &[&str] = &[
-    "#![name(n)] #![parallelism(2)] let a: u8 = #[name(n)] read::<T>(p).lossy() -> map(|r| -> u8 { r }); a -> out; a -> print(l);",
-    "let s = x -> split { Ok(n) if n > 1 => [a, b], Err(e) => c(e), _ => [] }; s.select(a, b) -> print(); s.c -> discard();",
+    "#![name(n)] #![parallelism(2)] let a: u8 = #[name(n)] read::<T>(p).lossy() -> map(|r| -> u8 { r }); a -> out;
+     a -> print(l);",
+    "let s = x -> split { Ok(n) if n > 1 => [a, b], Err(e) => c(e), _ => [] }; s.select(a, b) -> print(); s.c
+     -> discard();",
     "let a = x -> filter(f); let all = union(a, #[global] a -> flat_map(|r| r), y) -> try_map(|r| Ok(r)) -> collect();",
-    "connect(x -> key_by(|r| r.a), #[first] #[broadcast] y) -> #[broadcast_state(b: B = 0)] co_map { left(l) => l, right(r) => r } -> out;",
-    "let t = x -> event_time(|r| r.t, d) -> key_by(f) -> #[side(late)] window(sliding(a, b).offset(c)) -> top(1, f); t -> out; t.late -> out;",
-    "let k = x -> wall_time() -> key_by(f); connect(k, k) -> #[drop_late] interval_join(a..b) -> out; connect(k, k) -> window(until_end()) -> to_vec() -> out;",
-    "x -> wall_time() -> key_by(f) -> #[state(s: S = 0)] #[ttl(d)] process { record(r, ctx) => { return; } timer(t, ctx) => ctx.emit(t), end(ctx) => () } -> out;",
-    "let p = x -> #[partition_custom(|r, n| n)] #[side(a, b: B)] #[local(l = 0)] inspect(f); p -> for_each(f); union(p.a, p.b) -> #[forward] out;",
+    "connect(x -> key_by(|r| r.a), #[first] #[broadcast] y)
+     -> #[broadcast_state(b: B = 0)] co_map { left(l) => l, right(r) => r } -> out;",
+    "let t = x -> event_time(|r| r.t, d) -> key_by(f) -> #[side(late)] window(sliding(a, b).offset(c))
+     -> top(1, f); t -> out; t.late -> out;",
+    "let k = x -> wall_time() -> key_by(f); connect(k, k) -> #[drop_late] interval_join(a..b) -> out;
+     connect(k, k) -> window(until_end()) -> to_vec() -> out;",
+    "x -> wall_time() -> key_by(f) -> #[state(s: S = 0)] #[ttl(d)] process { record(r, ctx) => { return;
+     } timer(t, ctx) => ctx.emit(t), end(ctx) => () } -> out;",
+    "let p = x -> #[partition_custom(|r, n| n)] #[side(a, b: B)] #[local(l = 0)] inspect(f); p -> for_each(f);
+     union(p.a, p.b) -> #[forward] out;",
     "x -> key_by(|r| r[0]) -> fold(0, |a, r| a) -> window_all(tumbling_count(2)) -> aggregate(0, add, merge) -> out;",
 ];
 

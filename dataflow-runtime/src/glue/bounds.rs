@@ -69,7 +69,7 @@ bounds! {
     #[diagnostic::on_unimplemented(
         message = "`{Self}` is not a sink for records of type `{Record}`",
         label = "cannot take `{Record}`",
-        note = "a sink of lines needs `Display`, one of CSV or JSON needs `Serialize`, and any other its own record type",
+        note = "a sink of lines needs `Display`, one of CSV or JSON `Serialize`, and any other its own record type",
         note = "change the records with `map`, or end in `print()`, `for_each(..)` or `discard()`"
     )]
     trait EndsPipeline<Record>;
@@ -115,7 +115,7 @@ bounds! {
     #[diagnostic::on_unimplemented(
         message = "records of type `{Self}` cannot go from one thread to another",
         label = "records must be `Send` to get here",
-        note = "this stage may run on other threads than the one before it: use a type that is `Send`, as `Arc` for `Rc`"
+        note = "this stage may run on another thread than the one before it: use a `Send` type, as `Arc` for `Rc`"
     )]
     trait SendRecord;
     impl[T: Send] for T;
@@ -152,7 +152,7 @@ bounds! {
         message = "`{Self}` cannot be a key: a key must be `Hash + Eq + Clone`",
         label = "a key of type `{Self}`",
         note = "a key is hashed to choose its subtask, compared to find its state, and cloned to be stored",
-        note = "derive `Clone, PartialEq, Eq, Hash` on a type of your own; round a float to an integer, or use `to_bits()`"
+        note = "derive `Clone, PartialEq, Eq, Hash` on your own type; round a float to an integer, or use `to_bits()`"
     )]
     trait ValidKey;
     impl[K: Hash + Eq + ToOwned + ?Sized] for K;

@@ -62,7 +62,7 @@ pub fn never() -> ! {
 /// Stands for a stream's name while a word much like it is looked up, so that rustc suggests it.
 pub struct Stream;
 
-/// Stands for a source whose name was a mistake, which has been reported.
+/// Stands for a source or a value in whose place there was a mistake, which has been reported.
 pub fn unknown<T>() -> T {
     never()
 }

@@ -1,5 +1,7 @@
 //! Both joins against the model, with the two inputs interleaved in a known way.
 
+use std::hash::{Hash, Hasher};
+
 use dataflow::prelude::*;
 use dataflow::testing::Script;
 use fastrand::Rng;
@@ -41,6 +43,16 @@ impl Inputs {
     }
 }
 
+/// A key that shares its hash with a neighbour.
+#[derive(Clone, PartialEq, Eq)]
+struct Colliding(u32);
+
+impl Hash for Colliding {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.0 / 2).hash(hasher);
+    }
+}
+
 #[test]
 fn an_interval_join_agrees_with_the_model() {
     within_deadline(|| {
@@ -50,8 +62,8 @@ fn an_interval_join_agrees_with_the_model() {
             let (upper, delay) = (lower + random.i64(0..25), inputs.delay);
             let [left, right] = inputs.scripts.each_ref().map(Script::left_open);
             let job = dataflow! {
-                let left = left -> event_time(|e| e.time, millis(delay)) -> key_by(|e| e.key);
-                let right = right -> event_time(|e| e.time, millis(delay)) -> key_by(|e| e.key);
+                let left = left -> event_time(|e| e.time, millis(delay)) -> key_by(|e| Colliding(e.key));
+                let right = right -> event_time(|e| e.time, millis(delay)) -> key_by(|e| Colliding(e.key));
                 let joined = connect(left, right) -> #[side(late_left, late_right)] interval_join(millis(lower)..=millis(upper));
                 let pairs = joined -> map(|(left, right), ctx| (left, right, ctx.timestamp())) -> collect();
                 let late = union(joined.late_left, joined.late_right) -> collect();

@@ -150,3 +150,22 @@ fn a_running_aggregate_without_time_expires_by_the_wall_clock() {
     let counts = within_deadline(move || job.run_with(at(2).clock(&clock)).unwrap().counts);
     assert_eq!(by_key(counts, |count| count.0), [('a', 1), ('a', 2), ('a', 3), ('a', 1), ('b', 1), ('b', 1)]);
 }
+
+#[test]
+fn a_few_timers_outlast_thousands_that_are_deleted_around_them() {
+    let job = dataflow! {
+        let fired = range(0..9000_i64) -> event_time(|n| *n, days(1)) -> key_by(|_| 0) -> process {
+            record(n, ctx) => {
+                // Half come in the order of their times, and half against it.
+                let time = if n % 2 == 0 { n } else { -n };
+                ctx.set_timer(time);
+                if n % 1001 != 0 {
+                    ctx.delete_timer(time);
+                }
+            }
+            timer(time, ctx) => ctx.emit(time),
+        } -> collect();
+    };
+    let fired = within_deadline(|| job.run_with(at(1)).unwrap().fired);
+    assert_eq!(fired, [-7007, -5005, -3003, -1001, 0, 2002, 4004, 6006, 8008]);
+}

@@ -172,6 +172,7 @@ impl<K, S> Expiring<K, S> {
             return;
         }
         while let Some(reminder) = self.due.pop(now) {
+            self.due.ahead().into_iter().for_each(|ahead| self.table.prefetch(ahead));
             let Some(slot) = self.table.find(reminder.hash, &reminder.key) else { continue };
             let aged = self.table.at(slot).1;
             if aged.expires <= now {

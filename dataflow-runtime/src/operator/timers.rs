@@ -1,9 +1,9 @@
 //! The timers of `process` and `co_process`: one for each key and time.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 
-use super::{Hash, Table};
+use super::due::Reminder;
+use super::{Due, Hash, Table};
 use crate::Subtask;
 use crate::error::{Flow, Halt};
 use crate::exec::TaskContext;
@@ -12,15 +12,20 @@ use crate::time::TIME_IS_UP;
 
 /// One subtask's timers of one kind, event-time or wall.
 pub struct Timers<K> {
-    /// By time, then in the order in which they were set.
-    queue: BTreeMap<(i64, u64), (Hash, K)>,
-    /// Finds a timer's place in `queue` from its key and time.
-    index: Table<(K, i64), u64>,
-    count: u64,
+    /// Each timer's key and time, and the number of its reminder.
+    live: Live<K>,
+    /// A deleted timer's reminder stays until it is due, or until such ones are most of them. Each has its timer's
+    /// hash, and the hash of its key in place of the key.
+    due: Due<Hash>,
     requests: Requests,
-    /// Once the input has ended, the `count` past which timers are taken to be setting one another for ever.
+    /// Once the input has ended, the count of reminders past which timers are taken to be setting one another for ever.
     last_allowed: Option<u64>,
 }
+
+type Live<K> = Table<(K, i64), u64>;
+
+/// How many reminders of deleted timers are never worth sweeping away.
+const FEW: usize = 1024;
 
 /// At the end of the input every timer is due, those set by timers too. This many may be set then, and a hundred more
 /// for each that was waiting.
@@ -40,13 +45,7 @@ impl Requests {
 impl<K> Timers<K> {
     /// No timers yet.
     pub fn new(_: Kind<K>) -> Self {
-        Self {
-            queue: BTreeMap::new(),
-            index: Table::default(),
-            count: 0,
-            requests: Requests::default(),
-            last_allowed: None,
-        }
+        Self { live: Table::default(), due: Due::default(), requests: Requests::default(), last_allowed: None }
     }
 
     /// For the function's `ctx`.
@@ -57,7 +56,7 @@ impl<K> Timers<K> {
 
     /// For wall timers, asks for a step when the next is due.
     pub fn set_alarm(&self, context: &TaskContext) {
-        self.queue.first_key_value().into_iter().for_each(|(&(time, _), _)| context.wake_at(time));
+        self.due.next_time().into_iter().for_each(|time| context.wake_at(time));
     }
 }
 
@@ -67,14 +66,16 @@ impl<K: Eq + Clone> Timers<K> {
     pub fn commit(&mut self, hash: Hash, key: &K) {
         for (time, set) in self.requests.0.get_mut().drain(..) {
             let timer = Hash::of(&(hash.get(), time));
-            match (self.index.search(timer, |known, _| known.1 == time && known.0 == *key), set) {
+            match (self.live.search(timer, |known, _| known.1 == time && known.0 == *key), set) {
                 (None, true) => {
-                    self.count += 1;
-                    self.index.insert(timer, (key.clone(), time), self.count);
-                    self.queue.insert((time, self.count), (hash, key.clone()));
+                    self.due.push(time, timer, hash);
+                    self.live.insert(timer, (key.clone(), time), self.due.count());
                 }
-                (Some(slot), false) => {
-                    self.queue.remove(&(time, self.index.remove(slot).1));
+                (Some(row), false) => {
+                    self.live.remove(row);
+                    if self.due.len() > 4 * self.live.len() + FEW {
+                        self.due.retain(|reminder| row_of(&self.live, reminder).is_some());
+                    }
                 }
                 _ => {}
             }
@@ -87,16 +88,19 @@ impl<K: Eq + Clone> Timers<K> {
         if now >= TIME_IS_UP {
             self.check_end(subtask)?;
         }
-        let Some(first) = self.queue.first_entry().filter(|first| first.key().0 <= now) else { return Ok(None) };
-        let ((time, number), (hash, key)) = first.remove_entry();
-        if let Some(slot) = self.index.search(Hash::of(&(hash.get(), time)), |_, &known| known == number) {
-            self.index.remove(slot);
+        while let Some(reminder) = self.due.pop(now) {
+            self.due.ahead().into_iter().for_each(|ahead| self.live.prefetch(ahead));
+            if let Some(row) = row_of(&self.live, &reminder) {
+                let ((key, time), _) = self.live.remove(row);
+                return Ok(Some((time, reminder.key, key)));
+            }
         }
-        Ok(Some((time, hash, key)))
+        Ok(None)
     }
 
     fn check_end(&mut self, subtask: &Subtask) -> Flow {
-        if self.count <= *self.last_allowed.get_or_insert(self.count + SET_AT_END + 100 * self.queue.len() as u64) {
+        let count = self.due.count();
+        if count <= *self.last_allowed.get_or_insert(count + SET_AT_END + 100 * self.live.len() as u64) {
             return Ok(());
         }
         Err(subtask.fail(
@@ -104,4 +108,10 @@ impl<K: Eq + Clone> Timers<K> {
              one only if `ctx.watermark() < i64::MAX`",
         ))
     }
+}
+
+/// The row of a reminder's timer, unless that has been deleted.
+#[inline]
+fn row_of<K>(live: &Live<K>, reminder: &Reminder<Hash>) -> Option<usize> {
+    live.search(reminder.hash, |_, &number| number == reminder.number)
 }

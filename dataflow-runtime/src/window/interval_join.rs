@@ -1,13 +1,13 @@
 //! Joins two keyed streams on the difference between their records' times.
 
 use std::borrow::Borrow;
-use std::collections::VecDeque;
 use std::ops::{Bound, RangeBounds};
 
+use super::few::Few;
 use super::{KeyedRecord, Late, out_of_range};
 use crate::error::{Flow, Halt};
 use crate::glue::Kind;
-use crate::operator::{Carried, Due, Key, Keyer, Table};
+use crate::operator::{Carried, Due, Hash, Key, Keyer, Table};
 use crate::{Lend, Span, Subtask};
 
 /// The least and the most by which a right record may come after a left one.
@@ -45,21 +45,22 @@ pub struct IntervalJoin<K, L, R> {
     subtask: Subtask,
     watermark: i64,
     keys: Table<K, Waiting<L, R>>,
-    due: Due<K>,
+    /// For each side, a reminder to drop each of its records. A side's times mostly rise, so these seldom need sorting.
+    due: [Due<()>; 2],
 }
 
 /// One key's records, each side in the order of their times.
 struct Waiting<L, R> {
-    left: VecDeque<(i64, L)>,
-    right: VecDeque<(i64, R)>,
-    /// When it is next looked at, which is no later than its first record expires.
-    reminder: Option<i64>,
+    left: Few<(i64, L)>,
+    right: Few<(i64, R)>,
+    /// Reminders have no key. Where two keys have one hash, each reminder drops an expired record of either.
+    hash: Hash,
 }
 
 impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
     /// No records yet.
     pub fn new(_: Kind<K>, interval: Interval, subtask: Subtask) -> Self {
-        Self { interval, subtask, watermark: i64::MIN, keys: Table::default(), due: Due::default() }
+        Self { interval, subtask, watermark: i64::MIN, keys: Table::default(), due: Default::default() }
     }
 
     /// How many keys have state.
@@ -82,7 +83,7 @@ impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
         R: Clone,
     {
         let interval = self.interval;
-        let Some(waiting) = self.admit(keyer.view(&record, &carried.key), &carried, time, interval)? else {
+        let Some(waiting) = self.admit(keyer.view(&record, &carried.key), &carried, time, (0, interval))? else {
             return Ok(Some(record));
         };
         let emit = |own: &L, other: &R, time| emit((own.clone(), other.clone()), time);
@@ -104,7 +105,7 @@ impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
         R: Clone,
     {
         let interval = self.interval.mirrored();
-        let Some(waiting) = self.admit(keyer.view(&record, &carried.key), &carried, time, interval)? else {
+        let Some(waiting) = self.admit(keyer.view(&record, &carried.key), &carried, time, (1, interval))? else {
             return Ok(Some(record));
         };
         let emit = |own: &R, other: &L, time| emit((other.clone(), own.clone()), time);
@@ -118,7 +119,7 @@ impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
         key: &Q,
         carried: &Carried<C>,
         time: i64,
-        interval: Interval,
+        (side, interval): (usize, Interval),
     ) -> Result<Option<&mut Waiting<L, R>>, Halt>
     where
         K: Borrow<Q>,
@@ -130,57 +131,65 @@ impl<K: Clone + Eq, L, R> IntervalJoin<K, L, R> {
             return Ok(None);
         }
         self.keys.prefetch(carried.ahead);
-        let slot = self.keys.slot(carried.hash, key, || Waiting { left: [].into(), right: [].into(), reminder: None });
-        let ((key, waiting), expiry) = (self.keys.at(slot), interval.expiry(time));
-        if waiting.reminder.is_none_or(|reminder| reminder > expiry) {
-            waiting.reminder = Some(expiry);
-            self.due.push(expiry, carried.hash, key.clone());
-        }
-        Ok(Some(waiting))
+        let hash = carried.hash;
+        let row = self.keys.slot(hash, key, || Waiting { left: Few::default(), right: Few::default(), hash });
+        self.due[side].push(interval.expiry(time), hash, ());
+        Ok(Some(self.keys.at(row).1))
     }
 
     /// Drops the records that can find no more partners.
     #[inline]
     pub fn advance(&mut self, watermark: i64) {
         self.watermark = watermark;
-        while let Some(reminder) = self.due.pop(watermark) {
-            let Some(slot) = self.keys.find::<K>(reminder.hash, &reminder.key) else { continue };
-            let waiting = self.keys.at(slot).1;
-            if waiting.reminder != Some(reminder.time) {
-                continue;
-            }
-            let left = expire(&mut waiting.left, self.interval, watermark);
-            waiting.reminder =
-                left.into_iter().chain(expire(&mut waiting.right, self.interval.mirrored(), watermark)).min();
-            match waiting.reminder {
-                Some(next) => self.due.push(next, reminder.hash, reminder.key),
-                None => _ = self.keys.remove(slot),
+        for (side, interval) in [self.interval, self.interval.mirrored()].into_iter().enumerate() {
+            while let Some(reminder) = self.due[side].pop(watermark) {
+                self.due[side].ahead().into_iter().for_each(|ahead| self.keys.prefetch(ahead));
+                let has_expired = |_: &K, waiting: &Waiting<L, R>| {
+                    let is_due = |time| interval.expiry(time) <= watermark;
+                    waiting.hash == reminder.hash && waiting.earliest(side).is_some_and(is_due)
+                };
+                let Some(row) = self.keys.search(reminder.hash, has_expired) else { continue };
+                if !self.keys.at(row).1.drop_earliest(side) {
+                    self.keys.remove(row);
+                }
             }
         }
+    }
+}
+
+impl<L, R> Waiting<L, R> {
+    #[inline]
+    fn earliest(&self, side: usize) -> Option<i64> {
+        if side == 0 { self.left.get(0).map(|left| left.0) } else { self.right.get(0).map(|right| right.0) }
+    }
+
+    /// Says whether any record is left.
+    #[inline]
+    fn drop_earliest(&mut self, side: usize) -> bool {
+        if side == 0 {
+            self.left.remove(0);
+        } else {
+            self.right.remove(0);
+        }
+        !(self.left.is_empty() && self.right.is_empty())
     }
 }
 
 /// Gives `record` with each of `others` within `interval` of it, timed at the later of the two, then keeps it in `own`.
 #[inline]
 fn join<A, B>(
-    own: &mut VecDeque<(i64, A)>,
-    others: &VecDeque<(i64, B)>,
+    own: &mut Few<(i64, A)>,
+    others: &Few<(i64, B)>,
     (time, record): (i64, A),
     Interval(lower, upper): Interval,
     mut emit: impl FnMut(&A, &B, i64) -> Flow,
 ) -> Flow {
     let first = others.partition_point(|(other, _)| *other < time + lower);
-    for (other_time, other) in others.range(first..).take_while(|(other, _)| *other <= time + upper) {
+    for (other_time, other) in others.iter_from(first).take_while(|(other, _)| *other <= time + upper) {
         emit(&record, other, time.max(*other_time))?;
     }
     own.insert(own.partition_point(|(known, _)| *known <= time), (time, record));
     Ok(())
-}
-
-/// Drops the expired records of one side, and says when the next one expires.
-fn expire<T>(records: &mut VecDeque<(i64, T)>, interval: Interval, watermark: i64) -> Option<i64> {
-    while records.pop_front_if(|(time, _)| interval.expiry(*time) <= watermark).is_some() {}
-    records.front().map(|(time, _)| interval.expiry(*time))
 }
 
 /// Every left record of a window with every right one: the result of a `window_join`.

@@ -4,6 +4,7 @@
 mod buckets;
 mod combiner;
 mod count;
+mod few;
 mod grid;
 mod interval_join;
 mod panes;

@@ -1,8 +1,8 @@
 //! Session windows: a key's records belong together until there is a gap between them.
 
 use std::borrow::Borrow;
-use std::collections::VecDeque;
 
+use super::few::Few;
 use super::{KeyedRecord, Late, Retain, Windowed, fire, out_of_range};
 use crate::error::Flow;
 use crate::glue::Kind;
@@ -31,7 +31,7 @@ pub struct Sessions<K, A: Aggregate> {
     subtask: Subtask,
     watermark: i64,
     /// Each key's sessions, in order and apart.
-    keys: Table<K, VecDeque<Session<A::Acc>>>,
+    keys: Table<K, Few<Session<A::Acc>>>,
     due: Due<K>,
 }
 
@@ -77,7 +77,7 @@ impl<K: Clone + Eq, A: Merge> Sessions<K, A> {
     {
         let end = time.checked_add(self.settings.gap).ok_or_else(|| out_of_range(time, &self.subtask))?;
         self.keys.prefetch(carried.ahead);
-        let slot = self.keys.slot(carried.hash, keyer.view(&record, &carried.key), || VecDeque::with_capacity(1));
+        let slot = self.keys.slot(carried.hash, keyer.view(&record, &carried.key), Few::default);
         let (key, sessions) = self.keys.at(slot);
         let first = sessions.partition_point(|session| session.end < time);
         if sessions.get(first).is_none_or(|session| session.start > end) {
@@ -91,13 +91,12 @@ impl<K: Clone + Eq, A: Merge> Sessions<K, A> {
             sessions.insert(first, Session { start: time, end, acc, has_fired: false, reminder: None });
         }
         // Sessions are at least a gap long, so a record can bridge no more than two.
-        if sessions.get(first + 1).is_some_and(|next| next.start <= end)
-            && let Some(next) = sessions.remove(first + 1)
-        {
-            sessions[first].end = next.end;
-            self.aggregate.merge(&mut sessions[first].acc, next.acc, &self.subtask)?;
+        if sessions.get(first + 1).is_some_and(|next| next.start <= end) {
+            let next = sessions.remove(first + 1);
+            sessions.at(first).end = next.end;
+            self.aggregate.merge(&mut sessions.at(first).acc, next.acc, &self.subtask)?;
         }
-        let session = &mut sessions[first];
+        let session = sessions.at(first);
         (session.start, session.end) = (session.start.min(time), session.end.max(end));
         self.aggregate.add(&mut session.acc, record, &self.subtask)?;
         session.has_fired = session.end - 1 <= self.watermark;
@@ -117,11 +116,13 @@ impl<K: Clone + Eq, A: Merge> Sessions<K, A> {
     pub fn advance(&mut self, watermark: i64, mut emit: impl FnMut(Windowed<K, A::Value>) -> Flow) -> Flow {
         self.watermark = watermark;
         while let Some(reminder) = self.due.pop(watermark) {
+            self.due.ahead().into_iter().for_each(|ahead| self.keys.prefetch(ahead));
             let Some(slot) = self.keys.find::<K>(reminder.hash, &reminder.key) else { continue };
             let sessions = self.keys.at(slot).1;
-            let mut begun = sessions.iter().take_while(|session| session.start <= reminder.time);
-            let Some(index) = begun.position(|session| session.reminder == Some(reminder.time)) else { continue };
-            let session = &mut sessions[index];
+            let has_begun = |session: &&Session<_>| session.start <= reminder.time;
+            let is_meant = |session: &Session<_>| session.reminder == Some(reminder.time);
+            let Some(index) = sessions.iter_from(0).take_while(has_begun).position(is_meant) else { continue };
+            let session = sessions.at(index);
             let bounds = (session.start, session.end);
             if let Some(copy) = self.retain.filter(|_| !session.has_fired && session.end - 1 <= reminder.time) {
                 session.has_fired = true;
@@ -133,7 +134,7 @@ impl<K: Clone + Eq, A: Merge> Sessions<K, A> {
                 self.due.push(due, reminder.hash, reminder.key);
                 continue;
             }
-            let unfired = sessions.remove(index).filter(|session| !session.has_fired);
+            let unfired = Some(sessions.remove(index)).filter(|session| !session.has_fired);
             if sessions.is_empty() {
                 self.keys.remove(slot);
             }

@@ -1,0 +1,81 @@
+//! A queue that holds a single item without allocating. Most keys have one session, or one record waiting in a join.
+
+use std::collections::VecDeque;
+use std::mem;
+
+pub(super) enum Few<T> {
+    One(T),
+    Any(VecDeque<T>),
+}
+
+impl<T> Default for Few<T> {
+    #[inline]
+    fn default() -> Self {
+        Self::Any(VecDeque::new())
+    }
+}
+
+impl<T> Few<T> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.get(0).is_none()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&T> {
+        match self {
+            Self::One(item) => (index == 0).then_some(item),
+            Self::Any(items) => items.get(index),
+        }
+    }
+
+    /// The item at an index that is in use.
+    #[inline]
+    pub fn at(&mut self, index: usize) -> &mut T {
+        match self {
+            Self::One(item) => item,
+            Self::Any(items) => &mut items[index],
+        }
+    }
+
+    #[inline]
+    pub fn iter_from(&self, first: usize) -> impl Iterator<Item = &T> {
+        (first..).map_while(|index| self.get(index))
+    }
+
+    #[inline]
+    pub fn partition_point(&self, is_before: impl Fn(&T) -> bool) -> usize {
+        match self {
+            Self::One(item) => is_before(item).into(),
+            Self::Any(items) => items.partition_point(is_before),
+        }
+    }
+
+    #[inline]
+    pub fn insert(&mut self, index: usize, item: T) {
+        let mut items = match mem::take(self) {
+            Self::Any(items) if items.is_empty() => return *self = Self::One(item),
+            Self::Any(items) => items,
+            Self::One(first) => {
+                let mut items = VecDeque::with_capacity(4);
+                items.push_back(first);
+                items
+            }
+        };
+        items.insert(index, item);
+        *self = Self::Any(items);
+    }
+
+    /// Takes out the item at an index that is in use.
+    #[inline]
+    pub fn remove(&mut self, index: usize) -> T {
+        match mem::take(self) {
+            Self::One(item) => item,
+            Self::Any(mut items) => {
+                let item = items.remove(index).expect("the index is in use");
+                *self = Self::Any(items);
+                item
+            }
+        }
+    }
+}

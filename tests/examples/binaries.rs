@@ -28,6 +28,8 @@ const FEATURES: &[(&str, bool)] = &[
     ("web", cfg!(feature = "web")),
 ];
 
+const ABOUT_TIME: [&str; 3] = ["broadcast_rules", "fraud_detection", "sensor_averages"];
+
 /// `cargo test --test examples` builds no example, so this asks Cargo for them. After `cargo test` they are fresh.
 static BINARIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
@@ -36,7 +38,8 @@ static BINARIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         "--offline",
         "--message-format=json-render-diagnostics",
     ]);
-    cargo.args(TUTORIALS.map(|name| format!("--example={name}")));
+    cargo.args(TUTORIALS.iter().chain(&ABOUT_TIME).map(|name| format!("--example={name}")));
+    cargo.args(cfg!(feature = "tokio").then_some("--example=async_lookups"));
     // The profile and the features of this test, so that nothing is built a second time.
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
     cargo.args(FEATURES.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!("--features={name}")));

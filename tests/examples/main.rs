@@ -7,3 +7,4 @@ mod command_line;
 #[path = "../common/mod.rs"]
 mod common;
 mod output;
+mod time;

@@ -1,0 +1,52 @@
+//! What the examples about time print. The expected lines follow from their inputs by the rules of `docs/time.md`.
+
+use crate::binaries::lines;
+
+/// The lines at several parallelisms, grouped by what comes before their colon, as only that has an order.
+fn grouped(name: &str) -> [Vec<String>; 2] {
+    ["1", "3"].map(|parallelism| {
+        let mut lines = lines(name, &["--parallelism", parallelism]);
+        lines.sort_by_key(|line| line.split_once(':').unwrap().0.to_owned());
+        lines
+    })
+}
+
+#[test]
+fn sensor_averages_waits_then_corrects_then_gives_up() {
+    let expected = [
+        "average> boiler from 0 to 10000: 61.0 over 2",
+        "average> boiler from 0 to 10000: 63.0 over 3",
+        "average> boiler from 10000 to 20000: 71.0 over 2",
+        "average> cellar from 0 to 10000: 11.5 over 2",
+        "average> cellar from 10000 to 20000: 13.0 over 1",
+        "average> cellar from 20000 to 30000: 14.0 over 1",
+        "late> cellar at 4000: 10.0",
+    ];
+    assert_eq!(grouped("sensor_averages"), [expected; 2]);
+}
+
+#[test]
+fn fraud_detection_flags_only_a_large_payment_right_after_a_tiny_one() {
+    let expected = ["alert> card 1: 50 cents, then 89900", "alert> card 4: 2 cents, then 120000"];
+    assert_eq!(grouped("fraud_detection"), [expected; 2]);
+}
+
+#[test]
+fn broadcast_rules_prices_every_order_by_the_latest_rules() {
+    let expected = [
+        "order> 1: tea, 25% off, 300 cents",
+        "order> 2: jam, 0% off, 300 cents",
+        "order> 3: bread, 0% off, 250 cents",
+        "order> 4: tea, 25% off, 900 cents",
+    ];
+    assert_eq!(grouped("broadcast_rules"), [expected; 2]);
+}
+
+#[cfg(feature = "tokio")]
+#[test]
+fn async_lookups_prints_the_answers_in_the_order_of_the_input() {
+    let expected: Vec<String> = (1..=20).map(|user| format!("{user}: user-{user:03}")).collect();
+    for parallelism in ["1", "3"] {
+        assert_eq!(lines("async_lookups", &["--parallelism", parallelism]), expected);
+    }
+}

@@ -175,8 +175,8 @@ impl Function {
         };
         // A `&` in the pattern copies what it binds, which is then no part of the record.
         let copies = self.parameters.iter().any(|parameter| pattern(parameter).to_string().contains('&'));
-        let is_member =
-            |pair: &Tokens| matches!(pair, [dot, TokenTree::Ident(_) | TokenTree::Literal(_)] if is_punct(dot, '.'));
+        // A last `.` counts. The editor completes only if the code has one shape with a name typed there and without.
+        let is_member = |pair: &Tokens| matches!(pair, [dot] | [dot, TokenTree::Ident(_) | TokenTree::Literal(_)] if is_punct(dot, '.'));
         let is_field = |tokens: &Tokens| match tokens.iter().position(|token| !is_punct(token, '*')) {
             Some(root) => {
                 self.bindings().contains(&tokens[root].to_string()) && tokens[root + 1..].chunks(2).all(is_member)
@@ -247,7 +247,9 @@ impl ContextUse {
                 [TokenTree::Group(group), ..] => self.scan(group.stream(), name),
                 [TokenTree::Ident(word), rest @ ..] if word == name => match rest {
                     _ if index > 0 && is_punct(&tokens[index - 1], '.') => self.escapes = true,
-                    [dot, TokenTree::Ident(method), ..] if is_punct(dot, '.') => self.methods.push(method.clone()),
+                    [dot, TokenTree::Ident(method), TokenTree::Group(_), ..] if is_punct(dot, '.') => {
+                        self.methods.push(method.clone())
+                    }
                     _ => self.escapes = true,
                 },
                 _ => {}

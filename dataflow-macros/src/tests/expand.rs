@@ -28,6 +28,17 @@ fn half_typed_code_is_expanded_in_place() {
     }
 }
 
+/// To complete, rust-analyzer expands a job twice, once with a made-up name at the cursor, and lines the two up.
+#[test]
+fn a_name_at_the_cursor_changes_nothing_else() {
+    let stages =
+        ["map(|r| r.NAME)", "key_by(|r| r.NAME)", "key_by(f) -> sum(|r| r.a.NAME)", "process(|r, ctx| ctx.NAME)"];
+    for stage in stages {
+        let expand = |name| squeezed(&compile(tokens(&format!("input -> {} -> out;", stage.replace("NAME", name)))));
+        assert!(expand("made_up").replace("made_up", "") == expand(""), "{stage}");
+    }
+}
+
 #[test]
 fn code_grows_in_step_with_a_row_of_diamonds() {
     let size = |diamonds: usize| {

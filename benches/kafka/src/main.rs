@@ -1,6 +1,6 @@
 //! Times the Kafka source and sink beside plain single-threaded loops on rdkafka.
 //!
-//!     cargo run --release --manifest-path benches/kafka/Cargo.toml -- MEGABYTES ROUNDS [CASE...]
+//!     cargo run --profile plain --manifest-path benches/kafka/Cargo.toml -- MEGABYTES ROUNDS [CASE...]
 //!
 //! The cases are `read-text`, `read-json`, `read-message`, `write-text` and `write-json`. Each round runs the loop, then
 //! the job at parallelism 1 and 2, each in a process of its own, and times it from before it connects until it has

@@ -32,6 +32,24 @@ fn a_failed_job_leaves_the_old_file_and_names_the_partial_one() {
 }
 
 #[test]
+fn a_whole_file_waits_for_the_rest_of_its_job() {
+    for fail in [false, true] {
+        let scratch = Scratch::new();
+        let (path, partial) = (scratch.file("out.txt", "old\n"), scratch.path("out.txt.partial"));
+        let ((sender, receiver), out) = (unbounded::<Result<(), &str>>(), write_lines(&path));
+        let job = start(dataflow! { elements(["new"]) -> out; from_channel(receiver) -> try_for_each(|it| it); }, 1);
+        wait_until(|| fs::read_to_string(&partial).is_ok_and(|text| text == "new\n"));
+        if fail {
+            sender.send(Err("too late")).unwrap();
+        } else {
+            job.stop();
+        }
+        assert_fails(finish(job), &["out.txt.partial"]);
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old\n");
+    }
+}
+
+#[test]
 fn a_stopped_job_publishes_nothing_and_a_drained_one_does() {
     for drain in [false, true] {
         let scratch = Scratch::new();

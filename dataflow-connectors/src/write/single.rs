@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use dataflow_runtime::{Cause, Ending, Sink, Span, Subtask, Writer};
 
@@ -16,7 +16,7 @@ use crate::lock;
 
 /// Writes one file in format `E`, in the input's order.
 ///
-/// It is written as `PATH.partial` and renamed when the input has ended, so a job that fails or is stopped leaves what
+/// It is written as `PATH.partial` and renamed when the job has succeeded, so a job that fails or is stopped leaves what
 /// was at `PATH` as it was. A name that ends in `.gz` or `.zst` is compressed. A pipe or a device is written directly.
 #[derive(Debug)]
 pub struct FileSink<E> {
@@ -24,9 +24,13 @@ pub struct FileSink<E> {
     encoder: E,
     /// From `open` until the writer takes it.
     opened: Mutex<Option<(Option<Partial>, File)>>,
+    whole: Whole,
     is_direct: bool,
     leftovers: Leftovers,
 }
+
+/// A complete file that waits for the rest of the job, held open to keep its lock.
+type Whole = Arc<Mutex<Option<(Partial, File)>>>;
 
 impl<E> FileSink<E> {
     pub(crate) fn new(path: &Path, encoder: E) -> Self {
@@ -34,6 +38,7 @@ impl<E> FileSink<E> {
             path: path.to_owned(),
             encoder,
             opened: Mutex::default(),
+            whole: Whole::default(),
             is_direct: false,
             leftovers: Leftovers::default(),
         }
@@ -76,7 +81,11 @@ impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
         let (partial, file) = lock(&self.opened).take().ok_or("the file was not opened")?;
         let path = partial.as_ref().map_or(self.path.as_path(), Partial::path);
         let output = Output::new(self.encoder.clone(), file, Compression::of(&self.path), path)?;
-        Ok(FileWriter { output: Some(output), partial, unpublished: 0 })
+        Ok(FileWriter { output: Some(output), partial, whole: Arc::clone(&self.whole), unpublished: 0 })
+    }
+
+    fn publish(&self) -> Result<(), Cause> {
+        lock(&self.whole).take().map_or(Ok(()), |(partial, _locked)| partial.publish())
     }
 
     fn needs_whole_input(&self) -> bool {
@@ -93,7 +102,8 @@ pub struct FileWriter<E> {
     output: Option<Output<E>>,
     /// None for a pipe or a device.
     partial: Option<Partial>,
-    /// What a stop left in the partial file.
+    whole: Whole,
+    /// What the partial file holds, once finished.
     unpublished: u64,
 }
 
@@ -120,13 +130,12 @@ impl<T, E: Encode<T>> Writer<T> for FileWriter<E> {
     fn finish(&mut self, ending: Ending) -> Result<(), Cause> {
         let Some(output) = self.output.take() else { return Ok(()) };
         self.unpublished = output.records();
-        let _locked = output.close()?;
+        let file = output.close()?;
         match (self.partial.take(), ending) {
-            (Some(_), Ending::Stopped) => return Ok(()),
-            (Some(partial), Ending::Finished) => partial.publish()?,
-            (None, _) => {}
+            (Some(_), Ending::Stopped) => {}
+            (Some(partial), Ending::Finished) => *lock(&self.whole) = Some((partial, file)),
+            (None, _) => self.unpublished = 0,
         }
-        self.unpublished = 0;
         Ok(())
     }
 }

@@ -29,6 +29,12 @@ pub trait Sink<T>: Send + Sync {
     /// Makes the writer of one subtask.
     fn writer(&self, subtask: &Subtask) -> Result<Self::Writer, Cause>;
 
+    /// Called when the whole job has ended without a failure, and with all its input if the sink
+    /// [needs that](Self::needs_whole_input). A writer finishes when its own input ends, and the job may still fail later.
+    fn publish(&self) -> Result<(), Cause> {
+        Ok(())
+    }
+
     /// Whether its output would pass for complete when it is not. Stopping the job is then an error.
     fn needs_whole_input(&self) -> bool {
         false

@@ -101,6 +101,8 @@ impl<'a> Launch<'a> {
         let needs_whole = collects || self.blueprints.iter().any(|(_, blueprint)| blueprint.needs_whole_input());
         if !(cancelled || cut_short && (needs_whole || job.holds_records())) {
             let planned = self.blueprints.iter().filter(|(chain, _)| *chain < job.stats.len());
+            // Sources commit their positions on closing, so that comes last.
+            planned.clone().try_for_each(|(chain, blueprint)| self.set_up(*chain, || blueprint.publish()))?;
             planned.into_iter().try_for_each(|(chain, blueprint)| self.set_up(*chain, || blueprint.close()))?;
         }
         if cut_short && (needs_whole || job.interrupted.load(SeqCst)) { Err(Error::from(Stopping)) } else { Ok(()) }

@@ -23,6 +23,9 @@ pub trait BatchSink<B: Batch>: Sync {
     /// See [`Sink::writer`].
     fn writer(&self, subtask: &Subtask) -> Result<Self::Writer, Cause>;
 
+    /// See [`Sink::publish`].
+    fn publish(&self) -> Result<(), Cause>;
+
     /// See [`Sink::needs_whole_input`].
     fn needs_whole_input(&self) -> bool;
 
@@ -43,6 +46,10 @@ where
 
     fn writer(&self, subtask: &Subtask) -> Result<W, Cause> {
         Sink::<B::Record<'_>>::writer(self, subtask)
+    }
+
+    fn publish(&self) -> Result<(), Cause> {
+        Sink::<B::Record<'_>>::publish(self)
     }
 
     fn needs_whole_input(&self) -> bool {
@@ -79,6 +86,10 @@ impl<B: Batch, S: BatchSink<B, Writer = W>, W: for<'r> Writer<B::Record<'r>>> Bl
         let writer = context.check(context.subtask.node, self.sink.writer(&context.subtask))?;
         let body = SinkBody { input: Input::new(&self.gate), writer, written: 0, barriers: VecDeque::new() };
         Ok(StreamTask::built(Box::new(body), context, site))
+    }
+
+    fn publish(&self) -> Result<(), Cause> {
+        self.sink.publish()
     }
 
     fn needs_whole_input(&self) -> bool {

@@ -30,6 +30,11 @@ pub(crate) trait Blueprint: Sync {
         None
     }
 
+    /// See [`Sink::publish`](crate::Sink::publish).
+    fn publish(&self) -> Result<(), Cause> {
+        Ok(())
+    }
+
     /// See [`Source::close`](crate::Source::close).
     fn close(&self) -> Result<(), Cause> {
         Ok(())

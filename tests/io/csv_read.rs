@@ -172,3 +172,36 @@ fn a_quote_that_is_never_closed_stops_at_the_limit() {
     let outcome = records_of(read_csv::<Reading>(path).max_record_size(500), 2);
     assert_fails(outcome, &["line 2:", "500 bytes", "a quote in it is not closed"]);
 }
+
+#[test]
+fn a_blank_cell_is_no_number_but_is_text() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Person {
+        age: Option<u8>,
+        name: Option<String>,
+        height: Option<f64>,
+        id: u8,
+    }
+    let got = read::<Person>("age,name,height,id\n  , ,\"\u{a0}\",7\n").unwrap();
+    assert_eq!(got, [Person { age: None, name: Some(" ".to_owned()), height: None, id: 7 }]);
+    assert_fails(read::<Person>("age,name,height,id\n ,Ada,1.7, \n"), &["line 2", "column `id`", "it is empty"]);
+}
+
+#[test]
+fn a_stated_decimal_mark_holds_in_a_flattened_struct() {
+    #[derive(Deserialize)]
+    struct Sale {
+        #[serde(flatten)]
+        amounts: BTreeMap<String, f64>,
+    }
+    let scratch = Scratch::new();
+    let sales = read_csv::<Sale>(scratch.file("in.csv", "gross;net\n1.234;12,5\n")).decimal_comma();
+    let amounts = records_of(sales, 1).unwrap().remove(0).amounts;
+    assert_eq!((amounts["gross"], amounts["net"]), (1234.0, 12.5));
+}
+
+#[test]
+fn a_map_refuses_a_header_that_would_lose_a_column() {
+    assert_fails(read::<BTreeMap<String, u8>>("a,b,a\n1,2,3\n"), &["line 1", "columns 1 and 3", "`a`"]);
+    assert_eq!(read::<BTreeMap<String, String>>("a,,\n1,,\n").unwrap()[0]["a"], "1");
+}

@@ -58,13 +58,14 @@ impl<'de> Deserializer<'de> for Field<'de> {
 
     /// For a type that takes anything: the narrowest reading, as the csv crate has it.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let number = self.layout.numbers.as_stated(self.text);
         if let Ok(truth) = self.text.parse() {
             visitor.visit_bool(truth)
-        } else if let Ok(number) = self.text.parse() {
+        } else if let Ok(number) = number.parse() {
             visitor.visit_u64(number)
-        } else if let Ok(number) = self.text.parse() {
+        } else if let Ok(number) = number.parse() {
             visitor.visit_i64(number)
-        } else if let Ok(number) = self.text.parse() {
+        } else if let Ok(number) = number.parse() {
             visitor.visit_f64(number)
         } else {
             self.deserialize_str(visitor)

@@ -1,6 +1,7 @@
 //! Finds a file's header and separator: those that name the record's fields.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use dataflow_runtime::Cause;
 use serde::de::DeserializeOwned;
@@ -40,7 +41,7 @@ impl Start<'_> {
     pub fn layout<T: DeserializeOwned>(&self) -> Result<Option<(Layout, usize)>, Cause> {
         match Shape::of::<T>() {
             Shape::Named(fields) if !self.options.no_header => self.header_naming(fields),
-            Shape::AnyNames if !self.options.no_header => Ok(self.first_row_as_header()),
+            Shape::AnyNames if !self.options.no_header => self.first_row_as_header(),
             _ => Ok(self.headless::<T>()?.map(|layout| (layout, 0))),
         }
     }
@@ -81,22 +82,14 @@ impl Start<'_> {
         if !(keys.len() >= fields.len() || searched_all || is_awaited) {
             return Ok(None);
         }
-        let rivals = keys.iter().enumerate().find_map(|(index, (column, field))| {
-            keys[..index].iter().find(|(_, earlier)| earlier == field).map(|(earlier, _)| (earlier, column, field))
-        });
-        if let Some((earlier, later, field)) = rivals {
-            let line = self.line_at(header.start);
-            return Err(
-                format!("{line}: columns {} and {} both name the field `{field}`", earlier + 1, later + 1).into()
-            );
-        }
-        Ok(Some(self.under(header, keys.into_iter().map(|(column, field)| (column, field.to_owned())).collect())))
+        self.under(header, keys.into_iter().map(|(column, field)| (column, field.to_owned())).collect()).map(Some)
     }
 
-    fn first_row_as_header(&self) -> Option<(Layout, usize)> {
-        let header = self.first_row()?.into_iter().min_by_key(|candidate| Reverse(candidate.cells.len()))?;
+    fn first_row_as_header(&self) -> Result<Option<(Layout, usize)>, Cause> {
+        let widest = self.first_row().into_iter().flatten().min_by_key(|candidate| Reverse(candidate.cells.len()));
+        let Some(header) = widest else { return Ok(None) };
         let keys = header.cells.iter().cloned().enumerate().collect();
-        Some(self.under(header, keys))
+        self.under(header, keys).map(Some)
     }
 
     /// With no names to go by, the separator is the one that makes a record of the first row.
@@ -167,12 +160,22 @@ impl Start<'_> {
         splitters.iter_mut().filter_map(candidate).collect()
     }
 
-    fn under(&self, header: Candidate, keys: Vec<(usize, String)>) -> (Layout, usize) {
+    fn under(&self, header: Candidate, keys: Vec<(usize, String)>) -> Result<(Layout, usize), Cause> {
         let Candidate { delimiter, start, end, cells: names, .. } = header;
+        let mut columns = HashMap::new();
+        // Spreadsheets leave columns with no name at the end of a row.
+        for (later, field) in keys.iter().filter(|(_, field)| !field.is_empty()) {
+            if let Some(earlier) = columns.insert(field, later) {
+                let (line, field) = (self.line_at(start), excerpt(field));
+                return Err(
+                    format!("{line}: columns {} and {} both name the field {field}", earlier + 1, later + 1).into()
+                );
+            }
+        }
         let mut after_delimiters = self.bytes[start..end].split(|&byte| byte == delimiter).skip(1);
         let padded = names.len() > 1 && delimiter != b' ' && after_delimiters.all(|rest| rest.starts_with(b" "));
         let header = Header { line: self.line_at(start), names: names.into(), keys };
-        (Layout::new(Dialect { delimiter, padded }, Some(header), self.options), end)
+        Ok((Layout::new(Dialect { delimiter, padded }, Some(header), self.options), end))
     }
 
     fn line_at(&self, offset: usize) -> Line {

@@ -1,5 +1,6 @@
 //! How to read the rows of one file.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -57,6 +58,30 @@ impl Layout {
         }
         let text = row.unquoted.map_or(Ok(raw), str::from_utf8).map_err(Fault::row)?;
         record::decode(text, row.fields, self)
+    }
+
+    /// Tries a row again with its blank fields empty. Spaces are text to an `Option<String>` and nothing to an
+    /// `Option<u32>`, and serde shows which a field is only by failing.
+    #[cold]
+    pub(super) fn decode_without_blanks<T: DeserializeOwned>(
+        &self,
+        block: &[u8],
+        row: &Row<'_>,
+        mut fault: Fault,
+    ) -> Result<T, Fault> {
+        let raw = &block[row.raw.clone()];
+        let (text, mut fields) = (row.unquoted.unwrap_or(raw), row.fields.to_vec());
+        let is_blank = |field: &&mut Range<usize>| {
+            str::from_utf8(&text[field.start..field.end]).is_ok_and(|text| !text.is_empty() && text.trim().is_empty())
+        };
+        while let Some(field) = fault.column().and_then(|column| fields.get_mut(column)).filter(is_blank) {
+            field.end = field.start;
+            match self.decode(&Utf8::new(raw), &Row { raw: 0..raw.len(), fields: &fields, ..*row }) {
+                Ok(record) => return Ok(record),
+                Err(next) => fault = next,
+            }
+        }
+        Err(fault)
     }
 
     /// The cause of a bad record, or an error if the whole file is at fault.

@@ -1,5 +1,6 @@
 //! Numbers as people write them: with a decimal comma, or with marks between the thousands.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -72,6 +73,11 @@ impl Numbers {
             Ok(number) if !needs_care => Ok(number),
             _ => self.plain(text)?.parse().map_err(|_| not_a("number", text)),
         }
+    }
+
+    /// For a field that need not be a number: `text` read by the stated mark, and empty if that makes no number of it.
+    pub fn as_stated<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        if self.stated.is_some() { self.plain(text).unwrap_or_default().into() } else { text.into() }
     }
 
     /// `text` as Rust spells it, if it is a number at all.

@@ -157,12 +157,19 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
             next = row.raw.end;
             match layout.decode(&text, &row) {
                 Ok(record) => batch.push(B::good(record)),
-                Err(fault) => {
-                    let line = locator.line_at(row.raw.start);
-                    let cause = layout.explain(&fault, line)?;
-                    batch.push(B::bad(BadRecord { raw: buffer[row.raw].to_vec(), place: line.to_string(), cause })?);
-                    bad_records += 1;
-                }
+                Err(fault) => match layout.decode_without_blanks(buffer, &row, fault) {
+                    Ok(record) => batch.push(B::good(record)),
+                    Err(fault) => {
+                        let line = locator.line_at(row.raw.start);
+                        let cause = layout.explain(&fault, line)?;
+                        batch.push(B::bad(BadRecord {
+                            raw: buffer[row.raw].to_vec(),
+                            place: line.to_string(),
+                            cause,
+                        })?);
+                        bad_records += 1;
+                    }
+                },
             }
         }
         Ok(bad_records)

@@ -5,6 +5,7 @@ mod borrowing;
 #[path = "../common/mod.rs"]
 mod common;
 mod failures;
+mod functions;
 mod hosts;
 mod keys;
 mod operators;

@@ -73,6 +73,8 @@ pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
         #(let _ = __df::words::#words;)*
         #(let #kinds = __df::Kind::new();)*
         #settings
+        // A closure's body, whose braces may be needed, is here a block inside another.
+        #[allow(unused_braces)]
         let launch = #launch;
         ::dataflow::Job::new(#description, __df::equip, launch)
     })

@@ -96,9 +96,10 @@ impl Loop<'_> {
             }
             None => self.onward(id, site),
         };
+        let checked = code!(span=> turn.check(#id, (&(&result).__probe()).sendable(result))?);
         match node.kind {
             Kind::Map => code!(span=> let record = result; #onward),
-            Kind::TryMap => code!(span=> let record = turn.check(#id, result)?; #onward),
+            Kind::TryMap => code!(span=> let record = #checked; #onward),
             Kind::Filter => code!(span=> if result { #count #onward }),
             Kind::FilterMap => code!(span=> if let ::core::option::Option::Some(record) = result { #count #onward }),
             Kind::FlatMap => {
@@ -118,7 +119,7 @@ impl Loop<'_> {
                     blame.lift();
                 )
             }
-            Kind::TryForEach => code!(span=> let () = turn.check(#id, result)?;),
+            Kind::TryForEach => code!(span=> let () = #checked;),
             Kind::EventTime => self.event_time(id, &onward),
             _ => code!(span=> let () = result; #onward),
         }
@@ -228,7 +229,7 @@ impl Loop<'_> {
 
     fn arm(&mut self, id: NodeId, function: &Function, occasion: Occasion, arguments: &[TokenStream]) -> TokenStream {
         let (span, body) = (function.start, function.body_returning_ok());
-        let body = if function.ends_in_ok() {
+        let body = if function.ends_in_result() {
             body
         } else {
             code!(span=> let _: () = #body; #[allow(unreachable_code)] return __df::Fallible::Ok(());)

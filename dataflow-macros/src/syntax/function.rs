@@ -193,8 +193,10 @@ impl Function {
         }
     }
 
-    pub fn ends_in_ok(&self) -> bool {
-        matches!(self.bare_body().as_slice(), [.., ok, TokenTree::Group(_)] if is_word(ok, "Ok"))
+    /// Whether every branch that gives a value ends in `Ok(..)` or `Err(..)`, and one does.
+    pub fn ends_in_result(&self) -> bool {
+        let is_plain = matches!(self.bare_body().as_slice(), [.., ok, TokenTree::Group(_)] if is_word(ok, "Ok"));
+        is_plain || syn::parse2(self.body.clone()).is_ok_and(|body| gives_result(&body) == Some(true))
     }
 
     /// The body, where that is an `async move` block, without the `move`.
@@ -207,9 +209,9 @@ impl Function {
         }
     }
 
-    /// Whether it ends in `Ok(..)` and nothing in it says what its errors are, so that they may be of any type.
+    /// Whether it ends in a result and nothing in it says what its errors are, so that they may be of any type.
     pub fn leaves_error_open(&self) -> bool {
-        self.ends_in_ok() && self.output.is_none() && !names_an_error(self.body.clone())
+        self.ends_in_result() && self.output.is_none() && !names_an_error(self.body.clone())
     }
 
     /// The body of a `process` arm, with each bare `return` made fit to stand beside `?`.
@@ -266,11 +268,40 @@ fn bindings(parameter: &TokenStream) -> BTreeSet<String> {
     tokens::variables(pattern(parameter))
 }
 
-/// Whether there is an `Err(..)` whose value has a type of its own, as one that ends in `.into()` has not.
+/// Whether `expression` is `Ok(..)` or `Err(..)` in each of its branches. None if it may never give a value.
+fn gives_result(expression: &syn::Expr) -> Option<bool> {
+    let of_block = |block: &syn::Block| match block.stmts.last() {
+        Some(syn::Stmt::Expr(last, None) | syn::Stmt::Expr(last @ syn::Expr::Return(_), _)) => gives_result(last),
+        Some(syn::Stmt::Macro(_)) => None,
+        _ => Some(false),
+    };
+    match expression {
+        syn::Expr::Call(call) => {
+            Some(matches!(&*call.func, syn::Expr::Path(name) if name.path.is_ident("Ok") || name.path.is_ident("Err")))
+        }
+        syn::Expr::Block(inner) => of_block(&inner.block),
+        syn::Expr::If(syn::ExprIf { then_branch, else_branch: Some((_, otherwise)), .. }) => {
+            [of_block(then_branch), gives_result(otherwise)].into_iter().flatten().min()
+        }
+        syn::Expr::Match(choice) => choice.arms.iter().filter_map(|arm| gives_result(&arm.body)).min(),
+        syn::Expr::Return(_) | syn::Expr::Macro(_) => None,
+        _ => Some(false),
+    }
+}
+
+/// Whether something settles the type of the errors: an `Err(..)` that does not end in `.into()`, a `return` of another
+/// function's result, or the `bail!` and `ensure!` of anyhow and its kin.
 fn names_an_error(tokens: TokenStream) -> bool {
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     tokens.iter().enumerate().any(|(index, token)| {
-        let TokenTree::Group(group) = token else { return false };
+        let group = match &tokens[index..] {
+            [TokenTree::Group(group), ..] => group,
+            [_, TokenTree::Ident(next), _, ..] if is_word(token, "return") => {
+                return !["Ok", "Err", "Some", "None", "true", "false"].iter().any(|word| next == word);
+            }
+            [_, next, ..] => return is_punct(next, '!') && (is_word(token, "bail") || is_word(token, "ensure")),
+            _ => return false,
+        };
         let is_converted = matches!(tokens::open(group.stream()).as_slice(), [.., into, _] if is_word(into, "into"));
         let is_pattern =
             is_pair(&tokens, index + 1, ['=', '>']) || tokens.get(index + 1).is_some_and(|next| is_punct(next, '='));

@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use super::Kind;
 use crate::batch::{Text, TextPairs};
 use crate::operator::{Checked, InPlace, OwnedPair, Plus, Summand};
-use crate::{Sink, Source};
+use crate::{Cause, Sink, Source};
 
 /// A type, to choose by.
 pub struct Probe<T: ?Sized>(PhantomData<fn(&T)>);
@@ -99,6 +99,12 @@ pub trait Otherwise<T: ?Sized> {
         T: Sized,
     {
         Plus(Some(value))
+    }
+
+    /// A function's result, with an error that can leave its thread. Of a `Box<dyn Error>`, only the message can.
+    #[inline(always)]
+    fn sendable<V, E: Display>(&self, result: Result<V, E>) -> Result<V, String> {
+        result.map_err(|error| error.to_string())
     }
 
     /// Whether two states are known to be equal.
@@ -205,6 +211,13 @@ mod special_cases {
         #[inline(always)]
         pub fn summand(&self, value: T) -> Checked<T> {
             Checked(value)
+        }
+    }
+
+    impl<V, E: Into<Cause>> Probe<Result<V, E>> {
+        #[inline(always)]
+        pub fn sendable(&self, result: Result<V, E>) -> Result<V, E> {
+            result
         }
     }
 

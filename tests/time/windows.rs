@@ -294,3 +294,18 @@ fn window_all_after_a_dealt_out_source_agrees_with_the_model() {
         }
     });
 }
+
+/// More keys than are summed before the exchange at once. Their parts must cross it in batches of the usual size.
+#[test]
+fn a_pane_with_very_many_keys_gives_each_its_windows() {
+    const KEYS: i64 = 140_000;
+    within_deadline(|| {
+        let job = dataflow! {
+            let totals = range(0..KEYS + 1) -> event_time(|n| n / KEYS * 10, millis(0)) -> key_by(|n| *n)
+                -> #[drop_late] window(sliding(millis(2), millis(1))) -> count()
+                -> window_all(tumbling(millis(1))) -> sum(|w| w.value) -> map(|w| (w.start, w.value)) -> collect();
+        };
+        let out = job.run_with(crate::common::at(1)).unwrap();
+        assert_eq!(out.totals, [(0, KEYS as u64), (1, KEYS as u64), (10, 1), (11, 1)]);
+    });
+}

@@ -8,7 +8,7 @@ use std::mem;
 use super::Grid;
 use super::panes::{Panes, Stretch};
 use crate::batch::{Either, Mixed};
-use crate::edge::{Duty, Gate, Outlet, Outputs, Parts, Stamp};
+use crate::edge::{Duty, Gate, Header, Outlet, Outputs, Parts, Stamp};
 use crate::error::{Flow, Halt};
 use crate::exec::{Launch, Turn};
 use crate::glue::Kind;
@@ -155,36 +155,46 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Combiner<B, F, A> {
     }
 
     /// Sends the panes that `watermark` closes, ahead of it.
-    fn close(&mut self, watermark: i64) {
-        if watermark < self.settles_at {
-            return;
+    fn close(&mut self, watermark: i64, turn: &Turn<'_>) -> Flow {
+        if watermark >= self.settles_at {
+            self.flush(watermark, turn)?;
+            self.settles_at = self.panes.first_start().map_or(i64::MAX, |start| closes_at(self.grid, start));
         }
-        let grid = self.grid;
-        let closes_at = |start: i64| {
-            grid.and_then(|(grid, cut)| grid.pane(start, cut)).map_or(i64::MAX, |pane| pane.stretch.end - 1)
-        };
-        self.flush(&|start| closes_at(start) <= watermark);
-        self.settles_at = self.panes.first_start().map_or(i64::MAX, closes_at);
+        Ok(())
     }
 
-    fn flush(&mut self, is_due: &dyn Fn(i64) -> bool) {
-        let packets = self.parts.packets.as_mut_slice();
-        while let Some((start, table)) = self.panes.pop(is_due) {
+    /// Turns the panes that close by `until` into parts.
+    fn flush(&mut self, until: i64, turn: &Turn<'_>) -> Flow {
+        let grid = self.grid;
+        while let Some((start, table)) = self.panes.pop(|start| closes_at(grid, start) <= until) {
             for (hash, key, (acc, records)) in table.drain() {
                 self.sample = (self.sample.0 + 1, self.sample.1 + records);
+                let packets = self.parts.packets.as_mut_slice();
                 let packet = &mut packets[hash.owner(packets.len())];
                 packet.records.push(Either::Right(Part { hash, key, acc, records }));
                 packet.stamps.add(self.timed.then_some((start, i64::MIN)));
+                if self.parts.limit.is_reached(&packet.records) {
+                    // The rest of the pane is still to come, so this must not close it.
+                    let header = self.parts.header(Duty::default(), turn);
+                    let watermark = header.watermark.min(closes_at(grid, start).saturating_sub(1));
+                    self.parts.send(Header { watermark, idle: false, ..header }, turn)?;
+                }
             }
         }
+        Ok(())
     }
+}
+
+/// The watermark that closes the pane which begins at `start`.
+fn closes_at(grid: Option<(Grid, i64)>, start: i64) -> i64 {
+    grid.and_then(|(grid, cut)| grid.pane(start, cut)).map_or(i64::MAX, |pane| pane.stretch.end - 1)
 }
 
 impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Outputs for Combiner<B, F, A> {
     #[inline(never)]
     fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
         let header = self.parts.header(duty, turn);
-        self.close(header.watermark);
+        self.close(header.watermark, turn)?;
         if self.sample.0 >= SAMPLE {
             let (sent, summed) = mem::take(&mut self.sample);
             self.resting = self.resting.max(if summed < 2 * sent { REST } else { 0 });
@@ -196,7 +206,7 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Outputs for Combiner<B, F, A> {
         let block_ends = header.block.is_some_and(|block| block.ends) && (self.grid.is_some() || !A::ANY_ORDER);
         if block_ends || header.idle || header.signal.is_some() || self.resting > 0 || self.panes.entries() > MAX_PARTS
         {
-            self.flush(&|_| true);
+            self.flush(i64::MAX, turn)?;
         }
         self.parts.settle(duty, turn)
     }

@@ -66,6 +66,15 @@ fn proper_place(word: &Ident, node: &Node) -> Option<&'static str> {
 impl Needs<'_> {
     fn annotations(&mut self) -> Result<()> {
         let Self { node, label, .. } = *self;
+        let lent = ["state", "local", "side"].into_iter().find_map(|word| node.annotations.find(word));
+        if let (Kind::MapAsync { .. }, Some(word)) = (node.kind, lent) {
+            bail!(
+                self,
+                word,
+                "`{label}` runs many futures at once, which cannot share a `#[{word}]`; put that on a `map` before or \
+                 after it. A client can be made outside the job, and the futures borrow it"
+            );
+        }
         match node.annotations.words.iter().find_map(|word| Some((word, proper_place(word, node)?))) {
             Some((word, place)) => bail!(self, word, "`#[{word}]` does not apply to `{label}`; it goes before {place}"),
             None => Ok(()),

@@ -192,12 +192,75 @@ fn an_input_that_is_timed_after_an_exchange_goes_idle_too() {
 }
 
 #[test]
+fn an_input_that_wakes_loses_nothing_after_a_second_exchange() {
+    within_deadline(|| {
+        for parallelism in [1, 2, 4] {
+            let (script, clock, totals) = (Script::<i64>::new(), TestClock::new(), Collected::new());
+            let (times, out) = (script.left_open(), totals.clone());
+            let job = dataflow! {
+                let keyed = times -> #[idle_after(secs(1))] event_time(|t| *t, millis(0)) -> key_by(|t| t % 10);
+                let counts = keyed -> #[drop_late] window(tumbling(millis(10))) -> count() -> map(|w| w.value);
+                union(counts, keyed -> map(|_| 1)) -> #[drop_late] window_all(tumbling(millis(10))) -> sum(|n| *n)
+                    -> map(|w| w.value) -> out;
+            };
+            let running = job.spawn_with(at(parallelism).clock(&clock));
+            for burst in 0..10 {
+                script.records(burst * 30..(burst + 1) * 30).advance(&clock, secs(2)).settle();
+            }
+            script.end();
+            assert_eq!((running.join().unwrap().late(), totals.take()), (0, vec![20; 30]));
+        }
+    });
+}
+
+#[test]
+fn idleness_passes_through_stages_that_keep_the_order() {
+    within_deadline(|| {
+        for parallelism in [1, 3] {
+            let (busy, quiet, clock, counts) =
+                (Script::<i64>::new(), Script::<i64>::new(), TestClock::new(), Collected::new());
+            let (times, few, out) = (busy.left_open(), quiet.left_open(), counts.clone());
+            let job = dataflow! {
+                let few = #[parallelism(1)] few -> #[idle_after(secs(1))] event_time(|t| *t, millis(0))
+                    -> map(|t| t) -> key_by(|t| *t) -> map(|t| t);
+                union(times -> event_time(|t| *t, millis(0)), few)
+                    -> #[drop_late] window_all(tumbling(millis(10))) -> count() -> map(|w| (w.start, w.value)) -> out;
+            };
+            let running = job.spawn_with(at(parallelism).clock(&clock));
+            quiet.record(2).settle();
+            busy.records([1, 20]).advance(&clock, secs(2)).settle();
+            assert_eq!(counts.take(), [(0, 2)]);
+            running.drain();
+            running.join().unwrap();
+        }
+    });
+}
+
+#[test]
+fn blocks_that_are_stamped_by_the_wall_clock_keep_their_order_and_are_never_late() {
+    within_deadline(|| {
+        for parallelism in [2, 4] {
+            let clock = &TestClock::new();
+            let job = dataflow! {
+                let stamped = range(0..50_000_i64) -> wall_time() -> inspect(|n| if n % 16 == 0 { clock.advance(millis(1)) });
+                let counts = stamped -> key_by(|n| n % 3) -> window(tumbling(millis(1))) -> count()
+                    -> map(|w| w.value) -> collect();
+                let all = stamped -> window_all(until_end()) -> to_vec() -> collect();
+            };
+            let out = job.run_with(at(parallelism).batch_size(50).clock(clock)).unwrap();
+            assert_eq!((out.report().late(), out.counts.iter().sum::<u64>()), (0, 50_000));
+            assert!(out.all.concat().into_iter().eq(0..50_000));
+        }
+    });
+}
+
+#[test]
 fn wall_time_stamps_records_by_the_clock_and_fires_windows_in_silence() {
     within_deadline(|| {
         let (script, clock, windows) = (Script::<char>::new(), TestClock::new(), Collected::new());
         let (letters, out) = (script.left_open(), windows.clone());
         let job = dataflow! {
-            letters -> wall_time() -> #[drop_late] window_all(tumbling(secs(1))) -> to_vec()
+            letters -> wall_time() -> window_all(tumbling(secs(1))) -> to_vec()
                 -> map(|w| (w.start, String::from_iter(w.value))) -> out;
         };
         let running = job.spawn_with(at(2).clock(&clock));

@@ -51,4 +51,12 @@ fn delay_without_a_unit() {
     };
 }
 
+fn late_pairs_of_an_interval_join() {
+    let _ = dataflow! {
+        let keyed = range(0..10_i64) -> event_time(|n| *n, secs(0)) -> key_by(|n| n % 2);
+        let pairs = connect(keyed, keyed) -> #[drop_late] interval_join(secs(0)..=secs(1));
+        pairs -> window_all(tumbling(secs(10))) -> count() -> print();
+    };
+}
+
 fn main() {}

@@ -179,6 +179,8 @@ impl Expander<'_> {
             self.graph.nodes.iter().zip(&self.chains.of_node).filter(|&(_, &own)| own == chain).map(|(node, _)| node)
         };
         let holds_records = nodes().any(Node::acts_alone);
+        let wall_clocks = nodes().filter(|node| node.kind == Kind::WallTime);
+        let wall_clocks = wall_clocks.filter_map(|node| Some(self.chains.homes[node.main?].clock));
         let follows_wall_clock =
             nodes().any(|node| node.kind == Kind::WallTime || node.annotations.idle_after.is_some());
         let asynchronous = option(
@@ -195,6 +197,7 @@ impl Expander<'_> {
             head: #head,
             counters: #counters,
             clocks: #clocks,
+            wall_clocks: &[#(#wall_clocks),*],
             holds_records: #holds_records,
             follows_wall_clock: #follows_wall_clock,
             asynchronous: #asynchronous,

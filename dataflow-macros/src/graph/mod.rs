@@ -80,7 +80,7 @@ pub type KeyHome = (NodeId, usize);
 #[derive(Clone, Copy, Default)]
 pub struct Facts {
     pub timed: bool,
-    /// They are the results of a window or a join, none of which can be late.
+    /// None of them can be late: they are the results of a window, or were stamped by the wall clock.
     pub punctual: bool,
     /// They come after a `window_all`, and stay on one subtask.
     pub gathered: bool,

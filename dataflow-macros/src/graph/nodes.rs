@@ -108,11 +108,13 @@ fn tagged_streams(id: NodeId, node: &Node, facts: Facts) -> Vec<Stream> {
 fn output_facts(node: &Node) -> Facts {
     let all = |fact: fn(&Facts) -> bool| !node.inputs.is_empty() && node.inputs.iter().all(|input| fact(&input.facts));
     let stamps = matches!(node.kind, Kind::EventTime | Kind::WallTime);
-    let punctual = if node.kind.is_window_or_join() && node.shape().is_none_or(Shape::is_timed) {
+    let punctual = if node.shape().is_some_and(Shape::is_timed) {
         node.annotations.allowed_lateness.is_none()
+    } else if stamps {
+        node.kind == Kind::WallTime
     } else {
-        // A timer may be set in the past.
-        !stamps && all(|facts| facts.punctual) && node.hook("timer").is_none()
+        // A timer may be set in the past. An `interval_join` takes a record at the watermark, as a window may not.
+        all(|facts| facts.punctual) && node.hook("timer").is_none()
     };
     let stays_gathered = all(|facts| facts.gathered) && node.annotations.parallelism.is_none();
     let gathered = node.kind == (Kind::Window { all: true }) || stays_gathered;

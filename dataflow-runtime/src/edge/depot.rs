@@ -145,8 +145,9 @@ impl Post {
     fn send(&mut self, target: usize, header: Header, turn: &Turn<'_>) -> Flow {
         let route = &self.wires.route;
         let state = (header.watermark, header.idle);
-        // A receiver that reads in order takes the watermark from the blocks alone.
-        let time_moved = self.told[target] != state && !route.ordered;
+        // The watermark of one sequence is taken from its blocks alone.
+        let time_moved =
+            if route.timed_in_order { self.told[target].1 != header.idle } else { self.told[target] != state };
         let block_ends = header.block.is_some_and(|block| block.ends);
         if !(header.has_records || header.signal.is_some() || block_ends || time_moved || route.direct) {
             return Ok(());

@@ -7,7 +7,7 @@ use crossbeam_channel::Receiver;
 use super::packet::Mark;
 use super::{Header, Signal, Stamps, Wires};
 use crate::Ending;
-use crate::exec::Control;
+use crate::exec::{Control, Origins};
 use crate::plan::Side;
 use crate::time::{StreamClock, TIME_IS_UP, resting_watermark};
 
@@ -29,7 +29,10 @@ struct Channel {
     early: Option<Header>,
     timed: bool,
     watermark: i64,
+    origins: Origins,
     idle: bool,
+    /// Whether it is idle only because the news that woke another channel has not come through it yet.
+    waking: bool,
     barrier: u64,
     caught_up: bool,
     blocks_ended: bool,
@@ -39,7 +42,12 @@ struct Channel {
 impl Channel {
     /// Whether its watermark holds back the task's. That of a stopped input does, for ever.
     fn holds_time(&self) -> bool {
-        self.timed && !self.idle && self.ended != Some(Ending::Finished)
+        self.timed && (!self.idle || self.waking) && self.ended != Some(Ending::Finished)
+    }
+
+    /// Whether something that feeds its watermark is still reading.
+    fn is_awake(&self) -> bool {
+        self.timed && !self.idle && self.ended.is_none() && self.watermark < TIME_IS_UP
     }
 }
 
@@ -50,6 +58,8 @@ pub(crate) struct Inbox {
     /// The block to read, if the channels are parts of one sequence.
     next_block: Option<u64>,
     timed: bool,
+    /// Whether the watermark is that of the sequence, and not the lowest of the channels'.
+    timed_in_order: bool,
     watermark: i64,
     idle: bool,
     barrier: u64,
@@ -58,13 +68,14 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    pub fn new<'w>(edges: impl Iterator<Item = &'w Arc<Wires>>, subtask: usize) -> Self {
-        let (mut channels, mut ordered, mut timed) = (Vec::new(), false, false);
+    pub fn new<'w>(edges: impl Iterator<Item = &'w Arc<Wires>>, origins: &[Vec<Origins>], subtask: usize) -> Self {
+        let (mut channels, mut ordered, mut timed, mut timed_in_order) = (Vec::new(), false, false, false);
         for wires in edges {
             let route = &wires.route;
             ordered |= route.ordered;
+            timed_in_order |= route.timed_in_order;
             timed |= route.clock.is_some();
-            for sender in 0..route.senders {
+            for (sender, origins) in origins[route.index].iter().enumerate() {
                 let Some(wire) = wires.between(sender, subtask) else { continue };
                 channels.push(Channel {
                     port: Port { channel: channels.len(), route: route.index, wire, sender, side: route.side },
@@ -72,7 +83,9 @@ impl Inbox {
                     early: None,
                     timed: route.clock.is_some(),
                     watermark: i64::MIN,
+                    origins: origins.clone(),
                     idle: false,
+                    waking: false,
                     barrier: 0,
                     caught_up: false,
                     blocks_ended: false,
@@ -86,6 +99,7 @@ impl Inbox {
             cursor: 0,
             next_block,
             timed,
+            timed_in_order,
             watermark: i64::MIN,
             idle: false,
             barrier: 0,
@@ -137,6 +151,7 @@ impl Inbox {
     /// Takes note of a message with `len` records, and turns the sender's watermarks in `stamps` into the task's own.
     pub fn note(&mut self, port: Port, header: &Header, len: usize, stamps: &mut Stamps, clock: &StreamClock) {
         let channel = &mut self.channels[port.channel];
+        let was_awake = channel.is_awake();
         match header.signal {
             Some(Signal::Barrier(number)) => channel.barrier = number,
             Some(Signal::CaughtUp) => channel.caught_up = true,
@@ -152,7 +167,12 @@ impl Inbox {
             stamps.times.resize(len, clock.present());
         }
         (channel.watermark, channel.idle) = (header.watermark, header.idle);
-        let (ceiling, after) = if self.next_block.is_some() {
+        if channel.is_awake() != was_awake {
+            self.find_waking();
+        }
+        let mut timed = self.channels.iter().filter(|channel| channel.timed);
+        self.idle = !timed.clone().any(Channel::holds_time) && timed.any(|it| it.ended != Some(Ending::Finished));
+        let (ceiling, after) = if self.timed_in_order {
             // One sequence has one watermark, and only its blocks are in their place in it.
             header.block.map_or((i64::MIN, i64::MIN), |_| (i64::MAX, header.watermark))
         } else {
@@ -171,16 +191,23 @@ impl Inbox {
         }
     }
 
+    /// An input that wakes is heard of through one channel first. The others that it feeds must hold the watermark from
+    /// then on, or the records on their way through them would be late.
+    fn find_waking(&mut self) {
+        let awake: Vec<&Channel> = self.channels.iter().filter(|channel| channel.is_awake()).collect();
+        let is_waking = |channel: &Channel| channel.idle && awake.iter().any(|it| channel.origins.covers(&it.origins));
+        let waking: Vec<bool> = self.channels.iter().map(is_waking).collect();
+        self.channels.iter_mut().zip(waking).for_each(|(channel, waking)| channel.waking = waking);
+    }
+
     /// How far the other channels let the watermark rise during a message from `port`, and where it is afterwards.
-    fn bounds(&mut self, port: Port) -> (i64, i64) {
+    fn bounds(&self, port: Port) -> (i64, i64) {
         let lowest = |skipped: Option<usize>| {
             let holding =
                 self.channels.iter().filter(|other| other.holds_time() && Some(other.port.channel) != skipped);
             holding.map(|other| other.watermark).min()
         };
         let (others, all) = (lowest(Some(port.channel)), lowest(None));
-        let mut timed = self.channels.iter().filter(|channel| channel.timed);
-        self.idle = all.is_none() && timed.any(|channel| channel.ended != Some(Ending::Finished));
         // With nothing to hold it, either only an input without time is left, or all wait.
         let resting = || {
             let timed = self.channels.iter().filter(|channel| channel.watermark < TIME_IS_UP);

@@ -44,7 +44,8 @@ impl Site {
     }
 
     pub(super) fn inbox(&self, context: &TaskContext) -> Inbox {
-        Inbox::new(self.wires.iter().filter(|wires| wires.route.to == context.chain), context.subtask.index)
+        let edges = self.wires.iter().filter(|wires| wires.route.to == context.chain);
+        Inbox::new(edges, &self.layout.origins, context.subtask.index)
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::origins::{self, Origins};
 use crate::plan::{Partitioner, Plan, Role, Side};
 
 /// The most records dealt at once to a subtask of a `map_async`. The results of a longer run would fill the queue behind
@@ -28,6 +29,9 @@ pub struct Route {
     pub(crate) carries_blocks: bool,
     /// The receiver reads those blocks in order.
     pub(crate) ordered: bool,
+    /// The blocks are one sequence with one watermark. Not so where each sender stamps its blocks by the wall clock,
+    /// as a later block may then have earlier times.
+    pub(crate) timed_in_order: bool,
     /// The one sender numbers the runs that it deals, as blocks.
     pub(crate) numbers_blocks: bool,
     /// The route that deals the records out again, if this one only gathers them for it.
@@ -72,6 +76,8 @@ pub(crate) struct Layout {
     pub chains: Vec<Placement>,
     /// The plan's edges, then the routes that leave relays.
     pub routes: Vec<Route>,
+    /// For each route, for each sender.
+    pub origins: Vec<Vec<Origins>>,
 }
 
 impl Layout {
@@ -100,16 +106,23 @@ impl Layout {
                 direct: false,
                 carries_blocks: false,
                 ordered: false,
+                timed_in_order: false,
                 numbers_blocks: false,
                 relayed_by: None,
             }
         });
-        let mut layout = Self { chains: chains.collect(), routes: routes.collect() };
+        let mut layout = Self { chains: chains.collect(), routes: routes.collect(), origins: Vec::new() };
         let needs_order = layout.needs_order(plan);
         for chain in 0..spec.chains.len() {
             if let Some(edge) = only_edge_into(plan, chain) {
                 layout.settle(plan, edge, needs_order[edge]);
             }
+        }
+        layout.origins = origins::trace(&layout.routes);
+        for (route, senders) in layout.routes.iter_mut().zip(&layout.origins) {
+            let mut own = senders.iter().flat_map(Origins::iter).filter(|origin| origin.subtask.is_some());
+            route.timed_in_order =
+                route.ordered && !own.any(|origin| spec.chains[origin.chain].wall_clocks.contains(&origin.clock));
         }
         layout
     }

@@ -7,6 +7,7 @@ mod connect;
 mod control;
 mod launch;
 mod layout;
+mod origins;
 mod pace;
 pub(crate) mod panics;
 pub(crate) mod signals;
@@ -26,6 +27,7 @@ pub use launch::Launch;
 pub use task::{TaskContext, Turn};
 
 pub(crate) use layout::Route;
+pub(crate) use origins::Origins;
 
 /// A poisoned lock means that the job has already failed, and its other threads only need to get to their ends.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -135,6 +135,8 @@ pub struct ChainSpec {
     pub counters: usize,
     /// How many watermarks it keeps: that of its input, then one for each stage that takes timestamps.
     pub clocks: usize,
+    /// Those of them that are a `wall_time`'s.
+    pub wall_clocks: &'static [usize],
     /// Whether records may come out of it long after they went in.
     pub holds_records: bool,
     /// Whether its watermark moves with the wall clock, and so between the blocks of its input.

@@ -213,27 +213,26 @@ fn an_input_that_wakes_loses_nothing_after_a_second_exchange() {
     });
 }
 
+/// By the real clock, since the barriers of a script would carry the news of idleness too.
 #[test]
 fn idleness_passes_through_stages_that_keep_the_order() {
-    within_deadline(|| {
-        for parallelism in [1, 3] {
-            let (busy, quiet, clock, counts) =
-                (Script::<i64>::new(), Script::<i64>::new(), TestClock::new(), Collected::new());
-            let (times, few, out) = (busy.left_open(), quiet.left_open(), counts.clone());
-            let job = dataflow! {
-                let few = #[parallelism(1)] few -> #[idle_after(secs(1))] event_time(|t| *t, millis(0))
-                    -> map(|t| t) -> key_by(|t| *t) -> map(|t| t);
-                union(times -> event_time(|t| *t, millis(0)), few)
-                    -> #[drop_late] window_all(tumbling(millis(10))) -> count() -> map(|w| (w.start, w.value)) -> out;
-            };
-            let running = job.spawn_with(at(parallelism).clock(&clock));
-            quiet.record(2).settle();
-            busy.records([1, 20]).advance(&clock, secs(2)).settle();
-            assert_eq!(counts.take(), [(0, 2)]);
-            running.drain();
-            running.join().unwrap();
-        }
-    });
+    for parallelism in [1, 3] {
+        let ((busy, times), (_quiet, nothing)) = (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+        let counts = Collected::new();
+        let out = counts.clone();
+        let job = dataflow! {
+            let nothing = #[parallelism(1)] from_channel(nothing)
+                -> #[idle_after(millis(20))] event_time(|t: &i64| *t, millis(0))
+                -> map(|t| t) -> key_by(|t| *t) -> map(|t| t);
+            union(from_channel(times) -> event_time(|t: &i64| *t, millis(0)), nothing)
+                -> #[drop_late] window_all(tumbling(millis(10))) -> count() -> map(|w| (w.start, w.value)) -> out;
+        };
+        let running = job.spawn_with(at(parallelism));
+        [1, 20].into_iter().for_each(|time| busy.send(time).unwrap());
+        eventually("the first window", || counts.take() == [(0, 1)]);
+        running.stop();
+        within_deadline(|| running.join().unwrap());
+    }
 }
 
 #[test]

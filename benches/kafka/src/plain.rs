@@ -24,7 +24,14 @@ pub fn run(work: &Work) -> Result<u64> {
             Ok(_ = black_box(serde_json::from_slice::<Event>(message.payload().unwrap_or_default())?))
         }),
         "read-message" => read(work, |message| Ok(_ = black_box(message.detach()))),
-        "write-text" => write(work, |_, value| Ok(*value = "x".repeat(RECORD_BYTES as usize).into_bytes()), |_| None),
+        "write-text" => write(
+            work,
+            |_, value| {
+                *value = "x".repeat(RECORD_BYTES as usize).into_bytes();
+                Ok(())
+            },
+            |_| None,
+        ),
         _ => write(work, json, |_| None),
     }
 }

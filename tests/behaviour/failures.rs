@@ -95,6 +95,8 @@ fn a_panic_names_its_operator_wherever_it_happens() {
         assert_eq!(error.operator(), Some(operator), "{place}: {message}");
         assert!(message.starts_with(&format!("`{operator}` at {}:", file!())), "{message}");
         assert!(message.contains(&format!("panicked at {}:", file!())), "{message}");
+        assert_eq!(message.contains("its `key_by` panicked"), place.ends_with("/key"), "{message}");
+        assert_eq!(message.contains("its `partition_custom` panicked"), place.ends_with("/partition"), "{message}");
         assert!(message.ends_with(&format!("boom in {place}")) && !error.is_stopped(), "{message}");
     }
 }

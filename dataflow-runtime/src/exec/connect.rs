@@ -80,9 +80,11 @@ impl<'a> Launch<'a> {
             let subtask = Subtask { node, ..subtask.clone() };
             let choose = move |batch: &mut B, width: usize, targets: &mut Vec<u32>| {
                 let mut stray = None;
-                batch.inspect(|record| match panics::call(node, record, |record| function(record, width, &subtask)) {
-                    target if target < width => targets.push(target as u32),
-                    target => stray = stray.or(Some(target)),
+                batch.inspect(|record| {
+                    match panics::on_edge("partition_custom", || function(record, width, &subtask)) {
+                        target if target < width => targets.push(target as u32),
+                        target => stray = stray.or(Some(target)),
+                    }
                 });
                 stray.map_or(Ok(()), |target| {
                     let last = width - 1;

@@ -12,17 +12,21 @@ thread_local! {
     static LOCATION: RefCell<Option<String>> = const { RefCell::new(None) };
     /// The innermost node that the panic has unwound through.
     static CULPRIT: Cell<Option<usize>> = const { Cell::new(None) };
+    /// The word of the function on an edge that it has unwound through.
+    static ON_EDGE: Cell<Option<&'static str>> = const { Cell::new(None) };
 }
 
 #[derive(Debug)]
 pub(crate) struct Panic {
     pub node: Option<usize>,
+    on_edge: Option<&'static str>,
     message: String,
     location: Option<String>,
 }
 
 impl fmt::Display for Panic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.on_edge.iter().try_for_each(|word| write!(f, "its `{word}` "))?;
         match &self.location {
             Some(location) => write!(f, "panicked at {location}: {}", self.message),
             None => write!(f, "panicked: {}", self.message),
@@ -39,7 +43,12 @@ pub(crate) fn catch<R>(run: impl FnOnce() -> R) -> Result<R, Panic> {
     CATCHING.set(was_catching);
     outcome.map_err(|payload| {
         let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
-        Panic { node: CULPRIT.take(), message: text.unwrap_or("no message").to_owned(), location: LOCATION.take() }
+        Panic {
+            node: CULPRIT.take(),
+            on_edge: ON_EDGE.take(),
+            message: text.unwrap_or("no message").to_owned(),
+            location: LOCATION.take(),
+        }
     })
 }
 
@@ -56,6 +65,7 @@ fn install_hook() {
             let catching = cfg!(panic = "unwind") && CATCHING.get();
             if catching {
                 CULPRIT.set(None);
+                ON_EDGE.set(None);
                 LOCATION.set(info.location().map(ToString::to_string));
             }
             if !catching || Backtrace::capture().status() == BacktraceStatus::Captured {
@@ -96,5 +106,21 @@ pub fn call<A, R>(node: usize, arguments: A, function: impl FnOnce(A) -> R) -> R
     let blame = Blame(node);
     let result = function(arguments);
     blame.lift();
+    result
+}
+
+/// Calls a function that is on an edge, and so in no node of the plan. A panic is that of the node which the edge leads
+/// to, and names `word`.
+#[inline(always)]
+pub(crate) fn on_edge<R>(word: &'static str, function: impl FnOnce() -> R) -> R {
+    struct Note(&'static str);
+    impl Drop for Note {
+        fn drop(&mut self) {
+            ON_EDGE.set(Some(self.0));
+        }
+    }
+    let note = Note(word);
+    let result = function();
+    mem::forget(note);
     result
 }

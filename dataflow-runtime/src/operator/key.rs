@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use crate::Subtask;
 use crate::batch::{Batch, Lend};
+use crate::exec::panics;
 use crate::glue::Kind;
 
 /// How many records before its turn a key's state is fetched. The way to it is fetched as many earlier again.
@@ -210,7 +211,7 @@ where
 
     #[inline]
     fn carry<'r>(&self, record: &'r B::Record<'_>, subtask: &Subtask) -> C::Record<'r> {
-        (self.carry)(record, Kind::new(), subtask)
+        panics::on_edge("key_by", || (self.carry)(record, Kind::new(), subtask))
     }
 
     #[inline]

@@ -37,7 +37,7 @@ impl<'a, B: Batch> Out<'a, B> {
         if !self.staged.records.is_empty() && self.staged.records.len() + records > self.limit.records {
             self.ship(Duty::default(), turn)?;
         }
-        self.staged.records.reserve(records);
+        self.staged.records.reserve(records.max(self.limit.records.saturating_sub(self.staged.records.len())));
         Ok(())
     }
 

@@ -87,6 +87,8 @@ impl<B: Batch> Reading for TypedReader<'_, '_, B> {
     fn poll(&mut self, split: usize, wanted: usize) -> Result<Read, Cause> {
         let (batch, wanted) = (&mut self.out.staged.records, wanted.min(self.out.limit.records));
         batch.clear();
+        // At full size from the start: growing with the blocks would leave a page of each size with the allocator.
+        batch.reserve(self.out.limit.records);
         let mut intake = Intake { batch, wanted, split, block: None, watermark: None };
         let polled = self.reader.poll(&mut intake)?;
         Ok(Read { polled, records: intake.batch.len(), block: intake.block, watermark: intake.watermark })

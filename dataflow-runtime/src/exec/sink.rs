@@ -10,56 +10,7 @@ use super::stream_task::{Body, StreamTask};
 use super::task::{Blueprint, Built, TaskContext, Turn};
 use crate::edge::{Duty, Gate, Port, Runs, Signal, Stamps};
 use crate::error::{Flow, Halt};
-use crate::{Batch, Cause, Result, Sink, Subtask, Writer};
-
-/// A [`Sink`] for the records of `B`, whatever their lifetime.
-pub trait BatchSink<B: Batch>: Sync {
-    /// See [`Sink::Writer`].
-    type Writer: for<'r> Writer<B::Record<'r>>;
-
-    /// See [`Sink::open`].
-    fn open(&mut self) -> Result<(), Cause>;
-
-    /// See [`Sink::writer`].
-    fn writer(&self, subtask: &Subtask) -> Result<Self::Writer, Cause>;
-
-    /// See [`Sink::publish`].
-    fn publish(&self) -> Result<(), Cause>;
-
-    /// See [`Sink::needs_whole_input`].
-    fn needs_whole_input(&self) -> bool;
-
-    /// See [`Sink::leftovers`].
-    fn leftovers(&self) -> Option<String>;
-}
-
-impl<B: Batch, S, W> BatchSink<B> for S
-where
-    S: for<'r> Sink<B::Record<'r>, Writer = W>,
-    W: for<'r> Writer<B::Record<'r>>,
-{
-    type Writer = W;
-
-    fn open(&mut self) -> Result<(), Cause> {
-        Sink::<B::Record<'_>>::open(self)
-    }
-
-    fn writer(&self, subtask: &Subtask) -> Result<W, Cause> {
-        Sink::<B::Record<'_>>::writer(self, subtask)
-    }
-
-    fn publish(&self) -> Result<(), Cause> {
-        Sink::<B::Record<'_>>::publish(self)
-    }
-
-    fn needs_whole_input(&self) -> bool {
-        Sink::<B::Record<'_>>::needs_whole_input(self)
-    }
-
-    fn leftovers(&self) -> Option<String> {
-        Sink::<B::Record<'_>>::leftovers(self)
-    }
-}
+use crate::{Batch, Cause, Result, Sink, Writer};
 
 impl<'a> Launch<'a> {
     /// Opens a sink and adds its chain.
@@ -69,7 +20,7 @@ impl<'a> Launch<'a> {
         S: for<'r> Sink<B::Record<'r>, Writer = W> + 'a,
         W: for<'r> Writer<B::Record<'r>> + 'a,
     {
-        self.set_up(chain, || BatchSink::<B>::open(&mut sink))?;
+        self.set_up(chain, || Sink::<B::Record<'_>>::open(&mut sink))?;
         self.add(chain, Box::new(SinkChain { gate, sink, writer: PhantomData }));
         Ok(())
     }
@@ -81,23 +32,28 @@ struct SinkChain<'a, B, S, W> {
     writer: PhantomData<fn() -> W>,
 }
 
-impl<B: Batch, S: BatchSink<B, Writer = W>, W: for<'r> Writer<B::Record<'r>>> Blueprint for SinkChain<'_, B, S, W> {
+impl<B: Batch, S, W> Blueprint for SinkChain<'_, B, S, W>
+where
+    S: for<'r> Sink<B::Record<'r>, Writer = W>,
+    W: for<'r> Writer<B::Record<'r>>,
+{
     fn build<'b>(&'b self, context: &TaskContext, site: &'b Site) -> Result<Built<'b>, Halt> {
-        let writer = context.check(context.subtask.node, self.sink.writer(&context.subtask))?;
+        let writer =
+            context.check(context.subtask.node, Sink::<B::Record<'_>>::writer(&self.sink, &context.subtask))?;
         let body = SinkBody { input: Input::new(&self.gate), writer, written: 0, barriers: VecDeque::new() };
         Ok(StreamTask::built(Box::new(body), context, site))
     }
 
     fn publish(&self) -> Result<(), Cause> {
-        self.sink.publish()
+        Sink::<B::Record<'_>>::publish(&self.sink)
     }
 
     fn needs_whole_input(&self) -> bool {
-        self.sink.needs_whole_input()
+        Sink::<B::Record<'_>>::needs_whole_input(&self.sink)
     }
 
     fn leftovers(&self) -> Option<String> {
-        self.sink.leftovers()
+        Sink::<B::Record<'_>>::leftovers(&self.sink)
     }
 }
 

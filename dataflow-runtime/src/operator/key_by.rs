@@ -5,7 +5,7 @@ use crate::edge::{Duty, Gate, Outlet, Outputs, Parts, Stamp};
 use crate::error::Flow;
 use crate::exec::{Launch, Turn};
 use crate::glue::Kind;
-use crate::{Batch, Lend};
+use crate::{Batch, Lend, Subtask};
 
 /// One subtask's buffers for a `key_by` edge.
 pub struct KeyBy<B: Lend, F: Keyer<B>> {
@@ -36,13 +36,8 @@ impl<B: Batch, F: Keyer<B>> KeyBy<B, F> {
     /// Adds a record, and ships the buffers if that fills one.
     #[inline]
     pub fn push(&mut self, _: Kind<B>, record: B::Record<'_>, stamp: Stamp, turn: &Turn<'_>) -> Flow {
-        let key = self.keyer.carry(&record, &turn.subtask);
-        let hash = Hash::of(self.keyer.view(&record, &key));
-        let packets = self.parts.packets.as_mut_slice();
-        let packet = &mut packets[hash.owner(packets.len())];
-        packet.records.push_key(hash, key).push(record);
-        packet.stamps.add(stamp);
-        if self.parts.limit.is_reached(&packet.records) { self.settle(Duty::default(), turn) } else { Ok(()) }
+        let is_full = put_with_owner(&mut self.parts, |batch| batch, &self.keyer, record, stamp, &turn.subtask);
+        if is_full { self.settle(Duty::default(), turn) } else { Ok(()) }
     }
 }
 
@@ -51,4 +46,24 @@ impl<B: Batch, F: Keyer<B>> Outputs for KeyBy<B, F> {
     fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow {
         self.parts.settle(duty, turn)
     }
+}
+
+/// Adds a record to the packet of its key's owner, and says whether that is now full. `place` gives the part of the
+/// packet's batch that takes it.
+#[inline(always)]
+pub(crate) fn put_with_owner<B: Batch, F: Keyer<B>, P: Batch>(
+    parts: &mut Parts<P>,
+    place: impl FnOnce(&mut P) -> &mut Keyed<B, F::Column>,
+    keyer: &F,
+    record: B::Record<'_>,
+    stamp: Stamp,
+    subtask: &Subtask,
+) -> bool {
+    let key = keyer.carry(&record, subtask);
+    let hash = Hash::of(keyer.view(&record, &key));
+    let packets = parts.packets.as_mut_slice();
+    let packet = &mut packets[hash.owner(packets.len())];
+    place(&mut packet.records).push_key(hash, key).push(record);
+    packet.stamps.add(stamp);
+    parts.limit.is_reached(&packet.records)
 }

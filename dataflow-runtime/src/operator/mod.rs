@@ -18,4 +18,5 @@ pub use state::{Expiring, KeyCopy, State};
 pub use timers::Timers;
 
 pub(crate) use due::Due;
+pub(crate) use key_by::put_with_owner;
 pub(crate) use table::Table;

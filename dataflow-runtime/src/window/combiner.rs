@@ -12,7 +12,7 @@ use crate::edge::{Duty, Gate, Header, Outlet, Outputs, Parts, Stamp};
 use crate::error::{Flow, Halt};
 use crate::exec::{Launch, Turn};
 use crate::glue::Kind;
-use crate::operator::{Add, Aggregate, Hash, Keyed, Keyer, Merge, OwnedKey};
+use crate::operator::{Add, Aggregate, Hash, Keyed, Keyer, Merge, OwnedKey, put_with_owner};
 use crate::{Batch, Lend, Subtask};
 
 /// The most keys and panes to hold, which bounds memory and keeps the tables in the processor's cache.
@@ -126,13 +126,8 @@ impl<B: Batch, F: Keyer<B>, A: Add<B> + Merge> Combiner<B, F, A> {
 
     #[inline(always)]
     fn pass(&mut self, record: B::Record<'_>, stamp: Stamp, turn: &Turn<'_>) -> Flow {
-        let key = self.keyer.carry(&record, &self.subtask);
-        let hash = Hash::of(self.keyer.view(&record, &key));
-        let packets = self.parts.packets.as_mut_slice();
-        let packet = &mut packets[hash.owner(packets.len())];
-        packet.records.next_left().push_key(hash, key).push(record);
-        packet.stamps.add(stamp);
-        if self.parts.limit.is_reached(&packet.records) { self.settle(Duty::default(), turn) } else { Ok(()) }
+        let is_full = put_with_owner(&mut self.parts, Mixed::next_left, &self.keyer, record, stamp, &self.subtask);
+        if is_full { self.settle(Duty::default(), turn) } else { Ok(()) }
     }
 
     /// The pane that a record of this time may be summed in, once those that `watermark` closes have left.

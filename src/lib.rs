@@ -13,26 +13,36 @@
 //! ```
 
 #[doc(hidden)]
-#[path = "private.rs"]
+#[path = "glue/mod.rs"]
 pub mod __private;
 #[cfg(feature = "tokio")]
 mod async_runtime;
+mod job;
 pub mod manual;
 mod observers;
+mod options;
+mod signals;
 pub mod testing;
 pub mod words;
 
 /// What a running job shows of itself, to the observers that [`Options::observe`] adds.
 pub mod metrics {
-    pub use dataflow_runtime::{
-        ChainSnapshot, CheckpointSnapshot, EdgeSnapshot, Failure, Holder, Meter, Monitor, OperatorRole,
-        OperatorSnapshot, Progress, Snapshot, SourceSnapshot, Status, SubtaskSnapshot, Times, Unit, Watermark,
+    pub use dataflow_core::{Meter, Progress, SourceSnapshot, Unit};
+    pub use dataflow_runtime::metrics::{
+        ChainSnapshot, CheckpointSnapshot, EdgeSnapshot, Failure, Holder, Monitor, OperatorRole, OperatorSnapshot,
+        Snapshot, Status, SubtaskSnapshot, Times, Watermark,
     };
     #[cfg(feature = "web")]
     pub use dataflow_web::Dashboard;
 }
 
+#[doc(inline)]
+pub use self::__private::bounds;
 pub use dataflow_connectors::*;
+pub use dataflow_core::{
+    Batch, Cause, Checkpoint, Draft, Ending, Error, Feed, Intake, Lend, Opening, Place, Poll, Polled, Reader, Replay,
+    Result, Sink, Source, SourceOf, Span, Stopping, Subtask, TestClock, Text, Writer, days, hours, millis, mins, secs,
+};
 /// Compiles pipelines into a [`Job`], which starts nothing until it is run.
 ///
 /// Each statement is a source or a named stream, then stages joined by `->`. [`words`] lists the stages, and
@@ -71,13 +81,13 @@ pub use dataflow_macros::dataflow;
 /// # Ok::<(), dataflow::Error>(())
 /// ```
 pub use dataflow_macros::stages;
-#[doc(inline)]
-pub use dataflow_runtime::glue::bounds;
-pub use dataflow_runtime::{
-    Batch, Cause, Checkpoint, Ctx, Draft, Ending, Error, Feed, Handle, Intake, Job, Lend, Opening, OperatorReport,
-    Options, Place, Plan, PlanFormat, Poll, Polled, Reader, Replay, Report, Result, Sink, Source, SourceOf, Span,
-    Stopping, Subtask, TestClock, Text, Windowed, Writer, days, hours, millis, mins, secs,
-};
+pub use dataflow_operators::process::Ctx;
+pub use dataflow_operators::window::Windowed;
+pub use dataflow_runtime::Plan;
+pub use dataflow_runtime::metrics::{OperatorReport, Report};
+
+pub use self::job::{Handle, Job};
+pub use self::options::{Options, PlanFormat};
 
 /// What a job needs: `use dataflow::prelude::*;`.
 pub mod prelude {

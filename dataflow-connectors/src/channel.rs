@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Select, SendTimeoutError, Sender, TryRecvError};
-use dataflow_runtime::{Cause, Feed, Reader, Sink, Source, Stopping, Subtask, Writer};
+use dataflow_core::{Cause, Feed, Reader, Sink, Source, Stopping, Subtask, Writer};
 
 use crate::kept::KeptAs;
 

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use dataflow_runtime::{Cause, Checkpoint, Draft, Sink, Subtask, Writer};
+use dataflow_core::{Cause, Checkpoint, Draft, Sink, Subtask, Writer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::{array, iter, ops, slice, vec};
 
-use dataflow_runtime::{Cause, Reader, Replay, Source, Subtask};
+use dataflow_core::{Cause, Reader, Replay, Source, Subtask};
 
 use crate::function::TakenOnce;
 use crate::taken::Taken;

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Mutex;
 
-use dataflow_runtime::{Cause, Feed, Reader, Source, Subtask};
+use dataflow_core::{Cause, Feed, Reader, Source, Subtask};
 
 use crate::lock;
 

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use dataflow_runtime::{Cause, Opening, Reader, Replay, Source, Subtask};
+use dataflow_core::{Cause, Opening, Reader, Replay, Source, Subtask};
 
 use crate::taken::Taken;
 

@@ -27,7 +27,7 @@ mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use dataflow_runtime::{Cause, Opening};
+use dataflow_core::{Cause, Opening};
 
 pub use bad_record::BadRecord;
 pub use channel::{FromChannel, ToChannel, from_channel, to_channel};

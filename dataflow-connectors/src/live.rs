@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
-use dataflow_runtime::{Cause, Feed, Opening, Reader, Source, Subtask, Text};
+use dataflow_core::{Cause, Feed, Opening, Reader, Source, Subtask, Text};
 
 use crate::format::lines::Lines;
 use crate::text::{BLOCK_BYTES, Cut, Framing, MAX_RECORD_BYTES, Stream};
@@ -125,5 +125,5 @@ fn forward(mut stream: Stream, lines: Lines, feed: &Feed<Text>) -> Result<(), Ca
             Cut::End => return Ok(()),
         }
     }
-    Err(dataflow_runtime::Stopping.into())
+    Err(dataflow_core::Stopping.into())
 }

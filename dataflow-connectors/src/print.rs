@@ -4,7 +4,7 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, ErrorKind, Write as _};
 use std::time::{Duration, Instant};
 
-use dataflow_runtime::{Cause, Sink, Stopping, Subtask, Writer};
+use dataflow_core::{Cause, Sink, Stopping, Subtask, Writer};
 
 const BUFFER_BYTES: usize = 64 * 1024;
 

@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 use std::sync::Mutex;
 
-use dataflow_runtime::{Cause, Intake, Opening, Polled, Reader, Replay, Source, Subtask};
+use dataflow_core::{Cause, Intake, Opening, Polled, Reader, Replay, Source, Subtask};
 use serde::{Deserialize, Serialize};
 
 use crate::{lock, require_alike};

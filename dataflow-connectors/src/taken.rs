@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use dataflow_runtime::{Cause, Feed, Intake, Polled, Reader};
+use dataflow_core::{Cause, Feed, Intake, Polled, Reader};
 
 /// How many items of an iterator are in the job. A run that resumes skips as many. Each has a cache line to itself.
 #[derive(Default)]

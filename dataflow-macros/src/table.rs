@@ -159,8 +159,8 @@ pub const OPERATORS: &[Operator] = rows! {
         "map_async_unordered(limit, |record| async { .. })"),
     /// gives whatever the function passes to `ctx.emit`; `?` fails the job.
     ///
-    /// With arms, `process { record(r, ctx) => .., timer(time, ctx) => .., wall_timer(time, ctx) => .., end(ctx) => ..
-    /// }` also acts on timers and at the end of the input.
+    /// With arms, `process { record(r, ctx) => .., timer(time, ctx) => .., wall_timer(time, ctx) => .., end(ctx) => ..,
+    /// flush(ctx) => .. }` also acts on timers, at the end of the input, and before a source's position is saved.
     call_or_arms("process", Kind::Process, &["record"], "process(|record, ctx| ..)"),
     /// is a `match` that sends each record to a tag, read as `NAME.tag` or `NAME.select(a, b)`.
     ///
@@ -233,7 +233,7 @@ pub const OPERATORS: &[Operator] = rows! {
 };
 
 /// The arms that `process` and `co_process` may have beside those for records, with their parameters before `ctx`.
-pub const HOOKS: &[(&str, usize)] = &[("timer", 1), ("wall_timer", 1), ("end", 0)];
+pub const HOOKS: &[(&str, usize)] = &[("timer", 1), ("wall_timer", 1), ("end", 0), ("flush", 0)];
 
 pub fn operator(word: &str) -> Option<&'static Operator> {
     OPERATORS.iter().find(|operator| operator.word == word)
@@ -247,6 +247,13 @@ impl Operator {
     /// Whether it is a step to which the user gives no function.
     pub fn is_closed_step(&self) -> bool {
         self.is_step && !self.arguments.into_iter().flatten().any(|argument| matches!(argument, Measure(_)))
+    }
+
+    /// Whether it is an aggregate whose value is the same in whatever order records come, up to the rounding of floats.
+    pub fn is_commutative(&self) -> bool {
+        // The one with three functions merges by the user's own.
+        self.kind == Kind::Aggregate(Aggregate::Summary)
+            && !self.arguments.into_iter().flatten().any(|it| *it == Initial)
     }
 
     /// Whether it can only follow `connect`.

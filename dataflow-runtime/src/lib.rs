@@ -1,41 +1,48 @@
-//! The runtime under `dataflow!` jobs. Users reach it through the `dataflow` library.
+//! The runtime under `dataflow!` jobs: the planner, the exchanges, the workers and the checkpoint protocol. It knows no
+//! particular operator. Users reach it through the `dataflow` library.
 //!
-//! A record's way through it: a source (`connector`) fills a `batch`; a worker (`exec`) hands that to a chain, whose
-//! generated loop calls the user's functions and the `operator`s and `window`s; what comes out crosses an `edge` to the
-//! next chain, and at last reaches a sink. `checkpoint` saves what they all keep.
-//! `glue` is all that generated code names.
+//! Each module uses only those before it in this list:
+//!
+//! | module | holds |
+//! |---|---|
+//! | `network`, `config` | what a job is given from outside |
+//! | `plan` | the job's graph, and the planner that decides how each edge works |
+//! | `job` | what the threads of a running job share |
+//! | `restored` | the checkpoint that a job resumes from |
+//! | `context` | what a task and its operators see of their worker |
+//! | `exchange` | how batches pass from one task to the next |
+//! | `task` | the tasks of sources, chains, async calls and sinks |
+//! | `worker` | the thread that runs tasks |
+//! | `coordinator` | the checkpoint protocol |
+//! | `metrics`, `cluster` | showing a job to observers, and to the other processes of a cluster |
+//! | `execution`, `builder` | starting a job, wiring it from generated code, and ending it |
 
-mod batch;
-mod checkpoint;
+mod builder;
 mod cluster;
-mod connector;
-mod edge;
-mod error;
-mod exec;
-#[doc(hidden)]
-pub mod glue;
+mod config;
+mod context;
+mod coordinator;
+mod exchange;
+mod execution;
 mod job;
-mod metrics;
-mod operator;
-mod options;
+pub mod metrics;
+pub mod network;
 mod plan;
-mod report;
-mod time;
-mod window;
+mod restored;
+mod task;
+mod worker;
 
-pub use batch::{Batch, Lend, Text};
-#[doc(hidden)]
-pub use cluster::network;
-pub use connector::{
-    Checkpoint, Draft, Ending, Feed, Intake, Opening, Poll, Polled, Reader, Replay, Sink, Source, SourceOf, Subtask,
-    Writer,
-};
-pub use error::{Cause, Error, Result, Stopping};
-pub use job::{Handle, Job};
-pub use metrics::*;
-pub use operator::Ctx;
-pub use options::{Options, PlanFormat};
-pub use plan::{Place, Plan};
-pub use report::{OperatorReport, Report};
-pub use time::{Span, TestClock, days, hours, millis, mins, secs};
-pub use window::Windowed;
+pub use config::Config;
+pub use execution::{Execution, Launch};
+pub use plan::Plan;
+
+/// What generated code names. None of it is for users.
+pub mod glue {
+    pub use crate::builder::JobBuilder;
+    pub use crate::context::{TaskContext, TaskState};
+    pub use crate::exchange::{Gate, Outlet};
+    pub use crate::plan::spec::*;
+    pub use crate::task::Step;
+    #[cfg(feature = "async")]
+    pub use crate::task::{Enter, Request};
+}

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use dataflow_runtime::{ChainSnapshot, Failure, OperatorRole, OperatorSnapshot, Snapshot, SourceSnapshot, Span};
-use dataflow_runtime::{CheckpointSnapshot, Status, Unit, Watermark};
+use dataflow_core::Unit;
+use dataflow_core::{SourceSnapshot, Span};
+use dataflow_runtime::metrics::{ChainSnapshot, Failure, OperatorRole, OperatorSnapshot, Snapshot};
+use dataflow_runtime::metrics::{CheckpointSnapshot, Status, Watermark};
 use serde_json::{Value, json};
 
 use crate::findings;

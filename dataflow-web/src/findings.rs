@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dataflow_runtime::{OperatorSnapshot, Snapshot, Watermark};
+use dataflow_runtime::metrics::{OperatorSnapshot, Snapshot, Watermark};
 
 use crate::history::{Period, Shares};
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use dataflow_runtime::{ChainSnapshot, Snapshot};
+use dataflow_runtime::metrics::{ChainSnapshot, Snapshot};
 
 /// The time between records of the history.
 pub const STEP: Duration = Duration::from_secs(1);

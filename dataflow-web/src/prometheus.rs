@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use dataflow_runtime::{CheckpointSnapshot, OperatorSnapshot, Snapshot, SubtaskSnapshot, Times};
+use dataflow_runtime::metrics::{CheckpointSnapshot, OperatorSnapshot, Snapshot, SubtaskSnapshot, Times};
 
 pub fn render(job: &Snapshot) -> String {
     let mut page = Page { job, text: String::new() };

@@ -10,12 +10,14 @@ use crate::Options;
 /// Adds the observers that `options` ask for. The progress display starts last and so ends first: its summary comes
 /// before the dashboard waits for Ctrl-C.
 pub fn add(mut options: Options) -> Options {
-    if let Some(address) = options.web_address().map(str::to_owned) {
-        // A supervisor restarts only a process that has ended, and the rest of a cluster cannot go on without it.
-        let (owns_terminal, may_stay) = (options.is_from_command_line(), options.process_number().is_none());
+    if let Some(address) = options.web.clone() {
+        // The rest of a cluster cannot go on without this process.
+        let (owns_terminal, may_stay) = (options.from_command_line, options.process_number().is_none());
         options = options.observe(move |job| dashboard::start(&address, job, owns_terminal, may_stay));
     }
-    if options.wants_progress() && io::stderr().is_terminal() {
+    // In a cluster, only process 0 shows the progress.
+    let wants_progress = options.from_command_line && !options.no_progress && options.process.unwrap_or(0) == 0;
+    if wants_progress && io::stderr().is_terminal() {
         options = options.observe(progress::start);
     }
     options

@@ -5,6 +5,6 @@
 mod playback;
 mod script;
 
-pub use dataflow_runtime::TestClock;
+pub use dataflow_core::TestClock;
 pub use playback::Scripted;
 pub use script::Script;

@@ -1,6 +1,6 @@
 //! The formats, quickest first.
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -13,8 +13,8 @@ mod shape;
 use std::any::type_name;
 use std::collections::BTreeSet;
 
-use dataflow_runtime::Cause;
-use dataflow_runtime::network::Codec;
+use dataflow_core::Cause;
+use dataflow_core::batch::wire::Codec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

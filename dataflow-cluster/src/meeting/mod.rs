@@ -13,8 +13,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-use dataflow_runtime::Cause;
-use dataflow_runtime::network::{Card, Invitation, Meeting};
+use dataflow_core::Cause;
+use dataflow_runtime::network::{Card, Connections, Invitation};
 
 use self::address::Address;
 use self::doors::{Arrival, Door, Doors};
@@ -33,7 +33,7 @@ const LINGER: Duration = Duration::from_secs(2);
 const LONG_WAIT: Duration = Duration::from_secs(3);
 
 /// Waits until all the processes of `invitation` have met, or its time is up.
-pub fn meet(invitation: &Invitation<'_>) -> Result<Meeting, Cause> {
+pub fn meet(invitation: &Invitation<'_>) -> Result<Connections, Cause> {
     let Invitation { hosts, process, card, .. } = *invitation;
     let addresses = hosts.iter().map(|host| Address::parse(host)).collect::<Result<Vec<_>, _>>()?;
     if let Some(twice) = (0..hosts.len()).find(|&at| addresses[..at].contains(&addresses[at])) {
@@ -127,7 +127,7 @@ impl Peer {
 }
 
 impl Gathering<'_> {
-    fn run(mut self) -> Result<Meeting, Cause> {
+    fn run(mut self) -> Result<Connections, Cause> {
         let (started, mut has_spoken) = (Instant::now(), false);
         loop {
             // Quick while the others may be starting in the same moment, and then easy on the machine.
@@ -253,12 +253,12 @@ impl Gathering<'_> {
         format!("waited {timeout:?} in vain for {absent}{}", impostor.unwrap_or_default())
     }
 
-    fn conclude(mut self) -> Meeting {
+    fn conclude(mut self) -> Connections {
         let cards = self.peers.iter().map(|peer| peer.card).collect();
         let [control, data] = std::array::from_fn::<_, LANES, _>(|lane| {
             let streams = self.peers.iter_mut().map(|peer| peer.lanes[lane].take());
             Box::new(TimelyMesh::new(self.invitation.process, streams.collect()))
         });
-        Meeting { control, data, cards }
+        Connections { control, data, cards }
     }
 }

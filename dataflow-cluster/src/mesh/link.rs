@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::{mem, thread};
 
-use dataflow_runtime::network::{Link, Parcel, Plug};
+use dataflow_runtime::network::{Frame, Link, Plug};
 use timely_bytes::arc::Bytes;
 use timely_communication::allocator::zero_copy::allocator::TcpBuilder;
 use timely_communication::{Allocator, Bytesable, Pull, Push};
@@ -59,7 +59,7 @@ impl Link for Channel {
         }
     }
 
-    fn receive(&mut self, take: &mut dyn FnMut(Parcel)) {
+    fn receive(&mut self, take: &mut dyn FnMut(Frame)) {
         self.allocator.receive();
         while let Some(Message::Incoming(mut bytes)) = self.puller.recv() {
             if bytes.last() == Some(&WHOLE) {

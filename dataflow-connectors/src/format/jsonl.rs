@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::path::Path;
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::mem;
 use std::path::Path;
 
-use dataflow_runtime::{Cause, Text};
+use dataflow_core::{Cause, Text};
 
 use super::{Alone, Decode, Encode, Readable};
 use crate::read::{Input, Place};

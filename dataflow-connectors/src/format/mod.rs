@@ -10,7 +10,7 @@ mod shape;
 
 use std::fs::File;
 
-use dataflow_runtime::{Batch, Cause};
+use dataflow_core::{Batch, Cause};
 use serde::{Deserialize, Serialize};
 
 use crate::read::{Input, Place};

@@ -1,6 +1,6 @@
 //! A broker inside the program, for examples and tests.
 
-use dataflow_runtime::Result;
+use dataflow_core::Result;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 

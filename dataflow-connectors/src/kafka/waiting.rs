@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
-use dataflow_runtime::Subtask;
+use dataflow_core::Subtask;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
 /// Nobody is woken when a job fails, so a wait looks this often.

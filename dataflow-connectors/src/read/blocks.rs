@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::{mem, vec};
 
-use dataflow_runtime::{Batch, Cause, Intake, Meter, Poll, Polled, Subtask};
+use dataflow_core::{Batch, Cause, Intake, Meter, Poll, Polled, Subtask};
 
 use super::input::{Access, Input};
 use super::listing::{Listed, Pattern};

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use dataflow_runtime::{Cause, Meter};
+use dataflow_core::{Cause, Meter};
 
 use super::pipe::{Pipe, Wakers};
 use super::resumable::Resumable;

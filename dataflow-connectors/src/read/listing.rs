@@ -6,7 +6,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use glob::MatchOptions;
 
 use crate::text::unreadable;

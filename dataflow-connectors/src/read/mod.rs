@@ -22,7 +22,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use dataflow_runtime::{Cause, Meter, Opening, Reader, Replay, Source, Subtask};
+use dataflow_core::{Cause, Meter, Opening, Reader, Replay, Source, Subtask};
 
 use self::blocks::{BlockReader, Sequence};
 pub use self::input::Input;

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
-use dataflow_runtime::Subtask;
+use dataflow_core::Subtask;
 
 use crate::compression::Compression;
 use crate::lock;

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crc32fast::Hasher;
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 
 use super::identity::Identity;
 use super::listing::{Listed, Pattern, folder_of};

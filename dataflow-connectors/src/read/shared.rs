@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 
-use dataflow_runtime::{Cause, Opening};
+use dataflow_core::{Cause, Opening};
 
 use super::listing::{Listed, Pattern};
 use crate::fingerprint::Fingerprint;

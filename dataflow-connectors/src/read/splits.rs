@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use dataflow_runtime::{Batch, Cause, Intake, Poll, Polled, Subtask};
+use dataflow_core::{Batch, Cause, Intake, Poll, Polled, Subtask};
 
 use super::input::{Access, Input};
 use super::position::{Place, Progress, Stage};

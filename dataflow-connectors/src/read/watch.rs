@@ -5,7 +5,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use dataflow_runtime::{Cause, Opening};
+use dataflow_core::{Cause, Opening};
 
 use super::Settings;
 use super::identity::Identity;

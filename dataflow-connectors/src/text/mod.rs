@@ -10,7 +10,7 @@ mod utf8;
 
 use std::fmt;
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 
 pub(crate) use framing::Framing;
 pub use line::Line;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
-use dataflow_runtime::{Cause, Meter};
+use dataflow_core::{Cause, Meter};
 use memchr::memrchr2;
 
 use super::place::line_at;

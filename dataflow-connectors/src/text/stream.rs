@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read};
 use std::mem;
 use std::sync::Arc;
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 
 use super::framing::Scanner;
 use super::{BLOCK_BYTES, BYTE_ORDER_MARK, Cut, Framing, HIGHEST_LIMIT, Line, TextPlace, shrank, too_long, unreadable};

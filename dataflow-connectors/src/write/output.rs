@@ -5,7 +5,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use crossbeam_channel::Receiver;
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 
 use super::partial::unwritable;
 use crate::compression::{Compression, Extent};

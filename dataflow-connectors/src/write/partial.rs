@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 
 use crate::lock;
 use crate::read::folder_of;

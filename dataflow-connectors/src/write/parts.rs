@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use dataflow_runtime::{Cause, Checkpoint, Subtask};
+use dataflow_core::{Cause, Checkpoint, Subtask};
 use serde::{Deserialize, Serialize};
 
 use super::partial::{Leftovers, PARTIAL, Partial, rename_into_place, sync_folder_of, unwritable};

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use dataflow_runtime::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer};
+use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer};
 
 use super::output::Output;
 use super::partial::{Leftovers, Partial, sync_folder_of, unwritable};

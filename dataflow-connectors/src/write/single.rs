@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use dataflow_runtime::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer};
+use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer};
 
 use super::RollingSink;
 use super::output::Output;

@@ -6,7 +6,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use dataflow_runtime::{Cause, Draft};
+use dataflow_core::{Cause, Draft};
 use serde::{Deserialize, Serialize};
 
 use super::output::Output;

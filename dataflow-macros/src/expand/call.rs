@@ -113,11 +113,11 @@ pub(super) fn future(node: &Node) -> TokenStream {
     let function = &node.call().functions[0];
     let (span, parameter, body) = (function.start, &function.parameters[0], function.body_without_move());
     let absent = code!(span=> __df::Absent);
-    let time = if node.is_timed() { code!(span=> time) } else { absent.clone() };
+    let time = if node.is_timed() { code!(span=> __df::Timed(time, watermark)) } else { absent.clone() };
     let (ctx, locals) = (function.ctx.iter(), node.annotations.locals.iter().map(|local| &local.name));
     let result = if function.is_async { body } else { code!(span=> (#body).await) };
     code!(span=> |request| async {
-        let (record, locals, subtask, time) = __df::Request::open(request);
+        let (record, locals, subtask, time, watermark) = __df::Request::open(request);
         #[allow(unused_variables)]
         let (#(#locals,)*) = &*locals;
         let #parameter = record;

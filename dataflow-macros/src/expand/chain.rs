@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use proc_macro2::{Ident, Span, TokenStream};
 
-use super::gate::keyer;
+use super::gate::selector;
 use super::spec::Tallies;
 use super::{Expander, bounds, for_types, passes, var};
 use crate::chains::{ChainId, Chains};
@@ -41,11 +41,12 @@ pub(super) struct Loop<'e> {
     /// What each subtask keeps, with its first value: the operators' own state, and the user's locals.
     pub state: Vec<(Ident, TokenStream)>,
     pub locals: Vec<(Ident, TokenStream)>,
-    /// What happens in a step, in order. Only the middle three can emit.
+    /// What happens in a step, in order. Only the middle four can emit.
     pub before: TokenStream,
     pub on_start: TokenStream,
     pub on_watermark: TokenStream,
     pub on_end: TokenStream,
+    pub on_flush: TokenStream,
     pub after: TokenStream,
     /// The ports that the region at hand writes to.
     written: BTreeSet<Port>,
@@ -59,7 +60,8 @@ impl Expander<'_> {
     pub(super) fn looped(&mut self, chain: ChainId) -> TokenStream {
         let head = self.chains.chains[chain].head;
         let span = self.graph.nodes[head].span;
-        let keyers = if self.chains.chains[chain].spreads.is_none() { self.keyers(head) } else { TokenStream::new() };
+        let selectors =
+            if self.chains.chains[chain].spreads.is_none() { self.selectors(head) } else { TokenStream::new() };
         let (left, right) = (self.gate(chain, 0), self.gate(chain, 1));
         let links: Vec<usize> =
             (0..self.chains.links.len()).filter(|&link| self.chains.links[link].from == chain).collect();
@@ -77,7 +79,7 @@ impl Expander<'_> {
         let (state, first_state): (Vec<_>, Vec<_>) = state.into_iter().unzip();
         let (locals, first_locals): (Vec<_>, Vec<_>) = locals.into_iter().unzip();
         code!(span=>
-            #keyers
+            #selectors
             #job
             let gates = (#left, #right);
             #(let #outlets = #new_outlets;)*
@@ -88,7 +90,7 @@ impl Expander<'_> {
                 (#(::core::clone::Clone::clone(&#tools),)*),
                 |(#(#tools,)*), context| ::core::result::Result::Ok(((#(#first_state,)*), (#(#first_locals,)*))),
                 #[inline(always)]
-                |batch, #outs, (#(#state,)*), (#(#locals,)*), turn| { #body },
+                |batch, #outs, (#(#state,)*), (#(#locals,)*), task| { #body },
                 #stores,
             );
         )
@@ -114,7 +116,7 @@ pub(super) fn port_var(span: Span, name: &str, (node, stream): Port) -> Ident {
 
 impl<'e> Loop<'e> {
     fn new(graph: &'e Graph, chains: &'e Chains, tallies: &'e mut Tallies, chain: ChainId) -> Self {
-        let (job, before, on_start, on_watermark, on_end, after) = Default::default();
+        let (job, before, on_start, on_watermark, on_end, on_flush, after) = Default::default();
         let (tools, state, locals, written, left_at, counts) = Default::default();
         Self {
             graph,
@@ -129,6 +131,7 @@ impl<'e> Loop<'e> {
             on_start,
             on_watermark,
             on_end,
+            on_flush,
             after,
             written,
             cuts: passes::cuts(graph, chains, chain),
@@ -171,11 +174,11 @@ impl<'e> Loop<'e> {
         }
         wiring.reverse();
         let clocks = (0..self.chains.chains[self.chain].clocks).map(|clock| (var(span, "clock", clock), clock));
-        let clocks = clocks.map(|(name, clock)| code!(span=> let #name = turn.clock(#clock);));
+        let clocks = clocks.map(|(name, clock)| code!(span=> let #name = task.clock(#clock);));
         let run_head = self.run_head(span, &head_arguments);
         let Self { counts, before, after, .. } = self;
         code!(span=>
-            let __df::Step { left, right, runs, ends } = batch;
+            let __df::Step { left, right, runs, ends, flushes } = batch;
             let records = __df::Batch::len(left) + __df::Batch::len(right);
             #(#clocks)*
             #(let mut #counts = 0_u64;)*
@@ -185,7 +188,7 @@ impl<'e> Loop<'e> {
             #regions
             #(#wiring)*
             let flow = #run_head;
-            turn.count(&[#(#counts),*]);
+            task.count(&[#(#counts),*]);
             flow?;
             #after
             __df::Flow::Ok(())
@@ -233,7 +236,7 @@ impl<'e> Loop<'e> {
             .collect();
         let batches = &[code!(span=> left), code!(span=> right)][..sides];
         let passes = (!self.cuts.is_empty()).then(|| self.passes(span, &takes[0]));
-        let Self { on_start, on_watermark, on_end, .. } = self;
+        let Self { on_start, on_watermark, on_end, on_flush, .. } = self;
         let records = if self.chains.links.iter().any(|link| link.to == self.chain && link.clock.is_some()) {
             code!(span=>
                 #(let mut #batches = __df::Batch::records(#batches);)*
@@ -250,7 +253,7 @@ impl<'e> Loop<'e> {
             let records = passes.unwrap_or_else(one_loop);
             code!(span=> let time = 0_i64; #records)
         };
-        code!(span=> #on_start #records if ends { let time = clock_0.present(); #on_end })
+        code!(span=> #on_start #records if ends { let time = clock_0.present(); #on_end } #on_flush)
     }
 
     /// Hands `record` to every reader of `stream`.
@@ -312,17 +315,17 @@ impl<'e> Loop<'e> {
         };
         let arguments = match self.graph.key_home(reader, side).filter(|&home| home != (reader, side)) {
             Some(home) => {
-                let keyer = self.keyer(span, home);
-                code!(span=> #keyer.keyed(), (record, ::core::clone::Clone::clone(&carried)))
+                let selector = self.selector(span, home);
+                code!(span=> #selector.keyed(), (record, ::core::clone::Clone::clone(&carried)))
             }
             None => code!(span=> (&(&record).__probe()).batch(), record),
         };
         // Reserved room takes a whole step's records, and a stop would wait for the futures of several such batches.
         if !site.single || matches!(self.graph.nodes[reader].kind, Kind::MapAsync { .. }) {
-            return code!(span=> #out.push(#arguments, #stamp, turn)?;);
+            return code!(span=> #out.push(#arguments, #stamp, task)?;);
         }
-        self.before.extend(code!(span=> #out.reserve(records, turn)?;));
-        code!(span=> #out.push_reserved(#arguments, #stamp, turn)?;)
+        self.before.extend(code!(span=> #out.reserve(records, task)?;));
+        code!(span=> #out.push_reserved(#arguments, #stamp, task)?;)
     }
 
     /// The emitter of a port, for the region at hand to write to.
@@ -359,15 +362,16 @@ impl<'e> Loop<'e> {
     /// As [`keep`](Self::keep), for the keyed state of `node`, whose size observers are shown.
     pub fn keep_keyed(&mut self, id: NodeId, name: &Ident, first: TokenStream) -> bool {
         let is_new = self.keep(name, first);
-        let show = code!(name.span()=> if turn.wants_keys(#id, ends) { turn.show_keys(#id, #name.keys()); });
+        let show = code!(name.span()=> if task.wants_keys(#id, ends) { task.show_keys(#id, #name.keys()); });
         self.after.extend(is_new.then_some(show));
         is_new
     }
 
-    pub fn keep_local(&mut self, name: &Ident, first: TokenStream) {
-        if self.locals.iter().all(|(known, _)| known != name) {
-            self.locals.push((name.clone(), first));
-        }
+    /// As [`keep`](Self::keep), for a value that is on the stack during a step.
+    pub fn keep_local(&mut self, name: &Ident, first: TokenStream) -> bool {
+        let is_new = self.locals.iter().all(|(known, _)| known != name);
+        self.locals.extend(is_new.then(|| (name.clone(), first)));
+        is_new
     }
 
     /// A subtask's copy of a variable of the job's, for the first value of something that it keeps.
@@ -388,8 +392,8 @@ impl<'e> Loop<'e> {
     }
 
     /// The key function of an input, as the loop has it.
-    pub fn keyer(&mut self, span: Span, home: KeyHome) -> Ident {
-        let name = keyer(span, home);
+    pub fn selector(&mut self, span: Span, home: KeyHome) -> Ident {
+        let name = selector(span, home);
         let first = self.tool(&name);
         self.keep(&name, first);
         name

@@ -10,8 +10,8 @@ use crate::graph::{Key, KeyHome, NodeId};
 use crate::syntax::{Extent, Function, Part};
 
 /// The variable that holds the key function of an input.
-pub(super) fn keyer(span: Span, (node, side): KeyHome) -> Ident {
-    var(span, "keyer", 2 * node + side)
+pub(super) fn selector(span: Span, (node, side): KeyHome) -> Ident {
+    var(span, "selector", 2 * node + side)
 }
 
 /// Takes up to three references off `key`, leaving one.
@@ -23,13 +23,13 @@ pub(super) fn peel(span: Span) -> TokenStream {
 impl Expander<'_> {
     /// Defines the key functions of the node that heads a chain. They come after the chains that send to it, which
     /// settle their record types.
-    pub(super) fn keyers(&self, id: NodeId) -> TokenStream {
+    pub(super) fn selectors(&self, id: NodeId) -> TokenStream {
         let (node, mut statements) = (&self.graph.nodes[id], TokenStream::new());
         for (side, input) in node.inputs.iter().enumerate() {
             let Some(Key::New(function)) = &input.key else { continue };
             let link = self.chains.links.iter().position(|link| link.reader == Some((id, 0)) && link.side == side);
             let span = function.start;
-            let (name, outlet) = (keyer(span, (id, side)), var(span, "outlet", link.expect("a key is on a link")));
+            let (name, outlet) = (selector(span, (id, side)), var(span, "outlet", link.expect("a key is on a link")));
             let (carry, view) = key_closures(id, function);
             statements.extend(code!(span=> let #name = __df::KeyFunction::new(#outlet.kind(), #carry).viewed(#view);));
         }
@@ -39,7 +39,7 @@ impl Expander<'_> {
                 _ => node.inputs[1].place,
             };
             let span = guilty.start;
-            let (left, right) = (keyer(span, left), keyer(span, right));
+            let (left, right) = (selector(span, left), selector(span, right));
             let same = Claim::new("SameKeyAs", guilty, code!(span=> #right.owned().value()));
             statements.extend(same.against(code!(span=> #left.owned().value())).guard(&code!(span=> #right)));
         }
@@ -68,11 +68,11 @@ impl Expander<'_> {
             let input = &self.graph.nodes[id].inputs[side];
             let partitioner = input.edges[edge].partitioner.as_ref();
             let span = partitioner.map_or(span, |partitioner| partitioner.word.span());
-            let (outlet, keyer) = (var(span, "outlet", index), keyer(span, (id, side)));
+            let (outlet, selector) = (var(span, "outlet", index), selector(span, (id, side)));
             match (&input.key, partitioner.and_then(|partitioner| partitioner.function.as_ref())) {
                 (Some(Key::New(_)), _) => match super::window::combining(id, &self.graph.nodes[id]) {
-                    Some(combining) => code!(span=> launch.combine(#index, &#outlet, #keyer, #combining)),
-                    None => code!(span=> launch.key_by(#index, &#outlet, #keyer)),
+                    Some(combining) => code!(span=> launch.combine(#index, &#outlet, #combining)),
+                    None => code!(span=> launch.key_by(#index, &#outlet, #selector)),
                 },
                 (Some(Key::Kept(_)), _) => code!(span=> launch.keep_keys(#index, &#outlet)),
                 (None, Some(function)) => {

@@ -82,7 +82,7 @@ pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
     code!(span=> {
         use ::dataflow::__private as __df;
         #[allow(unused_imports)]
-        use __df::{Deserializing as _, Otherwise as _, Probed as _};
+        use __df::{Deserializing as _, Flushing as _, Otherwise as _, Probed as _};
         #(let _: () = #errors;)*
         #(let _ = __df::words::#words;)*
         #(let #kinds = __df::Kind::new();)*
@@ -90,7 +90,7 @@ pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
         // A closure's body, whose braces may be needed, is here a block inside another.
         #[allow(unused_braces)]
         let launch = #launch;
-        ::dataflow::Job::new(#description, __df::equip, launch)
+        ::dataflow::Job::new(#description, launch)
     })
 }
 
@@ -108,13 +108,16 @@ impl Expander<'_> {
         let unions = (0..graph.nodes.len()).filter(has_union).map(|id| var(span, "union", id));
         // Every source is open before the first edge is made, since how they read decides how edges work.
         let sources: Vec<TokenStream> = self.nodes_of(|kind| kind == Kind::Source).map(|id| self.source(id)).collect();
+        let limits: Vec<TokenStream> =
+            self.nodes_of(|kind| matches!(kind, Kind::MapAsync { .. })).map(|id| self.async_limit(id)).collect();
         let chains: Vec<TokenStream> =
             (0..self.chains.chains.len()).flat_map(|chain| [self.admit(chain), self.chain(chain)]).collect();
         let outputs = self.outputs();
         code!(span=> __df::launcher(move |job| {
             #(#hoisted)*
             #(let #unions = __df::Kind::new();)*
-            let mut launch = __df::Launch::new(job)?;
+            let mut launch = __df::JobBuilder::new(job)?;
+            #(#limits)*
             #(#sources)*
             #(#chains)*
             #outputs
@@ -136,6 +139,13 @@ impl Expander<'_> {
             Claim::new("CanBeRead", Extent::of(expression), code!(span=> *(&(&source).__probe()).deserialized()));
         let read = read.guard(&code!(span=> source));
         code!(span=> let source = #expression; #read #typed #checked #outlet)
+    }
+
+    /// Evaluates the limit of a `map_async`, by which the planner sizes the edges before it.
+    fn async_limit(&self, id: NodeId) -> TokenStream {
+        let (node, chain) = (&self.graph.nodes[id], self.chains.of_node[id]);
+        let (name, limit) = (var(node.span, "limit", id), &node.call().values[0]);
+        code!(node.span=> let #name = launch.async_limit(#chain, #limit)?;)
     }
 
     /// Names the outlet of a node that has a task of its own.
@@ -185,7 +195,7 @@ impl Expander<'_> {
                 )
             }
             Kind::MapAsync { ordered } => {
-                let (limit, function) = (&node.call().values[0], call::future(node));
+                let (limit, function) = (var(span, "limit", id), call::future(node));
                 let locals = node.annotations.locals.iter().map(|local| scope::first_value(id, local));
                 let locals = code!(span=> |context| ::core::result::Result::Ok((#(#locals,)*)));
                 self.own_outlet(

@@ -1,4 +1,4 @@
-//! `process` and `co_process`: the arms for records, for timers and for the end of the input.
+//! `process` and `co_process`: the arms for records, for timers, for flushing and for the end of the input.
 
 use proc_macro2::TokenStream;
 
@@ -16,6 +16,7 @@ impl Loop<'_> {
         if side + 1 == node.inputs.len() {
             self.timers(id);
             self.end(id);
+            self.flush(id);
         }
         record
     }
@@ -32,7 +33,7 @@ impl Loop<'_> {
         let function = Function { output: Some(code!(span=> __df::Fallible)), ..function.with_body(body) };
         let Scope { open, surroundings, check, close } = self.scope(id, occasion, function.ctx.is_some());
         let call = call(id, &function, arguments, &surroundings);
-        code!(span=> #open let result = #call; turn.check(#id, result)?; #check #close)
+        code!(span=> #open let result = #call; task.check(#id, result)?; #check #close)
     }
 
     fn timers(&mut self, id: NodeId) {
@@ -40,8 +41,9 @@ impl Loop<'_> {
         let Some(home) = node.keyed_side().and_then(|side| self.graph.key_home(id, side)) else { return };
         for (arm, name) in TIMERS {
             let Some(function) = node.hook(arm) else { continue };
-            let (timers, keyer, subtask) = (var(span, name, id), self.keyer(span, home), self.subtask_of(span, id));
-            self.keep(&timers, code!(span=> __df::Timers::new(#keyer.owned())));
+            let (timers, selector, subtask) =
+                (var(span, name, id), self.selector(span, home), self.subtask_of(span, id));
+            self.keep(&timers, code!(span=> __df::Timers::new(#selector.owned())));
             let event = arm == "timer";
             let fire = self.arm(id, function, Occasion::Timer { event }, &[code!(span=> due)]);
             // Timers come first, so that state which expires after their time is still there for them.
@@ -57,7 +59,7 @@ impl Loop<'_> {
             } else {
                 let later = std::mem::take(&mut self.on_start);
                 self.on_start = code!(span=>
-                    let wall = turn.now();
+                    let wall = task.now();
                     while let ::core::option::Option::Some((due, hash, key)) = #timers.pop(wall, #subtask)? {
                         let time = clock_0.present();
                         #fire
@@ -65,9 +67,16 @@ impl Loop<'_> {
                     #later
                 );
                 self.on_end.extend(code!(span=> #timers.clear();));
-                self.after.extend(code!(span=> #timers.set_alarm(turn);));
+                self.after.extend(code!(span=> task.wake_at(#timers.next_time());));
             }
         }
+    }
+
+    fn flush(&mut self, id: NodeId) {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let Some(function) = node.hook("flush") else { return };
+        let arm = self.arm(id, function, Occasion::Flush, &[]);
+        self.on_flush.extend(code!(span=> if flushes { let time = clock_0.present(); #arm }));
     }
 
     fn end(&mut self, id: NodeId) {

@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 
 use super::bounds::{Claim, verdict};
 use super::chain::Loop;
-use super::gate::keyer;
+use super::gate::selector;
 use super::scope::TIMERS;
 use super::var;
 use crate::graph::{Node, NodeId};
@@ -36,7 +36,7 @@ impl Loop<'_> {
         let nodes = (0..self.graph.nodes.len()).filter(|&id| self.chains.of_node[id] == self.chain);
         let visits: TokenStream = nodes.map(|id| self.visits(id)).collect();
         let (state, locals) = (self.state.iter().map(|(name, _)| name), self.locals.iter().map(|(name, _)| name));
-        code!(span=> |(#(#state,)*), (#(#locals,)*), visit| { #visits __df::Flow::Ok(()) })
+        code!(span=> |(#(#state,)*), (#(#locals,)*), visit| { #visits ::core::result::Result::Ok(()) })
     }
 
     /// The variable of this name and number, if the loop keeps it.
@@ -74,10 +74,11 @@ impl Loop<'_> {
     fn claims(&self, id: NodeId) -> Vec<Claim> {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let homes = (0..node.inputs.len()).filter_map(|side| self.graph.key_home(id, side));
-        let keyers: Vec<Ident> = homes.map(|home| keyer(span, home)).collect();
-        let mut values: Vec<TokenStream> = keyers.iter().take(1).map(|it| code!(span=> #it.owned().value())).collect();
+        let selectors: Vec<Ident> = homes.map(|home| selector(span, home)).collect();
+        let mut values: Vec<TokenStream> =
+            selectors.iter().take(1).map(|it| code!(span=> #it.owned().value())).collect();
         values.extend(
-            keyers.iter().filter(|_| keeps_records(node)).map(|it| code!(span=> __df::kept_record(#it.kind()))),
+            selectors.iter().filter(|_| keeps_records(node)).map(|it| code!(span=> __df::kept_record(#it.kind()))),
         );
         let accumulator = match (self.kept("totals", id), self.kept("store", id)) {
             (Some(totals), _) => Some(code!(span=> *#totals.at(0).1)),

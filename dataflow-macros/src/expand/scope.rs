@@ -19,6 +19,8 @@ pub(super) enum Occasion {
     Timer { event: bool },
     /// The input has ended. If the node has state, `key` and `state` are one key's.
     End,
+    /// A barrier or the end is about to be passed on. The function runs once for the subtask, and has no key.
+    Flush,
 }
 
 pub(super) struct Scope {
@@ -76,12 +78,12 @@ impl Loop<'_> {
             _ if !node.is_timed() => absent(),
             Occasion::Timer { event: true } => code!(span=> __df::Timed(time, watermark)),
             Occasion::End => code!(span=> __df::Timed(time, i64::MAX)),
-            _ => code!(span=> __df::Timed(time, #clock.watermark())),
+            _ => code!(span=> __df::Timed(time, #clock.highest())),
         };
         let out = if node.kind == Kind::Process { self.output(span, id, node.main, &mut scope) } else { absent() };
         let key = key.unwrap_or_else(absent);
         scope.surroundings.ctx =
-            code!(span=> &__df::Ctx::new(turn.subtask(), #time, #key, #out, #timers, #wall_timers));
+            code!(span=> &__df::Ctx::new(task.subtask(), #time, #key, #out, #timers, #wall_timers));
         scope
     }
 
@@ -105,7 +107,10 @@ impl Loop<'_> {
         for (index, (variable, is_mutable)) in locals.chain(shared).enumerate() {
             let span = variable.name.span();
             let name = var(span, &format!("local_{id}"), index);
-            self.keep_local(&name, first_value(id, variable));
+            if self.keep_local(&name, first_value(id, variable)) && index < node.annotations.locals.len() {
+                let flush = code!(span=> (&(&*#name).__probe()).flush_local(#name));
+                self.after.extend(code!(span=> if flushes { task.check(#id, __df::call(#id, (), |()| #flush))?; }));
+            }
             let value = if is_mutable { code!(span=> &mut *#name) } else { code!(span=> &*#name) };
             scope.surroundings.names.push((variable.name.clone(), value));
         }
@@ -117,13 +122,13 @@ impl Loop<'_> {
         let side = if let Occasion::Record(side) = occasion { side } else { node.keyed_side()? };
         let home = self.graph.key_home(id, side)?;
         let has_state = !node.annotations.state.is_empty();
-        if !has_state && (!has_ctx || occasion == Occasion::End) {
+        if occasion == Occasion::Flush || (!has_state && (!has_ctx || occasion == Occasion::End)) {
             return None;
         }
-        let keyer = self.keyer(span, home);
+        let selector = self.selector(span, home);
         let key = match occasion {
-            Occasion::Record(_) => code!(span=> __df::Keyer::view(&*#keyer, &record, &carried.key)),
-            _ => code!(span=> #keyer.lend(&key)),
+            Occasion::Record(_) => code!(span=> __df::KeySelector::view(&*#selector, &record, &carried.key)),
+            _ => code!(span=> #selector.lend(&key)),
         };
         scope.open.extend(code!(span=> let cleared = ::core::cell::Cell::new(false);));
         scope.open.extend(matches!(occasion, Occasion::Record(_)).then(|| code!(span=> let hash = carried.hash;)));
@@ -131,12 +136,12 @@ impl Loop<'_> {
             self.give_state(id, occasion, &key, scope);
         } else if let Occasion::Record(_) = occasion {
             let copy = var(span, "key_copy", id);
-            self.keep(&copy, code!(span=> __df::KeyCopy::new(#keyer.owned())));
+            self.keep(&copy, code!(span=> __df::KeyCopy::new(#selector.owned())));
             scope.open.extend(code!(span=> let stored = #copy.of(#key);));
         } else {
             scope.open.extend(code!(span=> let stored = &key;));
         }
-        Some(code!(span=> __df::WithKey(#keyer.lend(stored), &cleared)))
+        Some(code!(span=> __df::WithKey(#selector.lend(stored), &cleared)))
     }
 
     fn give_state(&mut self, id: NodeId, occasion: Occasion, key: &TokenStream, scope: &mut Scope) {
@@ -168,7 +173,7 @@ impl Loop<'_> {
                     #bind
                 )
             }
-            Occasion::End => code!(span=> let (stored, state) = (&key, &mut state);),
+            Occasion::End | Occasion::Flush => code!(span=> let (stored, state) = (&key, &mut state);),
         });
         scope.open.extend(code!(span=> let (#(#values,)*) = &mut *state;));
         scope.close.extend(match occasion {
@@ -179,7 +184,7 @@ impl Loop<'_> {
                     #table.clear(slot);
                 }
             ),
-            Occasion::End => TokenStream::new(),
+            Occasion::End | Occasion::Flush => TokenStream::new(),
         });
         let names =
             variables.iter().zip(&values).map(|(variable, value)| (variable.name.clone(), code!(span=> &mut *#value)));
@@ -191,8 +196,8 @@ impl Loop<'_> {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let home =
             node.keyed_side().and_then(|side| self.graph.key_home(id, side)).expect("a node with state is keyed");
-        let (name, keyer) = (var(span, name, id), self.keyer(span, home));
-        let kinds = code!(span=> #keyer.owned(), __df::Kind::<#ty>::new());
+        let (name, selector) = (var(span, name, id), self.selector(span, home));
+        let kinds = code!(span=> #selector.owned(), __df::Kind::<#ty>::new());
         let Some(ttl) = node.annotations.ttl.as_ref().map(span_of) else {
             self.keep_keyed(id, &name, code!(span=> __df::State::new(#kinds)));
             return KeyedTable { name, time: code!(span=> 0) };
@@ -204,9 +209,9 @@ impl Loop<'_> {
             return KeyedTable { name, time: code!(span=> time) };
         }
         if is_new {
-            self.before.extend(code!(span=> let now = turn.now();));
+            self.before.extend(code!(span=> let now = task.now();));
             self.on_start.extend(code!(span=> #name.expire(now);));
-            self.after.extend(code!(span=> #name.set_alarm(turn);));
+            self.after.extend(code!(span=> task.wake_at(#name.next_time());));
         }
         KeyedTable { name, time: code!(span=> now) }
     }

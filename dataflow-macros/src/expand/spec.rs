@@ -17,6 +17,7 @@ pub(super) struct Tallies {
     pub of_stream: Vec<usize>,
     pub received: Vec<Vec<usize>>,
     pub late: Vec<Vec<usize>>,
+    pub outliers: Vec<Vec<usize>>,
 }
 
 impl Tallies {
@@ -30,7 +31,8 @@ impl Tallies {
             counters[chains.of_node[id]] = 3;
             node.main.into_iter().for_each(|main| of_stream[main] = 2);
         }
-        Self { counters, of_stream, received, late: vec![Vec::new(); graph.nodes.len()] }
+        let none = vec![Vec::new(); graph.nodes.len()];
+        Self { counters, of_stream, received, late: none.clone(), outliers: none }
     }
 }
 
@@ -136,7 +138,8 @@ impl Expander<'_> {
             node.main.iter().chain(&node.tagged).filter(|&&stream| self.graph.streams[stream].selects.is_empty());
         let sent = outputs.map(|&stream| self.tallies.of_stream[stream]);
         let (chain, received, late) = (self.chains.of_node[id], &self.tallies.received[id], &self.tallies.late[id]);
-        let (timing, saved_as) = (self.timing(id, node), option(self.graph.saved_as(node)));
+        let (outliers, timing, saved_as) =
+            (&self.tallies.outliers[id], self.timing(id, node), option(self.graph.saved_as(node)));
         quote!(__df::NodeSpec {
             word: #word,
             role: __df::Role::#role,
@@ -147,6 +150,7 @@ impl Expander<'_> {
             received: &[#(#received),*],
             sent: &[#(#sent),*],
             late: &[#(#late),*],
+            outliers: &[#(#outliers),*],
             timing: __df::Timing::#timing,
             saved_as: #saved_as,
         })
@@ -191,14 +195,16 @@ impl Expander<'_> {
         let nodes = || {
             self.graph.nodes.iter().zip(&self.chains.of_node).filter(|&(_, &own)| own == chain).map(|(node, _)| node)
         };
-        let holds_records = nodes().any(Node::acts_alone);
+        let holds_records = nodes().any(Node::holds_records);
         let wall_clocks = nodes().filter(|node| node.kind == Kind::WallTime);
         let wall_clocks = wall_clocks.filter_map(|node| Some(self.chains.homes[node.main?].clock));
         let follows_wall_clock =
             nodes().any(|node| node.kind == Kind::WallTime || node.annotations.idle_after.is_some());
-        let asynchronous = option(
-            nodes().find_map(|node| if let Kind::MapAsync { ordered } = node.kind { Some(ordered) } else { None }),
-        );
+        let makes_new_records = nodes().any(|node| node.kind.is_window_or_join() || node.hook("timer").is_some());
+        let has_event_time = nodes().any(|node| node.kind == Kind::EventTime);
+        let ignores_order = nodes().any(Node::ignores_order);
+        let flushes = nodes().any(|node| !node.annotations.locals.is_empty() || node.hook("flush").is_some());
+        let is_async = nodes().any(|node| matches!(node.kind, Kind::MapAsync { .. }));
         let first = option(nodes().find_map(|node| {
             let (first, _) = node.first.as_ref()?;
             let held =
@@ -213,7 +219,11 @@ impl Expander<'_> {
             wall_clocks: &[#(#wall_clocks),*],
             holds_records: #holds_records,
             follows_wall_clock: #follows_wall_clock,
-            asynchronous: #asynchronous,
+            makes_new_records: #makes_new_records,
+            has_event_time: #has_event_time,
+            ignores_order: #ignores_order,
+            flushes: #flushes,
+            is_async: #is_async,
             first: #first,
         })
     }

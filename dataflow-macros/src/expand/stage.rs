@@ -93,7 +93,7 @@ impl Loop<'_> {
             Some(main) if matches!(node.kind, Kind::Filter | Kind::FilterMap) => self.branch(span, main, site),
             _ => self.onward(id, site),
         };
-        let checked = code!(span=> turn.check(#id, (&(&result).__probe()).sendable(result))?);
+        let checked = code!(span=> task.check(#id, (&(&result).__probe()).sendable(result))?);
         match node.kind {
             Kind::Map => code!(span=> let record = result; #onward),
             Kind::TryMap => code!(span=> let record = #checked; #onward),
@@ -111,7 +111,7 @@ impl Loop<'_> {
                     for record in items {
                         #count
                         if may_be_long && #counted % 65_536 == 0 {
-                            turn.is_alive()?;
+                            task.is_alive()?;
                         }
                         #onward
                     }
@@ -119,7 +119,7 @@ impl Loop<'_> {
                 )
             }
             Kind::TryForEach => code!(span=> let () = #checked;),
-            Kind::EventTime => self.event_time(id, &onward),
+            Kind::EventTime => self.event_time(id, &onward, site),
             _ => code!(span=> let () = result; #onward),
         }
     }
@@ -142,7 +142,7 @@ impl Loop<'_> {
         })
     }
 
-    fn event_time(&mut self, id: NodeId, onward: &TokenStream) -> TokenStream {
+    fn event_time(&mut self, id: NodeId, onward: &TokenStream, site: Site) -> TokenStream {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].call().functions[0].start);
         let (stamper, clock) = (var(span, "stamper", id), self.own_clock(id));
         let delay = span_of(&node.call().values[0]);
@@ -153,8 +153,19 @@ impl Loop<'_> {
         );
         let first = self.setting(id, "event_time", code!(span=> __df::EventTime::new(#delay, #idle_after)));
         self.keep_local(&stamper, first);
-        self.before.extend(code!(span=> #stamper.begin(turn);));
-        self.after.extend(code!(span=> #stamper.finish(#clock, turn);));
+        let settings = var(node.span, "event_time", id);
+        self.job.extend(code!(span=> launch.report_silence_after(#settings.idle_after());));
+        let (outliers, _) = self.counter(span);
+        self.tallies.outliers[id].push(outliers);
+        let arrived = var(span, "count", site.counter);
+        // The first two counters are not the loop's own. They count the records that the chain takes.
+        let arrived = if site.counter < 2 { code!(span=> records as u64) } else { code!(span=> #arrived) };
+        self.before.extend(code!(span=> #stamper.begin(&task.splits(), records > 0, task.now(), #clock);));
+        self.after.extend(code!(span=>
+            task.add_count(#outliers, #stamper.finish(&task.splits(), #arrived, task.now(), #clock));
+            task.wake_at(#stamper.next_time());
+            task.show_holder(#stamper.holder());
+        ));
         code!(span=> let time: i64 = result; { #onward } #stamper.observe(time, #clock);)
     }
 
@@ -162,7 +173,7 @@ impl Loop<'_> {
         let span = self.graph.nodes[id].span;
         let (stamper, clock, onward) = (var(span, "stamper", id), self.own_clock(id), self.onward(id, site));
         self.keep(&stamper, code!(span=> <__df::WallTime as ::core::default::Default>::default()));
-        self.before.extend(code!(span=> #stamper.begin(#clock, turn);));
+        self.before.extend(code!(span=> #stamper.begin(task.now(), #clock); task.tick_after(#stamper.time());));
         code!(span=> let time = #stamper.time(); #onward)
     }
 
@@ -176,13 +187,13 @@ impl Loop<'_> {
         let printer = var(span, "printer", id);
         let label = node.call().values.first().cloned().unwrap_or_else(|| code!(span=> ""));
         self.keep(&printer, code!(span=> context.set_up(#id, || __df::printer(&(#label), &context.subtask_of(#id)))?));
-        self.after.extend(code!(span=> turn.check(#id, __df::flush_printer(#printer))?;));
+        self.after.extend(code!(span=> task.check(#id, __df::flush_printer(#printer))?;));
         let checked = Claim::new("Printable", span, code!(span=> *(&(&record).__probe()).debugged()));
         let checked = checked.guard(&code!(span=> record));
         code!(span=>
             #checked
             let shown = (&(&record).__probe()).shown(&record);
-            turn.check(#id, __df::call(#id, (), |()| __df::print(#printer, &shown)))?;
+            task.check(#id, __df::call(#id, (), |()| __df::print(#printer, &shown)))?;
         )
     }
 
@@ -191,9 +202,9 @@ impl Loop<'_> {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let has_ctx = node.call().functions.iter().any(|function| function.ctx.is_some());
         let Scope { open, surroundings, check, mut close } = self.scope(id, Occasion::Record(0), has_ctx);
-        let keyer = self.keyer(span, self.graph.key_home(id, 0).expect("an aggregate is keyed"));
+        let selector = self.selector(span, self.graph.key_home(id, 0).expect("an aggregate is keyed"));
         let KeyedTable { name: totals, time } = self.keyed_table(id, "totals", code!(span=> _));
-        let aggregate = aggregate(id, node.call(), &code!(span=> #keyer.kind()), &surroundings);
+        let aggregate = aggregate(id, node.call(), &code!(span=> #selector.kind()), &surroundings);
         let (subtask, onward) = (self.subtask_of(span, id), self.onward(id, site));
         let copied = node.copies_records().then(|| Claim::new("CloneForResults", span, code!(span=> record)));
         let copied = copied.map(|claim| claim.guard(&code!(span=> aggregate)));
@@ -204,12 +215,12 @@ impl Loop<'_> {
             #copied
             let mut aggregate = aggregate;
             #totals.prefetch(carried.ahead);
-            let key = __df::Keyer::view(&*#keyer, &record, &carried.key);
+            let key = __df::KeySelector::view(&*#selector, &record, &carried.key);
             let place = #totals.slot(carried.hash, key, #time, || __df::Aggregate::start(&mut aggregate));
             let (key, acc) = #totals.at(place);
-            let value = __df::running(#keyer.kind(), &mut aggregate, acc, record, #subtask)?;
+            let value = __df::running(#selector.kind(), &mut aggregate, acc, record, #subtask)?;
             #check
-            let key = #keyer.lend(key);
+            let key = #selector.lend(key);
             let record = ((&key.__probe()).hand_on(key), value);
             { #onward }
             #close

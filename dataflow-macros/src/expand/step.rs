@@ -43,11 +43,13 @@ impl Loop<'_> {
         let state = call.step_state()?.name;
         let (arm, first) = match occasion {
             Occasion::Record(side) => {
-                let keyer = self.keyer(span, self.graph.key_home(id, side)?);
-                (call.operator.arms[side], code!(span=> __df::step_record(#keyer.kind(), record)))
+                let selector = self.selector(span, self.graph.key_home(id, side)?);
+                (call.operator.arms[side], code!(span=> __df::step_record(#selector.kind(), record)))
             }
             Occasion::Timer { event: true } => ("timer", code!(span=> due)),
-            Occasion::Timer { event: false } | Occasion::End => unreachable!("no step has such an arm"),
+            Occasion::Timer { event: false } | Occasion::End | Occasion::Flush => {
+                unreachable!("no step has such an arm")
+            }
         };
         let (mut parameters, mut arguments) = (vec![code!(span=> first)], vec![first]);
         if let Some(length) = call.length.as_ref().map(span_of) {

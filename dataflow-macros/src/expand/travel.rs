@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 
 use super::bounds::{Claim, verdict};
-use super::gate::keyer;
+use super::gate::selector;
 use super::{Expander, var};
 use crate::graph::Key;
 use crate::syntax::Extent;
@@ -34,14 +34,14 @@ impl Expander<'_> {
             Some(Key::Kept(_)) => span.into(),
             None => return Vec::new(),
         };
-        let (at, keyer) = (guilty.start, keyer(guilty.start, home));
+        let (at, selector) = (guilty.start, selector(guilty.start, home));
         let Some(call) = node.aggregate.as_ref().filter(|_| super::window::combining(id, node).is_some()) else {
-            return vec![Claim::new("KeyCanTravel", guilty, code!(at=> __df::kept_record(#keyer.column())))];
+            return vec![Claim::new("KeyCanTravel", guilty, code!(at=> __df::kept_record(#selector.column())))];
         };
         let (word, aggregate) = (call.word.span(), var(call.word.span(), "aggregate", id));
         let part = code!(word=> *(&(&__df::accumulator_of(&#aggregate)).__probe()).unwrapped());
         vec![
-            Claim::new("KeyCanTravel", guilty, code!(at=> #keyer.owned().value())),
+            Claim::new("KeyCanTravel", guilty, code!(at=> #selector.owned().value())),
             Claim::new("PartCanTravel", word, part),
         ]
     }

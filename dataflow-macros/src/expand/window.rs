@@ -28,7 +28,8 @@ pub(super) fn combining(id: NodeId, node: &Node) -> Option<TokenStream> {
         _ => return None,
     };
     let sees_late_records = !node.annotations.sides.is_empty() || node.annotations.allowed_lateness.is_some();
-    Some(code!(span=> #aggregate, (#id, #grid, #sees_late_records)))
+    let selector = super::gate::selector(span, (id, 0));
+    Some(code!(span=> (#id, #selector), __df::Combiner::factory(#selector, #aggregate, #grid, #sees_late_records)))
 }
 
 impl Loop<'_> {
@@ -36,9 +37,9 @@ impl Loop<'_> {
     pub(super) fn window(&mut self, id: NodeId, side: usize) -> TokenStream {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let (store, emit) = (var(span, "store", id), self.emit(id));
-        let keyer = self.keyer(span, self.graph.key_home(id, side).expect("a window is keyed"));
+        let selector = self.selector(span, self.graph.key_home(id, side).expect("a window is keyed"));
         if side == 0 {
-            self.declare_store(id, &store, &keyer, &emit);
+            self.declare_store(id, &store, &selector, &emit);
         }
         let is_timed = node.shape().is_none_or(Shape::is_timed);
         let add = match (node.kind, node.shape()) {
@@ -53,7 +54,7 @@ impl Loop<'_> {
             let onward = node.tagged.get(side).map(|&stream| self.deliver(stream, Site { counter, single: true }));
             (
                 code!(span=>
-                    if let ::core::option::Option::Some(record) = #store.#add(&*#keyer, record, time, #emit)? {
+                    if let ::core::option::Option::Some(record) = #store.#add(&*#selector, record, time, #emit)? {
                         #late += 1;
                         #onward
                     }
@@ -61,7 +62,7 @@ impl Loop<'_> {
                 code!(span=> #late += #store.add_part(part, time, #emit)?;),
             )
         } else {
-            (code!(span=> #store.#add(&*#keyer, record, #emit)?;), code!(span=> #store.add_part(part)?;))
+            (code!(span=> #store.#add(&*#selector, record, #emit)?;), code!(span=> #store.add_part(part)?;))
         };
         if combining(id, node).is_none() {
             return take;
@@ -96,16 +97,16 @@ impl Loop<'_> {
         }
     }
 
-    fn declare_store(&mut self, id: NodeId, store: &Ident, keyer: &Ident, emit: &TokenStream) {
+    fn declare_store(&mut self, id: NodeId, store: &Ident, selector: &Ident, emit: &TokenStream) {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let settings = self.setting(id, "window", settings(node));
-        let (key, subtask) = (code!(span=> #keyer.owned()), code!(span=> context.subtask_of(#id)));
+        let (key, subtask) = (code!(span=> #selector.owned()), code!(span=> context.subtask_of(#id)));
         let Some(shape) = node.shape() else {
             self.keep_keyed(id, store, code!(span=> __df::IntervalJoin::new(#key, #settings, #subtask)));
             self.on_watermark.extend(code!(span=> #store.advance(watermark);));
             return;
         };
-        let aggregate = self.window_aggregate(id, keyer);
+        let aggregate = self.window_aggregate(id, selector);
         let retain = match node.annotations.find("allowed_lateness") {
             Some(word) => code!(word.span()=> ::core::option::Option::Some(|acc| ::core::clone::Clone::clone(acc)),),
             None => code!(span=> ::core::option::Option::None,),
@@ -124,18 +125,18 @@ impl Loop<'_> {
         } else {
             let open = (shape == Shape::UntilEnd && node.kind == Kind::Window { all: true })
                 .then(|| code!(span=> #store.open();));
-            self.on_end.extend(code!(span=> #open #store.end(#keyer.kind(), #emit)?;));
+            self.on_end.extend(code!(span=> #open #store.end(#selector.kind(), #emit)?;));
         }
     }
 
     /// Builds the aggregate outside the loop, as the edge into it may need a copy too.
-    fn window_aggregate(&mut self, id: NodeId, keyer: &Ident) -> TokenStream {
+    fn window_aggregate(&mut self, id: NodeId, selector: &Ident) -> TokenStream {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let built = match (&node.aggregate, self.graph.key_home(id, 1)) {
-            (Some(call), None) => aggregate(id, call, &code!(span=> #keyer.kind()), &Surroundings::plain(span)),
+            (Some(call), None) => aggregate(id, call, &code!(span=> #selector.kind()), &Surroundings::plain(span)),
             (_, right) => {
-                let right = right.map(|home| super::gate::keyer(span, home));
-                code!(span=> __df::to_vecs(#keyer.kind(), #right.kind()))
+                let right = right.map(|home| super::gate::selector(span, home));
+                code!(span=> __df::to_vecs(#selector.kind(), #right.kind()))
             }
         };
         let name = var(span, "aggregate", id);

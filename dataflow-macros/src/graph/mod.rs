@@ -225,6 +225,18 @@ impl Node {
         self.inputs.iter().position(|input| input.key.is_some())
     }
 
+    /// Whether its results are the same in whatever order its records come, or are promised in no order. The results
+    /// of a window in event time are not, as the order decides which records are late.
+    pub fn ignores_order(&self) -> bool {
+        let is_commutative = self.aggregate.as_ref().is_some_and(|call| call.operator.is_commutative());
+        self.kind == (Kind::MapAsync { ordered: false }) || (self.shape() == Some(Shape::UntilEnd) && is_commutative)
+    }
+
+    /// Whether what comes of a record may still be to come when a barrier has passed it.
+    pub fn holds_records(&self) -> bool {
+        self.kind.is_window_or_join() || self.call.iter().flat_map(|call| &call.hooks).any(|(arm, _)| arm != "flush")
+    }
+
     /// Whether it gives records that no record caused, and so must head its chain.
     pub fn acts_alone(&self) -> bool {
         self.kind.is_window_or_join() || self.call.as_ref().is_some_and(|call| !call.hooks.is_empty())

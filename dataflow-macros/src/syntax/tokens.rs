@@ -183,15 +183,24 @@ pub fn closure_bars(tokens: &Tokens) -> Option<(usize, usize)> {
 
 /// Adds the names in `tokens` that may be variables, those in format strings too. In a pattern, these are its bindings.
 pub fn add_variables(tokens: TokenStream, names: &mut BTreeSet<String>) {
+    add_words(tokens, false, names);
+}
+
+/// Within a macro's arguments Rust's syntax need not hold, so there a word before `:` may be a variable too.
+fn add_words(tokens: TokenStream, is_in_macro: bool, names: &mut BTreeSet<String>) {
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     for (index, token) in tokens.iter().enumerate() {
         match token {
-            TokenTree::Group(group) => add_variables(group.stream(), names),
+            TokenTree::Group(group) => {
+                let is_call =
+                    index >= 2 && is_punct(&tokens[index - 1], '!') && matches!(tokens[index - 2], TokenTree::Ident(_));
+                add_words(group.stream(), is_in_macro || is_call, names);
+            }
             TokenTree::Ident(word) => {
                 let after = |pair| index >= 2 && is_pair(&tokens, index - 2, pair);
                 let is_member = index > 0 && is_punct(&tokens[index - 1], '.') && !after(['.', '.']);
-                let is_label_or_path =
-                    tokens.get(index + 1).is_some_and(|next| is_punct(next, ':')) || after([':', ':']);
+                let is_label = !is_in_macro && tokens.get(index + 1).is_some_and(|next| is_punct(next, ':'));
+                let is_label_or_path = is_label || is_pair(&tokens, index + 1, [':', ':']) || after([':', ':']);
                 let name = word.to_string().trim_start_matches("r#").to_owned();
                 let is_no_variable = name.starts_with(char::is_uppercase) || matches!(&*name, "_" | "mut" | "ref");
                 if !(is_member || is_label_or_path || is_no_variable) {

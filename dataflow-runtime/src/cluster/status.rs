@@ -4,57 +4,59 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use serde::{Deserialize, Serialize};
 
-use super::Peers;
-use super::walk::Stride;
-use crate::exec::{Control, Flags};
-use crate::metrics::Mirror;
+use crate::job::{BlockCursor, CursorStatus, GaugesStatus, JobState, LifecycleStatus};
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Status {
-    /// Whether its walks are frozen for good, so that `strides` are its last word.
+pub(super) struct Status {
+    /// Whether its cursors are frozen for good, so that `cursors` is its last word on them.
     pub has_halted: bool,
-    flags: Flags,
+    lifecycle: LifecycleStatus,
+    barrier: u64,
+    exhausted_sources: Vec<usize>,
     /// One for each chain.
-    strides: Vec<Stride>,
+    cursors: Vec<CursorStatus>,
     /// Those of its timed readers.
     positions: Vec<i64>,
-    /// For each of its tasks, the barriers passed and published, then the counters.
-    tasks: Vec<Vec<u64>>,
+    /// For each of its tasks.
+    counters: Vec<Vec<u64>>,
     bytes_sent: u64,
-    metrics: Option<Mirror>,
+    gauges: Option<GaugesStatus>,
 }
 
 impl Status {
-    pub fn of(job: &Control, peers: &Peers, has_halted: bool, with_metrics: bool) -> Self {
-        let own = peers.member.process;
+    pub fn of(job: &JobState, has_halted: bool, with_gauges: bool) -> Self {
+        let member = job.member();
+        let tasks = member.among(member.process, &job.counters.0);
         Self {
             has_halted,
-            flags: job.flags(),
-            strides: peers.walks.iter().map(|walk| walk.tell()).collect(),
-            positions: peers.alignment.get().map(|alignment| alignment.positions_in(own)).unwrap_or_default(),
-            tasks: job
-                .member
-                .among(own, &job.stats)
-                .map(|stats| stats.all().map(|number| number.load(SeqCst)).collect())
-                .collect(),
-            bytes_sent: peers.own_bytes_sent(),
-            metrics: with_metrics.then(|| Mirror::of(job)).flatten(),
+            lifecycle: job.lifecycle.status(),
+            barrier: job.barriers.requested().number,
+            exhausted_sources: job.gates.exhausted_sources(),
+            cursors: job.peers.cursors.iter().map(BlockCursor::status).collect(),
+            positions: job.alignment.get().map(|alignment| alignment.positions_in(member.process)).unwrap_or_default(),
+            counters: tasks.map(|task| task.all().map(|number| number.load(SeqCst)).collect()).collect(),
+            bytes_sent: job.peers.own_bytes_sent(),
+            gauges: with_gauges.then(|| job.gauges.status(member)).flatten(),
         }
     }
 
-    pub fn apply(self, job: &Control, peers: &Peers, sender: usize) {
-        let walks = peers.walks.iter().zip(self.strides);
-        if walks.filter(|(walk, stride)| walk.hear(sender, *stride)).count() > 0 {
-            job.wake_all();
+    pub fn apply(self, job: &JobState, sender: usize) {
+        let cursors = job.peers.cursors.iter().zip(self.cursors);
+        if cursors.filter(|(cursor, status)| cursor.merge(sender, *status)).count() > 0 {
+            job.notifier.wake_workers();
         }
-        if let Some(alignment) = peers.alignment.get() {
-            alignment.hear(sender, &self.positions, job);
+        if let Some(alignment) = job.alignment.get() {
+            alignment.merge(sender, &self.positions);
         }
-        for (stats, numbers) in job.member.among(sender, &job.stats).zip(self.tasks) {
-            stats.all().zip(numbers).for_each(|(known, told)| known.store(told, SeqCst));
+        for (task, numbers) in job.member().among(sender, &job.counters.0).zip(self.counters) {
+            task.all().zip(numbers).for_each(|(known, told)| known.store(told, SeqCst));
         }
-        peers.bytes_sent[sender].store(self.bytes_sent, Relaxed);
-        self.metrics.into_iter().for_each(|metrics| metrics.apply(job, sender));
-        job.raise_flags(self.flags);
+        job.peers.bytes_sent[sender].store(self.bytes_sent, Relaxed);
+        if let Some(gauges) = self.gauges {
+            job.gauges.merge(job.member(), sender, gauges);
+        }
+        self.exhausted_sources.into_iter().for_each(|source| job.gates.exhaust(source));
+        job.barriers.merge(self.barrier);
+        job.lifecycle.merge(self.lifecycle);
     }
 }

@@ -1,17 +1,19 @@
 //! Telling observers that a job starts, and that it has ended.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::{fmt, thread};
 
+use dataflow_core::{Cause, Error, Result};
+
 use super::{Failure, Monitor, Status, monitor, sampler};
-use crate::exec::Control;
-use crate::{Cause, Error, Result};
+use crate::job::JobState;
 
 type OnEnd = Box<dyn FnOnce() + Send>;
 
-/// See [`Options::observe`](crate::Options::observe).
+/// A function that is given the job's monitor when it starts, and returns one to call when it has ended.
 #[derive(Clone)]
-pub(crate) struct Observer(pub Arc<dyn Fn(Monitor) -> Result<OnEnd, Cause> + Send + Sync>);
+pub struct Observer(pub Arc<dyn Fn(Monitor) -> Result<OnEnd, Cause> + Send + Sync>);
 
 impl fmt::Debug for Observer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -21,17 +23,18 @@ impl fmt::Debug for Observer {
 
 /// The observers of one run.
 pub(crate) struct Observation {
-    job: Arc<Control>,
+    monitor: Monitor,
     on_end: Vec<OnEnd>,
     /// Dropping this ends the sampler.
     sampling: mpsc::Sender<()>,
 }
 
 impl Observation {
-    pub fn start(job: &Arc<Control>) -> Result<Self> {
+    pub fn start(job: &Arc<JobState>, observers: &[Observer]) -> Result<Self> {
         let (sampling, until) = mpsc::channel();
-        let mut observation = Self { job: Arc::clone(job), on_end: Vec::new(), sampling };
-        match observation.start_observers(until) {
+        let mut observation =
+            Self { monitor: Monitor { job: Arc::clone(job), last: Arc::default() }, on_end: Vec::new(), sampling };
+        match observation.start_observers(observers, until) {
             Ok(()) => {
                 tracing::info!(target: "dataflow", job = job.plan.job_name(), slots = job.plan.slots(), "job started");
                 Ok(observation)
@@ -43,12 +46,12 @@ impl Observation {
         }
     }
 
-    fn start_observers(&mut self, until: mpsc::Receiver<()>) -> Result<()> {
-        for Observer(start) in &self.job.options.observers {
-            self.on_end.push(start(Monitor(Arc::clone(&self.job)))?);
+    fn start_observers(&mut self, observers: &[Observer], until: mpsc::Receiver<()>) -> Result<()> {
+        for Observer(start) in observers {
+            self.on_end.push(start(self.monitor.clone())?);
         }
-        if !self.on_end.is_empty() {
-            let job = Arc::clone(&self.job);
+        if !self.monitor.job.gauges.tasks.is_empty() {
+            let job = Arc::clone(&self.monitor.job);
             thread::Builder::new().name("dataflow-sampler".into()).spawn(move || sampler::sample(&job, &until))?;
         }
         Ok(())
@@ -56,12 +59,12 @@ impl Observation {
 
     /// Fixes the job's last snapshot, then tells the observers, the last to start first.
     pub fn end(self, error: Option<&Error>) {
-        let Self { job, on_end, sampling } = self;
+        let Self { monitor: Monitor { job, last }, on_end, sampling } = self;
         drop(sampling);
         let (name, elapsed) = (job.plan.job_name(), job.started.elapsed());
         let status = match error.filter(|error| !error.is_stopped()) {
             Some(error) => Status::Failed(failure(&job, error)),
-            None if error.is_some() || job.was_cut_short() => Status::Stopped,
+            None if error.is_some() || job.lifecycle.is_cut_short.load(SeqCst) => Status::Stopped,
             None => Status::Finished,
         };
         match &status {
@@ -71,13 +74,13 @@ impl Observation {
             status => tracing::info!(target: "dataflow", job = name, ?elapsed, "job {}", status.word()),
         }
         if !on_end.is_empty() {
-            job.metrics.last.get_or_init(|| monitor::snapshot(&job, status));
+            last.get_or_init(|| monitor::snapshot(&job, status));
         }
         on_end.into_iter().rev().for_each(|on_end| on_end());
     }
 }
 
-fn failure(job: &Control, error: &Error) -> Failure {
+fn failure(job: &JobState, error: &Error) -> Failure {
     let culprit = job.plan.view().vertices.into_iter().find(|vertex| Some(vertex.node) == error.node());
     Failure { operator: culprit.map(|vertex| vertex.id), subtask: error.subtask(), message: error.to_string() }
 }

@@ -1,9 +1,10 @@
 //! A job at one moment. Ids are those of the plan: counted from 1, in the order of their lists.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{Place, Span};
+use dataflow_core::{Place, Progress, SourceSnapshot, Span};
+
+use crate::job::Times;
 
 /// A job at one moment: its graph, counts, times and watermarks. It holds no record.
 #[derive(Clone, Debug)]
@@ -44,6 +45,11 @@ impl Snapshot {
     /// The late records of all operators.
     pub fn late(&self) -> u64 {
         self.operators.iter().map(OperatorSnapshot::late).sum()
+    }
+
+    /// The records whose times were absurdly far ahead, at all `event_time` stages.
+    pub fn outliers(&self) -> u64 {
+        self.operators.iter().flat_map(|operator| &operator.subtasks).map(|subtask| subtask.outliers).sum()
     }
 
     /// The bad records of all sources.
@@ -210,6 +216,8 @@ pub struct SubtaskSnapshot {
     pub records_out: u64,
     /// The records that came too late for it.
     pub late: u64,
+    /// For `event_time`, the records whose times were so far ahead of the others that they did not move the watermark.
+    pub outliers: u64,
     /// The keys that it has state for. In a tumbling or sliding window, a key counts once for each open pane.
     pub keys: Option<u64>,
     /// Its watermark, from the first until its input is complete.
@@ -242,49 +250,10 @@ pub struct Holder {
     pub subtask: usize,
     /// The id of the source that feeds it, if only one does.
     pub source: Option<usize>,
-    /// The file or partition, as [`Poll::split_name`](crate::Poll::split_name) has it.
+    /// The file or partition, as [`Poll::split_name`](dataflow_core::Poll::split_name) has it.
     pub split: Option<String>,
     /// How long its watermark has not moved.
     pub still_for: Duration,
-}
-
-/// What a source has reported to its [`Meter`](crate::Meter).
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct SourceSnapshot {
-    /// If it knows how much there is to read.
-    pub progress: Option<Progress>,
-    /// The records that it could not decode, and passed on as such.
-    pub bad_records: u64,
-    /// The records that wait to be read, for each split that can tell.
-    pub lag: BTreeMap<String, u64>,
-}
-
-/// How much of a bounded input has been read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Progress {
-    /// At most `total`.
-    pub done: u64,
-    /// The size of the whole input.
-    pub total: u64,
-    /// What both count.
-    pub unit: Unit,
-}
-
-impl Progress {
-    /// From 0 to 1.
-    pub fn fraction(&self) -> f64 {
-        if self.total == 0 { 1.0 } else { self.done as f64 / self.total as f64 }
-    }
-}
-
-/// What a [`Progress`] counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Unit {
-    /// Records.
-    Records,
-    /// Bytes as they are stored, so compressed ones in a compressed file.
-    Bytes,
 }
 
 /// A stream from one operator to another.
@@ -315,15 +284,4 @@ pub struct ChainSnapshot {
     pub operators: Vec<usize>,
     /// One for each subtask. Subtask `i` of every chain runs on the job's thread `i`.
     pub subtasks: Vec<Times>,
-}
-
-/// How one subtask of a chain has spent its life, from about a hundred looks a second.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Times {
-    /// Its thread ran its operators, or keyed and sent what they gave. A function that blocks counts as busy.
-    pub busy: Duration,
-    /// It could not go on: its thread ran a chain downstream of it, or waited for room in a queue downstream.
-    pub backpressured: Duration,
-    /// It waited for input: its thread slept, or ran a chain that is not downstream of it.
-    pub idle: Duration,
 }

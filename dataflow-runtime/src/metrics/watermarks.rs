@@ -1,14 +1,13 @@
 //! Traces each operator's watermark back to the input that holds it.
 
-use super::gauges::{ClockReading, Readings};
+use dataflow_core::{Span, millis};
+
 use super::{Holder, Watermark};
-use crate::Span;
-use crate::exec::Control;
+use crate::job::{ClockReading, JobState, Readings};
 use crate::plan::{Timing, View};
-use crate::time::wall_time;
 
 pub(super) struct Watermarks<'a> {
-    job: &'a Control,
+    job: &'a JobState,
     view: &'a View<'a>,
     /// For each chain, for each subtask.
     readings: &'a [Vec<Readings>],
@@ -25,7 +24,7 @@ struct Origin {
 }
 
 impl<'a> Watermarks<'a> {
-    pub fn new(job: &'a Control, view: &'a View<'a>, readings: &'a [Vec<Readings>]) -> Self {
+    pub fn new(job: &'a JobState, view: &'a View<'a>, readings: &'a [Vec<Readings>]) -> Self {
         let mut all = Self { job, view, readings, origins: Vec::new() };
         for (node, spec) in job.plan.spec().nodes.iter().enumerate() {
             let candidates: Vec<Origin> = match spec.timing {
@@ -51,7 +50,7 @@ impl<'a> Watermarks<'a> {
         let time = known(lowest.watermark);
         Some(Watermark {
             time,
-            lag: time.map(|time| crate::millis(wall_time(&self.job.options).saturating_sub(time)).max(Span::ZERO)),
+            lag: time.map(|time| millis(self.job.config.wall_time().saturating_sub(time)).max(Span::ZERO)),
             still_for: lowest.moved_at.elapsed(),
             held_by: self.origins[node].and_then(|origin| self.holder(origin)),
         })
@@ -61,7 +60,7 @@ impl<'a> Watermarks<'a> {
     fn clock(&self, node: usize, subtask: usize) -> Option<ClockReading> {
         let spec = &self.job.plan.spec().nodes[node];
         let (Timing::Follows(clock) | Timing::Sets(clock)) = spec.timing else { return None };
-        let is_complete = self.job.stats[spec.chain][subtask].is_complete();
+        let is_complete = self.job.counters.0[spec.chain][subtask].is_complete();
         (!is_complete).then(|| self.readings[spec.chain][subtask].clocks[clock])
     }
 

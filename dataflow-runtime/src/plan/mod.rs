@@ -1,10 +1,15 @@
-//! A job's graph with its parallelisms settled.
+//! A job's graph. The macro writes its `spec`, a [`Plan`] adds the parallelisms, and the planner in `execution` decides
+//! how each edge works. The other modules print it.
 
 mod dot;
+mod execution;
 mod json;
+mod member;
 mod mermaid;
+mod origins;
 mod saving;
-mod spec;
+pub(crate) mod spec;
+mod splits;
 mod text;
 mod view;
 
@@ -12,12 +17,17 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock};
 use std::{fmt, thread};
 
-pub use spec::*;
+use dataflow_core::error::Origin;
+use dataflow_core::{Cause, Error, Result};
+
+pub(crate) use execution::{Delivery, ExecutionEdge, ExecutionGraph, Findings};
+pub(crate) use member::Member;
+pub(crate) use origins::Origins;
+pub(crate) use spec::*;
 
 pub(crate) use view::{Vertex, View, short_type};
 
-use crate::error::Origin;
-use crate::{Cause, Error, Options, PlanFormat, Result};
+use crate::config::Config;
 
 /// Each pair of subtasks on an edge has a queue, so memory grows with the square of this.
 const MAX_PARALLELISM: usize = 1024;
@@ -31,10 +41,20 @@ pub struct Plan {
     description: Arc<Description>,
     /// One for each node.
     parallelisms: Vec<usize>,
+    /// One for each chain.
+    tracks_splits: Vec<bool>,
 }
 
 impl Plan {
-    pub(crate) fn new(description: &Arc<Description>, options: &Options) -> Self {
+    /// The plan that `config` gives, if all its hosts have as many cores as this one.
+    #[doc(hidden)]
+    pub fn new(description: &Arc<Description>, config: &Config) -> Self {
+        Self::for_cores(description, config, *CORES)
+    }
+
+    /// The plan that `config` gives if each host has so many cores.
+    pub(crate) fn for_cores(description: &Arc<Description>, config: &Config, cores: usize) -> Self {
+        let default = config.parallelism.or(description.parallelism).unwrap_or(cores * config.hosts.len().max(1));
         let mut parallelisms: Vec<usize> = Vec::new();
         for (node, stage) in description.spec.nodes.iter().zip(&description.stages) {
             let inputs = node.inputs.iter().map(|input| parallelisms[input.from]);
@@ -42,15 +62,18 @@ impl Plan {
                 _ if stage.serial => 1,
                 Width::One => 1,
                 Width::Input => inputs.max().unwrap_or(1),
-                Width::Default => options.parallelism.or(description.parallelism).unwrap_or_else(|| *CORES),
+                Width::Default => default,
             };
             parallelisms.push(stage.parallelism.unwrap_or(unannotated));
         }
-        Self { description: Arc::clone(description), parallelisms }
+        let mut plan = Self { description: Arc::clone(description), parallelisms, tracks_splits: Vec::new() };
+        plan.trace_splits();
+        plan
     }
 
-    /// Refuses what only the values could show.
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Refuses the mistakes that only the values of annotations show.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
         for (index, node) in self.spec().nodes.iter().enumerate() {
             let parallelism = self.parallelism(index);
             let refuse = |reason: String| Err(self.error(index, None, reason.into()));
@@ -72,15 +95,6 @@ impl Plan {
             }
         }
         Ok(())
-    }
-
-    pub(crate) fn render(&self, format: PlanFormat) -> String {
-        match format {
-            PlanFormat::Text => self.to_string(),
-            PlanFormat::Json => self.to_json(),
-            PlanFormat::Mermaid => self.to_mermaid(),
-            PlanFormat::Dot => self.to_dot(),
-        }
     }
 
     pub(crate) fn spec(&self) -> &'static Spec {
@@ -105,6 +119,15 @@ impl Plan {
 
     pub(crate) fn chain_parallelism(&self, chain: usize) -> usize {
         self.parallelism(self.spec().chains[chain].head)
+    }
+
+    pub(crate) fn is_source(&self, chain: usize) -> bool {
+        self.spec().nodes[self.spec().chains[chain].head].role == Role::Source
+    }
+
+    /// Whether records may come out of any stage long after they went in.
+    pub(crate) fn holds_records(&self) -> bool {
+        self.spec().chains.iter().any(|chain| chain.holds_records)
     }
 
     /// How many workers the job needs.

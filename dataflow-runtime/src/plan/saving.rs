@@ -3,10 +3,18 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use dataflow_core::{Error, Result};
+
 use super::{Partitioner, Plan, Timing};
-use crate::{Error, Options, Result};
+use crate::config::Config;
 
 impl Plan {
+    /// Whether the job has `#![checkpointed]`.
+    #[doc(hidden)]
+    pub fn is_checkpointed(&self) -> bool {
+        self.spec().checkpointed
+    }
+
     /// The name that a node's state is saved under, if it has any.
     pub(crate) fn state_name(&self, node: usize) -> Option<&str> {
         let default = self.spec().nodes[node].saved_as?;
@@ -35,15 +43,11 @@ impl Plan {
     }
 
     /// Refuses options that do not suit the job, and names that only their values show to clash.
-    pub(crate) fn check_checkpoints(&self, options: &Options) -> Result<()> {
-        let is_undecided = options.from_command_line && options.checkpoint_dir.is_none() && !options.no_checkpoints;
-        if self.spec().checkpointed && is_undecided {
-            return Err("this job is checkpointed: give it `--checkpoint-dir DIR`, or else `--no-checkpoints`".into());
-        }
-        if !self.spec().checkpointed && options.checkpoint_dir.is_some() {
+    pub(crate) fn check_checkpoints(&self, config: &Config) -> Result<()> {
+        if !self.spec().checkpointed && config.checkpoint_dir.is_some() {
             return Err("this job was given a checkpoint folder, but has no `#![checkpointed]` at its top".into());
         }
-        if options.checkpoint_interval < Duration::from_millis(1) {
+        if config.checkpoint_interval < Duration::from_millis(1) {
             return Err("the checkpoint interval must be at least 1 ms".into());
         }
         for node in 0..self.spec().nodes.len() {
@@ -51,7 +55,7 @@ impl Plan {
             let reason = if let Some(twin) = (0..node).find(|&earlier| self.state_name(earlier) == Some(name)) {
                 let place = self.spec().nodes[twin].place;
                 format!("its state and that of the stage at {place} would both be saved as `{name}`; rename one")
-            } else if options.drop_state.iter().any(|dropped| dropped == name) {
+            } else if config.drop_state.iter().any(|dropped| dropped == name) {
                 // Left in a service's command line, the flag would otherwise wipe the state at every restart.
                 format!("only the state of an operator that is gone can be dropped, and this is `{name}`; rename it")
             } else {

@@ -1,21 +1,22 @@
 //! A job's graph, as the macro writes it down. Nodes, chains and edges are each in a topological order, and refer to
 //! one another by index.
 
-use std::fmt;
+use dataflow_core::Place;
 
 /// All that is known of a job before it runs.
 pub struct Description {
     pub(crate) spec: &'static Spec,
-    pub(crate) name: Option<String>,
+    /// Its `#![name]`.
+    pub name: Option<String>,
     pub(crate) parallelism: Option<usize>,
     /// One for each node.
-    pub(crate) stages: Vec<Stage>,
+    pub(crate) stages: Vec<NodeSettings>,
     /// The record type of each stream.
     pub(crate) types: Vec<&'static str>,
 }
 
 /// What values and types say about a node.
-pub(crate) struct Stage {
+pub(crate) struct NodeSettings {
     pub name: Option<String>,
     pub parallelism: Option<usize>,
     /// Whether it is a source or a sink that can only run as one subtask.
@@ -34,8 +35,11 @@ impl Description {
         serial: &[bool],
         types: &[&'static str],
     ) -> Self {
-        let stages =
-            nodes.iter().cloned().zip(serial).map(|((name, parallelism), &serial)| Stage { name, parallelism, serial });
+        let stages = nodes.iter().cloned().zip(serial).map(|((name, parallelism), &serial)| NodeSettings {
+            name,
+            parallelism,
+            serial,
+        });
         Self { spec, name: job.0, parallelism: job.1, stages: stages.collect(), types: types.to_vec() }
     }
 }
@@ -74,6 +78,8 @@ pub struct NodeSpec {
     pub sent: &'static [usize],
     /// Those that add up to the late records.
     pub late: &'static [usize],
+    /// Those that add up to the records whose times were too far ahead to move the watermark.
+    pub outliers: &'static [usize],
     /// Its watermark.
     pub timing: Timing,
     /// If it has state in a checkpointed job, what that is saved under without a `#[name]`.
@@ -145,10 +151,18 @@ pub struct ChainSpec {
     pub wall_clocks: &'static [usize],
     /// Whether records may come out of it long after they went in.
     pub holds_records: bool,
+    /// Whether its head gives records of its own making, as a window does, which belong to no split of a source.
+    pub makes_new_records: bool,
+    /// Whether it has an `event_time`.
+    pub has_event_time: bool,
+    /// Whether its results are the same in whatever order its records come, or are promised in no order.
+    pub ignores_order: bool,
+    /// Whether it needs a step at each barrier and at its end, to flush what a user's locals hold.
+    pub flushes: bool,
     /// Whether its watermark moves with the wall clock, and so between the blocks of its input.
     pub follows_wall_clock: bool,
-    /// Whether it is a `map_async`, and if so whether that keeps the order.
-    pub asynchronous: Option<bool>,
+    /// Whether it is a `map_async`.
+    pub is_async: bool,
     /// Its `#[first]` input, and the source chains that wait for it.
     pub first: Option<(Side, &'static [usize])>,
 }
@@ -215,22 +229,5 @@ impl Partitioner {
     /// Its name in Flink's plans.
     pub(crate) fn ship_strategy(self) -> String {
         format!("{self:?}").to_uppercase()
-    }
-}
-
-/// A place in the user's source code. It prints as `file:line:column`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    /// The file's path, as the compiler was given it.
-    pub file: &'static str,
-    /// Counted from 1.
-    pub line: u32,
-    /// Counted from 1.
-    pub column: u32,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file, self.line, self.column)
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use serde::de::DeserializeOwned;
 
 use super::DELIMITERS;

@@ -17,7 +17,7 @@ mod serializer;
 mod table;
 mod write;
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 
 pub use read::{ReadCsv, read_csv};
 pub use saved::SavedLayout;

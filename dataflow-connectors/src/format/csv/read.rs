@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use serde::de::DeserializeOwned;
 
 use super::check_delimiter;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use serde::Serialize;
 
 use super::check_delimiter;

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use parquet::errors::ParquetError;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{

@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
-use dataflow_runtime::{Cause, Checkpoint, Subtask};
+use dataflow_core::{Cause, Checkpoint, Subtask};
 
 use super::Request;
 use super::parcel::{Label, Parcel};

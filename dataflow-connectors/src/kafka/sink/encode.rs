@@ -1,6 +1,6 @@
 //! How a record becomes a message.
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use serde::Serialize;
 
 use crate::kafka::{Message, Raw};

@@ -17,7 +17,7 @@ use std::marker::PhantomData;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use dataflow_runtime::{Cause, Checkpoint, Draft, Ending, Sink, Subtask, Writer};
+use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Subtask, Writer};
 
 use self::committer::Committer;
 use self::encode::Outgoing;

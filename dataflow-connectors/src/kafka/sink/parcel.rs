@@ -1,6 +1,6 @@
 //! What a checkpoint holds of a sink.
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteBuf, Bytes};

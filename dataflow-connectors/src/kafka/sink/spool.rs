@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dataflow_runtime::{Cause, Draft, Subtask};
+use dataflow_core::{Cause, Draft, Subtask};
 use serde_bytes::Bytes;
 
 use super::committer::Committer;

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use dataflow_runtime::{Batch, Text};
+use dataflow_core::{Batch, Text};
 use rdkafka::message::{BorrowedMessage, Message as _};
 use serde::de::DeserializeOwned;
 

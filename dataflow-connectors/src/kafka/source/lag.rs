@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use dataflow_runtime::{Meter, Subtask};
+use dataflow_core::{Meter, Subtask};
 
 use super::ledger::is_read_by;
 use crate::lock;

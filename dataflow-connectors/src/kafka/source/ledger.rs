@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use dataflow_runtime::{Cause, Subtask};
+use dataflow_core::{Cause, Subtask};
 
 use super::lag::Lag;
 use crate::kafka::waiting::Watch;

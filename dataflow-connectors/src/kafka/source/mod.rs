@@ -18,7 +18,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dataflow_runtime::{Cause, Opening, Reader, Replay, Source, Subtask};
+use dataflow_core::{Cause, Opening, Reader, Replay, Source, Subtask};
 
 use self::catalog::Catalog;
 pub use self::decode::{Decode, Json, KeepBad, Utf8};

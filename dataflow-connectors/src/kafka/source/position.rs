@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 use serde::{Deserialize, Serialize};
 
 use super::Request;

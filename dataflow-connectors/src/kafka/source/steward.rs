@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
-use dataflow_runtime::Cause;
+use dataflow_core::Cause;
 
 use super::catalog::Catalog;
 use super::ledger::Ledger;

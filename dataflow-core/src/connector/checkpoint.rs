@@ -1,0 +1,135 @@
+//! How a source or a sink takes part in checkpoints.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Source;
+use crate::codec::{Encoder, values, verify};
+use crate::error::Cause;
+use crate::kind::Kind;
+
+/// Slow work of a checkpoint, which runs after the job has gone on and before the checkpoint is published.
+pub type AsyncPhase = Box<dyn FnOnce() -> Result<(), Cause> + Send>;
+
+/// A source that can go back to an earlier position, as every source of a `#![checkpointed]` job must.
+///
+/// The job calls [`resume`](Self::resume) before [`open`](Source::open), and [`position`](Self::position) at each
+/// checkpoint. It remembers a source that has ended, and neither resumes nor opens that again.
+#[diagnostic::on_unimplemented(
+    message = "this source cannot read its records again, so a `#![checkpointed]` job could not resume from it",
+    label = "cannot go back to a saved position",
+    note = "files, Kafka, `range`, `elements` and `generate` can; sockets, channels and `source(..)` cannot",
+    note = "a source of your own implements `dataflow::Replay`, and a generic one needs that bound"
+)]
+pub trait Replay: Source {
+    /// How far it has read. Runs at other parallelisms, and later versions of your program, will load this.
+    type Position: Serialize + DeserializeOwned;
+
+    /// Says where to go on from, in every run that takes checkpoints. There is no position on the first run, and
+    /// otherwise one for each process that read from this source.
+    fn resume(&mut self, positions: Vec<Self::Position>) -> Result<(), Cause>;
+
+    /// Where the readers of this process are. Each has ended, or has been [paused](super::Poll::pause). The job waits
+    /// for the answer.
+    fn position(&self) -> Result<Self::Position, Cause>;
+
+    /// Says that a checkpoint with this position is durable, and that the sinks have committed it.
+    fn acknowledge(&self, _position: Self::Position) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// What generated code names to hold a source to this trait, as with those in `dataflow::bounds`.
+    #[doc(hidden)]
+    fn check(_: &impl AsRef<Kind<Self>>)
+    where
+        Self: Sized,
+    {
+    }
+}
+
+/// What one [`Writer`](super::Writer) adds to a checkpoint that is being taken.
+pub struct Draft {
+    number: u64,
+    values: Encoder,
+    async_phases: Vec<AsyncPhase>,
+}
+
+impl Draft {
+    #[doc(hidden)]
+    pub fn new(number: u64) -> Self {
+        Self { number, values: Encoder::default(), async_phases: Vec::new() }
+    }
+
+    #[doc(hidden)]
+    pub fn into_parts(self) -> (Encoder, Vec<AsyncPhase>) {
+        (self.values, self.async_phases)
+    }
+
+    /// See [`Checkpoint::number`].
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Saves one more value, for [`Checkpoint::values`] to give back.
+    pub fn put(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), Cause> {
+        self.values.put(value)
+    }
+
+    /// Fails unless the first of the values so far read back, unchanged, as `T`. This is for a writer that saves its
+    /// user's records, whose serde attributes may work one way only.
+    pub fn verify<T: Serialize + DeserializeOwned>(&self) -> Result<(), Cause> {
+        verify::<T>(&self.values.0)
+    }
+
+    /// Puts off slow work, such as syncing a file, until the job goes on. The checkpoint counts only once that is done.
+    pub fn before_publishing(&mut self, work: impl FnOnce() -> Result<(), Cause> + Send + 'static) {
+        self.async_phases.push(Box::new(work));
+    }
+}
+
+impl fmt::Debug for Draft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Draft").field("number", &self.number).finish_non_exhaustive()
+    }
+}
+
+/// What the writers of one [`Sink`](super::Sink) saved in a checkpoint that is durable.
+pub struct Checkpoint<'a> {
+    number: u64,
+    job_id: &'a str,
+    parts: Vec<&'a [u8]>,
+}
+
+impl<'a> Checkpoint<'a> {
+    #[doc(hidden)]
+    pub fn new(number: u64, job_id: &'a str, parts: Vec<&'a [u8]>) -> Self {
+        Self { number, job_id, parts }
+    }
+
+    /// Checkpoints count up from 1 over all runs, and a job that has none yet resumes from number 0. The number of a
+    /// durable checkpoint is never used again under one [`job_id`](Self::job_id), so a job that has gone back to an
+    /// older checkpoint leaves a gap. The number of one that a crash kept from becoming durable is used again.
+    ///
+    /// In a run without checkpoints, each commit has a number of its own, which is above those of earlier runs.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Sixteen hexadecimal digits that are the same in every run on one checkpoint folder, and in no other job.
+    pub fn job_id(&self) -> &'a str {
+        self.job_id
+    }
+
+    /// The values that were [put](Draft::put), in the order of their subtasks. Stop at the first error.
+    pub fn values<T: DeserializeOwned>(&self) -> impl Iterator<Item = Result<T, Cause>> {
+        self.parts.iter().flat_map(|part| values(part))
+    }
+}
+
+impl fmt::Debug for Checkpoint<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checkpoint").field("number", &self.number).field("job_id", &self.job_id).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,134 @@
+//! The traits of a sink.
+
+use std::time::Instant;
+
+use super::{Checkpoint, Draft};
+use crate::error::Cause;
+use crate::subtask::Subtask;
+
+/// Where records of type `T` go. An expression of such a type can end a pipeline.
+///
+/// The job calls [`open`](Self::open) once, after it has opened its sources, then [`writer`](Self::writer) on the
+/// thread of each subtask.
+///
+/// In a job that takes checkpoints, a sink sees again the records that followed the last one before a crash. To write
+/// each exactly once, hold them back in [`Writer::prepare`] and let them out in [`commit`](Self::commit). A run without
+/// checkpoints calls both too, for one writer at a time: at the checkpoint interval, and when the writer has finished.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a sink for records of type `{T}`",
+    label = "a pipeline must end in a sink",
+    note = "end it with `print()`, `for_each(..)`, `discard()` or another sink that takes `{T}`"
+)]
+pub trait Sink<T>: Send + Sync {
+    /// What one subtask writes with.
+    type Writer: Writer<T>;
+
+    /// Whether it can run as more than one subtask. One that cannot gets its records in the input's order.
+    const PARALLEL: bool = true;
+
+    /// Called before [`open`](Self::open) in every run that takes checkpoints, with the one that it starts from. It must
+    /// change nothing outside the sink: the job may still be refused, and one that had finished calls nothing else.
+    fn resume(&mut self, _checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Lets out what the writers of this process [prepared](Writer::prepare), now that the checkpoint is durable. The
+    /// writers go on meanwhile.
+    ///
+    /// A crash may come before, during or after this. So a run that resumes calls it again before any record flows,
+    /// with the values of all the earlier run's writers, and doing it twice must do no harm.
+    fn commit(&self, _checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Checks the destination, so that a mistake fails the job before any record flows.
+    fn open(&mut self) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Makes the writer of one subtask.
+    fn writer(&self, subtask: &Subtask) -> Result<Self::Writer, Cause>;
+
+    /// Called when the whole job has ended without a failure, and with all its input if the sink
+    /// [needs that](Self::needs_whole_input). A writer finishes when its own input ends, and the job may still fail later.
+    ///
+    /// With checkpoints it follows the last [`commit`](Self::commit), and only if the input is complete. After a crash
+    /// around it, the next run gives the writers no record, and commits and publishes again.
+    fn publish(&self) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Whether its output would pass for complete when it is not. Stopping the job is then an error.
+    fn needs_whole_input(&self) -> bool {
+        false
+    }
+
+    /// What a job that failed or was stopped leaves behind here, as a sentence for its error.
+    fn leftovers(&self) -> Option<String> {
+        None
+    }
+}
+
+/// Adds a record's bytes to a buffer.
+type Encoder<T> = fn(&T, &mut Vec<u8>) -> Result<(), Cause>;
+
+/// One subtask of a [`Sink`]. If the job fails, it is dropped without a call of [`finish`](Self::finish).
+pub trait Writer<T> {
+    /// Takes a record. Returning [`Stopping`](crate::Stopping) as the cause ends the job at once, as a stopped one.
+    fn write(&mut self, record: T) -> Result<(), Cause>;
+
+    /// Whether to call [`look`](Self::look) in place of [`write`](Self::write). Records that own memory are then dropped
+    /// by the thread that made them, which is much quicker.
+    const ONLY_LOOKS: bool = false;
+
+    /// Takes a record that it need not own.
+    fn look(&mut self, _record: &T) -> Result<(), Cause> {
+        Err("a writer that sets `ONLY_LOOKS` must implement `look`".into())
+    }
+
+    /// For a writer that [only looks](Self::ONLY_LOOKS), and whose bytes for a record depend on nothing else. The threads
+    /// that make the records then encode them, and it gets [`write_encoded`](Self::write_encoded). It still gets `look`
+    /// for a record on which that fails, that comes from another process, or whose batch is very large.
+    const ENCODE: Option<Encoder<T>> = None;
+
+    /// Takes what [`ENCODE`](Self::ENCODE) made of the next so many `records`.
+    fn write_encoded(&mut self, _bytes: &[u8], _records: usize) -> Result<(), Cause> {
+        Err("a writer that sets `ENCODE` must implement `write_encoded`".into())
+    }
+
+    /// Passes on what it has buffered. Called whenever the worker has nothing else to do, and every few milliseconds
+    /// under load.
+    fn flush(&mut self) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// When to call [`flush`](Self::flush) even if no record has come.
+    fn next_flush(&self) -> Option<Instant> {
+        None
+    }
+
+    /// How many of the latest records a crash would still lose. Sources commit their positions only up to these.
+    fn unpublished(&self) -> u64 {
+        0
+    }
+
+    /// The first phase of a checkpoint, after a [`flush`](Self::flush): saves what [`Sink::commit`] and a later run
+    /// will need. The job waits for it. It is called at every checkpoint, those after [`finish`](Self::finish) too.
+    fn prepare(&mut self, _draft: &mut Draft) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Called once, after the last record and a last [`flush`](Self::flush).
+    fn finish(&mut self, _ending: Ending) -> Result<(), Cause> {
+        Ok(())
+    }
+}
+
+/// Why a stream has no more records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Ending {
+    /// Its input is complete, or the job was drained.
+    Finished,
+    /// The job was stopped part of the way through.
+    Stopped,
+}

@@ -1,0 +1,46 @@
+//! Several readers of one split each, as the splits of one.
+
+use super::{Intake, Poll, Polled};
+use crate::batch::Batch;
+use crate::error::Cause;
+
+/// Each reader with the name of its split.
+pub(super) struct United<'a, B>(pub Vec<(String, Box<dyn Poll<B> + 'a>)>);
+
+impl<B: Batch> Poll<B> for United<'_, B> {
+    fn poll(&mut self, intake: &mut Intake<'_, B>) -> Result<Polled, Cause> {
+        self.0[intake.split()].1.poll(intake)
+    }
+
+    fn splits(&mut self) -> Result<usize, Cause> {
+        Ok(self.0.len())
+    }
+
+    fn split_name(&self, split: usize) -> Option<String> {
+        Some(self.0.get(split)?.0.clone())
+    }
+
+    fn barrier(&mut self, number: u64) -> Result<(), Cause> {
+        self.0.iter_mut().try_for_each(|(_, reader)| reader.barrier(number))
+    }
+
+    fn pause(&mut self) -> Result<(), Cause> {
+        self.0.iter_mut().try_for_each(|(_, reader)| reader.pause())
+    }
+
+    fn unread_split(&self) -> Option<usize> {
+        self.0.iter().position(|(_, reader)| reader.unread_split().is_some())
+    }
+
+    fn stop(&mut self, batch: &mut B) {
+        for (_, reader) in &mut self.0 {
+            let mut last = B::default();
+            reader.stop(&mut last);
+            last.records().for_each(|record| batch.push(record));
+        }
+    }
+
+    fn is_caught_up(&self) -> bool {
+        self.0.iter().all(|(_, reader)| reader.is_caught_up())
+    }
+}

@@ -1,0 +1,352 @@
+//! `event_time`, which keeps a watermark for each split and gives the lowest. [`dataflow_core::splits`] says how it
+//! learns of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+
+use dataflow_core::codec::Encoder;
+use dataflow_core::splits::{SplitEvent, SplitId, SplitKind, SplitUpdate};
+use dataflow_core::time::{StreamClock, TIME_IS_UP, resting_watermark, system_time};
+use dataflow_core::{Cause, Span};
+use dataflow_state::snapshot::{Checkpointed, Loading};
+
+use super::latest::{Judge, LatestTime, Leap, SLACK};
+
+/// One subtask of `event_time`.
+///
+/// The fields that each record needs are apart from the rest, so that the chain's loop can keep them in registers.
+#[derive(Clone)]
+pub struct EventTime {
+    step: StepState,
+    splits: Box<Splits>,
+}
+
+/// What the records of one step, which are all of one split, are compared with.
+#[derive(Clone, Copy)]
+struct StepState {
+    /// A record at or before this time changes nothing.
+    latest: i64,
+    /// A record after this time must be judged before it moves the watermark.
+    plausible: i64,
+    /// How far the watermark trails the latest time.
+    lag: i64,
+    /// The lowest watermark of the other splits.
+    ceiling: i64,
+}
+
+#[derive(Clone)]
+struct Splits {
+    idle_after: Option<i64>,
+    judge: Judge,
+    live: BTreeMap<SplitId, Split>,
+    /// The watermarks of the splits that hold the stage's back, and of those that are idle. During a step the current
+    /// split is in neither.
+    holding: BTreeSet<(i64, SplitId)>,
+    idle: BTreeSet<(i64, SplitId)>,
+    /// The split that the step's records are from.
+    current: Option<SplitId>,
+    /// The splits whose silence no source reports.
+    channels: Vec<SplitId>,
+    /// Whether any split has been announced. Until then the stage knows nothing of its input.
+    has_begun: bool,
+    /// The latest times that an earlier run saved, by the names of their splits.
+    resumed: BTreeMap<Option<Arc<str>>, i64>,
+    /// The outliers of this step.
+    outliers: u64,
+    has_warned: bool,
+}
+
+#[derive(Clone)]
+struct Split {
+    kind: SplitKind,
+    latest: LatestTime,
+    /// The watermark that the source itself has promised.
+    declared: i64,
+    /// The wall time since which the split is known to have given this stage no record.
+    quiet_since: Option<i64>,
+    is_idle: bool,
+}
+
+impl EventTime {
+    /// Checks the settings.
+    pub fn new(max_delay: Span, idle_after: Option<Span>) -> Result<Self, String> {
+        let max_delay = max_delay.not_negative("the delay")?;
+        let splits = Splits {
+            idle_after: idle_after.map(|span| span.positive("`idle_after`")).transpose()?,
+            judge: Judge { future: i64::MAX, max_delay, latest_of_all: i64::MIN },
+            live: BTreeMap::new(),
+            holding: BTreeSet::new(),
+            idle: BTreeSet::new(),
+            current: None,
+            channels: Vec::new(),
+            has_begun: false,
+            resumed: BTreeMap::new(),
+            outliers: 0,
+            has_warned: false,
+        };
+        let step = StepState { latest: i64::MAX, plausible: i64::MAX, lag: splits.lag(), ceiling: i64::MIN };
+        Ok(Self { step, splits: Box::new(splits) })
+    }
+
+    /// Its `#[idle_after]`, in milliseconds.
+    pub fn idle_after(&self) -> Option<i64> {
+        self.splits.idle_after
+    }
+
+    /// Before the records of a step.
+    #[inline]
+    pub fn begin(&mut self, update: &SplitUpdate, has_records: bool, now: i64, clock: &StreamClock) {
+        self.step = self.splits.begin(update, has_records, now, clock);
+    }
+
+    /// After a record has been passed on.
+    #[inline]
+    pub fn observe(&mut self, time: i64, clock: &StreamClock) {
+        if time > self.step.latest {
+            if time > self.step.plausible {
+                std::hint::cold_path();
+                (self.step.latest, self.step.plausible) = self.splits.judge(self.step, time, clock);
+            } else {
+                self.step.latest = time;
+                clock.raise(time.saturating_sub(self.step.lag).min(self.step.ceiling));
+            }
+        }
+    }
+
+    /// After the records of a step, of which `records` reached this stage. Gives the number of outliers found.
+    #[inline]
+    pub fn finish(&mut self, update: &SplitUpdate, records: u64, now: i64, clock: &StreamClock) -> u64 {
+        self.splits.finish(self.step.latest, update, records, now, clock);
+        mem::take(&mut self.splits.outliers)
+    }
+
+    /// The wall time at which it needs a step, to find that an input has become idle.
+    #[inline]
+    pub fn next_time(&self) -> Option<i64> {
+        self.splits.next_time()
+    }
+
+    /// The name of the split that holds the watermark back.
+    #[inline]
+    pub fn holder(&self) -> Option<&Arc<str>> {
+        self.splits.holder()
+    }
+}
+
+impl Splits {
+    fn lag(&self) -> i64 {
+        self.judge.max_delay.saturating_add(1)
+    }
+
+    #[inline(never)]
+    fn begin(&mut self, update: &SplitUpdate, has_records: bool, now: i64, clock: &StreamClock) -> StepState {
+        for (id, event) in &update.events {
+            if let SplitEvent::Added(kind) = event {
+                self.add(*id, kind, now);
+            }
+        }
+        // The system's clock even in a test, whose own starts in 1970.
+        self.judge.future = system_time().saturating_add(SLACK);
+        self.current = update.current.filter(|&id| self.unlist(id));
+        let ceiling = self.holding.first().map_or(i64::MAX, |&(watermark, _)| watermark);
+        let mut step = StepState { latest: i64::MAX, plausible: i64::MAX, lag: self.lag(), ceiling };
+        clock.lower(ceiling);
+        if let Some(split) = self.current.map(|id| &self.live[&id]) {
+            (step.latest, step.plausible) = split.bounds();
+            // An idle split that wakes may be behind the others.
+            if has_records && split.is_idle {
+                clock.lower(split.watermark(step.lag));
+            }
+        }
+        step
+    }
+
+    fn add(&mut self, id: SplitId, kind: &SplitKind, now: i64) {
+        let resumed = kind_name(kind).and_then(|name| self.resumed.get(&name)).copied().unwrap_or(i64::MIN);
+        let is_channel = matches!(kind, SplitKind::Channel);
+        let split = Split {
+            kind: kind.clone(),
+            latest: LatestTime::new(resumed),
+            declared: i64::MIN,
+            quiet_since: is_channel.then_some(now),
+            is_idle: false,
+        };
+        self.live.insert(id, split);
+        self.list(id);
+        self.channels.extend(is_channel.then_some(id));
+        self.has_begun = true;
+    }
+
+    /// Judges a time that may be a leap, and gives the current split's new [`bounds`](Split::bounds).
+    #[inline(never)]
+    fn judge(&mut self, step: StepState, time: i64, clock: &StreamClock) -> (i64, i64) {
+        let split = self.current.and_then(|id| self.live.get_mut(&id)).expect("only a split's records are judged");
+        split.latest.trusted = split.latest.trusted.max(step.latest);
+        self.judge.latest_of_all = self.judge.latest_of_all.max(split.latest.trusted);
+        let outliers = split.latest.observe(time, &self.judge);
+        clock.raise(split.latest.trusted.saturating_sub(step.lag).min(step.ceiling));
+        let bounds = split.bounds();
+        self.report(outliers);
+        bounds
+    }
+
+    fn report(&mut self, outliers: Option<Leap>) {
+        let Some(Leap { time, records }) = outliers else { return };
+        self.outliers += records;
+        if !mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(target: "dataflow", time, "a record's time is far ahead of the others, and does not move the watermark");
+        }
+    }
+
+    #[inline(never)]
+    fn finish(&mut self, latest: i64, update: &SplitUpdate, records: u64, now: i64, clock: &StreamClock) {
+        if let Some(id) = self.current.take() {
+            let split = self.live.get_mut(&id).expect("a split ends only after its records");
+            split.latest.trusted = split.latest.trusted.max(latest);
+            if records > 0 {
+                split.is_idle = false;
+                split.quiet_since = matches!(split.kind, SplitKind::Channel).then_some(now);
+            } else {
+                // A filter has dropped all that the source read, which is silence to this stage.
+                split.note_silence(now, now, self.idle_after);
+            }
+            self.list(id);
+        }
+        for (id, event) in &update.events {
+            self.apply(*id, event, now);
+        }
+        if self.idle_after.is_some() {
+            for id in self.channels.clone() {
+                self.apply(id, &SplitEvent::Silent(0), now);
+            }
+        }
+        self.announce(clock);
+    }
+
+    fn apply(&mut self, id: SplitId, event: &SplitEvent, now: i64) {
+        if !self.unlist(id) {
+            return;
+        }
+        let split = self.live.get_mut(&id).expect("it was listed");
+        match *event {
+            SplitEvent::Added(_) => {}
+            SplitEvent::Watermark(time) => {
+                (split.declared, split.is_idle) = (split.declared.max(time.min(TIME_IS_UP)), false);
+                split.quiet_since = None;
+            }
+            SplitEvent::Silent(span) => split.note_silence(now.saturating_sub(span), now, self.idle_after),
+            SplitEvent::Ended => {
+                let outliers = split.latest.end(&self.judge);
+                self.live.remove(&id);
+                self.channels.retain(|&channel| channel != id);
+                return self.report(outliers);
+            }
+        }
+        self.list(id);
+    }
+
+    fn announce(&self, clock: &StreamClock) {
+        let lowest = self.holding.first().map(|&(watermark, _)| watermark);
+        clock.set_idle(self.has_begun && lowest.is_none());
+        match lowest {
+            Some(watermark) => clock.raise(watermark),
+            None => {
+                let with_records = self.idle.range((i64::MIN + 1, 0)..).map(|&(watermark, _)| watermark);
+                clock.raise(resting_watermark(
+                    with_records.take(1),
+                    self.judge.latest_of_all.saturating_sub(self.lag()),
+                ));
+            }
+        }
+    }
+
+    /// Puts a split among those that hold the watermark or those that are idle, and tells its source where it is.
+    fn list(&mut self, id: SplitId) {
+        let split = &self.live[&id];
+        let watermark = split.watermark(self.lag());
+        self.judge.latest_of_all = self.judge.latest_of_all.max(split.latest.trusted);
+        if let SplitKind::Read { feedback: Some(feedback), .. } = &split.kind {
+            feedback.report(watermark, split.is_idle);
+        }
+        if split.is_idle { &mut self.idle } else { &mut self.holding }.insert((watermark, id));
+    }
+
+    /// Takes a split out of its list while it changes, and says whether it is live.
+    fn unlist(&mut self, id: SplitId) -> bool {
+        let Some(split) = self.live.get(&id) else { return false };
+        let entry = (split.watermark(self.lag()), id);
+        if split.is_idle { &mut self.idle } else { &mut self.holding }.remove(&entry)
+    }
+
+    #[inline(never)]
+    fn next_time(&self) -> Option<i64> {
+        let span = self.idle_after?;
+        let awake = self.channels.iter().map(|id| &self.live[id]).filter(|split| !split.is_idle);
+        awake.filter_map(|split| Some(split.quiet_since?.saturating_add(span))).min()
+    }
+
+    #[inline(never)]
+    fn holder(&self) -> Option<&Arc<str>> {
+        match &self.live[&self.holding.first()?.1].kind {
+            SplitKind::Read { name, .. } => name.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+impl Split {
+    fn watermark(&self, lag: i64) -> i64 {
+        self.latest.trusted.saturating_sub(lag).max(self.declared)
+    }
+
+    /// The `latest` and `plausible` of [`StepState`]. While a leap is in doubt, every record is judged.
+    fn bounds(&self) -> (i64, i64) {
+        let trusted = self.latest.trusted;
+        if self.latest.is_in_doubt() { (i64::MIN, i64::MIN) } else { (trusted, trusted.saturating_add(SLACK)) }
+    }
+
+    /// Notes that the split has given no record from the wall time `since` until `now`.
+    fn note_silence(&mut self, since: i64, now: i64, idle_after: Option<i64>) {
+        let since = *self.quiet_since.insert(self.quiet_since.map_or(since, |known| known.min(since)));
+        self.is_idle |= idle_after.is_some_and(|span| now.saturating_sub(since) >= span);
+    }
+}
+
+/// The name that a split's time is saved under, if it is saved. Splits without a name of their own share `None`.
+fn kind_name(kind: &SplitKind) -> Option<Option<Arc<str>>> {
+    match kind {
+        SplitKind::Read { name, .. } => Some(name.clone()),
+        SplitKind::Channel => Some(None),
+        SplitKind::Unlisted => None,
+    }
+}
+
+impl Checkpointed for EventTime {
+    fn save(&mut self, out: &mut Encoder) -> Result<(), Cause> {
+        let splits = &self.splits;
+        // Until it knows its splits, any of those that it resumed with may be its own.
+        if !splits.has_begun || splits.live.values().any(|split| matches!(split.kind, SplitKind::Unlisted)) {
+            splits.resumed.iter().try_for_each(|entry| out.put(&entry))?;
+        }
+        for split in splits.live.values() {
+            let Some(name) = kind_name(&split.kind) else { continue };
+            let declared =
+                if split.declared > i64::MIN { split.declared.saturating_add(splits.lag()) } else { i64::MIN };
+            out.put(&(name, split.latest.trusted.max(declared)))?;
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, part: &Loading<'_>) -> Result<(), Cause> {
+        for entry in part.values() {
+            let (name, latest): (Option<Arc<str>>, i64) = entry?;
+            let is_named = name.is_some();
+            let known = self.splits.resumed.entry(name).or_insert(latest);
+            // A named split has come as far as any subtask saw. The records of splits without a name may now go to any
+            // subtask, so all of them start from the lowest.
+            *known = if is_named { latest.max(*known) } else { latest.min(*known) };
+        }
+        Ok(())
+    }
+}

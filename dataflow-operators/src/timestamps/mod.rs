@@ -1,0 +1,8 @@
+//! The stages that make a stream timed, and keep its watermark.
+
+mod event_time;
+mod latest;
+mod wall_time;
+
+pub use event_time::EventTime;
+pub use wall_time::WallTime;

@@ -1,0 +1,36 @@
+//! `wall_time`.
+
+use dataflow_core::Cause;
+use dataflow_core::codec::Encoder;
+use dataflow_core::time::StreamClock;
+use dataflow_state::snapshot::{Checkpointed, Loading};
+
+/// One subtask of `wall_time`.
+#[derive(Default)]
+pub struct WallTime {
+    now: i64,
+}
+
+impl WallTime {
+    /// Takes the time for the records of a step. It never goes back, though the wall clock may.
+    pub fn begin(&mut self, wall_time: i64, clock: &StreamClock) {
+        self.now = self.now.max(wall_time);
+        clock.raise(self.now - 1);
+    }
+
+    /// The timestamp of this step's records.
+    #[inline]
+    pub fn time(&self) -> i64 {
+        self.now
+    }
+}
+
+impl Checkpointed for WallTime {
+    fn save(&mut self, out: &mut Encoder) -> Result<(), Cause> {
+        out.put(&self.now)
+    }
+
+    fn load(&mut self, part: &Loading<'_>) -> Result<(), Cause> {
+        part.values().try_for_each(|now| now.map(|now| self.now = self.now.max(now)))
+    }
+}

@@ -1,0 +1,93 @@
+//! Puts a job together from what its generated code hands over: first the sources, then the edges and chains in order.
+//! `running` then runs it.
+
+mod chains;
+mod edges;
+mod running;
+
+use std::sync::Arc;
+
+use dataflow_core::subtask::JobContext;
+use dataflow_core::{Cause, Error, Result, panics};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::coordinator::Coordinator;
+use crate::exchange::Exchanges;
+use crate::execution::Launch;
+use crate::job::{Alignment, JobState};
+use crate::plan::{ExecutionGraph, Findings};
+use crate::restored::Restored;
+use crate::task::TaskFactory;
+
+/// A job under construction.
+pub struct JobBuilder<'a> {
+    job: Arc<JobState>,
+    on_stuck: Option<Box<dyn FnOnce(Error)>>,
+    findings: Findings,
+    /// The spans of its `#[idle_after]`s, in milliseconds.
+    idle_spans: Vec<i64>,
+    /// Made when the first edge needs them, by when every source is open.
+    exchanges: Option<Exchanges>,
+    factories: Vec<(usize, Box<dyn TaskFactory + 'a>)>,
+    /// Both are there if the job takes checkpoints, the first only until it starts.
+    restored: Option<Arc<Restored>>,
+    coordinator: Option<Coordinator>,
+}
+
+impl<'a> JobBuilder<'a> {
+    /// Starts on a job, and reads its latest checkpoint.
+    pub fn new(Launch { job, on_stuck }: Launch) -> Result<Self> {
+        let opened = job.config.checkpoint_dir.as_deref().map(|folder| Coordinator::open(&job, folder)).transpose()?;
+        let (coordinator, restored) = opened.map(|(coordinator, restored)| (coordinator, Arc::new(restored))).unzip();
+        let (findings, idle_spans, exchanges, factories) = Default::default();
+        Ok(Self { job, on_stuck: Some(on_stuck), findings, idle_spans, exchanges, factories, restored, coordinator })
+    }
+
+    /// Refuses to run if one of `node`'s settings is wrong.
+    pub fn check<T>(&self, node: usize, setting: Result<T, String>) -> Result<T> {
+        setting.map_err(|reason| self.job.plan.error(node, None, reason.into()))
+    }
+
+    /// Has the sources say when a split has been silent for so many milliseconds, if a span is given.
+    pub fn report_silence_after(&mut self, span: Option<i64>) {
+        self.idle_spans.extend(span);
+        self.idle_spans.sort_unstable();
+    }
+
+    /// Plans the job, if that has not been done, and gives the channels of its edges.
+    fn exchanges(&mut self) -> &Exchanges {
+        self.exchanges.get_or_insert_with(|| {
+            let JobState { plan, config, graph, alignment, notifier, .. } = &*self.job;
+            let graph = graph.get_or_init(|| ExecutionGraph::new(plan, config, self.job.member(), &self.findings));
+            alignment.get_or_init(|| Alignment::new(plan, graph, self.job.member(), Arc::clone(notifier)));
+            Exchanges::new(graph, self.job.member())
+        })
+    }
+
+    fn add(&mut self, chain: usize, factory: Box<dyn TaskFactory + 'a>) {
+        self.factories.push((chain, factory));
+    }
+
+    fn head_of(&self, chain: usize) -> usize {
+        self.job.plan.spec().chains[chain].head
+    }
+
+    /// Whether an earlier run finished the job, so that nothing is to be opened.
+    fn had_finished(&self) -> bool {
+        self.coordinator.as_ref().is_some_and(|coordinator| coordinator.had_finished)
+    }
+
+    /// Waits for every process to get here, and gives the value of each.
+    fn gather<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<Vec<T>> {
+        self.job.peers.gather(own).map_err(|halt| self.job.lifecycle.explain(halt))
+    }
+
+    /// Runs the code of the source or sink of `chain`.
+    fn call(&self, chain: usize, code: impl FnOnce() -> Result<(), Cause>) -> Result<()> {
+        // The error goes by way of the job, since other processes must hear even of a `Stopping`, and one of them may
+        // have failed first.
+        panics::catch_cause(code)
+            .map_err(|cause| self.job.lifecycle.explain(self.job.fail(self.head_of(chain), None, cause)))
+    }
+}

@@ -1,0 +1,150 @@
+//! Runs a job that has been put together, and judges the outcome.
+
+use std::io::{self, Write};
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::{self, Scope};
+use std::time::Duration;
+
+use crossbeam_channel::{RecvTimeoutError, bounded};
+use dataflow_core::subtask::JobContext;
+use dataflow_core::{Error, Result, Stopping, panics};
+
+use super::JobBuilder;
+use crate::coordinator::Coordinator;
+use crate::job::JobState;
+use crate::metrics::Report;
+use crate::network::Plug;
+use crate::task::{Environment, Factories};
+use crate::worker;
+
+/// A worker that cannot send runs later tasks on top of its stack, as many deep as the job has chains.
+const STACK_BYTES: usize = 32 << 20;
+/// How long a failed job waits for the threads of its sources before it reports the failure without them.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+impl JobBuilder<'_> {
+    /// Runs the job to its end. `collects` says whether it returns records.
+    pub fn run(mut self, collects: bool) -> Result<Report> {
+        if let Some(coordinator) = self.coordinator.as_ref().filter(|coordinator| coordinator.had_finished) {
+            let folder = coordinator.folder().display();
+            let news = format!("the job has already finished; to run it again, delete `{folder}`");
+            tracing::info!(target: "dataflow", job = self.job.plan.job_name(), "{news}");
+            if self.job.config.owns_terminal {
+                // Whoever closed the pipe does not want to know.
+                let _ = writeln!(io::stderr(), "{news}");
+            }
+            self.gather(())?;
+            return Ok(Report::of(&self.job, true));
+        }
+        self.run_workers();
+        self.judge(collects).map_err(|error| with_leftovers(error, &self.factories, self.coordinator.as_ref()))?;
+        Ok(Report::of(&self.job, false))
+    }
+
+    fn run_workers(&mut self) {
+        self.exchanges();
+        let Self { job, exchanges, factories, coordinator, restored, idle_spans, on_stuck, .. } = self;
+        factories.sort_by_key(|&(chain, _)| (job.graph().chains[chain].level, chain));
+        let (job, factories, exchanges) =
+            (&*job, factories.as_slice(), exchanges.as_ref().expect("the job is planned"));
+        let mut plugs = connect_workers(job).into_iter();
+        // Each thread of a source has a sender, so the channel closes when the last has ended.
+        let (alive, sources_alive) = bounded::<()>(0);
+        thread::scope(|scope: &Scope<'_, '_>| {
+            let mut workers = Vec::new();
+            for index in job.member().share(job.plan.slots()).take_while(|_| job.lifecycle.check().is_ok()) {
+                let (restored, plug, alive, idle_spans) =
+                    (restored.clone(), plugs.next(), alive.clone(), &**idle_spans);
+                let work = move || {
+                    let spawn = Box::new(move |read: Box<dyn FnOnce() + Send>| {
+                        let (thread, alive) = (thread::Builder::new().name("dataflow-source".into()), alive.clone());
+                        thread.spawn_scoped(scope, move || drop((read(), alive))).map(drop)
+                    });
+                    let environment = Environment { job, exchanges, idle_spans, spawn };
+                    worker::run(index, job, &environment, factories, restored, plug);
+                };
+                let thread = thread::Builder::new().name(format!("dataflow-{index}")).stack_size(STACK_BYTES);
+                match thread.spawn_scoped(scope, work) {
+                    Ok(worker) => workers.push(worker),
+                    Err(cause) => {
+                        _ = job.lifecycle.fail(format!("cannot start the thread of worker {index}: {cause}").into())
+                    }
+                }
+            }
+            drop((plugs, alive));
+            if let Some((coordinator, restored)) = coordinator.as_mut().zip(restored.take()) {
+                // Its failure is stored in the job, like a task's.
+                let _ = coordinator.run(restored, factories);
+            }
+            workers
+                .into_iter()
+                .for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+
+            // A source's function may borrow from the caller, so the job cannot return before it does.
+            if let Some(failure) = job.lifecycle.failure().filter(|failure| !failure.is_stopped())
+                && sources_alive.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout)
+                && let Some(on_stuck) = on_stuck.take()
+            {
+                // Dropping the coordinator unlocks the folder, for a run that is to follow this one.
+                let error = with_leftovers(failure.clone(), factories, coordinator.take().as_ref());
+                on_stuck(error);
+            }
+        });
+    }
+
+    fn judge(&self, collects: bool) -> Result<()> {
+        let job = &self.job;
+        let needs_whole = collects || self.factories.iter().any(|(_, factory)| factory.needs_whole_input());
+        // After this, every process knows all counts and flags, and so judges alike.
+        let gathered = job.lifecycle.check().and_then(|()| job.peers.gather(needs_whole));
+        let needs_whole = gathered.map_or(needs_whole, |all| all.contains(&true));
+        let is_cancelled = match job.lifecycle.failure() {
+            Some(failure) if !failure.is_stopped() => return Err(failure.clone()),
+            failure => failure.is_some(),
+        };
+        let is_cut_short = is_cancelled || job.lifecycle.is_cut_short.load(SeqCst);
+        let is_saved = job.takes_checkpoints() && !is_cancelled;
+        // With checkpoints, the sinks have committed all that is theirs to publish before the end.
+        if !(is_cancelled || is_cut_short && (is_saved || needs_whole || job.plan.holds_records())) {
+            let planned = self.factories.iter().filter(|(chain, _)| *chain < job.plan.spec().chains.len());
+            // Sources commit their positions on closing, so that comes last.
+            planned.clone().try_for_each(|(chain, factory)| self.call(*chain, || factory.publish()))?;
+            self.gather(())?;
+            planned.into_iter().try_for_each(|(chain, factory)| self.call(*chain, || factory.close()))?;
+            self.gather(())?;
+            self.coordinator.iter().try_for_each(Coordinator::finish).map_err(|halt| job.lifecycle.explain(halt))?;
+            self.gather(())?;
+        }
+        let is_lost = job.lifecycle.is_interrupted.load(SeqCst) && !is_saved;
+        if is_cut_short && (needs_whole || is_lost) { Err(Error::from(Stopping)) } else { Ok(()) }
+    }
+}
+
+/// The records that a failed job leaves in its queues are dropped with its factories, and may panic then. That must not
+/// unwind into the caller, who gets the first failure.
+impl Drop for JobBuilder<'_> {
+    fn drop(&mut self) {
+        for factory in self.factories.drain(..) {
+            let _ = panics::catch(|| drop(factory));
+        }
+    }
+}
+
+/// The ends of the network for this process's workers, once every process has opened its sources and sinks. There are
+/// none on one machine, or if the job has failed.
+fn connect_workers(job: &JobState) -> Vec<Box<dyn Plug>> {
+    let Some(connections) = job.peers.connections.as_ref().filter(|_| job.peers.gather(()).is_ok()) else {
+        return Vec::new();
+    };
+    let plugs = connections.data.open(job.plan.slots().div_ceil(job.member().processes));
+    plugs.map_err(|error| job.lifecycle.fail(format!("cannot use the network: {error}").into())).unwrap_or_default()
+}
+
+/// Adds to a job's error what its sinks and its checkpoints have kept.
+fn with_leftovers(error: Error, factories: &Factories<'_>, coordinator: Option<&Coordinator>) -> Error {
+    let progress = coordinator.and_then(|coordinator| {
+        let (number, folder) = (coordinator.latest()?, coordinator.folder().display());
+        Some(format!("checkpoint {number} in `{folder}` holds the job's progress"))
+    });
+    error.with_leftovers(factories.iter().filter_map(|(_, factory)| factory.leftovers()).chain(progress))
+}

@@ -1,0 +1,39 @@
+//! The settings of one run. The `dataflow` library fills them in from its `Options`, which documents each.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use dataflow_core::TestClock;
+use dataflow_core::time::system_time;
+
+use crate::network::Bootstrap;
+
+/// How to run a job.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct Config {
+    pub parallelism: Option<usize>,
+    pub batch_size: usize,
+    pub queue_size: usize,
+    pub clock: Option<TestClock>,
+
+    pub checkpoint_dir: Option<PathBuf>,
+    pub checkpoint_interval: Duration,
+    pub drop_state: Vec<String>,
+
+    pub hosts: Vec<String>,
+    pub process: Option<usize>,
+    pub join_timeout: Duration,
+    /// Missing in a program that was built without a network.
+    pub bootstrap: Option<Bootstrap>,
+
+    /// Whether the job may write news to the standard error.
+    pub owns_terminal: bool,
+}
+
+impl Config {
+    /// Milliseconds since the epoch, by the job's clock.
+    pub(crate) fn wall_time(&self) -> i64 {
+        self.clock.as_ref().map_or_else(system_time, TestClock::now)
+    }
+}

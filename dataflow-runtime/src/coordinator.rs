@@ -1,0 +1,246 @@
+//! Takes a job's checkpoints, on the thread that runs the job.
+//!
+//! 1. The coordinator requests a barrier for the checkpoint. Each source sends that and pauses, and so does each task
+//!    that has had it from all its inputs. No record is then under way, so none has to be saved.
+//! 2. A worker whose tasks have all paused encodes their state. The coordinator adds the position of each source.
+//! 3. The coordinator releases the job, which goes on during all the steps that follow.
+//! 4. It runs the work that was put off, such as syncing a sink's file, and writes and publishes the checkpoint.
+//! 5. The sinks commit, and then the sources are told that their positions are safe.
+//!
+//! A crash before the end of step 4 resumes from the checkpoint before. A crash after it resumes from this one, and
+//! begins by having the sinks commit again.
+//!
+//! In a cluster, every process takes each step for its own subtasks, and waits for the others between the steps.
+//! Process 0 keeps the time and the folder, and publishes the manifest.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+
+use dataflow_core::codec::Encoder;
+use dataflow_core::error::{Flow, Halt};
+use dataflow_core::subtask::JobContext;
+use dataflow_core::sync::lock;
+use dataflow_core::{Cause, Result, panics};
+use dataflow_state::snapshot::{Folder, Manifest, POSITION, SubtaskState, WorkerSnapshot};
+
+use crate::job::{BlockCursor, CheckpointCost, CheckpointState, JobState, Notice};
+use crate::plan::Role;
+use crate::restored::{Restored, checkpoint_of, random_id};
+use crate::task::{Factories, TaskFactory};
+
+pub(crate) struct Coordinator {
+    job: Arc<JobState>,
+    folder: Folder,
+    job_id: String,
+    /// The latest published checkpoint, which another run would start from.
+    latest: Option<u64>,
+    /// The number of the next checkpoint.
+    next: u64,
+    /// Whether an earlier run finished the job.
+    pub had_finished: bool,
+}
+
+impl Coordinator {
+    /// Takes over the folder, and reads the checkpoint to start from.
+    pub fn open(job: &Arc<JobState>, path: &Path) -> Result<(Self, Restored)> {
+        let claim = |manifest| Restored::claim(manifest, &job.plan, &job.config, path);
+        let (mut restored, mut had_finished, run_id) = (Restored::empty(&job.plan), false, random_id());
+        let locked = (job.member().process == 0).then(|| Folder::lock(path, run_id.clone())).transpose()?;
+        if let Some(newest) = locked.as_ref().map(Folder::read).transpose()?.flatten() {
+            (restored, had_finished) = (claim(newest.manifest)?, newest.is_final);
+        }
+        let next = locked.as_ref().map(|folder| folder.next_number(restored.number)).transpose()?.unwrap_or(0);
+
+        let found = job.peers.gather((restored.number, next, restored.job_id.clone(), run_id, had_finished));
+        let (number, next, job_id, run_id, had_finished) =
+            found.map_err(|halt| job.lifecycle.explain(halt))?.swap_remove(0);
+        let folder = locked.unwrap_or_else(|| Folder::shared(path, run_id));
+        if restored.number != number {
+            restored = claim(folder.read_shared(number)?)?;
+        }
+        restored.job_id.clone_from(&job_id);
+        // Tasks begin as if they had just passed on the barrier of this checkpoint, or else of the first.
+        job.barriers.request_checkpoint(number.max(1));
+        job.barriers.release(number.max(1) - 1);
+        let latest = (number > 0).then_some(number);
+        Ok((Self { job: Arc::clone(job), folder, job_id, latest, next, had_finished }, restored))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn latest(&self) -> Option<u64> {
+        self.latest
+    }
+
+    /// Notes that the sinks have published everything, so that another run does nothing.
+    pub fn finish(&self) -> Flow {
+        self.in_first_process(|folder| folder.note_latest(self.latest.unwrap_or(0), true))
+    }
+
+    /// Takes checkpoints until the one that follows the end of every task, or until the job fails.
+    pub fn run(&mut self, restored: Arc<Restored>, factories: &Factories<'_>) -> Flow {
+        let job = Arc::clone(&self.job);
+        let CheckpointState { ready_workers, is_wanted, begun_elsewhere, is_over, .. } = &job.checkpoints;
+        self.wait(None, || ready_workers.load(SeqCst) == self.own_workers())?;
+        job.peers.gather(())?;
+        self.in_first_process(Folder::sweep)?;
+        let mut due = match self.latest {
+            Some(number) => self.recover(number, &restored, factories)?,
+            None => self.agree_on_cut().and_then(|_| self.take(factories))?,
+        };
+        drop(restored);
+        loop {
+            let is_asked_for = || is_wanted.load(SeqCst) || begun_elsewhere.load(SeqCst) >= self.next;
+            self.wait(due.filter(|_| job.member().process == 0), || self.have_all_finished() || is_asked_for())?;
+            let is_last = self.agree_on_cut()?;
+            due = self.take(factories)?;
+            if is_last {
+                is_over.store(true, SeqCst);
+                job.notifier.wake_workers();
+                return Ok(());
+            }
+        }
+    }
+
+    /// Has the sinks finish what a crash may have cut short, and starts the job. Says when a checkpoint is due.
+    fn recover(&self, number: u64, restored: &Restored, factories: &Factories<'_>) -> Result<Option<Instant>, Halt> {
+        // A missing `latest` may be all that shows that the user has gone back, so the gap is noted first.
+        self.in_first_process(|folder| {
+            folder.note_highest(self.next - 1).and_then(|()| folder.note_latest(number, false))
+        })?;
+        if self.job.member().process == 0 {
+            self.for_each_chain(factories, |node, factory| factory.commit(&restored.checkpoint(node)))?;
+        }
+        self.job.peers.gather(())?;
+        tracing::info!(target: "dataflow", job = self.job.plan.job_name(), checkpoint = number, "job resumed");
+        self.job.barriers.release(number);
+        Ok(Instant::now().checked_add(self.job.config.checkpoint_interval))
+    }
+
+    /// Calls the other processes to the next checkpoint, and agrees with them on the blocks that it follows. Says
+    /// whether it is the last.
+    fn agree_on_cut(&self) -> Result<bool, Halt> {
+        self.job.peers.send(|| Notice::Checkpoint(self.next));
+        self.job.peers.cursors.iter().for_each(BlockCursor::freeze);
+        Ok(self.job.peers.gather(self.have_all_finished())?.contains(&true))
+    }
+
+    /// Takes one checkpoint, and says when the next is due.
+    fn take(&mut self, factories: &Factories<'_>) -> Result<Option<Instant>, Halt> {
+        let (job, number, began) = (Arc::clone(&self.job), self.next, Instant::now());
+        let WorkerSnapshot { states, async_phases, .. } = self.pause_and_save(number, factories)?;
+        // No record may reach a process that has yet to save.
+        job.peers.gather(())?;
+        job.peers.cursors.iter().for_each(BlockCursor::thaw);
+        let pause = began.elapsed();
+        // No record flows before the first checkpoint is durable, as that fixes the job's id and where its sources start.
+        if self.latest.is_some() {
+            job.barriers.release(number);
+        }
+        async_phases.into_iter().try_for_each(|(node, work)| self.call(node, work))?;
+        let (nodes, states): (Vec<usize>, _) = states.into_iter().unzip();
+        let manifest = self.publish(number, states)?;
+        job.barriers.release(number);
+
+        let bytes = manifest.states.iter().flat_map(|state| &state.parts).map(|part| part.len).sum();
+        let own = manifest.states.into_iter().filter(|state| job.member().runs(state.subtask));
+        let own: Vec<(usize, SubtaskState)> = nodes.into_iter().zip(own).collect();
+        let saved_by = |node: usize| {
+            checkpoint_of(number, &self.job_id, own.iter().filter(move |(owner, _)| *owner == node).map(|(_, it)| it))
+        };
+        self.for_each_chain(factories, |node, factory| factory.commit(&saved_by(node)))?;
+        self.for_each_chain(factories, |node, factory| factory.acknowledge(&saved_by(node)))?;
+
+        let duration = began.elapsed();
+        *lock(&job.checkpoints.cost) = Some(CheckpointCost { number, bytes, pause, duration, taken_at: began });
+        tracing::debug!(target: "dataflow", number, bytes, ?pause, ?duration, "checkpoint taken");
+        // A source or a sink makes its own buffer.
+        let is_operator = |node: usize| job.plan.spec().nodes[node].role == Role::Operator;
+        job.checkpoints.spares.keep(own.into_iter().filter(|(node, _)| is_operator(*node)));
+        self.in_first_process(Folder::prune)?;
+        // However short the interval, the job gets as long to work as it was paused.
+        Ok(began.checked_add(job.config.checkpoint_interval.max(2 * pause)))
+    }
+
+    /// Pauses the job, and collects what it saves.
+    fn pause_and_save(&self, number: u64, factories: &Factories<'_>) -> Result<WorkerSnapshot, Halt> {
+        let CheckpointState { is_wanted, snapshots, .. } = &self.job.checkpoints;
+        is_wanted.store(false, SeqCst);
+        self.job.barriers.request_checkpoint(number);
+        self.wait(None, || lock(snapshots).len() == self.own_workers())?;
+
+        let mut all = WorkerSnapshot::new(number);
+        for snapshot in lock(snapshots).drain(..) {
+            all.states.extend(snapshot.states);
+            all.async_phases.extend(snapshot.async_phases);
+        }
+        all.states.sort_by_key(|(node, state)| (*node, state.subtask));
+        self.for_each_chain(factories, |node, factory| {
+            let mut position = Encoder::default();
+            factory.save_position(&mut position).map(|()| all.add(node, POSITION.to_owned(), position))
+        })?;
+        Ok(all)
+    }
+
+    /// Makes the checkpoint count. Its manifest has the states of all processes, with this one's in their given order.
+    fn publish(&mut self, number: u64, mut states: Vec<SubtaskState>) -> Result<Manifest, Halt> {
+        let member = self.job.member();
+        self.check(self.folder.write_state(number, member.process, &mut states))?;
+        let states = self.job.peers.gather(states)?.into_iter().flatten().collect();
+        self.in_first_process(|folder| member.others().try_for_each(|process| folder.check_shared(number, process)))?;
+        let job_name = self.job.plan.given_name().map(str::to_owned);
+        let manifest = Manifest { number, job_id: self.job_id.clone(), job_name, states };
+        self.in_first_process(|folder| folder.publish(&manifest))?;
+        self.job.peers.gather(())?;
+        (self.latest, self.next) = (Some(number), number + 1);
+        Ok(manifest)
+    }
+
+    fn own_workers(&self) -> usize {
+        self.job.member().share(self.job.plan.slots()).count()
+    }
+
+    fn have_all_finished(&self) -> bool {
+        self.job.checkpoints.finished_workers.load(SeqCst) == self.job.plan.slots()
+    }
+
+    /// Waits until `is_done`, or until the deadline.
+    fn wait(&self, deadline: Option<Instant>, is_done: impl Fn() -> bool) -> Flow {
+        loop {
+            self.job.lifecycle.check()?;
+            if is_done() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Ok(());
+            }
+            self.job.notifier.driver.park(deadline);
+        }
+    }
+
+    /// Calls on each chain of the plan, with the node at its head.
+    fn for_each_chain(
+        &self,
+        factories: &Factories<'_>,
+        mut call: impl FnMut(usize, &dyn TaskFactory) -> Result<(), Cause>,
+    ) -> Flow {
+        let chains = self.job.plan.spec().chains;
+        let mut planned = factories.iter().filter_map(|(chain, factory)| Some((chains.get(*chain)?.head, factory)));
+        planned.try_for_each(|(node, factory)| self.call(node, || call(node, &**factory)))
+    }
+
+    /// Runs a connector's code, whose failure or panic is that of `node`.
+    fn call(&self, node: usize, code: impl FnOnce() -> Result<(), Cause>) -> Flow {
+        panics::catch_cause(code).map_err(|cause| self.job.fail(node, None, cause))
+    }
+
+    /// Does to the folder what only one process may.
+    fn in_first_process(&self, change: impl FnOnce(&Folder) -> Result<(), Cause>) -> Flow {
+        if self.job.member().process == 0 { self.check(change(&self.folder)) } else { Ok(()) }
+    }
+
+    fn check(&self, outcome: Result<(), Cause>) -> Flow {
+        outcome.map_err(|cause| self.job.lifecycle.fail(cause.into()))
+    }
+}

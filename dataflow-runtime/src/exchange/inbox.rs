@@ -1,0 +1,293 @@
+//! The receiving end of all the edges into one task: which message is next, and what the messages add up to. The cost of
+//! a message does not grow with the number of channels.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::SeqCst;
+
+use dataflow_core::Ending;
+use dataflow_core::batch::Stamps;
+use dataflow_core::error::Halt;
+use dataflow_core::splits::SplitUpdate;
+
+use super::channels::{Channels, Envelope, Exchanges, Mailbox};
+use super::input_splits::InputSplits;
+use super::input_watermark::InputWatermark;
+use super::message::{Block, Provenance, Signal};
+use crate::context::{TaskContext, TaskState};
+use crate::job::Barrier;
+use crate::plan::{Delivery, ExecutionGraph, Partitioner, Side};
+
+pub(crate) struct Inbox<'g> {
+    mailbox: &'g Mailbox,
+    channels: Vec<InputChannel<'g>>,
+    /// For each edge into the task: its index, its first sender, and that sender's place in `channels`.
+    edges: Vec<(usize, usize, usize)>,
+    /// The channels whose first message may be read. They take turns, so that none starves.
+    ready: VecDeque<usize>,
+    /// On a merged edge: the block to read, and the channels whose first message is of a later block, by its number.
+    next_block: Option<u64>,
+    later_blocks: BTreeMap<u64, usize>,
+    /// The channels whose first message has what an `end` arm emitted, which comes after the blocks of all subtasks.
+    after_blocks: Vec<usize>,
+
+    /// The times of the latest message's records, and the task's watermarks between them.
+    pub stamps: Stamps,
+    watermark: Option<InputWatermark<'g>>,
+    splits: Option<InputSplits>,
+
+    /// The latest barrier that has come through every open channel, and how many of those have brought no later one.
+    barrier: Barrier,
+    behind_barrier: usize,
+    open_channels: usize,
+    is_stopped: bool,
+    /// How many channels of each side have yet to catch up, and how many have yet to end their blocks.
+    catching_up: [usize; 2],
+    in_blocks: usize,
+    has_passed_caught_up: bool,
+    has_passed_blocks_ended: bool,
+}
+
+struct InputChannel<'g> {
+    edge: &'g Channels,
+    sender: usize,
+    /// Its number in [`InputSplits`].
+    split_input: usize,
+    /// The messages that have been taken from the mailbox and not read. They still count as in flight.
+    queue: VecDeque<Envelope>,
+    barrier: Barrier,
+    is_caught_up: bool,
+    blocks_ended: bool,
+    is_open: bool,
+}
+
+/// What a message brought, besides [`Inbox::stamps`].
+pub(crate) struct Received {
+    /// How many records were loaded.
+    pub len: usize,
+    /// Its block, unless this task puts blocks back in order, after which their numbers mean nothing.
+    pub block: Option<Block>,
+    pub splits: SplitUpdate,
+    /// The task's watermark, if that goes back before these records.
+    pub watermark_goes_back: Option<i64>,
+    /// Whether the task's watermark is idle after them.
+    pub is_idle: bool,
+    pub has_signal: bool,
+}
+
+/// Fetches the packet of a message, puts its times in the stamps, and says how many records it has.
+pub(crate) type Load<'l> = &'l mut dyn FnMut(Provenance, &mut Stamps) -> Result<usize, Halt>;
+
+impl<'g> Inbox<'g> {
+    pub fn new(graph: &'g ExecutionGraph, exchanges: &'g Exchanges, task: &TaskState) -> Self {
+        let index = task.subtask.index();
+        let inputs = || exchanges.edges.iter().filter(|channels| channels.edge.to == task.chain);
+        let (mut channels, mut edges, mut origins) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut splits, mut catching_up) = (InputSplits::new(), [0; 2]);
+        for input in inputs() {
+            let (edge, senders) = (&input.edge, input.senders_to(index));
+            edges.push((edge.index, senders.start, channels.len()));
+            catching_up[edge.side as usize] += senders.len();
+            let merged = edge.delivery.is_merged().then(|| splits.add_input(senders.len(), edge.carries_splits));
+            for sender in senders {
+                origins.push(edge.clock.map(|_| &graph.origins[edge.index][sender]));
+                channels.push(InputChannel {
+                    edge: input,
+                    sender,
+                    split_input: merged.unwrap_or_else(|| splits.add_input(1, edge.carries_splits)),
+                    queue: VecDeque::new(),
+                    barrier: Barrier::default(),
+                    is_caught_up: false,
+                    blocks_ended: false,
+                    is_open: true,
+                });
+            }
+        }
+        let is_sequence = inputs().any(|input| input.edge.delivery == Delivery::Merged);
+        let written = task.job.plan.spec().edges.iter().filter(|edge| edge.to == task.chain);
+        let is_keyed = written.clone().any(|edge| matches!(edge.partitioner, Partitioner::Hash | Partitioner::Keyed));
+        let (mailbox, next_block) =
+            (&exchanges.mailboxes[task.chain][index], inputs().any(|it| it.edge.delivery.is_merged()).then_some(0));
+        mailbox.awaited_block.store(next_block.unwrap_or(u64::MAX), SeqCst);
+        Self {
+            mailbox,
+            edges,
+            ready: VecDeque::new(),
+            next_block,
+            later_blocks: BTreeMap::new(),
+            after_blocks: Vec::new(),
+            stamps: Stamps::default(),
+            watermark: InputWatermark::new(origins, is_sequence, is_keyed),
+            splits: graph.chains[task.chain].tracks_splits.then_some(splits),
+            barrier: Barrier::default(),
+            behind_barrier: channels.len(),
+            open_channels: channels.len(),
+            is_stopped: false,
+            catching_up,
+            in_blocks: channels.len(),
+            has_passed_caught_up: false,
+            has_passed_blocks_ended: false,
+            channels,
+        }
+    }
+
+    /// How many channels it has.
+    pub fn len(&self) -> usize {
+        self.channels.len()
+    }
+
+    /// Reads the next message that may be read, if there is one.
+    pub fn receive(&mut self, task: &TaskContext<'_>, load: Load<'_>) -> Result<Option<Received>, Halt> {
+        self.stamps.clear();
+        self.sort_mail();
+        // A task announces its inputs before it passes on anything else, but does not leave a pause for that.
+        if (!task.is_paused() || !self.ready.is_empty())
+            && let Some(splits) = self.splits.as_mut().and_then(InputSplits::take_announcement)
+        {
+            return Ok(Some(Received {
+                len: 0,
+                block: None,
+                splits,
+                watermark_goes_back: None,
+                is_idle: false,
+                has_signal: false,
+            }));
+        }
+        let Some(index) = self.ready.pop_front() else { return Ok(None) };
+        let InputChannel { edge: channels, sender, split_input, ref mut queue, .. } = self.channels[index];
+        let Envelope { edge, mut header, frame, .. } = queue.pop_front().expect("a ready channel has a message");
+        channels.make_room(sender, task);
+
+        let (side, mut len) = (channels.edge.side, 0);
+        if header.has_records {
+            let (channel, sender_worker) =
+                (channels.between(sender, task.subtask.index()), channels.sender_worker(sender));
+            len = load(Provenance { edge, side, channel, sender_worker, frame }, &mut self.stamps)?;
+            task.counters.add(side as usize, len as u64);
+        }
+        if let Some(signal) = header.signal {
+            self.note_signal(index, signal);
+        }
+        if header.block.is_some_and(|block| block.ends) {
+            self.end_block();
+        }
+        self.schedule(index);
+
+        let completes = self.ending() == Some(Ending::Finished);
+        let (mut watermark_goes_back, mut splits) = (None, SplitUpdate::default());
+        if let Some(watermark) = &mut self.watermark {
+            if !watermark.is_timed(index) {
+                // The records of a broadcast input without time are stamped so that what comes of them is not late.
+                self.stamps.times.resize(len, task.clock(0).present());
+            }
+            watermark_goes_back = watermark.note(index, &header, len, &mut self.stamps, completes);
+        }
+        if let Some(own) = &mut self.splits {
+            splits = own.translate(split_input, std::mem::take(&mut header.splits), header.has_records);
+            // The end of the whole input says enough. Before that, a task with no live split would pass for idle.
+            if header.signal == Some(Signal::End(Ending::Finished)) && !completes {
+                own.finish_channel(split_input, &mut splits);
+            }
+        }
+        let block = header.block.filter(|_| self.next_block.is_none());
+        let is_idle = self.watermark.as_ref().is_some_and(InputWatermark::is_idle);
+        Ok(Some(Received { len, block, splits, watermark_goes_back, is_idle, has_signal: header.signal.is_some() }))
+    }
+
+    /// Sorts the mailbox's messages into their channels.
+    fn sort_mail(&mut self) {
+        while let Ok(envelope) = self.mailbox.receiver.try_recv() {
+            let edge = self.edges.iter().find(|(edge, ..)| *edge == envelope.edge);
+            let (_, first_sender, first_channel) = edge.expect("only its own edges lead to a task");
+            let index = first_channel + envelope.sender - first_sender;
+            self.channels[index].queue.push_back(envelope);
+            if self.channels[index].queue.len() == 1 {
+                self.schedule(index);
+            }
+        }
+        if self.ready.is_empty() && !self.after_blocks.is_empty() && !self.expects_blocks() {
+            self.ready.extend(self.after_blocks.drain(..));
+        }
+    }
+
+    /// Notes when the first message of a channel may be read, if it has any.
+    fn schedule(&mut self, index: usize) {
+        let channel = &self.channels[index];
+        let Some(Envelope { header, .. }) = channel.queue.front() else { return };
+        match (self.next_block, header.block) {
+            (Some(next), Some(block)) if block.number != next => _ = self.later_blocks.insert(block.number, index),
+            (Some(_), None) if channel.blocks_ended && header.has_records => self.after_blocks.push(index),
+            _ => self.ready.push_back(index),
+        }
+    }
+
+    fn end_block(&mut self) {
+        let Some(next) = &mut self.next_block else { return };
+        *next += 1;
+        self.mailbox.awaited_block.store(*next, SeqCst);
+        self.ready.extend(self.later_blocks.remove(next));
+    }
+
+    /// Whether a channel may still bring a block. A channel that has brought a barrier is not waited for, so that the
+    /// barrier can pass.
+    fn expects_blocks(&self) -> bool {
+        self.channels.iter().any(|it| it.is_open && !it.blocks_ended && !it.barrier.is_past(self.barrier))
+    }
+
+    fn note_signal(&mut self, index: usize, signal: Signal) {
+        let channel = &mut self.channels[index];
+        let was_behind = !channel.barrier.is_past(self.barrier);
+        match signal {
+            Signal::Barrier(barrier) => channel.barrier = barrier,
+            Signal::BlocksEnded => self.in_blocks -= usize::from(!std::mem::replace(&mut channel.blocks_ended, true)),
+            Signal::End(ending) => {
+                channel.is_open = false;
+                self.open_channels -= 1;
+                self.is_stopped |= ending == Ending::Stopped;
+            }
+            Signal::CaughtUp => {}
+        }
+        if matches!(signal, Signal::CaughtUp | Signal::End(_)) && !std::mem::replace(&mut channel.is_caught_up, true) {
+            self.catching_up[channel.edge.edge.side as usize] -= 1;
+        }
+        self.behind_barrier -= usize::from(was_behind && (!channel.is_open || channel.barrier.is_past(self.barrier)));
+    }
+
+    /// Takes up the watermark of an earlier run, and puts it in the stamps if it is news.
+    pub fn resume_at(&mut self, watermark: i64) -> bool {
+        self.stamps.clear();
+        self.watermark.as_mut().is_some_and(|own| own.raise(watermark, 0, &mut self.stamps))
+    }
+
+    /// How the input ended, once all of it has.
+    pub fn ending(&self) -> Option<Ending> {
+        (self.open_channels == 0).then_some(if self.is_stopped { Ending::Stopped } else { Ending::Finished })
+    }
+
+    /// Whether everything that `side`'s sources held at the start has been read.
+    pub fn is_caught_up(&self, side: Side) -> bool {
+        self.catching_up[side as usize] == 0
+    }
+
+    /// A signal that has now come through every channel, and has not been passed on.
+    pub fn take_signal(&mut self) -> Option<Signal> {
+        if let Some(ending) = self.ending() {
+            return Some(Signal::End(ending));
+        }
+        if self.behind_barrier == 0 {
+            let open = self.channels.iter().filter(|channel| channel.is_open).map(|channel| channel.barrier);
+            let shared = open.clone().reduce(Barrier::shared_with)?;
+            if shared.is_past(self.barrier) {
+                self.behind_barrier = open.filter(|barrier| !barrier.is_past(shared)).count();
+                self.barrier = shared;
+                return Some(Signal::Barrier(shared));
+            }
+        }
+        if self.in_blocks == 0 && self.next_block.is_none() && !self.has_passed_blocks_ended {
+            self.has_passed_blocks_ended = true;
+            return Some(Signal::BlocksEnded);
+        }
+        let is_news = self.catching_up == [0, 0] && !self.has_passed_caught_up;
+        self.has_passed_caught_up |= is_news;
+        is_news.then_some(Signal::CaughtUp)
+    }
+}

@@ -1,0 +1,199 @@
+//! A task's watermark, from those of its input channels.
+//!
+//! It is the lowest watermark of the channels that *hold* it. A channel does not while it is idle, or once it is
+//! complete. On a merged edge the channels are parts of one sequence, so the watermark is that of the latest block.
+
+use dataflow_core::Ending;
+use dataflow_core::batch::{Mark, Stamps};
+use dataflow_core::time::{TIME_IS_UP, resting_watermark};
+
+use super::message::{Header, Signal};
+use crate::plan::Origins;
+
+pub(super) struct InputWatermark<'g> {
+    /// None for a channel without time, which is a broadcast input.
+    channels: Vec<Option<ChannelTime<'g>>>,
+    /// The watermarks of the channels that hold the task's.
+    holding: MinTree,
+    /// How many timed channels are not complete, and how many are idle.
+    unfinished: usize,
+    idle_channels: usize,
+    /// Whether the watermark is that of one sequence of blocks.
+    is_sequence: bool,
+    /// Whether the task is keyed. If not, its watermark goes back when that of an input does.
+    is_keyed: bool,
+    watermark: i64,
+}
+
+struct ChannelTime<'g> {
+    watermark: i64,
+    origins: &'g Origins,
+    idle: bool,
+    /// Whether it is idle only because the news that woke another channel has not come through it yet.
+    waking: bool,
+    ended: Option<Ending>,
+}
+
+impl ChannelTime<'_> {
+    /// Its watermark if that holds back the task's, and otherwise `i64::MAX`. A stopped input holds it for ever.
+    fn hold(&self) -> i64 {
+        if (!self.idle || self.waking) && self.ended != Some(Ending::Finished) { self.watermark } else { i64::MAX }
+    }
+
+    /// Whether something that feeds its watermark is still reading.
+    fn is_awake(&self) -> bool {
+        !self.idle && self.ended.is_none() && self.watermark < TIME_IS_UP
+    }
+}
+
+impl<'g> InputWatermark<'g> {
+    /// `channels` has the origins of each timed channel. None if no channel is timed.
+    pub fn new(channels: Vec<Option<&'g Origins>>, is_sequence: bool, is_keyed: bool) -> Option<Self> {
+        let time = |origins| ChannelTime { watermark: i64::MIN, origins, idle: false, waking: false, ended: None };
+        let channels: Vec<_> = channels.into_iter().map(|origins| origins.map(time)).collect();
+        let (mut holding, unfinished) = (MinTree::new(channels.len()), channels.iter().flatten().count());
+        (0..channels.len()).filter(|&index| channels[index].is_some()).for_each(|index| holding.set(index, i64::MIN));
+        let watermark = i64::MIN;
+        (unfinished > 0).then_some(Self {
+            channels,
+            holding,
+            unfinished,
+            idle_channels: 0,
+            is_sequence,
+            is_keyed,
+            watermark,
+        })
+    }
+
+    pub fn is_timed(&self, channel: usize) -> bool {
+        self.channels[channel].is_some()
+    }
+
+    /// Whether every input that is not complete is idle.
+    pub fn is_idle(&self) -> bool {
+        self.unfinished > 0 && self.holding.min() == i64::MAX
+    }
+
+    /// Raises the watermark after `len` records, and notes that in `stamps`. Says whether it rose.
+    pub fn raise(&mut self, watermark: i64, len: usize, stamps: &mut Stamps) -> bool {
+        let rises = watermark > self.watermark;
+        if rises {
+            self.watermark = watermark;
+            stamps.marks.push(Mark { index: len, watermark });
+        }
+        rises
+    }
+
+    /// Takes note of a message with `len` records, and turns the sender's watermarks in `stamps` into the task's own.
+    /// `completes` says that it ends the task's whole input. Gives the watermark if that goes back before the records.
+    pub fn note(
+        &mut self,
+        channel: usize,
+        header: &Header,
+        len: usize,
+        stamps: &mut Stamps,
+        completes: bool,
+    ) -> Option<i64> {
+        let holds_again = self.note_channel(channel, header);
+        let lowest = stamps.marks.first().map_or(header.watermark, |mark| mark.watermark.min(header.watermark));
+        let goes_back = holds_again && !self.is_keyed && !self.is_sequence && lowest < self.watermark;
+        if goes_back {
+            self.watermark = lowest;
+        }
+        let (ceiling, after) = if self.is_sequence {
+            // Only a block has a place in the sequence.
+            header.block.map_or((i64::MIN, i64::MIN), |_| (i64::MAX, header.watermark))
+        } else {
+            (self.holding.min_without(channel), self.lowest())
+        };
+        stamps.marks.retain_mut(|mark| {
+            mark.watermark = mark.watermark.min(ceiling);
+            let rises = mark.watermark > self.watermark;
+            self.watermark = self.watermark.max(mark.watermark);
+            rises
+        });
+        // The sender's last watermark counts even if its end comes in the same message.
+        let after = if completes { i64::MAX } else { after };
+        self.raise(header.watermark.min(ceiling).min(after), len, stamps);
+        self.raise(after, len, stamps);
+        goes_back.then_some(lowest)
+    }
+
+    /// Says whether the channel now holds the watermark further back than it did.
+    fn note_channel(&mut self, index: usize, header: &Header) -> bool {
+        let Some(channel) = &mut self.channels[index] else { return false };
+        let (was_awake, held) = (channel.is_awake(), channel.hold());
+        self.idle_channels = self.idle_channels + usize::from(header.idle) - usize::from(channel.idle);
+        (channel.watermark, channel.idle) = (header.watermark, header.idle);
+        if let Some(Signal::End(ending)) = header.signal {
+            channel.ended = Some(ending);
+            self.unfinished -= usize::from(ending == Ending::Finished);
+        }
+        let (hold, is_awake) = (channel.hold(), channel.is_awake());
+        self.holding.set(index, hold);
+        if is_awake != was_awake && self.idle_channels > 0 {
+            self.find_waking();
+        }
+        hold < held
+    }
+
+    /// An input that wakes is heard of through one channel first. The other channels that it feeds must hold the
+    /// watermark from then on, or the records on their way through them would be late.
+    fn find_waking(&mut self) {
+        let mut awake: Vec<&Origins> =
+            self.channels.iter().flatten().filter(|it| it.is_awake()).map(|it| it.origins).collect();
+        awake.dedup();
+        for (index, channel) in self.channels.iter_mut().enumerate() {
+            let Some(channel) = channel else { continue };
+            channel.waking = channel.idle && awake.iter().any(|origins| channel.origins.covers(origins));
+            self.holding.set(index, channel.hold());
+        }
+    }
+
+    /// The watermark that all channels together allow.
+    fn lowest(&self) -> i64 {
+        match self.holding.min() {
+            // Only an input without time is left.
+            i64::MAX if self.unfinished == 0 => TIME_IS_UP,
+            i64::MAX => {
+                let timed = self.channels.iter().flatten().filter(|channel| channel.watermark < TIME_IS_UP);
+                let unfinished = timed.clone().filter(|channel| channel.ended != Some(Ending::Finished));
+                let highest = timed.map(|channel| channel.watermark).max().unwrap_or(i64::MIN);
+                resting_watermark(unfinished.map(|channel| channel.watermark), highest)
+            }
+            lowest => lowest,
+        }
+    }
+}
+
+/// A list of numbers that knows its minimum, at a cost for each change that grows only with the logarithm of its length.
+///
+/// The numbers are the second half of the vector. Each item of the first half is the lesser of those at twice its index
+/// and the next.
+struct MinTree(Vec<i64>);
+
+impl MinTree {
+    /// All are `i64::MAX` at first.
+    fn new(len: usize) -> Self {
+        Self(vec![i64::MAX; 2 * len.next_power_of_two()])
+    }
+
+    fn min(&self) -> i64 {
+        self.0[1]
+    }
+
+    fn set(&mut self, index: usize, value: i64) {
+        let mut node = self.0.len() / 2 + index;
+        self.0[node] = value;
+        while node > 1 {
+            self.0[node / 2] = self.0[node].min(self.0[node ^ 1]);
+            node /= 2;
+        }
+    }
+
+    /// The minimum of all the numbers but one.
+    fn min_without(&self, index: usize) -> i64 {
+        let path = std::iter::successors(Some(self.0.len() / 2 + index), |node| Some(node / 2));
+        path.take_while(|&node| node > 1).map(|node| self.0[node ^ 1]).fold(i64::MAX, i64::min)
+    }
+}

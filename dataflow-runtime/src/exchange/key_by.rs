@@ -1,0 +1,188 @@
+//! The partitioners of a `key_by`, which hash each record and put it with those of its key's owner.
+
+use std::mem;
+
+use dataflow_core::batch::{Either, Mixed, Stamp};
+use dataflow_core::combine::{Combine, CombineOutput, SenderProgress};
+use dataflow_core::error::Flow;
+use dataflow_core::key::{KeyHash, KeySelector, Keyed};
+use dataflow_core::{Batch, Lend, Subtask};
+
+use super::message::{FlushReason, Header, Packet};
+use super::outbox::{Outbox, PartitionBuffers};
+use super::output::{Outlet, Partitioner};
+use crate::context::TaskContext;
+
+/// Sends every record to the subtask that owns its key.
+pub struct KeyBy<B: Lend, F: KeySelector<B>> {
+    selector: F,
+    buffers: PartitionBuffers<Keyed<B, F::Column>>,
+}
+
+impl<B: Lend, F: KeySelector<B>> Outlet<'_, B, KeyBy<B, F>> {
+    /// For a `key_by` edge.
+    pub fn keyed() -> Self {
+        Self::empty()
+    }
+}
+
+impl<B: Batch, F: KeySelector<B>> KeyBy<B, F> {
+    pub(crate) fn new(selector: F, outbox: Outbox<Keyed<B, F::Column>>) -> Self {
+        Self { selector, buffers: PartitionBuffers::new(outbox) }
+    }
+}
+
+impl<B: Batch, F: KeySelector<B>> Partitioner<B> for KeyBy<B, F> {
+    /// Small plain records are staged. Others are hashed while they are in the cache, and copied only once.
+    #[inline(always)]
+    fn stages(_: bool) -> bool {
+        B::IS_NUMERIC
+    }
+
+    #[inline(always)]
+    fn push(&mut self, record: B::Record<'_>, stamp: Stamp, task: &TaskContext<'_>) -> Flow {
+        let is_full = put_with_owner(&mut self.buffers, |batch| batch, &self.selector, record, stamp, &task.subtask);
+        if is_full { self.buffers.flush(FlushReason::Full, task) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn take_staged(&mut self, staged: &mut Packet<B>, task: &TaskContext<'_>) -> Flow {
+        if const { !B::IS_NUMERIC } {
+            return Ok(());
+        }
+        let (Self { selector, buffers }, subtask) = (self, &task.subtask);
+        if let [only] = buffers.packets.as_mut_slice()
+            && only.records.is_empty()
+        {
+            only.records.take_keyed(&mut staged.records, selector, subtask);
+            mem::swap(&mut only.stamps, &mut staged.stamps);
+        } else {
+            let mut records = staged.records.records();
+            let mut put = |record, stamp| _ = put_with_owner(buffers, |batch| batch, selector, record, stamp, subtask);
+            staged.stamps.iter().zip(&mut records).for_each(|(stamp, record)| put(record, Some(stamp)));
+            records.for_each(|record| put(record, None));
+        }
+        staged.clear();
+        Ok(())
+    }
+
+    fn flush(&mut self, _: &mut Packet<B>, reason: FlushReason, task: &TaskContext<'_>) -> Flow {
+        self.buffers.flush(reason, task)
+    }
+}
+
+/// Adds a record to the packet of its key's owner, and says whether that is now full. `part_of` gives the part of the
+/// packet's batch that takes the record.
+#[inline(always)]
+fn put_with_owner<B: Batch, F: KeySelector<B>, P: Batch>(
+    buffers: &mut PartitionBuffers<P>,
+    part_of: impl FnOnce(&mut P) -> &mut Keyed<B, F::Column>,
+    selector: &F,
+    record: B::Record<'_>,
+    stamp: Stamp,
+    subtask: &Subtask,
+) -> bool {
+    let key = selector.carry(&record, subtask);
+    let hash = KeyHash::of(selector.view(&record, &key));
+    // Where the packet's address need not wait for the hash, the processor overlaps one record with the next.
+    let packet = match buffers.packets.as_mut_slice() {
+        [only] => only,
+        packets => &mut packets[hash.owner(packets.len())],
+    };
+    part_of(&mut packet.records).push_key(hash, key).push(record);
+    packet.stamps.add(stamp);
+    buffers.limit.is_reached(&packet.records)
+}
+
+/// What crosses an edge with a combiner: records as they are, and partial results.
+pub(crate) type Combined<B, F, Partial> = Mixed<Keyed<B, <F as KeySelector<B>>::Column>, Vec<Partial>>;
+
+/// Lets a combiner aggregate the records, and sends what that gives to the subtasks that own the keys.
+pub struct Combining<B: Batch, F: KeySelector<B>, C: Combine<B>> {
+    combiner: C,
+    edge: CombiningEdge<B, F, C::Partial>,
+}
+
+struct CombiningEdge<B: Batch, F: KeySelector<B>, Partial> {
+    selector: F,
+    /// On behalf of the stage that the edge leads to.
+    subtask: Subtask,
+    buffers: PartitionBuffers<Combined<B, F, Partial>>,
+}
+
+impl<B: Batch, F: KeySelector<B>, C: Combine<B>> Outlet<'_, B, Combining<B, F, C>> {
+    /// For a `key_by` edge that aggregates.
+    pub fn combining() -> Self {
+        Self::empty()
+    }
+}
+
+impl<B: Batch, F: KeySelector<B>, C: Combine<B>> Combining<B, F, C> {
+    pub(crate) fn new(combiner: C, selector: F, subtask: Subtask, outbox: Outbox<Combined<B, F, C::Partial>>) -> Self {
+        Self { combiner, edge: CombiningEdge { selector, subtask, buffers: PartitionBuffers::new(outbox) } }
+    }
+}
+
+impl<B: Batch, F: KeySelector<B>, C: Combine<B>> Partitioner<B> for Combining<B, F, C> {
+    #[inline(always)]
+    fn stages(is_timed: bool) -> bool {
+        C::TAKES_BATCHES && !is_timed
+    }
+
+    #[inline(always)]
+    fn push(&mut self, record: B::Record<'_>, stamp: Stamp, task: &TaskContext<'_>) -> Flow {
+        self.combiner.add(record, stamp, CombinerOutput { edge: &mut self.edge, reason: FlushReason::Full, task })
+    }
+
+    fn take_staged(&mut self, staged: &mut Packet<B>, _: &TaskContext<'_>) -> Flow {
+        if C::TAKES_BATCHES { self.combiner.add_batch(&mut staged.records) } else { Ok(()) }
+    }
+
+    fn flush(&mut self, _: &mut Packet<B>, reason: FlushReason, task: &TaskContext<'_>) -> Flow {
+        self.combiner.flush(&mut CombinerOutput { edge: &mut self.edge, reason, task })?;
+        self.edge.buffers.flush(reason, task)
+    }
+}
+
+struct CombinerOutput<'o, B: Batch, F: KeySelector<B>, Partial> {
+    edge: &'o mut CombiningEdge<B, F, Partial>,
+    reason: FlushReason,
+    task: &'o TaskContext<'o>,
+}
+
+impl<B: Batch, F: KeySelector<B>, Partial> CombineOutput<B, Partial> for CombinerOutput<'_, B, F, Partial> {
+    #[inline(always)]
+    fn pass(&mut self, record: B::Record<'_>, stamp: Stamp) -> bool {
+        let CombiningEdge { selector, subtask, buffers } = self.edge;
+        put_with_owner(buffers, Mixed::next_left, selector, record, stamp, subtask)
+    }
+
+    #[inline]
+    fn send_partial(&mut self, hash: KeyHash, partial: Partial, time: i64, ceiling: i64) -> Flow {
+        let buffers = &mut self.edge.buffers;
+        let (is_timed, owner) = (buffers.edge().clock.is_some(), hash.owner(buffers.packets.len()));
+        let packet = &mut buffers.packets[owner];
+        packet.records.push(Either::Right(partial));
+        packet.stamps.add(is_timed.then_some((time, i64::MIN)));
+        if !buffers.limit.is_reached(&packet.records) {
+            return Ok(());
+        }
+        let header = FlushReason::Full.header(buffers.edge(), self.task);
+        buffers.send(&Header { watermark: header.watermark.min(ceiling), idle: false, ..header }, self.task)
+    }
+
+    fn send_if_large(&mut self) -> Flow {
+        self.edge.buffers.flush(FlushReason::Full, self.task)
+    }
+
+    fn progress(&self) -> SenderProgress {
+        let edge = self.edge.buffers.edge();
+        let header = self.reason.header(edge, self.task);
+        SenderProgress {
+            watermark: edge.clock.map_or(i64::MIN, |clock| self.task.clock(clock).highest()),
+            is_idle: header.idle,
+            block_ends: header.block.is_some_and(|block| block.ends),
+            has_signal: header.signal.is_some(),
+        }
+    }
+}

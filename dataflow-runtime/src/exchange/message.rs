@@ -1,0 +1,134 @@
+//! What travels on an edge, and when.
+
+use dataflow_core::batch::Stamps;
+use dataflow_core::splits::SplitUpdate;
+use dataflow_core::{Batch, Ending};
+use serde::{Deserialize, Serialize};
+
+use crate::context::TaskState;
+use crate::job::Barrier;
+use crate::network::Frame;
+use crate::plan::{ExecutionEdge, Side};
+
+/// A batch with its times.
+#[derive(Default)]
+pub struct Packet<B> {
+    pub(crate) records: B,
+    pub(crate) stamps: Stamps,
+    pub(crate) encoded: Encoded,
+}
+
+/// The first records of a packet as their sink writes them, if their sender has encoded any.
+#[derive(Default)]
+pub(crate) struct Encoded {
+    pub bytes: Vec<u8>,
+    pub records: usize,
+}
+
+impl<B: Batch> Packet<B> {
+    pub(crate) fn clear(&mut self) {
+        self.records.clear();
+        self.stamps.clear();
+        self.encoded.bytes.clear();
+        self.encoded.records = 0;
+    }
+}
+
+/// One message between two subtasks. It describes the sender as it was after the records, if any come with it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Header {
+    /// Whether a packet comes with it.
+    pub(crate) has_records: bool,
+    pub(crate) block: Option<Block>,
+    pub(crate) watermark: i64,
+    /// Whether the sender's watermark is to be left out of the receiver's for now.
+    pub(crate) idle: bool,
+    pub(crate) splits: SplitUpdate,
+    pub(crate) signal: Option<Signal>,
+}
+
+/// A numbered stretch of an input whose order is being kept.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Block {
+    pub number: u64,
+    /// Whether this message is the block's last.
+    pub ends: bool,
+}
+
+/// News that a task passes on once it has come through every input channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Signal {
+    Barrier(Barrier),
+    /// All that the sources held at the start has been sent.
+    CaughtUp,
+    /// No more blocks follow, though what an `end` arm emits may. Only an edge that carries blocks has this.
+    BlocksEnded,
+    End(Ending),
+}
+
+/// Where the packet of a message is to be found.
+pub(crate) struct Provenance {
+    pub edge: usize,
+    pub side: Side,
+    /// The number of its channel among those of the edge.
+    pub channel: usize,
+    pub sender_worker: usize,
+    /// If it comes from another process: the bytes of its message, and where the packet starts in them.
+    pub frame: Option<(Frame, usize)>,
+}
+
+/// Why an output is asked to send what it has buffered. A batch that is nearly full leaves for any reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlushReason {
+    /// A buffer has filled in the middle of a step.
+    Full,
+    /// A step has ended.
+    StepEnds,
+    /// A step has ended, and with it a block.
+    BlockEnds,
+    /// Nothing may wait any longer: the worker is out of work, or the records have waited long enough.
+    Overdue,
+    /// A signal is to follow the records.
+    #[allow(private_interfaces)]
+    Signal(Signal),
+}
+
+impl FlushReason {
+    pub(crate) fn after_step(block_ends: bool) -> Self {
+        if block_ends { Self::BlockEnds } else { Self::StepEnds }
+    }
+
+    pub(crate) fn signal(self) -> Option<Signal> {
+        if let Self::Signal(signal) = self { Some(signal) } else { None }
+    }
+
+    /// Whether even a small batch must leave on `edge`.
+    pub(crate) fn must_send(self, edge: &ExecutionEdge) -> bool {
+        match self {
+            Self::Overdue | Self::Signal(_) => true,
+            Self::BlockEnds if edge.delivery.carries_blocks() => true,
+            // The next step may be of another split.
+            Self::StepEnds | Self::BlockEnds => edge.delivery.is_direct() || edge.carries_splits,
+            Self::Full => edge.delivery.is_direct(),
+        }
+    }
+
+    /// The header for what `task` now sends on `edge`.
+    pub(crate) fn header(self, edge: &ExecutionEdge, task: &TaskState) -> Header {
+        let clock = edge.clock.map(|clock| task.clock(clock));
+        let block = task.block.get().filter(|_| edge.delivery.carries_blocks());
+        let splits = match self {
+            _ if !edge.carries_splits => SplitUpdate::default(),
+            Self::StepEnds | Self::BlockEnds => task.splits().clone(),
+            _ => SplitUpdate { current: task.splits().current, events: Vec::new() },
+        };
+        Header {
+            has_records: false,
+            block: block.map(|number| Block { number, ends: self == Self::BlockEnds }),
+            watermark: clock.map_or(i64::MIN, |clock| clock.watermark()),
+            idle: clock.is_some_and(|clock| clock.is_idle()),
+            splits,
+            signal: self.signal().filter(|&signal| signal != Signal::BlocksEnded || edge.delivery.carries_blocks()),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! One run of a job, as the code that starts and ends it sees it.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+
+use dataflow_core::sync::lock;
+use dataflow_core::{Error, Result};
+
+use crate::cluster::{self, ControlPlane};
+use crate::config::Config;
+use crate::job::JobState;
+use crate::metrics::{Observation, Observer, Report};
+use crate::plan::{CORES, Description, Plan};
+
+/// A job that has been prepared. Generated code then wires and runs it, given a [`Launch`].
+pub struct Execution {
+    job: Arc<JobState>,
+    /// What runs beside the job until it has ended.
+    companions: Mutex<Option<(Option<ControlPlane>, Observation)>>,
+}
+
+/// What generated code needs to run a job.
+pub struct Launch {
+    pub(crate) job: Arc<JobState>,
+    pub(crate) on_stuck: Box<dyn FnOnce(Error)>,
+}
+
+impl Execution {
+    /// Checks the settings, meets the other processes of a cluster, and starts the observers.
+    pub fn prepare(description: &Arc<Description>, config: Config, observers: &[Observer]) -> Result<Self> {
+        Plan::new(description, &config).check_checkpoints(&config)?;
+        let cluster = cluster::join(description, &config, !observers.is_empty())?;
+        let cards = || cluster.iter().flat_map(|(_, connections)| &connections.cards);
+        let plan = Plan::for_cores(description, &config, cards().map(|card| card.cores).fold(*CORES, usize::min));
+        // Every process keeps the gauges that an observer in any of them will show.
+        let is_observed = !observers.is_empty() || cards().any(|card| card.is_observed);
+        let job = JobState::new(plan, config, cluster, is_observed);
+        let control_plane = ControlPlane::start(&job)?;
+        let observation = Observation::start(&job, observers).inspect_err(|it| _ = job.lifecycle.fail(it.clone()))?;
+        Ok(Self { job, companions: Mutex::new(Some((control_plane, observation))) })
+    }
+
+    /// `on_stuck` is given the job's error if the job has failed, but cannot return because a source's thread does not.
+    pub fn launch(&self, on_stuck: impl FnOnce(Error) + 'static) -> Launch {
+        Launch { job: Arc::clone(&self.job), on_stuck: Box::new(on_stuck) }
+    }
+
+    /// Tells the other processes and the observers how the job has ended. Only the first call does anything.
+    pub fn end(&self, error: Option<&Error>) {
+        let Some((control_plane, observation)) = lock(&self.companions).take() else { return };
+        // A stop is no news to the other processes, as they have judged the outcome alike.
+        if let Some(error) = error.filter(|error| !error.is_stopped()) {
+            self.job.lifecycle.fail(error.clone());
+        }
+        drop(control_plane);
+        observation.end(error);
+    }
+
+    /// Ends the sources, and fires nothing early.
+    pub fn stop(&self) {
+        self.job.lifecycle.stop();
+    }
+
+    /// Ends the sources as if their input had ended.
+    pub fn drain(&self) {
+        self.job.lifecycle.drain();
+    }
+
+    /// Notes whether the next Ctrl-C will go to this job.
+    pub fn set_awaits_interrupt(&self, awaits: bool) {
+        self.job.lifecycle.awaits_interrupt.store(awaits, SeqCst);
+    }
+
+    /// Stops the job on behalf of a signal.
+    pub fn interrupt(&self) {
+        self.job.lifecycle.is_interrupted.store(true, SeqCst);
+        self.set_awaits_interrupt(false);
+        self.stop();
+    }
+
+    /// The counts so far.
+    pub fn report(&self) -> Report {
+        Report::of(&self.job, false)
+    }
+}

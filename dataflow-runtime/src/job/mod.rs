@@ -1,0 +1,169 @@
+//! What the threads of a running job share. Each part has one job, and [`JobState`] only holds them together.
+
+mod alignment;
+mod barriers;
+mod block_cursor;
+mod checkpoints;
+mod counters;
+mod gates;
+mod gauges;
+mod lifecycle;
+mod parking;
+mod peers;
+
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use dataflow_core::error::Halt;
+use dataflow_core::subtask::{JobContext, SubtaskId};
+use dataflow_core::{Cause, Subtask};
+
+pub(crate) use self::alignment::{AlignedReader, Alignment};
+pub(crate) use self::barriers::{Barrier, Barriers};
+pub(crate) use self::block_cursor::{BlockCursor, CursorStatus};
+pub(crate) use self::checkpoints::{CheckpointCost, CheckpointState};
+pub(crate) use self::counters::{Counters, TaskCounters};
+pub(crate) use self::gates::SourceGates;
+pub use self::gauges::Times;
+pub(crate) use self::gauges::{ClockReading, Gauges, GaugesStatus, Readings};
+pub(crate) use self::lifecycle::{Lifecycle, LifecycleStatus};
+pub(crate) use self::parking::Notifier;
+pub(crate) use self::peers::{Notice, Peers, Topic};
+use crate::config::Config;
+use crate::network::Connections;
+use crate::plan::{ExecutionGraph, Member, Plan};
+
+/// How often a writer that waits for a checkpoint looks for it. This is short beside a commit.
+const LOOK_AGAIN: Duration = Duration::from_millis(1);
+
+pub(crate) struct JobState {
+    pub plan: Plan,
+    pub config: Config,
+    pub started: Instant,
+    /// Both are set once the sources are open.
+    pub graph: OnceLock<ExecutionGraph>,
+    pub alignment: OnceLock<Alignment>,
+
+    pub notifier: Arc<Notifier>,
+    pub lifecycle: Arc<Lifecycle>,
+    pub gates: SourceGates,
+    pub barriers: Barriers,
+    pub checkpoints: CheckpointState,
+    pub counters: Counters,
+    pub gauges: Gauges,
+    pub peers: Peers,
+}
+
+impl JobState {
+    pub fn new(plan: Plan, config: Config, cluster: Option<(Member, Connections)>, is_observed: bool) -> Arc<Self> {
+        let notifier = Arc::new(Notifier::new(plan.slots()));
+        let lifecycle = Arc::new(Lifecycle::new(Arc::clone(&notifier)));
+        if let Some(clock) = &config.clock {
+            let notifier = Arc::downgrade(&notifier);
+            clock.on_advance(move || notifier.upgrade().inspect(|notifier| notifier.wake_workers()).is_some());
+        }
+        Arc::new(Self {
+            started: Instant::now(),
+            graph: OnceLock::new(),
+            alignment: OnceLock::new(),
+            gates: SourceGates::new(&plan, Arc::clone(&notifier)),
+            barriers: Barriers::new(Arc::clone(&notifier)),
+            checkpoints: CheckpointState::new(Arc::clone(&notifier)),
+            counters: Counters::new(&plan),
+            gauges: Gauges::new(&plan, is_observed),
+            peers: Peers::new(cluster, &plan, Arc::clone(&notifier), Arc::clone(&lifecycle)),
+            notifier,
+            lifecycle,
+            plan,
+            config,
+        })
+    }
+
+    pub fn graph(&self) -> &ExecutionGraph {
+        self.graph.get().expect("the job is planned before its first edge is made")
+    }
+
+    pub fn member(&self) -> Member {
+        self.peers.member
+    }
+
+    pub fn subtask(self: &Arc<Self>, id: SubtaskId) -> Subtask {
+        Subtask::new(id, Arc::clone(self) as _, Arc::clone(&self.lifecycle.flags))
+    }
+
+    /// Whether other subtasks may be waiting for blocks that this source has yet to read, so that nothing may delay it.
+    pub fn is_awaited(&self, source: usize) -> bool {
+        self.gates.is_exhausted(source) || self.peers.cursors.get(source).is_some_and(BlockCursor::owes_blocks)
+    }
+
+    /// Notes that one of the events has happened that each of these sources waits for, here and in every other process.
+    pub fn release_sources(&self, sources: impl Iterator<Item = usize> + Clone) {
+        self.peers.send(|| Notice::Release(sources.clone().collect()));
+        self.gates.release(sources);
+    }
+}
+
+impl JobContext for JobState {
+    fn wake(&self, worker: usize) {
+        self.notifier.workers[worker].unpark();
+    }
+
+    fn stop_job(&self) {
+        self.lifecycle.stop();
+    }
+
+    fn fail(&self, node: usize, subtask: Option<usize>, cause: Cause) -> Halt {
+        self.lifecycle.fail(self.plan.error(node, subtask, cause))
+    }
+
+    fn wall_time(&self) -> i64 {
+        self.config.wall_time()
+    }
+
+    fn batch_size(&self) -> usize {
+        self.config.batch_size
+    }
+
+    fn request_barrier(&self) -> u64 {
+        self.barriers.request()
+    }
+
+    fn passed_barrier(&self) -> u64 {
+        self.barriers.requested().number.min(self.counters.passed_barrier())
+    }
+
+    fn published_barrier(&self) -> u64 {
+        if self.plan.holds_records() {
+            0
+        } else {
+            self.barriers.requested().number.min(self.counters.published_barrier())
+        }
+    }
+
+    fn takes_checkpoints(&self) -> bool {
+        self.config.checkpoint_dir.is_some()
+    }
+
+    fn request_checkpoint(&self) {
+        self.checkpoints.want();
+    }
+
+    fn await_checkpoint(&self) -> Result<(), Halt> {
+        // No checkpoint can be released without the worker that waits here, so none is missed between two looks.
+        while self.takes_checkpoints() && self.barriers.requested().checkpoint == self.barriers.released() {
+            self.lifecycle.check()?;
+            self.request_checkpoint();
+            thread::sleep(LOOK_AGAIN);
+        }
+        Ok(())
+    }
+
+    fn send_to_other_processes(&self, node: usize, message: Vec<u8>) {
+        self.peers.send(|| Notice::Mail(Topic::Opening(node), message));
+    }
+
+    fn receive_from_first_process(&self, node: usize) -> Result<Vec<u8>, Halt> {
+        self.peers.receive(Topic::Opening(node), 0)
+    }
+}

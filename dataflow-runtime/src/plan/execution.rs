@@ -1,0 +1,326 @@
+//! The planner. Once the sources are open it decides how each edge works and where each chain runs, and everything else
+//! reads its answer, the [`ExecutionGraph`].
+//!
+//! # Keeping the input's order
+//!
+//! 1. An input is cut into numbered *blocks*: by a source that reads in blocks, or by an edge that deals out the records
+//!    of one subtask.
+//! 2. A message carries the number of its block for as long as the records stay in their subtask.
+//! 3. At the next exchange, each receiver takes the blocks in the order of their numbers. A sender ends each block with
+//!    a message to every receiver, so none waits for a block that had no record for it.
+//! 4. Several senders cannot number one sequence. So where blocks must be dealt out again, a hidden *relay* task first
+//!    puts them in order.
+//!
+//! The planner does this only for edges whose order a result could show.
+
+use std::ops::Range;
+
+use super::origins::{self, Origins};
+use super::spec::{Partitioner, Side};
+use super::{Member, Plan};
+use crate::config::Config;
+
+/// The most records dealt at once to a subtask of a `map_async`. The results of a longer run would fill the queue behind
+/// it while they wait for their turn, and only one subtask would have futures in flight.
+const DEALT_ASYNC_BATCH: usize = 8;
+/// A stop or a checkpoint waits for all that is queued before a `map_async`, whose service may turn slow at any moment.
+/// So the edges before one have short queues, and batches of only so many records for each future in flight.
+const BATCH_PER_FUTURE: usize = 4;
+const QUEUE_BEFORE_ASYNC: usize = 2;
+
+/// How the messages of an edge reach their receiver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    /// The receiver is on the sender's thread and has no other input, so each send runs it at once.
+    Direct,
+    /// The same, and messages carry the number of the sender's block.
+    DirectInBlocks,
+    /// Through a queue for each pair of subtasks, in any order between the queues.
+    Queued,
+    /// Through a queue to the subtask of the same number, with the number of the sender's block.
+    QueuedInBlocks,
+    /// The one sender deals runs of records in turn, and numbers them as blocks.
+    DealtAsBlocks,
+    /// Each receiver puts the senders' blocks back in order. They are one sequence, with one watermark.
+    Merged,
+    /// The same, but each sender stamps its blocks by the wall clock, so a later block may have earlier times.
+    MergedByWallClock,
+}
+
+impl Delivery {
+    pub fn is_direct(self) -> bool {
+        matches!(self, Self::Direct | Self::DirectInBlocks)
+    }
+
+    pub fn is_merged(self) -> bool {
+        matches!(self, Self::Merged | Self::MergedByWallClock)
+    }
+
+    /// Whether messages carry the number of the block that the sender is working on.
+    pub fn carries_blocks(self) -> bool {
+        !matches!(self, Self::Direct | Self::Queued | Self::DealtAsBlocks)
+    }
+}
+
+/// An edge as it runs.
+#[derive(Clone, Copy)]
+pub(crate) struct ExecutionEdge {
+    pub index: usize,
+    /// The sending and the receiving chain.
+    pub from: usize,
+    pub to: usize,
+    pub side: Side,
+    /// Resolved for the parallelisms at its ends.
+    pub partitioner: Partitioner,
+    pub senders: usize,
+    pub receivers: usize,
+    /// If it carries timestamps, the sender's watermark that goes with them.
+    pub clock: Option<usize>,
+    pub batch_size: usize,
+    /// How many messages may wait between two subtasks.
+    pub queue_size: usize,
+    pub delivery: Delivery,
+    pub carries_splits: bool,
+    /// If it leads into a relay, the edge on which that deals the records out again.
+    pub relayed_by: Option<usize>,
+}
+
+impl ExecutionEdge {
+    /// The receivers that `sender` has a channel to.
+    pub fn targets(&self, sender: usize) -> Range<usize> {
+        let (senders, receivers) = (self.senders, self.receivers);
+        match self.partitioner {
+            Partitioner::Forward => sender..sender + 1,
+            Partitioner::Rescale if senders <= receivers => {
+                (sender * receivers).div_ceil(senders)..((sender + 1) * receivers).div_ceil(senders)
+            }
+            Partitioner::Rescale => {
+                let target = ((sender + 1) * receivers - 1) / senders;
+                target..target + 1
+            }
+            _ => 0..receivers,
+        }
+    }
+}
+
+/// A chain as it runs.
+#[derive(Clone, Copy)]
+pub(crate) struct ExecutionChain {
+    /// Its first node.
+    pub head: usize,
+    pub parallelism: usize,
+    /// The worker of subtask 0. Further subtasks have the workers after it.
+    pub first_worker: usize,
+    /// A worker that cannot send runs only tasks of a higher level, which is what keeps it from deadlock. Chains joined
+    /// by direct edges share a level.
+    pub level: usize,
+    pub is_source: bool,
+    /// Whether it is a source, or gets a source's batches by direct edges alone.
+    is_beside_source: bool,
+    /// Whether it works on numbered blocks.
+    pub in_blocks: bool,
+    pub tracks_splits: bool,
+}
+
+impl ExecutionChain {
+    /// The subtask that `worker` runs, if any.
+    pub fn subtask_on(&self, worker: usize) -> Option<usize> {
+        worker.checked_sub(self.first_worker).filter(|&subtask| subtask < self.parallelism)
+    }
+}
+
+/// What the planner needs to know that only shows once the job's code runs.
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// The sources that read in blocks whose order is to be kept.
+    pub ordered_sources: Vec<usize>,
+    /// The sources that read in blocks which several processes share.
+    pub shared_sources: Vec<usize>,
+    /// Each `map_async` chain, with its limit of futures.
+    pub async_limits: Vec<(usize, usize)>,
+}
+
+pub(crate) struct ExecutionGraph {
+    /// The plan's chains, then the relays.
+    pub chains: Vec<ExecutionChain>,
+    /// The plan's edges, then those that leave relays.
+    pub edges: Vec<ExecutionEdge>,
+    /// For each edge, for each sender.
+    pub origins: Vec<Vec<Origins>>,
+    /// See [`Findings::shared_sources`].
+    pub shared_sources: Vec<usize>,
+}
+
+impl ExecutionGraph {
+    pub fn new(plan: &Plan, config: &Config, member: Member, findings: &Findings) -> Self {
+        let spec = plan.spec();
+        let chains = spec.chains.iter().enumerate().map(|(index, chain)| ExecutionChain {
+            head: chain.head,
+            parallelism: plan.parallelism(chain.head),
+            first_worker: 0,
+            // Odd levels are for relays, and 0 is that of a worker which waits for nothing.
+            level: 2 * index + 2,
+            is_source: plan.is_source(index),
+            is_beside_source: plan.is_source(index),
+            in_blocks: findings.ordered_sources.contains(&index) && plan.parallelism(chain.head) > 1,
+            tracks_splits: plan.tracks_splits(index),
+        });
+        let edges = spec.edges.iter().enumerate().map(|(index, edge)| {
+            let (senders, receivers) = (plan.chain_parallelism(edge.from), plan.chain_parallelism(edge.to));
+            ExecutionEdge {
+                index,
+                from: edge.from,
+                to: edge.to,
+                side: edge.side,
+                partitioner: edge.partitioner.resolve(senders, receivers),
+                senders,
+                receivers,
+                clock: edge.clock,
+                batch_size: config.batch_size,
+                queue_size: config.queue_size,
+                delivery: Delivery::Queued,
+                carries_splits: plan.carries_splits(index),
+                relayed_by: None,
+            }
+        });
+        let mut graph = Self {
+            chains: chains.collect(),
+            edges: edges.collect(),
+            origins: Vec::new(),
+            shared_sources: findings.shared_sources.clone(),
+        };
+        let shows_order = graph.shows_order(plan);
+        for edge in (0..spec.chains.len()).filter_map(|chain| only_edge_into(plan, chain)) {
+            graph.choose_delivery(plan, edge, shows_order[edge], member);
+        }
+        graph.trace_watermarks(plan);
+        findings.async_limits.iter().for_each(|&(chain, limit)| graph.limit_backlog(plan, chain, limit));
+        graph.spread_serial_chains(plan, member);
+        graph
+    }
+
+    /// For each edge, whether a result could show the order of its records.
+    fn shows_order(&self, plan: &Plan) -> Vec<bool> {
+        let spec = plan.spec();
+        let mut shows = vec![false; spec.edges.len()];
+        for (chain, receiver) in spec.chains.iter().enumerate().rev() {
+            let Some(edge) = only_edge_into(plan, chain) else { continue };
+            let shows_later = spec.edges.iter().zip(&shows).any(|(out, &shows)| out.from == chain && shows);
+            shows[edge] = match spec.edges[edge].partitioner {
+                _ if receiver.ignores_order => false,
+                Partitioner::Hash => true,
+                Partitioner::Default | Partitioner::Forward => shows_later || self.chains[chain].parallelism == 1,
+                _ => false,
+            };
+        }
+        shows
+    }
+
+    /// Decides on the only edge into a chain. The edges before it have been decided.
+    fn choose_delivery(&mut self, plan: &Plan, index: usize, shows_order: bool, member: Member) {
+        let (edge, written) = (self.edges[index], plan.spec().edges[index].partitioner);
+        let (sender, receiver_spec) = (self.chains[edge.from], &plan.spec().chains[edge.to]);
+        let is_local = edge.partitioner == Partitioner::Forward || (edge.senders, edge.receivers) == (1, 1);
+        let has_blocks = sender.in_blocks && shows_order;
+        // In a cluster, a process may yet have to begin the block that is next. Its worker is free to do so only while
+        // it waits below the source's level. So a source's blocks are put in order before a higher task can wait with one.
+        let must_merge = member.processes > 1 && is_local && has_blocks && sender.is_beside_source;
+        let deals_blocks = (written == Partitioner::Default || must_merge)
+            && shows_order
+            && !receiver_spec.follows_wall_clock
+            && (has_blocks || edge.senders == 1);
+
+        let receiver = &mut self.chains[edge.to];
+        self.edges[index].delivery = if is_local && !receiver_spec.is_async {
+            receiver.level = sender.level;
+            receiver.is_beside_source =
+                sender.is_beside_source && matches!(written, Partitioner::Default | Partitioner::Forward);
+            receiver.in_blocks = has_blocks && (!receiver_spec.follows_wall_clock || receiver.is_beside_source);
+            if receiver.in_blocks { Delivery::DirectInBlocks } else { Delivery::Direct }
+        } else if edge.partitioner == Partitioner::Hash || edge.receivers == 1 {
+            if has_blocks { Delivery::Merged } else { Delivery::Queued }
+        } else if deals_blocks {
+            receiver.in_blocks = true;
+            if has_blocks { self.add_relay(index) } else { Delivery::DealtAsBlocks }
+        } else if is_local && has_blocks {
+            receiver.in_blocks = true;
+            Delivery::QueuedInBlocks
+        } else {
+            Delivery::Queued
+        };
+    }
+
+    /// Leads an edge into a new relay, and adds an edge from there to its receivers. Gives the first edge's delivery.
+    fn add_relay(&mut self, index: usize) -> Delivery {
+        let (edge, relay, onward) = (self.edges[index], self.chains.len(), self.edges.len());
+        let receiver = self.chains[edge.to];
+        self.chains.push(ExecutionChain {
+            parallelism: 1,
+            level: receiver.level - 1,
+            in_blocks: false,
+            tracks_splits: edge.carries_splits,
+            ..receiver
+        });
+        let edge = ExecutionEdge { partitioner: Partitioner::Rebalance, ..edge };
+        let (clock, delivery) = (edge.clock.map(|_| 0), Delivery::DealtAsBlocks);
+        self.edges.push(ExecutionEdge { index: onward, from: relay, senders: 1, clock, delivery, ..edge });
+        self.edges[index] = ExecutionEdge { to: relay, receivers: 1, relayed_by: Some(onward), ..edge };
+        Delivery::Merged
+    }
+
+    fn trace_watermarks(&mut self, plan: &Plan) {
+        self.origins = origins::trace(&self.edges);
+        for (edge, senders) in self.edges.iter_mut().zip(&self.origins) {
+            let mut own = senders.iter().flat_map(Origins::iter).filter(|origin| origin.subtask.is_some());
+            if edge.delivery.is_merged() && own.any(|it| plan.spec().chains[it.chain].wall_clocks.contains(&it.clock)) {
+                edge.delivery = Delivery::MergedByWallClock;
+            }
+        }
+    }
+
+    /// Keeps few records under way before the `map_async` of `chain`, back to the sources or to the nearest window.
+    fn limit_backlog(&mut self, plan: &Plan, chain: usize, limit: usize) {
+        let mut receivers = vec![chain];
+        let mut is_limited = vec![false; self.edges.len()];
+        while let Some(receiver) = receivers.pop() {
+            for edge in self.edges.iter_mut().filter(|edge| edge.to == receiver) {
+                if std::mem::replace(&mut is_limited[edge.index], true) {
+                    continue;
+                }
+                edge.batch_size = edge.batch_size.min(limit.saturating_mul(BATCH_PER_FUTURE).max(DEALT_ASYNC_BATCH));
+                if receiver == chain && edge.receivers > 1 && edge.partitioner != Partitioner::Forward {
+                    edge.batch_size = edge.batch_size.min(DEALT_ASYNC_BATCH);
+                } else {
+                    edge.queue_size = edge.queue_size.min(QUEUE_BEFORE_ASYNC);
+                }
+                if plan.spec().chains.get(edge.from).is_none_or(|sender| !sender.makes_new_records) {
+                    receivers.push(edge.from);
+                }
+            }
+        }
+    }
+
+    /// Gives the chains of one subtask to the workers of process 0 in turn. Those joined by direct edges stay together.
+    fn spread_serial_chains(&mut self, plan: &Plan, member: Member) {
+        let mut workers = (0..plan.slots()).step_by(member.processes).cycle();
+        for chain in 0..self.chains.len() {
+            let direct = self.edges.iter().find(|edge| edge.to == chain && edge.delivery.is_direct());
+            self.chains[chain].first_worker = match direct {
+                Some(edge) => self.chains[edge.from].first_worker,
+                None if self.chains[chain].parallelism == 1 => workers.next().unwrap_or(0),
+                None => 0,
+            };
+        }
+    }
+
+    /// The chain of the plan that the time of `chain` counts for: its own, or for a relay the one that feeds it.
+    pub fn accounted_to(&self, chain: usize) -> usize {
+        self.edges.iter().find(|edge| edge.to == chain && edge.relayed_by.is_some()).map_or(chain, |edge| edge.from)
+    }
+}
+
+fn only_edge_into(plan: &Plan, chain: usize) -> Option<usize> {
+    let mut edges = plan.spec().edges.iter().enumerate().filter(|(_, edge)| edge.to == chain);
+    let (index, _) = edges.next()?;
+    edges.next().is_none().then_some(index)
+}

@@ -1,0 +1,99 @@
+//! The checkpoint that a job starts from, with each subtask's state given to the node that claims it.
+
+use std::path::Path;
+
+use dataflow_core::{Checkpoint, Result, Subtask};
+use dataflow_state::snapshot::{Manifest, SubtaskState};
+
+use crate::config::Config;
+use crate::plan::Plan;
+
+pub(crate) struct Restored {
+    /// 0 on a first run.
+    pub number: u64,
+    pub job_id: String,
+    /// For each node, in the order of the subtasks that saved them.
+    states: Vec<Vec<SubtaskState>>,
+}
+
+impl Restored {
+    /// For a first run.
+    pub fn empty(plan: &Plan) -> Self {
+        Self { number: 0, job_id: random_id(), states: plan.spec().nodes.iter().map(|_| Vec::new()).collect() }
+    }
+
+    /// Refuses a checkpoint of another job, or one with state that would be lost.
+    pub fn claim(manifest: Manifest, plan: &Plan, config: &Config, folder: &Path) -> Result<Self> {
+        let Manifest { number, job_id, job_name, mut states } = manifest;
+        let folder = folder.display();
+        if let Some((then, now)) = job_name.as_deref().zip(plan.given_name()).filter(|(then, now)| then != now) {
+            let remedy = "give each job a folder of its own";
+            return Err(
+                format!("`{folder}` has the checkpoints of the job `{then}`, and this is `{now}`; {remedy}").into()
+            );
+        }
+        let mut restored = Self { number, job_id, ..Self::empty(plan) };
+        let names: Vec<Option<&str>> = (0..restored.states.len()).map(|node| plan.state_name(node)).collect();
+        let mut unclaimed = Vec::new();
+        states.sort_by_key(|state| state.subtask);
+        for state in states {
+            match names.iter().position(|&name| name == Some(&state.operator)) {
+                Some(node) => restored.states[node].push(state),
+                None if config.drop_state.contains(&state.operator) => {}
+                None if state.ended || state.watermark.is_some() || !state.parts.is_empty() => {
+                    unclaimed.push(state.operator);
+                }
+                None => {}
+            }
+        }
+        unclaimed.sort();
+        unclaimed.dedup();
+        let Some(first) = unclaimed.first() else { return Ok(restored) };
+        Err(format!(
+            "checkpoint {number} in `{folder}` has state that no operator of this job claims: `{}`. To keep it, give \
+             the operator its old name, as `#[name({first:?})]`; to drop it, run with `--drop-state {first:?}`",
+            unclaimed.join("`, `")
+        )
+        .into())
+    }
+
+    pub fn states(&self, node: usize) -> &[SubtaskState] {
+        &self.states[node]
+    }
+
+    /// All that a source or a sink saved.
+    pub fn checkpoint(&self, node: usize) -> Checkpoint<'_> {
+        checkpoint_of(self.number, &self.job_id, &self.states[node])
+    }
+
+    /// Whether the input of every subtask of `node` was complete.
+    pub fn has_ended(&self, node: usize) -> bool {
+        !self.states[node].is_empty() && self.states[node].iter().all(|state| state.ended)
+    }
+
+    /// Whether one subtask of `node` has already done what it does at its end.
+    pub fn has_ended_in(&self, node: usize, subtask: &Subtask) -> bool {
+        let is_own = |it: &SubtaskState| (it.subtask, it.parallelism) == (subtask.index(), subtask.parallelism());
+        self.has_ended(node) || self.states[node].iter().any(|state| state.ended && is_own(state))
+    }
+
+    /// The watermark that `node` starts with.
+    pub fn watermark(&self, node: usize) -> i64 {
+        self.states[node].iter().filter_map(|state| state.watermark).fold(i64::MIN, i64::max)
+    }
+}
+
+/// What the subtasks of a source or a sink saved, as that sees it.
+pub(crate) fn checkpoint_of<'a>(
+    number: u64,
+    job_id: &'a str,
+    states: impl IntoIterator<Item = &'a SubtaskState>,
+) -> Checkpoint<'a> {
+    let parts = states.into_iter().flat_map(|state| &state.parts);
+    Checkpoint::new(number, job_id, parts.map(|part| part.bytes.as_slice()).collect())
+}
+
+/// Sixteen hexadecimal digits, from the operating system's randomness that the standard library seeds its hashers with.
+pub(crate) fn random_id() -> String {
+    format!("{:016x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()))
+}

@@ -1,0 +1,130 @@
+//! The typed half of a source's task: the factories that give each subtask a reader, and that reader with its output.
+
+use std::thread;
+use std::time::Duration;
+
+use dataflow_core::codec::{Encoder, verify};
+use dataflow_core::error::{Flow, Halt};
+use dataflow_core::{Batch, Cause, Checkpoint, Intake, Poll, Polled, Reader, Replay, Source};
+
+use super::source::{ErasedReader, PollRequest, SourceTask};
+use super::{Environment, Task, TaskFactory};
+use crate::context::{TaskContext, TaskState};
+use crate::exchange::{ByBatch, FlushReason, Outlet, Outlets, Output, Outputs};
+
+pub(crate) struct SourceFactory<'a, S: Source> {
+    pub source: S,
+    pub outlet: Outlet<'a, S::Batch>,
+}
+
+impl<S: Source> TaskFactory for SourceFactory<'_, S> {
+    fn build<'b>(&'b self, task: &TaskState, environment: &Environment<'b>) -> Result<Box<dyn Task + 'b>, Halt> {
+        start(task.check_own(self.source.reader(&task.subtask))?, &self.outlet, task, environment)
+    }
+
+    fn close(&self) -> Result<(), Cause> {
+        self.source.close()
+    }
+}
+
+/// That of a source in a checkpointed job.
+pub(crate) struct ReplayFactory<'a, S: Replay>(pub SourceFactory<'a, S>);
+
+impl<S: Replay> TaskFactory for ReplayFactory<'_, S> {
+    fn build<'b>(&'b self, task: &TaskState, environment: &Environment<'b>) -> Result<Box<dyn Task + 'b>, Halt> {
+        self.0.build(task, environment)
+    }
+
+    fn save_position(&self, out: &mut Encoder) -> Result<(), Cause> {
+        out.put(&self.0.source.position()?)?;
+        verify::<S::Position>(&out.0)
+    }
+
+    fn acknowledge(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
+        checkpoint.values().try_for_each(|position| self.0.source.acknowledge(position?))
+    }
+
+    fn close(&self) -> Result<(), Cause> {
+        self.0.close()
+    }
+}
+
+/// That of a source which an earlier run read to its end.
+pub(crate) struct EndedSourceFactory<'a, B>(pub Outlet<'a, B>);
+
+impl<B: Batch> TaskFactory for EndedSourceFactory<'_, B> {
+    fn build<'b>(&'b self, task: &TaskState, environment: &Environment<'b>) -> Result<Box<dyn Task + 'b>, Halt> {
+        start(Reader::polled(|_: &mut Intake<'_, B>| Ok(Polled::End)), &self.0, task, environment)
+    }
+}
+
+fn start<'b, B: Batch>(
+    reader: Reader<'b, B>,
+    outlet: &'b Outlet<'_, B>,
+    task: &TaskState,
+    environment: &Environment<'b>,
+) -> Result<Box<dyn Task + 'b>, Halt> {
+    let (reader, threads) = reader.into_parts();
+    for fill in threads.detached {
+        task.check_own(thread::Builder::new().name("dataflow-source".into()).spawn(fill))?;
+    }
+    task.check_own(threads.joined.into_iter().try_for_each(&environment.spawn))?;
+    let reader = TypedReader { reader, output: outlet.open(&task.subtask) };
+    Ok(Box::new(SourceTask::new(Box::new(reader), task, environment)))
+}
+
+struct TypedReader<'b, 'a, B> {
+    reader: Box<dyn Poll<B> + 'b>,
+    output: Output<B, ByBatch<'a, B>>,
+}
+
+impl<B: Batch> ErasedReader for TypedReader<'_, '_, B> {
+    fn poll(&mut self, request: &mut PollRequest<'_>) -> Result<(Polled, usize), Cause> {
+        let (batch, limit) = (&mut self.output.staged.records, self.output.limit.records);
+        request.wanted = request.wanted.min(limit);
+        batch.clear();
+        // It has its full size from the start. Growing with the blocks would leave a page of each size with the allocator.
+        batch.reserve(limit);
+        let polled = self.reader.poll(&mut Intake::new(batch, request))?;
+        if request.is_for_another_process() {
+            batch.clear();
+        }
+        Ok((polled, batch.len()))
+    }
+
+    fn splits(&mut self) -> Result<(usize, Option<Duration>), Cause> {
+        Ok((self.reader.splits()?, self.reader.expects_splits()))
+    }
+
+    fn split_name(&self, split: usize) -> Option<String> {
+        self.reader.split_name(split)
+    }
+
+    fn barrier(&mut self, number: u64) -> Result<(), Cause> {
+        self.reader.barrier(number)
+    }
+
+    fn pause(&mut self) -> Result<(), Cause> {
+        self.reader.pause()
+    }
+
+    fn unread_split(&self) -> Option<usize> {
+        self.reader.unread_split()
+    }
+
+    fn stop(&mut self) -> usize {
+        self.output.staged.records.clear();
+        self.reader.stop(&mut self.output.staged.records);
+        self.output.staged.records.len()
+    }
+
+    fn is_caught_up(&self) -> bool {
+        self.reader.is_caught_up()
+    }
+
+    fn flush(&mut self, reason: FlushReason, task: &TaskContext<'_>) -> Flow {
+        self.output.flush(reason, task)?;
+        // Even a small batch leaves at once, as the next poll needs the buffer.
+        if self.output.staged.records.is_empty() { Ok(()) } else { self.output.flush(FlushReason::Overdue, task) }
+    }
+}

@@ -1,0 +1,227 @@
+//! The chain of a sink that is an expression.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+
+use dataflow_core::batch::{Runs, Stamps};
+use dataflow_core::error::{Flow, Halt};
+use dataflow_core::sync::lock;
+use dataflow_core::time::system_time;
+use dataflow_core::{Batch, Cause, Checkpoint, Draft, Sink, Writer};
+use dataflow_state::snapshot::{OUTPUT, WorkerSnapshot};
+
+use super::input::Input;
+use super::stream::{Body, Occasion, StreamTask};
+use super::{Environment, Task, TaskFactory};
+use crate::context::{TaskContext, TaskState};
+use crate::exchange::{Encoded, FlushReason, Gate, Packet, Provenance, Signal};
+use crate::restored::random_id;
+
+/// Past so many bytes, the rest of a batch is left for the writer to encode. A small record may stand for a large text.
+const MOST_ENCODED: usize = 1 << 20;
+
+pub(crate) struct SinkFactory<'a, B, S, W> {
+    gate: Gate<'a, B>,
+    sink: S,
+    commits: Commits,
+    writer: PhantomData<fn() -> W>,
+}
+
+/// What stands in for checkpoints in a run without them, so that a sink with two phases still gets its commits.
+struct Commits {
+    job_id: String,
+    /// The latest number. The lock also lets only one writer commit at a time.
+    number: Mutex<u64>,
+}
+
+impl<'a, B: Batch, S, W: for<'r> Writer<B::Record<'r>>> SinkFactory<'a, B, S, W> {
+    pub fn new(gate: Gate<'a, B>, sink: S, node: usize) -> Self {
+        if <W as Writer<B::Record<'_>>>::ENCODE.is_some() {
+            gate.encode_with((node, encode::<B, W>));
+        }
+        Self { gate, sink, commits: Commits { job_id: random_id(), number: Mutex::new(0) }, writer: PhantomData }
+    }
+}
+
+/// Runs on the sender's thread. An error is left for the writer to meet again, as only it knows the record's place.
+fn encode<B: Batch, W: for<'r> Writer<B::Record<'r>>>(packet: &mut Packet<B>) {
+    let Encoded { bytes, records } = &mut packet.encoded;
+    let mut goes_on = true;
+    packet.records.inspect(|record| {
+        let len = bytes.len();
+        goes_on = goes_on && len < MOST_ENCODED && W::ENCODE.is_some_and(|encode| encode(record, bytes).is_ok());
+        if goes_on { *records += 1 } else { bytes.truncate(len) }
+    });
+}
+
+impl<B: Batch, S, W> TaskFactory for SinkFactory<'_, B, S, W>
+where
+    S: for<'r> Sink<B::Record<'r>, Writer = W>,
+    W: for<'r> Writer<B::Record<'r>>,
+{
+    fn build<'b>(&'b self, task: &TaskState, environment: &Environment<'b>) -> Result<Box<dyn Task + 'b>, Halt> {
+        let body = SinkBody {
+            input: Input::new(&self.gate),
+            writer: task.check_own(Sink::<B::Record<'_>>::writer(&self.sink, &task.subtask))?,
+            sink: self,
+            commits: &self.commits,
+            written: 0,
+            uncommitted_since: None,
+            barriers: VecDeque::new(),
+        };
+        Ok(StreamTask::boxed(Box::new(body), task, environment))
+    }
+
+    fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
+        Sink::<B::Record<'_>>::commit(&self.sink, checkpoint)
+    }
+
+    fn publish(&self) -> Result<(), Cause> {
+        Sink::<B::Record<'_>>::publish(&self.sink)
+    }
+
+    fn needs_whole_input(&self) -> bool {
+        Sink::<B::Record<'_>>::needs_whole_input(&self.sink)
+    }
+
+    fn leftovers(&self) -> Option<String> {
+        Sink::<B::Record<'_>>::leftovers(&self.sink)
+    }
+}
+
+impl Commits {
+    /// Takes one writer through both phases.
+    fn commit(
+        &self,
+        sink: &dyn TaskFactory,
+        task: &TaskState,
+        prepare: &mut dyn FnMut(&mut Draft) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        // A sink skips a number that it has seen. So numbers follow the clock, to be above those of earlier runs, and
+        // each process of a cluster has its own remainder.
+        let (mut number, member) = (lock(&self.number), task.job.member());
+        let least = (*number + 1).max(system_time().cast_unsigned() * 1000);
+        *number = least.next_multiple_of(member.processes as u64) + member.process as u64;
+
+        let mut draft = Draft::new(*number);
+        prepare(&mut draft)?;
+        let (values, async_phases) = draft.into_parts();
+        async_phases.into_iter().try_for_each(|work| work())?;
+        sink.commit(&Checkpoint::new(*number, &self.job_id, vec![&values.0]))
+    }
+}
+
+struct SinkBody<'b, 'a, B, W> {
+    input: Input<'b, 'a, B>,
+    writer: W,
+    sink: &'b dyn TaskFactory,
+    commits: &'b Commits,
+    written: u64,
+    /// In a run without checkpoints, when the first record came that has not been committed.
+    uncommitted_since: Option<Instant>,
+    /// The barriers that wait for records to be published, each with the count of records before it.
+    barriers: VecDeque<(u64, u64)>,
+}
+
+impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> SinkBody<'_, '_, B, W> {
+    fn flush_writer(&mut self, signal: Option<Signal>, task: &TaskContext<'_>) -> Result<(), Cause> {
+        Writer::<B::Record<'_>>::flush(&mut self.writer)?;
+        let must_commit = match signal {
+            Some(Signal::End(ending)) => {
+                Writer::<B::Record<'_>>::finish(&mut self.writer, ending)?;
+                !task.subtask.takes_checkpoints()
+            }
+            Some(Signal::Barrier(barrier)) => {
+                self.barriers.push_back((barrier.number, self.written));
+                self.uncommitted_since.is_some()
+            }
+            _ => self.next_commit(task).is_some_and(|due| due <= Instant::now()),
+        };
+        if must_commit {
+            self.uncommitted_since = None;
+            self.commits
+                .commit(self.sink, task, &mut |draft| Writer::<B::Record<'_>>::prepare(&mut self.writer, draft))?;
+        }
+        let published = self.written.saturating_sub(Writer::<B::Record<'_>>::unpublished(&self.writer));
+        while let Some((number, _)) = self.barriers.pop_front_if(|(_, before)| *before <= published) {
+            task.counters.published.store(number, SeqCst);
+        }
+        Ok(())
+    }
+
+    fn next_commit(&self, task: &TaskState) -> Option<Instant> {
+        self.uncommitted_since?.checked_add(task.job.config.checkpoint_interval)
+    }
+
+    fn ask_for_next_flush(&self, task: &TaskState) {
+        task.clear_wake_ups();
+        task.retry_at(Writer::<B::Record<'_>>::next_flush(&self.writer));
+        task.retry_at(self.next_commit(task));
+    }
+
+    fn write(&mut self, first: Option<usize>, task: &TaskContext<'_>) -> Flow {
+        if !<W as Writer<B::Record<'_>>>::ONLY_LOOKS {
+            return self.input.lend(first, &mut |batch| {
+                self.written += batch.len() as u64;
+                task.check_own(batch.records().try_for_each(|record| self.writer.write(record)))
+            });
+        }
+        let mut done = 0;
+        if let Some(Encoded { bytes, records }) = self.input.encoded() {
+            task.check_own(Writer::<B::Record<'_>>::write_encoded(&mut self.writer, bytes, *records))?;
+            done = *records;
+        }
+        self.input.show(first.filter(|_| done == 0), &mut |batch| {
+            self.written += batch.len() as u64;
+            let mut outcome = Ok(());
+            batch.inspect(|record| {
+                if done > 0 {
+                    done -= 1;
+                } else if outcome.is_ok() {
+                    outcome = self.writer.look(record);
+                }
+            });
+            task.check_own(outcome)
+        })
+    }
+}
+
+impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> Body for SinkBody<'_, '_, B, W> {
+    fn load(&mut self, from: Provenance, stamps: &mut Stamps, task: &TaskContext<'_>) -> Result<usize, Halt> {
+        self.input.load(from, stamps, task)
+    }
+
+    fn step(&mut self, first: Option<usize>, _: Runs<'_>, _: Occasion, task: &TaskContext<'_>) -> Flow {
+        let before = self.written;
+        self.write(first, task)?;
+        if self.written > before && !task.subtask.takes_checkpoints() {
+            self.uncommitted_since.get_or_insert_with(Instant::now);
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, reason: FlushReason, task: &TaskContext<'_>) -> Flow {
+        if matches!(reason, FlushReason::Overdue | FlushReason::Signal(_)) {
+            task.check_own(self.flush_writer(reason.signal(), task))?;
+        }
+        self.ask_for_next_flush(task);
+        Ok(())
+    }
+
+    fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow {
+        let (node, mut draft) = (task.subtask.node(), Draft::new(snapshot.number));
+        task.check_own(Writer::<B::Record<'_>>::prepare(&mut self.writer, &mut draft))?;
+        self.ask_for_next_flush(task);
+        let (values, async_phases) = draft.into_parts();
+        snapshot.add(node, OUTPUT.to_owned(), values);
+        snapshot.async_phases.extend(async_phases.into_iter().map(|work| (node, work)));
+        Ok(())
+    }
+
+    fn is_published(&self) -> bool {
+        Writer::<B::Record<'_>>::unpublished(&self.writer) == 0
+    }
+}

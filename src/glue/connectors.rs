@@ -1,0 +1,56 @@
+//! The sinks that the macro knows by name, and what it asks of sources and edges.
+
+use std::fmt::Display;
+
+use super::{Gate, Kind, Lend, Probe, WireFormat, never};
+use crate::{Cause, Collected, Print, Sink, Subtask, Writer};
+
+type Printer = <Print as Sink<&'static dyn Display>>::Writer;
+
+/// One subtask of `print(label)`.
+pub fn printer(label: &dyn Display, subtask: &Subtask) -> Result<Printer, Cause> {
+    Sink::<&dyn Display>::writer(&Print::new(label), subtask)
+}
+
+/// Prints a record.
+pub fn print(printer: &mut Printer, record: &dyn Display) -> Result<(), Cause> {
+    printer.write(record)
+}
+
+/// Shows the lines so far.
+pub fn flush_printer(printer: &mut Printer) -> Result<(), Cause> {
+    Writer::<&dyn Display>::flush(printer)
+}
+
+/// The sink of a `collect()` over batches of `B`.
+pub fn collector<B: Lend>(_: Kind<B>) -> Collected<B::Owned> {
+    Collected::new()
+}
+
+/// `discard()`. Clippy would scold the user for a `drop` of a record that has nothing to drop.
+#[inline(always)]
+pub fn discard<T>(_record: T) {}
+
+/// A gate whose batches may come from another process. Without the feature `cluster`, none ever does.
+pub fn travelling<B: WireFormat>(gate: Gate<'_, B>) -> Gate<'_, B> {
+    #[cfg(feature = "cluster")]
+    let gate = gate.travelling::<dataflow_cluster::Column>();
+    gate
+}
+
+/// The sources that read a `T` through serde.
+pub trait Deserializing<T> {
+    /// Stands for a record, which must be `Deserialize`.
+    fn deserialized(&self) -> &T {
+        never()
+    }
+}
+
+impl<T, B> Deserializing<T> for Probe<crate::FileSource<crate::ReadCsv<T, B>>> {}
+impl<T, B> Deserializing<T> for Probe<crate::FileSource<crate::ReadJsonl<T, B>>> {}
+#[cfg(feature = "parquet")]
+impl<T> Deserializing<T> for Probe<crate::FileSource<crate::ReadParquet<T>>> {}
+#[cfg(feature = "kafka")]
+impl<T> Deserializing<T> for Probe<crate::kafka::TopicSource<crate::kafka::Json<T>>> {}
+#[cfg(feature = "kafka")]
+impl<T> Deserializing<T> for Probe<crate::kafka::TopicSource<crate::kafka::KeepBad<crate::kafka::Json<T>>>> {}

@@ -1,0 +1,39 @@
+//! Everything that generated code names, which it knows as `__df`. None of it is for users, and any of it may change in
+//! any release.
+
+pub mod bounds;
+mod claim;
+mod connectors;
+mod kept;
+mod probe;
+mod shape;
+
+pub use dataflow_connectors::SavedCollected;
+pub use dataflow_core::batch::wire::WireFormat;
+pub use dataflow_core::batch::{Batch, Either, Lend};
+pub use dataflow_core::codec::Data;
+pub use dataflow_core::error::{Flow, Halt};
+pub use dataflow_core::key::{KeyFunction, KeySelector};
+pub use dataflow_core::kind::{Kind, never};
+pub use dataflow_core::panics::{Blame, call};
+pub use dataflow_macros::{dataflow, preview, splice};
+pub use dataflow_operators::aggregate::*;
+pub use dataflow_operators::debounce::*;
+pub use dataflow_operators::dedup::*;
+pub use dataflow_operators::flat_map::*;
+pub use dataflow_operators::passes::*;
+pub use dataflow_operators::process::*;
+pub use dataflow_operators::timestamps::*;
+pub use dataflow_operators::window::*;
+pub use dataflow_operators::with_latest::*;
+pub use dataflow_runtime::glue::*;
+pub use dataflow_state::{Expiring, KeyCopy, State, Timers};
+
+pub use self::claim::{Claim, Passed, claim};
+pub use self::connectors::*;
+pub use self::kept::*;
+pub use self::probe::*;
+pub use self::shape::*;
+#[cfg(feature = "tokio")]
+pub use crate::async_runtime::start_runtime;
+pub use crate::words;

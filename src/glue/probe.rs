@@ -1,0 +1,290 @@
+//! Choices that depend on a record's type, made without asking any trait of it.
+//!
+//! Generated code calls `(&record.__probe()).choice()`. A method of [`Probe`] wins where its impl fits, an unsettled
+//! `{integer}` included; where none does, autoref reaches [`Otherwise`]. In a generic job only the bounds are seen.
+
+use std::collections::VecDeque;
+use std::fmt::{self, Debug, Display};
+use std::io;
+use std::marker::PhantomData;
+
+use dataflow_core::batch::{Text, TextPairs};
+use dataflow_core::key::{InPlace, OwnedPair};
+
+use super::{Checked, Kind, Plus, Summand};
+use crate::{Cause, Sink, Source};
+
+/// A type, to choose by.
+pub struct Probe<T: ?Sized>(PhantomData<fn(&T)>);
+
+impl<T: ?Sized> Default for Probe<T> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+/// Gives every value a [`Probe`]. As a method, it makes a type that is still unknown an error, and not a wrong guess.
+pub trait Probed {
+    /// The probe of this value's type. The name is one that no user's type has.
+    #[inline(always)]
+    fn __probe(&self) -> Probe<Self> {
+        Probe::default()
+    }
+}
+
+impl<T: ?Sized> Probed for T {}
+
+/// The choices for every type that no impl of [`Probe`] claims.
+pub trait Otherwise<T: ?Sized> {
+    /// The batch that carries such records.
+    #[inline(always)]
+    fn batch(&self) -> Kind<Vec<T>>
+    where
+        T: Sized,
+    {
+        Kind::new()
+    }
+
+    /// Stands for what must be `Debug` if the record is to be printed.
+    fn debugged(&self) -> &T {
+        super::never()
+    }
+
+    /// Stands for the user's value in what an aggregate keeps.
+    fn unwrapped(&self) -> &T {
+        super::never()
+    }
+
+    /// Stands for what a source of this type reads through serde. `Deserializing` has the special cases.
+    fn deserialized(&self) -> &() {
+        &()
+    }
+
+    /// The record as `print` shows it.
+    #[inline(always)]
+    fn shown<'r>(&self, record: &'r T) -> ByDebug<'r, T> {
+        ByDebug(record)
+    }
+
+    /// Takes off one reference, if there is one to take.
+    #[inline(always)]
+    fn peel<'k>(&self, key: &'k T) -> &'k T {
+        key
+    }
+
+    /// A computed key or value that no longer borrows from its record. Only a `&str` stays as it is.
+    #[inline(always)]
+    fn detach(&self, value: T) -> T
+    where
+        T: Sized,
+    {
+        value
+    }
+
+    /// A value that borrows nothing.
+    #[inline(always)]
+    fn own(&self, value: T) -> T
+    where
+        T: Sized,
+    {
+        value
+    }
+
+    /// How a key that is a part of its record travels.
+    #[inline(always)]
+    fn placed(&self) -> InPlace {
+        InPlace
+    }
+
+    /// A stored key as a running aggregate gives it.
+    #[inline(always)]
+    fn hand_on(&self, key: &T) -> T::Owned
+    where
+        T: ToOwned,
+    {
+        key.to_owned()
+    }
+
+    /// A value as `sum` adds it.
+    fn summand(&self, value: T) -> Plus<T>
+    where
+        T: Sized,
+    {
+        Plus(Some(value))
+    }
+
+    /// A function's result, with an error that can leave its thread. Of a `Box<dyn Error>`, only the message can.
+    #[inline(always)]
+    fn sendable<V, E: Display>(&self, result: Result<V, E>) -> Result<V, String> {
+        result.map_err(|error| error.to_string())
+    }
+
+    /// Whether two states are known to be equal.
+    fn equal(&self, _: &T, _: &T) -> bool {
+        false
+    }
+
+    /// What must be `Sync` of a closure that holds a record of this type: all of it, unless the record is not.
+    fn shared<F: ?Sized>(&self, _: &F) -> &() {
+        &()
+    }
+
+    /// Flushes a `#[local]` that is a writer.
+    fn flush_local(&self, _: &mut T) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Whether the source or sink runs as one subtask. Another error says that this is neither.
+    fn is_serial(&self) -> bool {
+        false
+    }
+}
+
+impl<T: ?Sized> Otherwise<T> for &Probe<T> {}
+
+/// The special case of [`Otherwise::flush_local`]. It is a trait, so that it gives way to the inherent methods below.
+pub trait Flushing<T> {
+    /// Flushes it.
+    fn flush_local(&self, local: &mut T) -> io::Result<()>;
+}
+
+impl<T: io::Write> Flushing<T> for Probe<T> {
+    fn flush_local(&self, local: &mut T) -> io::Result<()> {
+        local.flush()
+    }
+}
+
+/// Shows a record by its `Debug`.
+pub struct ByDebug<'r, T: ?Sized>(&'r T);
+
+impl<T: Debug + ?Sized> Display for ByDebug<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+// Each method below is the special case of the one of that name above.
+#[allow(missing_docs)]
+mod special_cases {
+    use super::*;
+
+    impl Probe<&str> {
+        #[inline(always)]
+        pub fn batch(&self) -> Kind<Text> {
+            Kind::new()
+        }
+
+        #[inline(always)]
+        pub fn own(&self, text: &str) -> String {
+            text.to_owned()
+        }
+    }
+
+    impl<T> Probe<(&str, T)> {
+        #[inline(always)]
+        pub fn batch(&self) -> Kind<TextPairs<T>> {
+            Kind::new()
+        }
+
+        #[inline(always)]
+        pub fn detach(&self, (text, value): (&str, T)) -> (String, T) {
+            (text.to_owned(), value)
+        }
+
+        #[inline(always)]
+        pub fn placed(&self) -> OwnedPair {
+            OwnedPair
+        }
+    }
+
+    impl<T: Clone> Probe<&T> {
+        #[inline(always)]
+        pub fn detach(&self, value: &T) -> T {
+            value.clone()
+        }
+    }
+
+    impl<T: Clone> Probe<&[T]> {
+        #[inline(always)]
+        pub fn detach(&self, value: &[T]) -> Vec<T> {
+            value.to_vec()
+        }
+    }
+
+    impl<'r, T: ?Sized> Probe<&'r T> {
+        #[inline(always)]
+        pub fn peel(&self, key: &&'r T) -> &'r T {
+            key
+        }
+    }
+
+    impl Probe<str> {
+        #[inline(always)]
+        pub fn hand_on<'k>(&self, key: &'k str) -> &'k str {
+            key
+        }
+    }
+
+    impl<T: Display> Probe<T> {
+        pub fn debugged(&self) -> &() {
+            &()
+        }
+
+        #[inline(always)]
+        pub fn shown<'r>(&self, record: &'r T) -> &'r T {
+            record
+        }
+    }
+
+    impl<T: Summand<Value = T>> Probe<T> {
+        #[inline(always)]
+        pub fn summand(&self, value: T) -> Checked<T> {
+            Checked(value)
+        }
+    }
+
+    impl<V, E: Into<Cause>> Probe<Result<V, E>> {
+        #[inline(always)]
+        pub fn sendable(&self, result: Result<V, E>) -> Result<V, E> {
+            result
+        }
+    }
+
+    // These are writers if they hold bytes, which would settle the type of `{integer}` items as `u8`.
+    impl<T> Probe<Vec<T>> {
+        pub fn flush_local(&self, _: &mut Vec<T>) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    impl<T> Probe<VecDeque<T>> {
+        pub fn flush_local(&self, _: &mut VecDeque<T>) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    impl<T: PartialEq> Probe<T> {
+        pub fn equal(&self, a: &T, b: &T) -> bool {
+            a == b
+        }
+    }
+
+    impl<T: Sync> Probe<T> {
+        pub fn shared<'f, F: ?Sized>(&self, function: &'f F) -> &'f F {
+            function
+        }
+    }
+
+    impl<S: Source> Probe<Kind<S>> {
+        pub fn is_serial(&self) -> bool {
+            !S::PARALLEL
+        }
+    }
+
+    impl<S: Sink<T>, T> Probe<(Kind<S>, Kind<T>)> {
+        pub fn is_serial(&self) -> bool {
+            !S::PARALLEL
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! How a job is run.
+
+use std::convert::Infallible;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Args, Command, FromArgMatches, ValueEnum};
+use dataflow_runtime::Config;
+use dataflow_runtime::metrics::{Monitor, Observer};
+
+use crate::{Cause, Span, TestClock};
+
+/// How to run a job. Each flag has a builder method, and the whole can be flattened into a clap command line.
+#[derive(Clone, Debug, Args)]
+#[command(about = None, long_about = None)]
+#[group(id = "dataflow")]
+pub struct Options {
+    /// How many subtasks each stage runs as, unless it says itself [default: the job's, else one for each core]
+    #[arg(long, value_name = "N", value_parser = |text: &str| text.parse().map(NonZeroUsize::get))]
+    pub(crate) parallelism: Option<usize>,
+
+    /// Print the plan and exit, without opening any source or sink
+    #[arg(long, value_name = "FORMAT", num_args = 0..=1, default_missing_value = "text")]
+    pub(crate) plan: Option<PlanFormat>,
+
+    /// Serve the dashboard and /metrics at PORT on this machine alone, or at HOST:PORT
+    #[arg(long, value_name = "ADDRESS")]
+    pub(crate) web: Option<String>,
+
+    /// Show no progress and no summary on the terminal
+    #[arg(long)]
+    pub(crate) no_progress: bool,
+
+    /// Keep the checkpoints of a `#![checkpointed]` job in this folder, and resume from the latest one there
+    #[arg(long, value_name = "DIR")]
+    pub(crate) checkpoint_dir: Option<PathBuf>,
+
+    /// How often to take a checkpoint, as in 500ms, 30s or 5m
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = humantime::parse_duration)]
+    pub(crate) checkpoint_interval: Duration,
+
+    /// Run a `#![checkpointed]` job from its start, and save nothing
+    #[arg(long, conflicts_with = "checkpoint_dir")]
+    pub(crate) no_checkpoints: bool,
+
+    /// Resume without the saved state of an operator that the job no longer has; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub(crate) drop_state: Vec<String>,
+
+    /// Run a `#![distributed]` job as one process at each of these addresses
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = trimmed)]
+    pub(crate) hosts: Vec<String>,
+
+    /// This process's place in --hosts, counted from 0
+    #[arg(long, value_name = "N")]
+    pub(crate) process: Option<usize>,
+
+    /// How long to wait for the other processes to start
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = humantime::parse_duration)]
+    pub(crate) join_timeout: Duration,
+
+    #[arg(skip)]
+    pub(crate) observers: Vec<Observer>,
+
+    #[arg(skip = BATCH_SIZE)]
+    pub(crate) batch_size: usize,
+
+    #[arg(skip = QUEUE_SIZE)]
+    pub(crate) queue_size: usize,
+
+    #[arg(skip)]
+    pub(crate) clock: Option<TestClock>,
+
+    /// A program that takes its options from its command line owns its terminal and its signals.
+    #[arg(skip = true)]
+    pub(crate) from_command_line: bool,
+}
+
+const BATCH_SIZE: usize = 8192;
+const QUEUE_SIZE: usize = 8;
+
+fn trimmed(text: &str) -> Result<String, Infallible> {
+    Ok(text.trim().to_owned())
+}
+
+/// A negative span counts as zero.
+fn duration(span: Span) -> Duration {
+    Duration::from_millis(span.as_millis().try_into().unwrap_or(0))
+}
+
+/// A way to print a [`Plan`](crate::Plan).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum PlanFormat {
+    /// For reading
+    Text,
+    /// The layout of Flink's execution plan
+    Json,
+    /// A Mermaid flowchart
+    Mermaid,
+    /// For Graphviz
+    Dot,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            parallelism: None,
+            plan: None,
+            web: None,
+            no_progress: false,
+            checkpoint_dir: None,
+            checkpoint_interval: Duration::from_secs(5),
+            no_checkpoints: false,
+            drop_state: Vec::new(),
+            hosts: Vec::new(),
+            process: None,
+            join_timeout: Duration::from_secs(60),
+            observers: Vec::new(),
+            batch_size: BATCH_SIZE,
+            queue_size: QUEUE_SIZE,
+            clock: None,
+            from_command_line: false,
+        }
+    }
+}
+
+impl Options {
+    /// Reads the program's command line. After `--help` or a mistake, prints the usage and exits.
+    ///
+    /// A job run with these options takes Ctrl-C and SIGTERM as a [`stop`](crate::Handle::stop), and shows its
+    /// progress if the standard error is a terminal.
+    pub fn from_args() -> Self {
+        let matches = Self::augment_args(Command::new("dataflow")).get_matches();
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
+    /// How many subtasks each stage runs as, unless it has a `#[parallelism]` of its own.
+    #[must_use]
+    pub fn parallelism(mut self, subtasks: usize) -> Self {
+        self.parallelism = Some(subtasks);
+        self
+    }
+
+    /// Makes running the job print its plan and end the process, as `--help` does.
+    #[must_use]
+    pub fn plan(mut self, format: PlanFormat) -> Self {
+        self.plan = Some(format);
+        self
+    }
+
+    /// Serves the dashboard while the job runs: at a port such as `8081` on loopback, or at `"HOST:PORT"`. Running the
+    /// job fails if the feature `web` is off, or the port is in use.
+    #[must_use]
+    pub fn web(mut self, address: impl ToString) -> Self {
+        self.web = Some(address.to_string());
+        self
+    }
+
+    /// Turns off the progress display, which only options from a command line have.
+    #[must_use]
+    pub fn no_progress(mut self) -> Self {
+        self.no_progress = true;
+        self
+    }
+
+    /// Keeps the checkpoints of a `#![checkpointed]` job in `folder`, and resumes from the latest one there.
+    #[must_use]
+    pub fn checkpoint_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        (self.checkpoint_dir, self.no_checkpoints) = (Some(folder.into()), false);
+        self
+    }
+
+    /// How often to take a checkpoint: every five seconds by default, and at most every millisecond.
+    #[must_use]
+    pub fn checkpoint_interval(mut self, interval: impl Into<Span>) -> Self {
+        self.checkpoint_interval = duration(interval.into());
+        self
+    }
+
+    /// Runs a `#![checkpointed]` job from its start and saves nothing, as options without a folder do unless they
+    /// came from a command line.
+    #[must_use]
+    pub fn no_checkpoints(mut self) -> Self {
+        (self.checkpoint_dir, self.no_checkpoints) = (None, true);
+        self
+    }
+
+    /// Resumes without the saved state of an operator that the job no longer has.
+    #[must_use]
+    pub fn drop_state(mut self, operator: impl Into<String>) -> Self {
+        self.drop_state.push(operator.into());
+        self
+    }
+
+    /// Runs a `#![distributed]` job as one process at each of these `HOST:PORT` addresses, which needs the feature
+    /// `cluster`. Every process is given the same list, and its own [`process`](Self::process).
+    #[must_use]
+    pub fn hosts(mut self, hosts: impl IntoIterator<Item: ToString>) -> Self {
+        self.hosts = hosts.into_iter().map(|host| host.to_string()).collect();
+        self
+    }
+
+    /// This process's place in [`hosts`](Self::hosts), counted from 0.
+    #[must_use]
+    pub fn process(mut self, number: usize) -> Self {
+        self.process = Some(number);
+        self
+    }
+
+    /// How long to wait for the other processes to start: a minute by default.
+    #[must_use]
+    pub fn join_timeout(mut self, timeout: impl Into<Span>) -> Self {
+        self.join_timeout = duration(timeout.into());
+        self
+    }
+
+    /// What [`process`](Self::process) or `--process` was given. Only process 0 gets what a job collects.
+    pub fn process_number(&self) -> Option<usize> {
+        self.process
+    }
+
+    /// Adds an observer. `start` is given the job's [`Monitor`] before any source is opened, and its error fails the
+    /// job. What it returns is called when the job has ended, and running the job waits for that call.
+    #[must_use]
+    pub fn observe<F: FnOnce() + Send + 'static>(
+        mut self,
+        start: impl Fn(Monitor) -> Result<F, Cause> + Send + Sync + 'static,
+    ) -> Self {
+        self.observers.push(Observer(Arc::new(move |job| Ok(Box::new(start(job)?)))));
+        self
+    }
+
+    /// The most records in a batch, at least 1. Results never depend on it.
+    #[must_use]
+    pub fn batch_size(mut self, records: usize) -> Self {
+        self.batch_size = records.max(1);
+        self
+    }
+
+    /// How many batches may wait between two subtasks, from 1 to 1024. Results never depend on it.
+    #[must_use]
+    pub fn queue_size(mut self, batches: usize) -> Self {
+        self.queue_size = batches.clamp(1, 1024);
+        self
+    }
+
+    /// Takes wall time from a clock that a test moves.
+    #[must_use]
+    pub fn clock(mut self, clock: &TestClock) -> Self {
+        self.clock = Some(clock.clone());
+        self
+    }
+
+    /// The settings that the runtime needs.
+    pub(crate) fn config(&self) -> Config {
+        #[cfg(feature = "cluster")]
+        let bootstrap: Option<dataflow_runtime::network::Bootstrap> = Some(dataflow_cluster::meet);
+        #[cfg(not(feature = "cluster"))]
+        let bootstrap = None;
+        Config {
+            parallelism: self.parallelism,
+            batch_size: self.batch_size,
+            queue_size: self.queue_size,
+            clock: self.clock.clone(),
+            checkpoint_dir: self.checkpoint_dir.clone(),
+            checkpoint_interval: self.checkpoint_interval,
+            drop_state: self.drop_state.clone(),
+            hosts: self.hosts.clone(),
+            process: self.process,
+            join_timeout: self.join_timeout,
+            bootstrap,
+            owns_terminal: self.from_command_line,
+        }
+    }
+}

@@ -166,7 +166,7 @@ impl<'w> Worker<'w> {
         let mut looks = 0;
         while go_on() {
             self.job.lifecycle.check()?;
-            if self.receive() | self.sweep(level)? || self.flush(level)? {
+            if self.receive() | self.sweep(level, go_on)? || self.flush(level)? {
                 looks = 0;
             } else if has_core && looks < LOOKS_BEFORE_PARKING {
                 looks += 1;
@@ -201,8 +201,17 @@ impl<'w> Worker<'w> {
     }
 
     /// Gives each task a turn, the last first so that queues empty before they fill. Says whether any had work.
-    fn sweep(&self, level: usize) -> Result<bool, Halt> {
-        self.above(level).rev().try_fold(false, |any, slot| Ok(self.give_turn(slot)? | any))
+    ///
+    /// A sweep during a wait ends when the wait may. Each further turn could wait too, and the tasks below would starve.
+    fn sweep(&self, level: usize, go_on: &mut dyn FnMut() -> bool) -> Result<bool, Halt> {
+        let mut any = false;
+        for slot in self.above(level).rev() {
+            any |= self.give_turn(slot)?;
+            if any && level > 0 && !go_on() {
+                break;
+            }
+        }
+        Ok(any)
     }
 
     fn give_turn(&self, slot: &TaskSlot<'w>) -> Result<bool, Halt> {
@@ -257,7 +266,7 @@ impl Scheduler for Worker<'_> {
     fn make_way(&self, level: usize) -> Flow {
         self.job.lifecycle.check()?;
         self.receive();
-        self.sweep(level)?;
+        self.sweep(level, &mut || true)?;
         self.flush(level).map(drop)
     }
 

@@ -186,7 +186,8 @@ pub fn add_variables(tokens: TokenStream, names: &mut BTreeSet<String>) {
     add_words(tokens, false, names);
 }
 
-/// Within a macro's arguments Rust's syntax need not hold, so there a word before `:` may be a variable too.
+/// Within a macro's arguments Rust's syntax need not hold, so there a word before `:` may be a variable too, unless it
+/// is a field of a struct.
 fn add_words(tokens: TokenStream, is_in_macro: bool, names: &mut BTreeSet<String>) {
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     for (index, token) in tokens.iter().enumerate() {
@@ -194,7 +195,10 @@ fn add_words(tokens: TokenStream, is_in_macro: bool, names: &mut BTreeSet<String
             TokenTree::Group(group) => {
                 let is_call =
                     index >= 2 && is_punct(&tokens[index - 1], '!') && matches!(tokens[index - 2], TokenTree::Ident(_));
-                add_words(group.stream(), is_in_macro || is_call, names);
+                let is_struct = index >= 1
+                    && group.delimiter() == Delimiter::Brace
+                    && tokens[index - 1].to_string().starts_with(char::is_uppercase);
+                add_words(group.stream(), (is_in_macro && !is_struct) || is_call, names);
             }
             TokenTree::Ident(word) => {
                 let after = |pair| index >= 2 && is_pair(&tokens, index - 2, pair);

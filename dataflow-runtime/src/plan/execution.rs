@@ -158,8 +158,9 @@ impl ExecutionGraph {
             head: chain.head,
             parallelism: plan.parallelism(chain.head),
             first_worker: 0,
-            // Odd levels are for relays, and 0 is that of a worker which waits for nothing.
-            level: 2 * index + 2,
+            // Sources come first, so that a source which waits lets the readers of all other sources run. Odd levels are
+            // for relays, and 0 is that of a worker which waits for nothing.
+            level: 2 * if plan.is_source(index) { index } else { spec.chains.len() + index } + 2,
             is_source: plan.is_source(index),
             is_beside_source: plan.is_source(index),
             in_blocks: findings.ordered_sources.contains(&index) && plan.parallelism(chain.head) > 1,

@@ -126,10 +126,10 @@ impl Run {
     /// keeps this from returning.
     fn finish<Out>(self, launch: Launcher<'_, Out>, on_stuck: impl FnOnce(Error) + 'static) -> Result<Out> {
         let execution = Arc::clone(&self.execution);
-        let result = launch(self.execution.launch(move |error| {
+        let result = self.execution.launch(launch, move |error| {
             execution.end(Some(&error));
             on_stuck(error);
-        }));
+        });
         self.execution.end(result.as_ref().err());
         // The observers have been told by now. A dashboard that stays may have waited for a signal.
         drop(self.signals);

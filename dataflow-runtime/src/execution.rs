@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use dataflow_core::sync::lock;
-use dataflow_core::{Error, Result};
+use dataflow_core::{Error, Result, panics};
 
 use crate::cluster::{self, ControlPlane};
 use crate::config::Config;
@@ -40,9 +40,18 @@ impl Execution {
         Ok(Self { job, companions: Mutex::new(Some((control_plane, observation))) })
     }
 
-    /// `on_stuck` is given the job's error if the job has failed, but cannot return because a source's thread does not.
-    pub fn launch(&self, on_stuck: impl FnOnce(Error) + 'static) -> Launch {
-        Launch { job: Arc::clone(&self.job), on_stuck: Box::new(on_stuck) }
+    /// Calls the generated code that puts the job together and runs it. `on_stuck` is given the job's error if the job
+    /// has failed, but cannot return because a source's thread does not.
+    pub fn launch<Out>(
+        &self,
+        run: impl FnOnce(Launch) -> Result<Out>,
+        on_stuck: impl FnOnce(Error) + 'static,
+    ) -> Result<Out> {
+        let launch = Launch { job: Arc::clone(&self.job), on_stuck: Box::new(on_stuck) };
+        // The records that a failed job leaves in its queues are dropped on this thread, and may panic then.
+        panics::catch(|| run(launch)).unwrap_or_else(|panic| {
+            Err(self.job.lifecycle.failure().cloned().unwrap_or_else(|| Error::new(None, panic.into())))
+        })
     }
 
     /// Tells the other processes and the observers how the job has ended. Only the first call does anything.

@@ -39,6 +39,7 @@ pub fn job(period: Period<'_>, shows_cause: bool) -> Value {
         "rate_read": rounded(period.rate(Snapshot::records_read)),
         "rate_written": rounded(period.rate(Snapshot::records_written)),
         "late": job.late(),
+        "outliers": job.outliers(),
         "bad_records": job.bad_records(),
         "bottleneck": bottleneck,
         "checkpoint": job.checkpoint.map(checkpoint),

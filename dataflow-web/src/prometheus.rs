@@ -47,6 +47,9 @@ impl Page<'_> {
         self.by_subtask("records_in_total", "Records given to it.", |it| Some(it.records_in));
         self.by_subtask("records_out_total", "Records that it gave, on all its outputs.", |it| Some(it.records_out));
         self.by_subtask("late_records_total", "Records that came too late for it.", |it| Some(it.late));
+        self.by_subtask("outlier_records_total", "Records whose times were absurdly far ahead.", |it| {
+            Some(it.outliers)
+        });
         self.by_subtask("state_keys", "Keys that it has state for.", |it| it.keys);
         self.by_subtask("watermark_seconds", "Its watermark, since the epoch.", |it| Some(it.watermark? as f64 / 1e3));
     }

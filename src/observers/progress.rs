@@ -151,7 +151,9 @@ fn last_checkpoint(checkpoint: &CheckpointSnapshot) -> String {
 }
 
 fn troubles(job: &Snapshot) -> String {
-    let counts = [(job.late(), "late"), (job.bad_records(), "bad")].into_iter().filter(|&(count, _)| count > 0);
+    let counts = [(job.late(), "late"), (job.outliers(), "far ahead in time"), (job.bad_records(), "bad")]
+        .into_iter()
+        .filter(|&(count, _)| count > 0);
     counts.map(|(count, what)| format!(", {} {what}", HumanCount(count))).collect()
 }
 

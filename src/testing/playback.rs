@@ -131,7 +131,7 @@ impl<T> Playback<T> {
                     return Ok(Polled::Records);
                 }
                 Some(Step::Watermark(..)) => {
-                    return Err("the script has a watermark, which needs an `event_time` before any exchange".into());
+                    return Err("the script has a watermark, which needs an `event_time` after it".into());
                 }
                 _ => {
                     // The reader may now be spent, and the next step must wait for it to finish.

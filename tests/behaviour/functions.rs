@@ -79,3 +79,13 @@ fn an_early_return_may_settle_the_type_of_the_errors() {
     };
     assert_eq!(run(job, at(2)).numbers, [7, 0]);
 }
+
+#[test]
+fn a_parameter_does_not_hide_a_capture_from_a_macro_in_a_later_stage() {
+    let key = "total";
+    let job = dataflow! {
+        let all = elements(["a"]) -> map(|key| key.len()) -> map(|n| serde_json::json!({ key: n, "inner": { key: 2 } }))
+            -> collect();
+    };
+    assert_eq!(run(job, crate::common::at(1)).all, [serde_json::json!({ "total": 1, "inner": { "total": 2 } })]);
+}

@@ -16,10 +16,15 @@ mod passes;
 mod pitfalls;
 #[path = "../common/processes.rs"]
 mod processes;
+#[path = "../common/program.rs"]
+mod program;
+#[cfg(unix)]
+mod programs;
 mod reuse;
 mod running;
 mod staging;
 mod state;
+mod workers;
 
 use dataflow::{Job, Options};
 

@@ -147,3 +147,15 @@ fn a_finished_job_does_nothing_and_gives_what_it_collected() {
     assert_eq!((had_finished, total, seen.take()), (false, vec![6], vec![0, 1, 2, 3]));
     assert_eq!((run(), seen.take()), ((true, vec![6], names), vec![]));
 }
+
+#[test]
+fn a_single_checkpoint_or_a_url_is_not_taken_for_a_new_folder() {
+    let folder = tempdir().unwrap();
+    assert_eq!(add(&folder, 1), Ok(1));
+    let cases = [(latest(folder.path()), "is a single checkpoint"), ("nosuchscheme://bucket/job".into(), "is a URL")];
+    for (path, words) in cases {
+        let refusal = stop_after([1], saving_to(&path, 1), |numbers| summing(numbers, Collected::new())).unwrap_err();
+        assert!(refusal.to_string().contains(words), "{refusal}");
+    }
+    assert_eq!(add(&folder, 1), Ok(2));
+}

@@ -56,6 +56,7 @@ pub fn start(name: &str, args: &[&str]) -> Child {
     let binary = BINARIES.iter().find(|path| path.file_stem().unwrap() == name).unwrap();
     let mut command = Command::new(binary);
     command.args(args).current_dir(std::env::temp_dir()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    crate::program::take_ctrl_c(&mut command);
     command.spawn().unwrap()
 }
 

@@ -10,5 +10,7 @@ mod manual;
 #[cfg(all(feature = "kafka", feature = "tokio"))]
 mod orders;
 mod output;
+#[path = "../common/program.rs"]
+mod program;
 mod time;
 mod web_log;

@@ -231,3 +231,27 @@ fn little_is_queued_before_futures_that_wait_so_that_a_stop_has_little_to_wait_f
         assert!(ahead < 300 * parallelism, "{ahead} records at parallelism {parallelism}");
     }
 }
+
+/// A stop and a checkpoint wait for every record that has been read, so a service that turns slow must find few waiting.
+#[test]
+fn few_records_wait_before_a_service_that_has_been_fast() {
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicU64;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    for parallelism in [1, 2, 4] {
+        let (read, begun, backlog) = (AtomicU64::new(0), AtomicU64::new(0), Arc::new(AtomicU64::new(0)));
+        let most = Arc::clone(&backlog);
+        let job = dataflow! {
+            range(0..100_000_u64) -> inspect(|_| _ = read.fetch_add(1, SeqCst)) -> #[rebalance] map(|n| n)
+                -> map_async(10, |n| async {
+                    let read = read.load(SeqCst);
+                    backlog.fetch_max(read.saturating_sub(begun.fetch_add(1, SeqCst)), SeqCst);
+                    n
+                })
+                -> discard();
+        };
+        within_deadline(move || job.run_with(at(parallelism)).unwrap());
+        assert!(most.load(SeqCst) < 500 * parallelism as u64, "{most:?} waited at {parallelism}");
+    }
+}

@@ -12,6 +12,7 @@ mod chromium;
 mod jobs;
 mod logging;
 mod plan;
+#[path = "../common/program.rs"]
 mod program;
 #[cfg(feature = "web")]
 mod server;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{RecvTimeoutError, bounded};
 use dataflow_core::subtask::JobContext;
-use dataflow_core::{Error, Result, Stopping, panics};
+use dataflow_core::{Error, Result, Stopping};
 
 use super::JobBuilder;
 use crate::coordinator::Coordinator;
@@ -117,16 +117,6 @@ impl JobBuilder<'_> {
         }
         let is_lost = job.lifecycle.is_interrupted.load(SeqCst) && !is_saved;
         if is_cut_short && (needs_whole || is_lost) { Err(Error::from(Stopping)) } else { Ok(()) }
-    }
-}
-
-/// The records that a failed job leaves in its queues are dropped with its factories, and may panic then. That must not
-/// unwind into the caller, who gets the first failure.
-impl Drop for JobBuilder<'_> {
-    fn drop(&mut self) {
-        for factory in self.factories.drain(..) {
-            let _ = panics::catch(|| drop(factory));
-        }
     }
 }
 

@@ -121,8 +121,9 @@ impl Plan {
         self.parallelism(self.spec().chains[chain].head)
     }
 
+    /// A chain that only routes a source's records has that source as its head too, so the head does not tell.
     pub(crate) fn is_source(&self, chain: usize) -> bool {
-        self.spec().nodes[self.spec().chains[chain].head].role == Role::Source
+        self.spec().edges.iter().all(|edge| edge.to != chain)
     }
 
     /// Whether records may come out of any stage long after they went in.

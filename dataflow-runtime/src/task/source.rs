@@ -226,6 +226,12 @@ impl<'b> SourceTask<'b> {
         }
     }
 
+    fn report_position(&mut self, has_read: bool) {
+        if let Some(aligned) = &mut self.aligned {
+            aligned.report(if self.gated.is_empty() { self.splits.position() } else { Some(i64::MIN) }, has_read);
+        }
+    }
+
     /// Sends news of splits, in a message without records.
     fn announce(&mut self, events: Vec<(SplitId, SplitEvent)>, block_ends: bool, task: &TaskContext<'_>) -> Flow {
         task.splits.replace(SplitUpdate { current: None, events });
@@ -383,11 +389,13 @@ impl Task for SourceTask<'_> {
             self.is_caught_up = true;
             return self.signal(Signal::CaughtUp, task).map(|()| true);
         }
+        // A reader that pauses must do so at the position that the others see, or two could wait for each other.
+        self.report_position(false);
         let is_paused =
             self.aligned.as_ref().is_some_and(|it| it.must_pause(&job.gates)) && !job.is_awaited(task.chain);
         let worked = self.read(is_paused, task)?;
-        if let Some(aligned) = &mut self.aligned {
-            aligned.report(if self.gated.is_empty() { self.splits.position() } else { Some(i64::MIN) }, worked);
+        if worked || !is_paused {
+            self.report_position(worked);
         }
         Ok(worked)
     }

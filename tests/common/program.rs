@@ -1,4 +1,5 @@
 //! Runs a job as a program with a command line, by starting the calling test again in a process of its own.
+#![allow(dead_code)]
 
 use std::process::{self, Command};
 use std::{env, thread};
@@ -17,5 +18,19 @@ pub fn program(arguments: &str, main: impl FnOnce(Options) -> dataflow::Result<(
     }
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", thread::current().name().unwrap(), "--nocapture", "--quiet"]).env(ARGUMENTS, arguments);
+    take_ctrl_c(&mut command);
     command
+}
+
+/// Lets Ctrl-C reach a program even if these tests ignore it, as they do when a script starts them in the background.
+#[allow(unsafe_code)]
+pub fn take_ctrl_c(command: &mut Command) {
+    // SAFETY: `signal` is async-signal-safe, so it may be called between `fork` and `exec`.
+    #[cfg(unix)]
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            Ok(())
+        });
+    }
 }

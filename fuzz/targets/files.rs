@@ -35,7 +35,7 @@ fn read(reader: u8, block: usize) -> Option<Vec<String>> {
         }
         1 => records(read_jsonl::<(String, f64)>(path).keep_bad().block_size(block)),
         2 => records(read_csv::<Row>(path).keep_bad().block_size(block)),
-        3 => records(read_csv::<Row>(path).skip_lines(1).trim().decimal_comma().keep_bad().block_size(block)),
+        3 => records(read_csv::<Row>(path).skip_lines(1).no_quotes().trim().decimal_comma().keep_bad().block_size(block)),
         4 => records(read_csv::<(String, i64)>(path).keep_bad().block_size(block)),
         5 => records(read_csv::<Vec<String>>(path).delimiter(b',').keep_bad().block_size(block)),
         _ => records(read_csv::<BTreeMap<String, String>>(path).keep_bad().block_size(block)),

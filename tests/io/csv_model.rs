@@ -68,20 +68,44 @@ fn what_the_csv_crate_writes_is_read_as_the_csv_crate_reads_it() {
 }
 
 #[test]
-fn stray_quotes_are_read_as_the_csv_crate_reads_them() {
+fn a_row_with_stray_quotes_is_refused_or_read_as_the_csv_crate_reads_it() {
     let scratch = Scratch::new();
     let mut random = fastrand::Rng::with_seed(3);
     for round in 0..300 {
         // Every line starts with a letter, so that none is an empty row.
         let text = format!("x{}", soup(&mut random, &["a", "\"", "\"", ",", ",", " ", "\nx", "\r\nx", "\rx"], 60));
         let reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text.as_bytes());
-        let expected: Vec<Vec<String>> = reader.into_deserialize().map(Result::unwrap).collect();
+        let expected: Vec<csv::StringRecord> = reader.into_records().map(Result::unwrap).collect();
         let source = read_csv::<Vec<String>>(scratch.file("in.csv", &text)).delimiter(b',').keep_bad();
-        let mut got = records_of(source.block_size(random.usize(1..40)), random.usize(1..=3)).unwrap();
+        let got = records_of(source.block_size(random.usize(1..40)), random.usize(1..=3)).unwrap();
         assert_eq!(got.len(), expected.len(), "round {round}: {text:?}");
-        // The csv crate lets the end of the file close a quote, which hides a file that was cut short.
-        got.pop_if(|last| last.as_ref().is_err_and(|bad| bad.cause.contains("never closed")));
-        assert!(got.into_iter().zip(expected).all(|(got, expected)| got == Ok(expected)), "round {round}: {text:?}");
+        let starts: Vec<usize> = expected.iter().map(|row| row.position().unwrap().byte() as usize).collect();
+        for (index, (got, expected)) in got.iter().zip(&expected).enumerate() {
+            let raw = &text[starts[index]..starts.get(index + 1).copied().unwrap_or(text.len())];
+            assert_eq!(got.is_ok(), is_well_quoted(raw), "round {round}: {raw:?}");
+            // The csv crate keeps the spaces after a closing quote.
+            let is_alike =
+                |got: &Vec<String>| got.iter().map(|it| it.trim_end()).eq(expected.iter().map(str::trim_end));
+            assert!(got.iter().all(is_alike), "round {round}: {raw:?}");
+        }
+    }
+}
+
+/// Whether each field that opens with a quote also closes with one.
+fn is_well_quoted(row: &str) -> bool {
+    let mut rest = row.trim_start();
+    loop {
+        let is_quoted = rest.starts_with('"');
+        while let Some(inside) = rest.strip_prefix('"') {
+            let Some((_, after)) = inside.split_once('"') else { return false };
+            rest = after;
+        }
+        let (tail, next) = rest.split_once(',').map_or((rest, None), |(tail, next)| (tail, Some(next)));
+        match next {
+            _ if is_quoted && !tail.trim().is_empty() => return false,
+            Some(next) => rest = next,
+            None => return true,
+        }
     }
 }
 

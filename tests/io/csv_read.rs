@@ -101,7 +101,7 @@ fn numbers_with_one_reading_get_it() {
 }
 
 #[test]
-fn a_number_with_two_readings_is_refused_until_an_option_settles_it() {
+fn a_number_with_two_readings_is_refused_until_an_option_says_which() {
     let scratch = Scratch::new();
     let path = scratch.file("in.csv", temperatures(&["1,234", "1.234"]));
     let values = |source| records_of::<Reading>(source, 2).map(|rows| [rows[0].temperature, rows[1].temperature]);

@@ -25,7 +25,7 @@ fn a_struct_has_a_header_and_a_tuple_has_none() {
 fn text_that_a_spreadsheet_would_run_stays_text_and_numbers_stay_numbers() {
     let rows = vec![("=1+2", -1), ("+49 30", -2), ("-3", -3), ("@SUM(A1)", 4), ("\t=1", 5), ("'=1", 6), ("it's", 7)];
     let text = written(rows.clone()).unwrap();
-    assert_eq!(text, "'=1+2,-1\n'+49 30,-2\n'-3,-3\n'@SUM(A1),4\n\"'\t=1\",5\n''=1,6\nit's,7\n");
+    assert_eq!(text, "'=1+2,-1\n'+49 30,-2\n-3,-3\n'@SUM(A1),4\n\"'\t=1\",5\n''=1,6\nit's,7\n");
 
     let scratch = Scratch::new();
     let path = scratch.file("out.csv", text);
@@ -33,6 +33,22 @@ fn text_that_a_spreadsheet_would_run_stays_text_and_numbers_stay_numbers() {
     assert_eq!(records_of(read_csv::<(String, i32)>(&path).verbatim(), 2).unwrap()[0].0, "'=1+2");
     write_all(vec![("=1+2", 1)], write_csv(&path).verbatim()).unwrap();
     assert_eq!(fs::read_to_string(path).unwrap(), "=1+2,1\n");
+}
+
+#[test]
+fn text_that_is_a_plain_number_is_written_as_it_is() {
+    for number in ["-12.50", "+7", "-.5", "-1e-9", "-1.5E+3"] {
+        assert_eq!(written(vec![number]).unwrap(), format!("{number}\n"));
+    }
+    assert_eq!(written(vec!["-12,50"]).unwrap(), "\"-12,50\"\n");
+    for formula in ["-1+2", "-1-1", "-e1", "-1e", "-inf", "-", "-.", "--1", "=1", "+1e1+A1", "'-3"] {
+        assert_eq!(written(vec![formula]).unwrap(), format!("'{formula}\n"));
+    }
+    let scratch = Scratch::new();
+    assert_eq!(
+        records_of(read_csv::<String>(scratch.file("in.csv", "-3\n'-3\n''-3\n")), 1).unwrap(),
+        ["-3", "-3", "'-3"]
+    );
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! JSON Lines.
 
+use std::collections::BTreeMap;
+
 use dataflow::prelude::*;
 use serde::Deserialize;
 
@@ -41,4 +43,22 @@ fn what_is_written_reads_back_equal() {
         write_all(records.clone(), write_jsonl(scratch.path(name))).unwrap();
         assert_eq!(records_of(read_jsonl::<Reading>(scratch.path(name)), 3).unwrap(), records);
     }
+}
+
+#[test]
+fn a_number_that_json_lacks_is_refused_wherever_it_is_in_the_record() {
+    #[derive(serde::Serialize)]
+    enum Event {
+        Samples { by_name: BTreeMap<&'static str, Vec<Option<f32>>> },
+    }
+    let scratch = Scratch::new();
+    let path = scratch.path("out.jsonl");
+    for (number, shown) in [(f64::INFINITY, "`inf`"), (f64::NEG_INFINITY, "`-inf`"), (f64::NAN, "`NaN`")] {
+        let outcome = write_all(vec![reading("a", 1, 0.5), reading("b", 2, number)], write_jsonl(&path));
+        assert_fails(outcome, &[r#"after `{"id":"b","timestamp":2,"temperature":`: JSON has no number"#, shown]);
+        let event = Event::Samples { by_name: BTreeMap::from([("a", vec![None, Some(number as f32)])]) };
+        assert_fails(write_all(vec![event], write_jsonl(&path)), &[shown, "`Option`"]);
+    }
+    write_all(vec![(None::<f64>, (), f64::MAX)], write_jsonl(&path)).unwrap();
+    assert_eq!(std::fs::read_to_string(path).unwrap(), "[null,null,1.7976931348623157e+308]\n");
 }

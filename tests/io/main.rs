@@ -1,7 +1,9 @@
 //! Sources and sinks, through whole jobs. Some need a shell, named pipes or inodes.
 #![cfg(unix)]
 
+mod csv_headers;
 mod csv_model;
+mod csv_quotes;
 mod csv_read;
 mod csv_write;
 mod folders;
@@ -16,3 +18,4 @@ mod sinks;
 mod sockets;
 mod standard_streams;
 mod support;
+mod wide;

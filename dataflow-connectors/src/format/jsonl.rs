@@ -7,6 +7,7 @@ use dataflow_runtime::Cause;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::json::write_json;
 use super::on_bad::{FailOnBad, KeepBad, OnBad};
 use super::{Alone, Decode, Encode, Readable};
 use crate::read::{Input, Place};
@@ -20,7 +21,7 @@ pub fn read_jsonl<T>(path: impl AsRef<Path>) -> FileSource<ReadJsonl<T>> {
     FileSource::new(path.as_ref(), ReadJsonl(PhantomData))
 }
 
-/// Writes each record as a line of JSON, through serde.
+/// Writes each record as a line of JSON, through serde. JSON has no NaN or infinity, so those fail the job.
 pub fn write_jsonl(path: impl AsRef<Path>) -> FileSink<WriteJsonl> {
     FileSink::new(path.as_ref(), WriteJsonl)
 }
@@ -80,7 +81,7 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadJsonl<T, B> {
 
 #[cold]
 fn explain(error: &serde_json::Error, line: &str) -> String {
-    // Its own line number is always 1.
+    // serde_json saw only this line, so the line number in its message is always 1.
     let told = error.to_string();
     let what = told.strip_suffix(&format!(" at line 1 column {}", error.column())).unwrap_or(&told);
     let is_document = matches!(line.trim(), "{" | "[") || line.starts_with("[{");
@@ -105,7 +106,7 @@ impl<T: Serialize> Encode<T> for WriteJsonl {
 
 #[inline]
 fn add_json<T: Serialize>(record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
-    serde_json::to_writer(&mut *out, record)?;
+    write_json(record, out)?;
     out.push(b'\n');
     Ok(())
 }

@@ -1,8 +1,12 @@
 //! How each kind of file turns bytes into records, and records into bytes.
 
 pub(crate) mod csv;
+mod excerpt;
+mod inspect;
+pub(crate) mod json;
 pub(crate) mod jsonl;
 pub(crate) mod lines;
+mod names;
 pub(crate) mod on_bad;
 #[cfg(feature = "parquet")]
 pub(crate) mod parquet;

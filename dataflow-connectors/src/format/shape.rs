@@ -1,14 +1,14 @@
 //! Asks serde what a record type looks like.
 
-use serde::de::value::Error;
-use serde::de::{DeserializeOwned, Error as _, Visitor};
+use serde::de::value::{BorrowedStrDeserializer, Error, U64Deserializer};
+use serde::de::{DeserializeOwned, DeserializeSeed, Error as _, MapAccess, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Shape {
     /// A struct, with the names of its fields and their aliases.
     Named(&'static [&'static str]),
-    /// A map, or a struct with a flattened field: it takes whatever names a header has.
+    /// A map, or a struct with a flattened field. It takes whatever names a file has.
     AnyNames,
     /// A tuple, a sequence or a single value.
     Positional,
@@ -16,20 +16,71 @@ pub(super) enum Shape {
 
 impl Shape {
     pub fn of<T: DeserializeOwned>() -> Self {
-        let mut shape = Self::Positional;
-        // The probe has no values to give, so this always fails, but only after `T` has said what it wants.
-        T::deserialize(Probe(&mut shape)).ok();
-        shape
+        Probe::run::<T>(0).shape
     }
 }
 
-struct Probe<'a>(&'a mut Shape);
+/// A column that a record takes, and how to tell serde which field the column is for.
+#[derive(Clone, Debug)]
+pub(super) struct Key {
+    pub column: usize,
+    pub name: String,
+    /// The field's position in its struct, if the struct accepts that in place of the name. A derived struct compares a
+    /// name with each of its own in turn, which would take quadratic time in the width of a row.
+    pub number: Option<u64>,
+}
 
-impl<'de> Deserializer<'de> for Probe<'_> {
+impl Key {
+    /// A key for each column, under the column's own name.
+    pub fn all(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<Self> {
+        names.into_iter().enumerate().map(|(column, name)| Self { column, name: name.into(), number: None }).collect()
+    }
+
+    #[inline]
+    pub fn deserialize<'de, S: DeserializeSeed<'de>, E: serde::de::Error>(&'de self, seed: S) -> Result<S::Value, E> {
+        match self.number {
+            Some(number) => seed.deserialize(U64Deserializer::new(number)),
+            None => seed.deserialize(BorrowedStrDeserializer::new(&self.name)),
+        }
+    }
+}
+
+/// Whether the struct `T` knows each of its `fields` by its position among them. A derived struct does, unless it has
+/// an alias: aliases are listed among the fields, so the last positions then belong to no field.
+pub(super) fn numbers_its_fields<T: DeserializeOwned>(fields: &[&str]) -> bool {
+    let has_field = |number: usize| Probe::run::<T>(number as u64).wants_value;
+    !fields.is_empty() && has_field(fields.len() - 1) && !has_field(fields.len())
+}
+
+/// A deserializer without values. It notes what a type asks for, and offers a struct one field by its number.
+struct Probe {
+    shape: Shape,
+    offered: Option<u64>,
+    /// Whether the struct asked for the value of the offered field, as opposed to ignoring or refusing it.
+    wants_value: bool,
+    is_in_struct: bool,
+}
+
+impl Probe {
+    fn run<T: DeserializeOwned>(offered: u64) -> Self {
+        let mut probe =
+            Self { shape: Shape::Positional, offered: Some(offered), wants_value: false, is_in_struct: false };
+        // This usually fails, but only after `T` has said what it wants.
+        T::deserialize(&mut probe).ok();
+        probe
+    }
+}
+
+impl<'de> Deserializer<'de> for &mut Probe {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+        self.wants_value = self.is_in_struct;
         Err(Error::custom("only the shape was asked for"))
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_unit()
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -38,12 +89,17 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        *self.0 = Shape::Named(fields);
-        self.deserialize_any(visitor)
+        if self.is_in_struct {
+            return self.deserialize_any(visitor);
+        }
+        (self.shape, self.is_in_struct) = (Shape::Named(fields), true);
+        visitor.visit_map(self)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        *self.0 = Shape::AnyNames;
+        if !self.is_in_struct {
+            self.shape = Shape::AnyNames;
+        }
         self.deserialize_any(visitor)
     }
 
@@ -53,6 +109,18 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct
-        seq tuple tuple_struct enum identifier ignored_any
+        seq tuple tuple_struct enum identifier
+    }
+}
+
+impl<'de> MapAccess<'de> for Probe {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        self.offered.take().map(|number| seed.deserialize(U64Deserializer::new(number))).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        seed.deserialize(self)
     }
 }

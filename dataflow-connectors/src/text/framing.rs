@@ -89,27 +89,24 @@ impl Scanner {
         found.map(|at| at + 1)
     }
 
-    /// Visits only the quotes, so a block without any costs one `memchr`. As in `csv_core`, a quote opens a field only
-    /// at the field's start.
+    /// Visits only the quotes, so a block without any costs one `memchr`. A quote opens a field only at the
+    /// field's start.
     fn last_row_end(&mut self, bytes: &[u8], from: usize, delimiter: u8, padded: bool) -> Option<usize> {
         let starts_field = |quote: usize| {
             let before = bytes[..quote].iter().rfind(|&&byte| !(padded && byte == b' '));
             before.is_none_or(|&byte| byte == delimiter || byte == b'\n' || byte == b'\r')
         };
-        let mut unquoted = Vec::new();
-        let mut start = from;
+        let last_line_end = |part: Range<usize>| Some(part.start + memrchr2(b'\n', b'\r', &bytes[part])?);
+        let (mut start, mut row_end) = (from, None);
         for quote in memchr_iter(b'"', &bytes[from..]).map(|at| from + at) {
             if self.in_quotes {
                 (self.in_quotes, self.after_close, start) = (false, quote + 1, quote + 1);
             } else if quote == self.after_close || starts_field(quote) {
                 self.in_quotes = true;
-                unquoted.push(start..quote);
+                row_end = last_line_end(start..quote).or(row_end);
             }
         }
-        if !self.in_quotes {
-            unquoted.push(start..bytes.len());
-        }
-        unquoted.into_iter().rev().find_map(|part| Some(part.start + memrchr2(b'\n', b'\r', &bytes[part])?))
+        if self.in_quotes { row_end } else { last_line_end(start..bytes.len()).or(row_end) }
     }
 }
 

@@ -3,18 +3,15 @@
 use std::error::Error;
 use std::fmt::{self, Display};
 
-/// The most characters of a user's text to repeat in a message.
-const EXCERPT_CHARS: usize = 60;
-
 /// Boxed, so that a field's result fits in registers.
 #[derive(Debug)]
 pub(super) struct Fault(Box<(Problem, Option<usize>)>);
 
 #[derive(Debug)]
 pub(super) enum Problem {
-    /// With this row alone.
+    /// Only this row is wrong.
     Row(String),
-    /// With the whole file, so that `.keep_bad()` would only put every row, or the wrong ones, aside.
+    /// The whole file is in doubt. This fails the job even with `.keep_bad()`, which would set the wrong rows aside.
     File(String),
     MissingColumn(&'static str),
 }
@@ -28,6 +25,11 @@ impl Fault {
     #[cold]
     pub fn row(what: impl Display) -> Self {
         Self::new(Problem::Row(what.to_string()))
+    }
+
+    #[cold]
+    pub fn file(what: impl Display) -> Self {
+        Self::new(Problem::File(what.to_string()))
     }
 
     #[cold]
@@ -71,17 +73,4 @@ impl serde::ser::Error for Fault {
     fn custom<T: Display>(what: T) -> Self {
         Self::row(what)
     }
-}
-
-/// A user's text for a message: in backticks, short, and with no control characters.
-pub(super) fn excerpt(text: &str) -> String {
-    let mut shown = String::from("`");
-    for (index, character) in text.chars().enumerate() {
-        match character {
-            _ if index == EXCERPT_CHARS => return shown + "…`",
-            _ if character.is_control() => shown.extend(character.escape_debug()),
-            _ => shown.push(character),
-        }
-    }
-    shown + "`"
 }

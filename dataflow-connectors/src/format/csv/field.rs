@@ -1,12 +1,16 @@
 //! Hands one field to serde.
 
+use std::any::type_name;
+
 use serde::Deserializer;
 use serde::de::Visitor;
 use serde::de::value::StrDeserializer;
 
-use super::fault::{Fault, excerpt};
+use super::fault::Fault;
 use super::formula::unguard;
 use super::layout::Layout;
+use crate::format::excerpt::excerpt;
+use crate::lock;
 
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
@@ -28,6 +32,24 @@ impl<'a> Field<'a> {
     #[inline]
     fn as_text(self) -> &'a str {
         if self.layout.options.verbatim { self.text } else { unguard(self.text) }
+    }
+
+    /// Whether the field has spaces and nothing else.
+    #[inline]
+    pub fn is_blank(self) -> bool {
+        self.text.starts_with(char::is_whitespace) && self.text.trim().is_empty()
+    }
+
+    /// Spaces are text to an `Option<String>` and nothing to an `Option<u32>`. serde shows which kind of field this is
+    /// only by failing, and then the row is tried again. Remembering the types that failed keeps a row with many blank
+    /// fields from being tried once for each.
+    #[cold]
+    fn blank_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let attempt = (type_name::<V::Value>(), self.text.to_owned());
+        if lock(&self.layout.refused_blanks).contains(&attempt) {
+            return visitor.visit_none();
+        }
+        visitor.visit_some(self).inspect_err(|_| _ = lock(&self.layout.refused_blanks).insert(attempt))
     }
 
     fn as_bool(self) -> Option<bool> {
@@ -61,7 +83,7 @@ macro_rules! compounds {
 impl<'de> Deserializer<'de> for Field<'de> {
     type Error = Fault;
 
-    /// For a type that takes anything: the narrowest reading, as the csv crate has it.
+    /// A type that takes anything gets the first that fits of a boolean, an integer, a float and text, as in the csv crate.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         let number = self.layout.numbers.as_stated(self.text);
         if let Ok(truth) = self.text.parse() {
@@ -127,7 +149,13 @@ impl<'de> Deserializer<'de> for Field<'de> {
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if self.is_empty() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.is_empty() {
+            visitor.visit_none()
+        } else if self.is_blank() {
+            self.blank_option(visitor)
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {

@@ -1,17 +1,21 @@
-//! Finds a file's header and separator: those that name the record's fields.
+//! Finds a file's header and separator, which are those that name the record's fields.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::ops::Range;
 
 use dataflow_runtime::Cause;
 use serde::de::DeserializeOwned;
 
 use super::DELIMITERS;
-use super::fault::excerpt;
+use super::fault::Fault;
 use super::formula::unguard;
-use super::layout::{Header, Layout, Options};
-use super::rows::{Dialect, Row, Splitter};
-use crate::format::shape::Shape;
+use super::layout::{Layout, Options};
+use super::quotes;
+use super::rows::{Flaw, Splitter};
+use crate::format::excerpt::{excerpt, list_names};
+use crate::format::names::FieldNames;
+use crate::format::shape::{Key, Shape};
 use crate::text::{Framing, Line, Locator, More, Utf8, invalid_utf8};
 
 /// How far down a file its header may be.
@@ -30,91 +34,138 @@ pub(super) struct Start<'a> {
 /// A row, split by one of the separators.
 struct Candidate {
     delimiter: u8,
-    start: usize,
-    end: usize,
+    raw: Range<usize>,
     cells: Vec<String>,
-    has_quotes: bool,
+    /// Why the row cannot be trusted as a header.
+    fault: Option<Fault>,
 }
 
-impl Start<'_> {
-    /// The file's layout and where its records start, or None if it takes more of the file to tell.
+/// A splitter for each separator that the file may have.
+type Splitters<'a> = Vec<(u8, Splitter<'a>)>;
+
+impl<'a> Start<'a> {
+    /// The file's layout and the offset of its first record, or None if it takes more of the file to tell.
     pub fn layout<T: DeserializeOwned>(&self) -> Result<Option<(Layout, usize)>, Cause> {
-        match Shape::of::<T>() {
-            Shape::Named(fields) if !self.options.no_header => self.header_naming(fields),
-            Shape::AnyNames if !self.options.no_header => self.first_row_as_header(),
+        match (FieldNames::of::<T>(), Shape::of::<T>()) {
+            (Some(fields), _) if !self.options.no_header => self.header_naming::<T>(&fields),
+            (_, Shape::AnyNames) if !self.options.no_header => self.first_row_as_header::<T>(),
             _ => Ok(self.headless::<T>()?.map(|layout| (layout, 0))),
         }
     }
 
-    /// A row that names every field is the header. Fields may be optional, so failing that it is the one that names most.
-    fn header_naming(&self, fields: &[&str]) -> Result<Option<(Layout, usize)>, Cause> {
+    /// The first row that names every field is the header. Fields may be optional, so if there is no such row, the header
+    /// is the first row that names the most fields.
+    fn header_naming<T: DeserializeOwned>(&self, fields: &FieldNames) -> Result<Option<(Layout, usize)>, Cause> {
         let mut line_starts = Vec::new();
         Framing::Lines.for_each_line(self.bytes, |line| line_starts.push(line.start));
-        let mut best: Option<(Candidate, Vec<(usize, &str)>)> = None;
+        line_starts.truncate(SEARCH_LINES);
+        let names_all = |keys: &[Key]| keys.len() >= fields.names().len();
+        // Each of these names more fields than the one before it. The last is the header.
+        let mut contenders: Vec<(Candidate, Vec<Key>)> = Vec::new();
         let mut splitters = self.splitters();
-        // Each line is tried afresh, since a title may have an odd quote.
-        for &start in line_starts.iter().take(SEARCH_LINES) {
+        // Each line is tried as the start of a row, since a title may have a quote that is never closed.
+        for &start in &line_starts {
             for candidate in self.candidates(&mut splitters, start) {
-                let keys = match_names(&candidate.cells, fields);
-                let is_better = best.as_ref().map_or(!keys.is_empty(), |(best, best_keys)| {
-                    let is_wider = candidate.start == best.start && candidate.cells.len() > best.cells.len();
+                let keys = fields.keys(&candidate.cells);
+                let is_better = contenders.last().map_or(!keys.is_empty(), |(best, best_keys)| {
+                    let is_wider = candidate.raw.start == best.raw.start && candidate.rank() > best.rank();
                     keys.len() > best_keys.len() || (keys.len() == best_keys.len() && is_wider)
                 });
                 if is_better {
-                    best = Some((candidate, keys));
+                    contenders.push((candidate, keys));
                 }
             }
-            if best.as_ref().is_some_and(|(_, keys)| keys.len() >= fields.len()) {
+            if contenders.last().is_some_and(|(_, keys)| names_all(keys)) {
                 break;
             }
         }
-        let searched_all = self.is_all_there_is() || line_starts.len() >= SEARCH_LINES;
-        let Some((header, keys)) = best else {
+        let searched_all = self.is_all_there_is() || line_starts.len() == SEARCH_LINES;
+        let Some((header, keys)) = contenders.pop() else {
             let is_empty = self.candidates(&mut splitters, 0).is_empty() && !self.bytes.contains(&b'"');
             return if searched_all && !(is_empty && self.more == More::Never) {
-                Err(self.no_header(fields))
+                Err(self.no_header(fields.names()))
             } else {
                 Ok(None)
             };
         };
-        // A live input cannot be made to wait for a hundred lines, so there the first record settles it.
-        let is_awaited = self.more == More::Later && !self.bytes[header.end..].trim_ascii().is_empty();
-        if !(keys.len() >= fields.len() || searched_all || is_awaited) {
+        // A live input cannot be made to wait for a hundred lines, so its first record ends the search.
+        let is_awaited = self.more == More::Later && !self.bytes[header.raw.end..].trim_ascii().is_empty();
+        if !(names_all(&keys) || searched_all || is_awaited) {
             return Ok(None);
         }
-        self.under(header, keys.into_iter().map(|(column, field)| (column, field.to_owned())).collect()).map(Some)
+        let raw = header.raw.clone();
+        let layout = self.layout_under::<T>(header, keys)?;
+        line_starts.retain(|&start| start < raw.start);
+        match self.record_above::<T>(raw.start, &layout, contenders, &line_starts) {
+            Some(record) => Err(self.discards_records(raw.start, record)),
+            None => Ok(Some((layout, raw.end))),
+        }
     }
 
-    fn first_row_as_header(&self) -> Result<Option<(Layout, usize)>, Cause> {
-        let widest = self.first_row().into_iter().flatten().min_by_key(|candidate| Reverse(candidate.cells.len()));
+    /// The offset of a row above the header that could be a record, and so must not be skipped as a title.
+    fn record_above<T: DeserializeOwned>(
+        &self,
+        header_start: usize,
+        layout: &Layout,
+        earlier_headers: Vec<(Candidate, Vec<Key>)>,
+        line_starts: &[usize],
+    ) -> Option<usize> {
+        let rows_from = |from: usize, delimiter: u8| {
+            let mut splitters = vec![self.splitter(delimiter)];
+            let starts = line_starts.iter().filter(move |&&start| start >= from);
+            let rows = starts.flat_map(move |&start| self.candidates(&mut splitters, start));
+            rows.filter(|row| row.raw.start < header_start)
+        };
+        let under_earlier_header = |(earlier, keys): (Candidate, Vec<Key>)| {
+            let (width, end, named) = (earlier.cells.len(), earlier.raw.end, keys.len());
+            let layout = self.layout_under::<T>(earlier, keys).ok()?;
+            // A header that names several fields starts a table, even if it lacks a column that the record needs.
+            let is_record = |row: &Candidate| {
+                row.cells.len() == width
+                    && (named > 1 || layout.makes_record::<T>(row.cells.iter().map(String::as_str)))
+            };
+            rows_from(end, layout.dialect.delimiter).find(is_record)
+        };
+        let record = earlier_headers.into_iter().find_map(under_earlier_header);
+        let record =
+            record.or_else(|| rows_from(0, layout.dialect.delimiter).find(|row| could_be_record::<T>(row, layout)));
+        record.map(|row| row.raw.start)
+    }
+
+    fn first_row_as_header<T: DeserializeOwned>(&self) -> Result<Option<(Layout, usize)>, Cause> {
+        let widest = self.first_row().into_iter().flatten().min_by_key(|candidate| Reverse(candidate.rank()));
         let Some(header) = widest else { return Ok(None) };
-        let keys = header.cells.iter().cloned().enumerate().collect();
-        self.under(header, keys).map(Some)
+        let (keys, end) = (Key::all(&header.cells), header.raw.end);
+        Ok(Some((self.layout_under::<T>(header, keys)?, end)))
     }
 
     /// With no names to go by, the separator is the one that makes a record of the first row.
     fn headless<T: DeserializeOwned>(&self) -> Result<Option<Layout>, Cause> {
-        let layout = |delimiter| Layout::new(Dialect { delimiter, padded: false }, None, self.options);
+        let layout = |delimiter| Layout::new(self.options.dialect(delimiter, false), self.options);
         let Some(candidates) = self.first_row() else { return Ok(None) };
         let makes_record = |candidate: &&Candidate| {
             let layout = layout(candidate.delimiter);
             let mut splitter = Splitter::new(self.bytes, layout.dialect);
-            let row = splitter.next_row(candidate.start);
+            let row = splitter.next_row(candidate.raw.start);
             row.is_some_and(|row| layout.decode::<T>(&Utf8::new(self.bytes), &row).is_ok())
         };
+        let has_quotes =
+            |row: &Candidate| layout(row.delimiter).dialect.has_quotes && self.bytes[row.raw.clone()].contains(&b'"');
         let fitting: Vec<&Candidate> = candidates.iter().filter(makes_record).collect();
         let splitting: Vec<&Candidate> = fitting.iter().copied().filter(|row| row.cells.len() > 1).collect();
+        let widest = candidates.iter().min_by_key(|row| Reverse(row.cells.len()));
         let chosen = match splitting[..] {
-            // Whoever wrote it quoted the other separator, as `write_csv` does.
-            [first, _, ..] if first.has_quotes => Some(first),
+            // Whoever wrote the row quoted the other separator, as `write_csv` does.
+            [first, _, ..] if has_quotes(first) => Some(first),
             [first, second, ..] => {
                 let (one, other) = (first.delimiter.escape_ascii(), second.delimiter.escape_ascii());
-                let line = self.line_at(first.start);
+                let line = self.line_at(first.raw.start);
                 let remedy = format!("say which with `.delimiter(b'{other}')`");
                 return Err(format!("{line}: the separator could be `{one}` or `{other}`; {remedy}").into());
             }
             [only] => Some(only),
-            [] => fitting.first().copied().or(candidates.iter().min_by_key(|row| Reverse(row.cells.len()))),
+            // A flaw in the first row must be reported, and not hidden by a separator that does not split the row.
+            [] => widest.filter(|row| row.fault.is_some()).or(fitting.first().copied()).or(widest),
         };
         Ok(Some(layout(chosen.map_or(self.options.delimiter.unwrap_or(b','), |row| row.delimiter))))
     }
@@ -122,8 +173,9 @@ impl Start<'_> {
     /// The ways to split the first row, once it is whole.
     fn first_row(&self) -> Option<Vec<Candidate>> {
         let mut splitters = self.splitters();
-        // A row of bare separators is empty only if they are the file's, so go by the last row that might be the first.
-        let start = self.candidates(&mut splitters, 0).iter().map(|candidate| candidate.start).max().unwrap_or(0);
+        // A row of bare separators is empty only by its own separator. So the first row is the first that is not empty
+        // by any of them.
+        let start = self.candidates(&mut splitters, 0).iter().map(|candidate| candidate.raw.start).max().unwrap_or(0);
         let candidates = self.candidates(&mut splitters, start);
         // By the wrong separator a quote may never close, and a live input cannot be made to wait for that.
         let is_awaited = self.more == More::Later && candidates.iter().any(|row| row.cells.len() > 1);
@@ -135,51 +187,60 @@ impl Start<'_> {
         self.more == More::Never || self.bytes.len() >= SEARCH_BYTES
     }
 
-    fn splitters(&self) -> Vec<(u8, Splitter<'_>)> {
+    fn splitters(&self) -> Splitters<'a> {
         let delimiters = self.options.delimiter.map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
-        let splitter =
-            |delimiter| (delimiter, Splitter::new(self.bytes, Dialect { delimiter, padded: delimiter != b' ' }));
-        delimiters.into_iter().map(splitter).collect()
+        delimiters.into_iter().map(|delimiter| self.splitter(delimiter)).collect()
+    }
+
+    fn splitter(&self, delimiter: u8) -> (u8, Splitter<'a>) {
+        (delimiter, Splitter::new(self.bytes, self.options.dialect(delimiter, delimiter != b' ')))
     }
 
     /// The first whole row at or after `start`, by each separator.
-    fn candidates(&self, splitters: &mut [(u8, Splitter<'_>)], start: usize) -> Vec<Candidate> {
+    fn candidates(&self, splitters: &mut Splitters<'_>, start: usize) -> Vec<Candidate> {
         let candidate = |(delimiter, splitter): &mut (u8, Splitter<'_>)| {
-            let Row { raw, unquoted, fields, .. } = splitter.next_row(start).filter(|row| row.is_closed)?;
-            let text = unquoted.unwrap_or(&self.bytes[raw.clone()]);
+            let row = splitter.next_row(start).filter(|row| row.flaw != Some(Flaw::UnclosedQuote))?;
+            let raw = &self.bytes[row.raw.clone()];
+            let text = row.unescaped.unwrap_or(raw);
             let cell = |field| unguard(String::from_utf8_lossy(field).trim()).to_owned();
-            let cells = fields.iter().map(|field| cell(&text[field.clone()])).collect();
-            Some(Candidate {
-                delimiter: *delimiter,
-                start: raw.start,
-                end: raw.end,
-                cells,
-                has_quotes: self.bytes[raw].contains(&b'"'),
-            })
+            let cells = row.fields.iter().map(|field| cell(&text[field.clone()])).collect();
+            let fault = quotes::check(&row, raw, *delimiter, self.options.quotes, None).err();
+            Some(Candidate { delimiter: *delimiter, raw: row.raw, cells, fault })
         };
         splitters.iter_mut().filter_map(candidate).collect()
     }
 
-    fn under(&self, header: Candidate, keys: Vec<(usize, String)>) -> Result<(Layout, usize), Cause> {
-        let Candidate { delimiter, start, end, cells: names, .. } = header;
+    fn layout_under<T: DeserializeOwned>(&self, header: Candidate, keys: Vec<Key>) -> Result<Layout, Cause> {
+        let Candidate { delimiter, raw, cells: names, fault } = header;
+        let line = self.line_at(raw.start);
+        if let Some(fault) = fault {
+            return Err(format!("{line}: in the header, {fault}").into());
+        }
         let mut columns = HashMap::new();
         // Spreadsheets leave columns with no name at the end of a row.
-        for (later, field) in keys.iter().filter(|(_, field)| !field.is_empty()) {
-            if let Some(earlier) = columns.insert(field, later) {
-                let (line, field) = (self.line_at(start), excerpt(field));
-                return Err(
-                    format!("{line}: columns {} and {} both name the field {field}", earlier + 1, later + 1).into()
-                );
+        for key in keys.iter().filter(|key| !key.name.is_empty()) {
+            if let Some(earlier) = columns.insert(&key.name, key.column) {
+                let (earlier, later, field) = (earlier + 1, key.column + 1, excerpt(&key.name));
+                return Err(format!("{line}: columns {earlier} and {later} both name the field {field}").into());
             }
         }
-        let mut after_delimiters = self.bytes[start..end].split(|&byte| byte == delimiter).skip(1);
+        let mut after_delimiters = self.bytes[raw].split(|&byte| byte == delimiter).skip(1);
         let padded = names.len() > 1 && delimiter != b' ' && after_delimiters.all(|rest| rest.starts_with(b" "));
-        let header = Header { line: self.line_at(start), names: names.into(), keys };
-        Ok((Layout::new(Dialect { delimiter, padded }, Some(header), self.options), end))
+        Ok(Layout::with_header::<T>(self.options.dialect(delimiter, padded), line, names, keys, self.options))
     }
 
     fn line_at(&self, offset: usize) -> Line {
         Locator::new(self.bytes, self.first_line.clone()).line_at(offset).clone()
+    }
+
+    fn discards_records(&self, header: usize, record: usize) -> Cause {
+        let (header, record) = (self.line_at(header), self.line_at(record).number());
+        format!(
+            "{header}: this is a header, but line {record} above it could be a record; if the lines above are titles, \
+             add `.skip_lines({})`, and otherwise save each table as a file of its own",
+            header.number() - 1
+        )
+        .into()
     }
 
     fn no_header(&self, fields: &[&str]) -> Cause {
@@ -187,9 +248,9 @@ impl Start<'_> {
         let told = match Utf8::new(first).get(0..first.len()) {
             Err(invalid) => invalid_utf8(invalid),
             Ok(first) => format!(
-                "none of its first {SEARCH_LINES} lines is a header that names `{}`, and it starts with {}; add \
+                "none of its first {SEARCH_LINES} lines is a header that names {}, and it starts with {}; add \
                  `.no_header()` if it has none, or `.delimiter(byte)` if its separator is not `,`, `;`, `|` or a tab",
-                fields.join("`, `"),
+                list_names(fields),
                 excerpt(first),
             ),
         };
@@ -197,23 +258,21 @@ impl Start<'_> {
     }
 }
 
-/// The columns of a header that a `T` takes, with its names for them.
-pub(super) fn keys_of<T: DeserializeOwned>(names: &[String]) -> Vec<(usize, String)> {
-    match Shape::of::<T>() {
-        Shape::Named(fields) => match_names(names, fields).into_iter().map(|(at, it)| (at, it.to_owned())).collect(),
-        _ => names.iter().cloned().enumerate().collect(),
+impl Candidate {
+    /// Of two ways to split a row, the one with the higher rank is more likely right.
+    fn rank(&self) -> (bool, usize) {
+        (self.fault.is_none() && self.cells.len() > 1, self.cells.len())
     }
 }
 
-/// Pairs columns with the fields that they name. Failing an exact match, letter case, spaces, `_` and `-` do not count.
-fn match_names<'f>(cells: &[String], fields: &[&'f str]) -> Vec<(usize, &'f str)> {
-    fn letters(name: &str) -> impl Iterator<Item = char> {
-        name.chars().filter(|&it| !it.is_whitespace() && it != '_' && it != '-').flat_map(char::to_lowercase)
-    }
-    let unnamed: Vec<&str> = fields.iter().copied().filter(|field| !cells.iter().any(|cell| cell == field)).collect();
-    let field_for = |cell: &String| {
-        let exact = fields.iter().find(|&field| cell == field);
-        exact.or_else(|| unnamed.iter().find(|field| !cell.is_empty() && letters(field).eq(letters(cell)))).copied()
-    };
-    cells.iter().enumerate().filter_map(|(column, cell)| Some((column, field_for(cell)?))).collect()
+/// Whether a row above the header could be a record. Any title fits a record of text fields, so fitting is not enough.
+/// The row must also look like a row of the table, or have a value such as a number where the record demands one.
+fn could_be_record<T: DeserializeOwned>(row: &Candidate, layout: &Layout) -> bool {
+    let Some(header) = &layout.header else { return false };
+    let width = header.names.len();
+    let cells = || (0..width).map(|column| row.cells.get(column).map_or("", String::as_str));
+    let filled = row.cells.iter().filter(|cell| !cell.is_empty()).count();
+    let looks_like_row = row.cells.len() == width && filled >= width.min(2);
+    let with_words = cells().zip(&*header.names).map(|(cell, name)| if cell.is_empty() { cell } else { name });
+    layout.makes_record::<T>(cells()) && (looks_like_row || !layout.makes_record::<T>(with_words))
 }

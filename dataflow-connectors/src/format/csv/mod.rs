@@ -1,7 +1,9 @@
 //! CSV as people save it.
 //!
-//! To read, `header` finds a file's `layout`, `rows` splits its rows into fields, and `record`, `field` and `number`
-//! hand those to serde. To write, `serializer` takes a record from serde and `table` lays out its cells.
+//! To read, `header` finds a file's `layout`, and `rows` splits its rows into fields. `quotes` checks a row for stray
+//! quotes, and `repeat` for being a second header. `record`, `field` and `number` then hand the fields to serde.
+//!
+//! To write, `serializer` takes a record from serde and `table` lays out its cells.
 
 mod fault;
 mod field;
@@ -9,8 +11,10 @@ mod formula;
 mod header;
 mod layout;
 mod number;
+mod quotes;
 mod read;
 mod record;
+mod repeat;
 mod rows;
 mod saved;
 mod serializer;

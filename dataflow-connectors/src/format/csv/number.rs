@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Fault, Problem, excerpt};
+use super::fault::Fault;
+use crate::format::excerpt::excerpt;
 
 const REMEDY: &str = "say which with `.decimal_comma()` or `.decimal_point()`";
 
@@ -26,7 +27,8 @@ pub(super) struct Numbers {
     seen: Arc<Seen>,
 }
 
-/// Alone, `1.234` is a fraction. Beside `12,5` it may be a thousand, and whichever is read second fails the job.
+/// `1.234` is read as a fraction. In a file that also has `12,5` its point may mark thousands, so whichever of the two is
+/// read second fails the job.
 #[derive(Default)]
 #[repr(align(128))] // Every subtask reads it, so nothing else may share its cache line.
 struct Seen {
@@ -96,7 +98,8 @@ impl Numbers {
         }
     }
 
-    /// For a field that need not be a number: `text` read by the stated mark, and empty if that makes no number of it.
+    /// For a field that need not be a number. If a decimal mark was stated, this gives the number as Rust spells it, or
+    /// nothing if `text` is not a number. Otherwise it gives `text` unchanged.
     pub fn as_stated<'t>(&self, text: &'t str) -> Cow<'t, str> {
         if self.stated.is_some() { self.plain(text).unwrap_or_default().into() } else { text.into() }
     }
@@ -152,7 +155,7 @@ impl Numbers {
         }
         if rival.load(Ordering::SeqCst) {
             let doubt = "the file has both decimal commas and numbers like `1.234`, whose point may mark thousands or a fraction";
-            return Err(Fault::new(Problem::File(format!("at {}, {doubt}; {REMEDY}", excerpt(number)))));
+            return Err(Fault::file(format_args!("at {}, {doubt}; {REMEDY}", excerpt(number))));
         }
         Ok(())
     }

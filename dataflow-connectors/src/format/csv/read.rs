@@ -11,6 +11,7 @@ use super::check_delimiter;
 use super::header::Start;
 use super::layout::{Layout, Options};
 use super::number::DecimalMark;
+use super::quotes::Quotes;
 use super::rows::Splitter;
 use super::saved::SavedLayout;
 use crate::format::on_bad::{FailOnBad, KeepBad, OnBad};
@@ -22,7 +23,7 @@ use crate::{BadRecord, FileSource};
 /// A `T` for each row of a file, a folder, a glob or a pipe, through serde.
 ///
 /// For a struct, each file's header and separator (`,`, `;`, `|` or a tab) are those that name its fields, in any letter
-/// case and order. Lines above the header, other columns and empty rows are skipped. A tuple has no header.
+/// case and order. Titles above the header, other columns and empty rows are skipped. A tuple has no header.
 ///
 /// A bad record fails the job with its file, line, column and cause, unless `.keep_bad()`.
 pub fn read_csv<T>(path: impl AsRef<Path>) -> FileSource<ReadCsv<T>> {
@@ -51,6 +52,17 @@ impl<T, B> FileSource<ReadCsv<T, B>> {
     /// The separator, which is otherwise found.
     pub fn delimiter(self, byte: u8) -> Self {
         self.with(|options| options.delimiter = Some(byte))
+    }
+
+    /// The files never put a field in quotes, so `"` is a character like any other and each line is a row.
+    pub fn no_quotes(self) -> Self {
+        self.with(|options| options.quotes = Quotes::None)
+    }
+
+    /// The files put fields in quotes as RFC 4180 says. This is only needed if the separator is not `,` or `;`, and a
+    /// quoted field holds lines that look like rows.
+    pub fn quotes(self) -> Self {
+        self.with(|options| options.quotes = Quotes::Standard)
     }
 
     /// Leaves out the first lines of each file.
@@ -89,7 +101,7 @@ pub struct CsvFile {
     lines_to_skip: usize,
     /// None until enough of the file has been seen.
     layout: Option<Arc<Layout>>,
-    /// Until it has given a row, a checkpoint starts it afresh: a header alone does not tell one file from the next.
+    /// Until the file has given a row, a checkpoint saves it as unread, because a header alone does not identify a file.
     has_rows: bool,
 }
 
@@ -139,7 +151,7 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
                 Ok(CsvFile { stream: input.lines()?, lines_to_skip, layout: None, has_rows: false })
             }
             Place::Csv { text, layout } => {
-                let stream = input.stream(Some(text), layout.dialect().framing())?;
+                let stream = input.stream(Some(text), layout.dialect(self.options).framing())?;
                 let layout = layout.restore::<T>(stream.ahead().1, self.options);
                 Ok(CsvFile { stream, lines_to_skip: 0, layout: Some(Arc::new(layout)), has_rows: true })
             }
@@ -182,8 +194,8 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
             next = row.raw.end;
             match layout.decode(&text, &row) {
                 Ok(record) => batch.push(B::good(record)),
-                Err(fault) => match layout.decode_without_blanks(buffer, &row, fault) {
-                    Ok(record) => batch.push(B::good(record)),
+                Err(fault) => match layout.recover(buffer, &row, fault) {
+                    Ok(record) => batch.extend(record.map(B::good)),
                     Err(fault) => {
                         let line = locator.line_at(row.raw.start);
                         let cause = layout.explain(&fault, line)?;

@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::slice;
 
 use serde::Deserializer;
-use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use super::fault::Fault;
 use super::field::Field;
 use super::layout::Layout;
+use crate::format::shape::Key;
 
-/// `fields` lie in `text`. If there is a header, they are as many as its columns.
+/// `fields` are ranges of `text`. If there is a header, there is one field for each of its columns.
 #[inline(always)]
 pub(super) fn decode<T: DeserializeOwned>(text: &str, fields: &[Range<usize>], layout: &Layout) -> Result<T, Fault> {
     let mut row = Row { text, fields, layout, taken: 0 };
@@ -80,10 +80,11 @@ impl<'de> Deserializer<'de> for &mut Row<'de> {
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if self.taken < self.fields.len() && !self.field(self.taken).is_empty() {
+        let has_value = |field: Field<'_>| !field.is_empty() && !field.is_blank();
+        if self.taken < self.fields.len() && has_value(self.field(self.taken)) {
             return visitor.visit_some(self);
         }
-        self.with_next(|_| visitor.visit_none())
+        self.with_next(|field| field.deserialize_option(visitor))
     }
 
     #[inline]
@@ -150,7 +151,7 @@ impl<'de> SeqAccess<'de> for InTurn<'_, 'de> {
 
 struct ByName<'r, 'de> {
     row: &'r Row<'de>,
-    keys: slice::Iter<'de, (usize, String)>,
+    keys: slice::Iter<'de, Key>,
     column: usize,
 }
 
@@ -159,9 +160,9 @@ impl<'de> MapAccess<'de> for ByName<'_, 'de> {
 
     #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
-        let Some((column, key)) = self.keys.next() else { return Ok(None) };
-        self.column = *column;
-        seed.deserialize(BorrowedStrDeserializer::new(key)).map(Some)
+        let Some(key) = self.keys.next() else { return Ok(None) };
+        self.column = key.column;
+        key.deserialize(seed).map(Some)
     }
 
     #[inline]

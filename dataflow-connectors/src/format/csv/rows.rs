@@ -1,22 +1,27 @@
-//! Splits rows into fields. A row whose fields need no unescaping is split where it lies, and any other goes through
-//! `csv_core`.
+//! Splits rows into fields. A row is split where it lies in its block, unless a field has to be unescaped.
 
 use std::ops::Range;
 
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use memchr::{memchr, memchr3};
 
 use crate::text::{Framing, Marks};
+
+/// The most fields that a row may have. Any more are only counted, so that a row of bare separators does not take many
+/// times its size in memory.
+pub(super) const MAX_FIELDS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
     pub delimiter: u8,
     /// Whether spaces at the start of a field belong to the separator, as in `a, "b"`.
     pub padded: bool,
+    /// Whether a field may be in quotes. If not, `"` is a character like any other.
+    pub has_quotes: bool,
 }
 
 impl Dialect {
     pub fn framing(self) -> Framing {
-        Framing::Rows { delimiter: self.delimiter, padded: self.padded }
+        if self.has_quotes { Framing::Rows { delimiter: self.delimiter, padded: self.padded } } else { Framing::Lines }
     }
 }
 
@@ -25,27 +30,38 @@ pub(super) struct Splitter<'b> {
     dialect: Dialect,
     /// The delimiters, quotes and line ends.
     marks: Marks<'b, 4>,
-    /// Built for the first row that needs it, since that takes as long as splitting hundreds of rows.
-    unquoter: Option<Box<Reader>>,
-    unquoted: Vec<u8>,
+    unescaped: Vec<u8>,
     fields: Vec<Range<usize>>,
 }
 
 pub(super) struct Row<'a> {
-    /// Where it lies in its block, without the line end.
+    /// Where the row lies in its block, without the line end.
     pub raw: Range<usize>,
-    /// If it needed unescaping, its fields one after another.
-    pub unquoted: Option<&'a [u8]>,
-    /// Where each field lies in `unquoted`, or else in the row's own bytes.
+    /// The fields one after another, if the row had to be unescaped.
+    pub unescaped: Option<&'a [u8]>,
+    /// Where each field lies in `unescaped`, or else in the row's own bytes.
     pub fields: &'a [Range<usize>],
-    /// False if the block ended inside quotes.
-    pub is_closed: bool,
+    /// If there is a flaw, `fields` cannot be trusted.
+    pub flaw: Option<Flaw>,
+    /// Whether a quoted field holds a line end.
+    pub spans_lines: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flaw {
+    /// The block ended inside quotes.
+    UnclosedQuote,
+    /// As in `"Weird Al" Yankovic`. The column is counted from 0.
+    TextAfterQuote { column: usize },
+    /// The row has this many fields, which is over [`MAX_FIELDS`].
+    TooManyFields(usize),
 }
 
 impl<'b> Splitter<'b> {
     pub fn new(block: &'b [u8], dialect: Dialect) -> Self {
-        let marks = Marks::new(block, [dialect.delimiter, b'"', b'\r', b'\n']);
-        Self { block, dialect, marks, unquoter: None, unquoted: Vec::new(), fields: Vec::new() }
+        let quote = if dialect.has_quotes { b'"' } else { dialect.delimiter };
+        let marks = Marks::new(block, [dialect.delimiter, quote, b'\r', b'\n']);
+        Self { block, dialect, marks, unescaped: Vec::new(), fields: Vec::new() }
     }
 
     /// The first row at or after `start` that is not empty. A row of spaces and separators is empty; `""` is not.
@@ -55,23 +71,24 @@ impl<'b> Splitter<'b> {
             while let b'\r' | b'\n' = self.block.get(start)? {
                 start += 1;
             }
-            let Some(end) = self.split_in_place(start) else { return Some(self.split_escaped(start)) };
-            if self.block[start..end]
-                .iter()
-                .any(|&byte| byte != self.dialect.delimiter && !matches!(byte, b' ' | b'\t'))
-            {
-                return Some(Row { raw: start..end, unquoted: None, fields: &self.fields, is_closed: true });
+            let is_filler = |byte: &&u8| **byte == self.dialect.delimiter || matches!(byte, b' ' | b'\t');
+            let after_filler = start + self.block[start..].iter().take_while(is_filler).count();
+            if !matches!(self.block.get(after_filler)?, b'\r' | b'\n') {
+                break;
             }
-            start = end;
+            start = after_filler;
         }
+        let Some((end, spans_lines)) = self.split_in_place(start) else { return Some(self.split_escaped(start)) };
+        Some(Row { raw: start..end, unescaped: None, fields: &self.fields, flaw: None, spans_lines })
     }
 
-    /// Where the row ends, unless it has a quote that is not one of a pair around a field.
+    /// Returns where the row ends, and whether it spans lines. Gives up on a row that is too wide, or that has a quote
+    /// which is not one of a pair around a field.
     #[inline(always)]
-    fn split_in_place(&mut self, row: usize) -> Option<usize> {
+    fn split_in_place(&mut self, row: usize) -> Option<(usize, bool)> {
         self.fields.clear();
-        let (block, mut start) = (self.block, row);
-        loop {
+        let (block, mut start, mut spans_lines) = (self.block, row, false);
+        while self.fields.len() < MAX_FIELDS {
             start = self.after_padding(start);
             let mut end = self.marks.first_from(start);
             let mut after = end;
@@ -79,6 +96,7 @@ impl<'b> Splitter<'b> {
                 start += 1;
                 end = self.marks.first_from(start);
                 while *block.get(end)? != b'"' {
+                    spans_lines |= block[end] != self.dialect.delimiter;
                     end = self.marks.first_from(end + 1);
                 }
                 after = end + 1;
@@ -86,44 +104,63 @@ impl<'b> Splitter<'b> {
             self.fields.push(start - row..end - row);
             match block.get(after) {
                 Some(&byte) if byte == self.dialect.delimiter => start = after + 1,
-                Some(b'\r' | b'\n') | None => return Some(after),
+                Some(b'\r' | b'\n') | None => return Some((after, spans_lines)),
                 Some(_) => return None,
             }
         }
+        None
     }
 
+    /// Splits any row. It must end the row where [`Framing::Rows`] does: a quote opens a field only at the field's
+    /// start, and after the closing quote the field goes on to the next separator.
     #[inline(never)]
     fn split_escaped(&mut self, start: usize) -> Row<'_> {
-        let block = self.block;
-        let mut unquoter = self.unquoter.take().unwrap_or_else(|| {
-            let mut unquoter = ReaderBuilder::new().delimiter(self.dialect.delimiter).build();
-            // It drops a byte-order mark from the first bytes that it sees, and this may be the middle of a file.
-            unquoter.read_field(b"\n", &mut [0]);
-            Box::new(unquoter)
-        });
+        let (block, delimiter) = (self.block, self.dialect.delimiter);
         self.fields.clear();
-        let (mut at, mut field_start, mut filled) = (self.after_padding(start), 0, 0);
-        let (end, is_closed) = loop {
-            if filled == self.unquoted.len() {
-                self.unquoted.resize(2 * filled + 256, 0);
+        self.unescaped.clear();
+        let (mut at, mut count, mut flaw) = (start, 0, None);
+        let end = loop {
+            at = self.after_padding(at);
+            let field_start = self.unescaped.len();
+            let is_quoted = self.dialect.has_quotes && block.get(at) == Some(&b'"');
+            if is_quoted {
+                let Some(after_quote) = self.unescape(at + 1) else {
+                    flaw = Some(Flaw::UnclosedQuote);
+                    break block.len();
+                };
+                at = after_quote;
             }
-            // A line end closes the last row, unless its quotes are open.
-            let input = if at < block.len() { &block[at..] } else { b"\n" };
-            let (outcome, read, written) = unquoter.read_field(input, &mut self.unquoted[filled..]);
-            at += read;
-            filled += written;
-            if let ReadFieldResult::Field { record_end } = outcome {
-                self.fields.push(field_start..filled);
-                if record_end {
-                    self.unquoter = Some(unquoter);
-                    break (at - 1, true);
-                }
-                (at, field_start) = (self.after_padding(at), filled);
-            } else if at > block.len() {
-                break (block.len(), false);
+            let end = memchr3(delimiter, b'\r', b'\n', &block[at..]).map_or(block.len(), |len| at + len);
+            if !is_quoted {
+                self.unescaped.extend_from_slice(&block[at..end]);
+            } else if !block[at..end].trim_ascii().is_empty() {
+                flaw = flaw.or(Some(Flaw::TextAfterQuote { column: count }));
             }
+            count += 1;
+            if count <= MAX_FIELDS {
+                self.fields.push(field_start..self.unescaped.len());
+            }
+            if block.get(end) != Some(&delimiter) {
+                break end;
+            }
+            at = end + 1;
         };
-        Row { raw: start..end, unquoted: Some(&self.unquoted[..filled]), fields: &self.fields, is_closed }
+        let flaw = flaw.or((count > MAX_FIELDS).then_some(Flaw::TooManyFields(count)));
+        let spans_lines = memchr::memchr2(b'\r', b'\n', &block[start..end]).is_some();
+        Row { raw: start..end, unescaped: Some(&self.unescaped), fields: &self.fields, flaw, spans_lines }
+    }
+
+    /// Copies the quoted text that starts at `at`. Returns the offset after its closing quote, if it has one.
+    fn unescape(&mut self, mut at: usize) -> Option<usize> {
+        loop {
+            let quote = at + memchr(b'"', &self.block[at..])?;
+            self.unescaped.extend_from_slice(&self.block[at..quote]);
+            if self.block.get(quote + 1) != Some(&b'"') {
+                return Some(quote + 1);
+            }
+            self.unescaped.push(b'"');
+            at = quote + 2;
+        }
     }
 
     #[inline]

@@ -3,10 +3,10 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::header::keys_of;
-use super::layout::{Header, Layout, Options};
+use super::layout::{Layout, Options};
 use super::number::SeenMarks;
 use super::rows::Dialect;
+use crate::format::names::keys_of;
 use crate::text::Line;
 
 /// It is part of the checkpoint format.
@@ -26,24 +26,25 @@ struct SavedHeader {
 
 impl SavedLayout {
     pub(super) fn of(layout: &Layout) -> Self {
-        let Dialect { delimiter, padded } = layout.dialect;
+        let Dialect { delimiter, padded, .. } = layout.dialect;
         let header = layout.header.as_ref().map(|it| SavedHeader { line: it.line.number(), names: it.names.to_vec() });
         Self { delimiter, padded, header, seen: layout.numbers.seen() }
     }
 
-    pub(super) fn dialect(&self) -> Dialect {
-        Dialect { delimiter: self.delimiter, padded: self.padded }
+    pub(super) fn dialect(&self, options: Options) -> Dialect {
+        options.dialect(self.delimiter, self.padded)
     }
 
-    /// Columns are matched with fields afresh, since the record's type may have changed. `line` is any of the file's.
+    /// Columns are matched with fields again, since the record's type may have changed. `line` is any line of the file.
     pub(super) fn restore<T: DeserializeOwned>(self, line: &Line, options: Options) -> Layout {
-        let dialect = self.dialect();
-        let header = self.header.map(|SavedHeader { line: number, names }| Header {
-            line: line.numbered(number),
-            keys: keys_of::<T>(&names),
-            names: names.into(),
-        });
-        let layout = Layout::new(dialect, header, options);
+        let dialect = self.dialect(options);
+        let layout = match self.header {
+            Some(SavedHeader { line: number, names }) => {
+                let keys = keys_of::<T>(&names);
+                Layout::with_header::<T>(dialect, line.numbered(number), names, keys, options)
+            }
+            None => Layout::new(dialect, options),
+        };
         layout.numbers.recall(self.seen);
         layout
     }

@@ -1,4 +1,4 @@
-//! Takes a record from serde and writes its cells. The csv crate's own cannot tell us which cells are text.
+//! Takes a record from serde and writes its cells. The csv crate's serializer cannot tell which cells are text.
 
 use serde::ser::{Impossible, SerializeMap, SerializeSeq, SerializeStruct, SerializeTuple, SerializeTupleStruct};
 use serde::{Serialize, Serializer};
@@ -36,7 +36,7 @@ impl<'a> RowWriter<'a> {
         Ok(())
     }
 
-    /// Starts on a value that is made of several. If it is the record, it is `place` from here on.
+    /// Starts a compound value. If that value is the whole record, the writer moves to `place`.
     #[inline]
     fn enter(&mut self, place: Place) -> Result<&mut Self, Fault> {
         match self.place {

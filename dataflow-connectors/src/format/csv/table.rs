@@ -1,21 +1,25 @@
 //! The cells and columns of a file that is being written.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::DELIMITERS;
-use super::fault::{Fault, excerpt};
+use super::fault::Fault;
 use super::formula::{GUARD, needs_guard};
+use crate::format::excerpt::excerpt;
 
-/// Each cell is written with a delimiter after it, and the row's last becomes its line end.
+/// Each cell is written with a delimiter after it. The last delimiter of a row is then replaced by the line end.
 #[derive(Clone, Debug)]
 pub(super) struct Table {
     delimiter: u8,
     wants_header: bool,
     verbatim: bool,
-    /// Every separator that a reader might take for the file's is among these.
+    /// The bytes that put a cell in quotes. They include every separator that a reader might take for the file's own.
     needs_quotes: [bool; 256],
     /// The first record's names.
     columns: Vec<Column>,
+    /// Finds the column of a map's key, since a `HashMap` gives its keys in any order.
+    by_title: HashMap<Vec<u8>, usize>,
     is_first_row: bool,
     /// The column and the bytes of each named cell of this row.
     cells: Vec<(usize, Range<usize>)>,
@@ -23,9 +27,9 @@ pub(super) struct Table {
 
 #[derive(Clone, Debug)]
 struct Column {
-    /// Its cell in the header.
+    /// The column's cell in the header.
     title: Vec<u8>,
-    /// A struct's name for it, which is quicker to compare.
+    /// The name of the struct's field for this column. Comparing its address is quicker than comparing titles.
     field: Option<&'static str>,
 }
 
@@ -41,6 +45,7 @@ impl Table {
             verbatim,
             needs_quotes,
             columns: Vec::new(),
+            by_title: HashMap::new(),
             is_first_row: true,
             cells: Vec::new(),
         }
@@ -51,9 +56,14 @@ impl Table {
     }
 
     /// Goes on with a file that has rows already, under these `titles`.
-    pub fn below(self, titles: &[String]) -> Self {
-        let columns = titles.iter().map(|title| Column { title: title.clone().into_bytes(), field: None }).collect();
-        Self { columns, is_first_row: false, ..self }
+    pub fn below(mut self, titles: &[String]) -> Self {
+        titles.iter().for_each(|title| self.add_column(title.as_bytes()));
+        Self { is_first_row: false, ..self }
+    }
+
+    fn add_column(&mut self, title: &[u8]) {
+        self.by_title.insert(title.to_vec(), self.columns.len());
+        self.columns.push(Column { title: title.to_vec(), field: None });
     }
 
     /// A cell that needs neither quotes nor a guard.
@@ -76,10 +86,13 @@ impl Table {
             out.push(GUARD as u8);
         }
         if quote {
-            let start = out.len();
-            out.resize(start + 2 * text.len(), 0);
-            let (_, _, written) = csv_core::quote(text.as_bytes(), &mut out[start..], b'"', b'\\', true);
-            out.truncate(start + written);
+            // Each quote ends one piece and starts the next, so it is written twice.
+            let mut start = 0;
+            for quote in memchr::memchr_iter(b'"', text.as_bytes()) {
+                out.extend_from_slice(&text.as_bytes()[start..=quote]);
+                start = quote;
+            }
+            out.extend_from_slice(&text.as_bytes()[start..]);
         }
         self.plain(if quote { "\"" } else { text }, out);
     }
@@ -102,10 +115,12 @@ impl Table {
     pub fn column_titled(&mut self, title: &[u8]) -> Result<usize, Fault> {
         let next = self.cells.len();
         if self.is_first_row {
-            self.columns.push(Column { title: title.to_vec(), field: None });
+            self.add_column(title);
         }
-        let mut likeliest_first = (next..self.columns.len()).chain(0..next.min(self.columns.len()));
-        likeliest_first.find(|&column| self.columns[column].title == title).ok_or_else(|| {
+        if self.columns.get(next).is_some_and(|column| column.title == title) {
+            return Ok(next);
+        }
+        self.by_title.get(title).copied().ok_or_else(|| {
             Fault::row(format_args!("it has a field {}, which the first record did not have", name_in(title)))
         })
     }

@@ -15,7 +15,7 @@ use crate::format::{Carried, Encode, other_format};
 /// Writes each record as a row, through serde. A struct or a map gives the file a header; a tuple does not.
 ///
 /// Text that a spreadsheet would run as a formula gets an apostrophe before it, which
-/// [`read_csv`](crate::read_csv) takes off again.
+/// [`read_csv`](crate::read_csv) takes off again. Text that is a plain number, such as `-12.50`, gets none.
 pub fn write_csv(path: impl AsRef<Path>) -> FileSink<WriteCsv> {
     FileSink::new(path.as_ref(), WriteCsv { delimiter: b',', header: true, verbatim: false, table: None })
 }
@@ -26,7 +26,7 @@ pub struct WriteCsv {
     delimiter: u8,
     header: bool,
     verbatim: bool,
-    /// Begun by a file's first record.
+    /// None until the file has its first record.
     table: Option<Table>,
 }
 

@@ -69,7 +69,7 @@ impl<T: Serialize> Encode<T> for ToJson {
     #[inline]
     fn encode<'a>(record: &'a T, buffer: &'a mut Vec<u8>) -> Result<Outgoing<'a>, Cause> {
         buffer.clear();
-        serde_json::to_writer(&mut *buffer, record)
+        crate::format::json::write_json(record, buffer)
             .map_err(|error| format!("cannot write a record as JSON: {error}"))?;
         Ok(Outgoing::of(buffer))
     }

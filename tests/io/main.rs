@@ -13,6 +13,8 @@ mod lines;
 mod memory;
 #[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "parquet")]
+mod parquet_read;
 mod pipes;
 mod sinks;
 mod sockets;

@@ -16,7 +16,7 @@ fn fixtures() -> PathBuf {
 }
 
 /// A copy of each version's fixture of this name.
-fn copies(name: &str) -> Vec<Scratch> {
+pub fn copies(name: &str) -> Vec<Scratch> {
     let versions = fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path().join(name));
     let copy = |fixture: PathBuf| {
         let scratch = Scratch::new();
@@ -137,5 +137,6 @@ fn record() {
         parquet_job(&scratch, Brake::crash(4200));
         parquet_job(&scratch, Brake::crash(100));
         copy_folder(&scratch, &version.join("parquet"));
+        copy_folder(&crate::parquet_dates::broken_off(), &version.join("parquet_dates"));
     }
 }

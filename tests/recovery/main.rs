@@ -10,6 +10,8 @@ mod following;
 mod killed;
 #[path = "../common/kills.rs"]
 mod kills;
+#[cfg(feature = "parquet")]
+mod parquet_dates;
 #[path = "../common/processes.rs"]
 mod processes;
 mod shop;

@@ -1,11 +1,14 @@
 //! One Parquet file out of several in a row.
 //!
-//! A Parquet writer cannot be resumed, so at a checkpoint it writes its footer and the next starts right behind that.
-//! Readers go by the last footer alone, and that one lists the row groups of all the segments. No row is written twice.
+//! A Parquet writer cannot be resumed. So at a checkpoint the writer finishes its *segment* with a footer, and a new writer
+//! starts right behind that. Readers go by the last footer in a file, which lists the row groups of all the segments.
 
 use std::fs::File;
+use std::sync::Arc;
 
+use arrow_schema::{Schema, SchemaRef};
 use dataflow_runtime::Cause;
+use parquet::arrow::parquet_to_arrow_schema;
 use parquet::errors::ParquetError;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{
@@ -17,9 +20,9 @@ use crate::positioned::read_range;
 
 #[derive(Default)]
 pub(super) struct Segments {
-    /// Where each ends in the file.
+    /// Where each segment ends in the file.
     pub ends: Vec<u64>,
-    /// With their offsets in the whole file.
+    /// The row groups of all segments, with offsets from the start of the file.
     row_groups: Vec<RowGroupMetaData>,
     last: Option<FileMetaData>,
 }
@@ -40,6 +43,13 @@ impl Segments {
         Ok(segments)
     }
 
+    /// The schema that the segments were written in, which every later one must keep. None if there is no segment.
+    pub fn schema(&self) -> Result<Option<SchemaRef>, ParquetError> {
+        let Some(last) = &self.last else { return Ok(None) };
+        let schema = parquet_to_arrow_schema(last.schema_descr(), last.key_value_metadata())?;
+        Ok(Some(Arc::new(Schema::new(schema.fields))))
+    }
+
     fn len(&self) -> u64 {
         self.ends.last().copied().unwrap_or(0)
     }
@@ -58,7 +68,7 @@ impl Segments {
         Ok(())
     }
 
-    /// Adds the footer of the whole. A lone segment has that already.
+    /// Adds the footer of the whole file. If there is only one segment, its own footer serves.
     pub fn join(self, out: &mut Vec<u8>) -> Result<(), ParquetError> {
         let Some(last) = self.last.filter(|_| self.ends.len() > 1) else { return Ok(()) };
         // The writer counts the rows itself.

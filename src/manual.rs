@@ -30,6 +30,9 @@ pages! {
     async_calls,
     connectors,
     files,
+    csv,
+    #[cfg(any(feature = "parquet", not(doctest)))]
+    parquet,
     file_recovery,
     #[cfg(any(feature = "kafka", not(doctest)))]
     kafka,

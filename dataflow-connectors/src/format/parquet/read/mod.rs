@@ -125,13 +125,15 @@ impl<T: DeserializeOwned> Decode for ReadParquet<T> {
         Ok(Cut::Block { size: rows * block.batch.row_bytes, block })
     }
 
-    fn decode(&self, rows: Rows, _: &mut Vec<u8>, records: &mut Vec<T>) -> Result<u64, Cause> {
-        let mut untyped = Untyped::default();
+    fn decode(&self, mut rows: Rows, _: &mut Vec<u8>, records: &mut Vec<T>) -> Result<u64, Cause> {
         records.reserve(rows.range.len());
-        for row in rows.range.clone() {
-            match T::deserialize(Cell { column: &rows.batch.table, row, untyped }) {
-                Ok(record) => records.push(record),
-                Err(error) => records.push(rows.retry(row, &mut untyped, &error)?),
+        while let Err(error) = rows.decode(Untyped::default(), records) {
+            // A row that fails is tried with each other way of showing untyped values.
+            let failed = rows.range.start;
+            let gets_further = |untyped| rows.decode(untyped, records).is_ok() || rows.range.start > failed;
+            if !Untyped::all().any(gets_further) {
+                let (row, cause) = (rows.before + failed + 1, error.explain(&rows.batch.names));
+                return Err(format!("{}, row {row}: {cause}", rows.name).into());
             }
         }
         Ok(0)
@@ -139,15 +141,15 @@ impl<T: DeserializeOwned> Decode for ReadParquet<T> {
 }
 
 impl Rows {
-    /// Tries a row that failed with each other way of showing [`Untyped`] values, and keeps the way that works.
-    #[cold]
-    fn retry<T: DeserializeOwned>(&self, row: usize, untyped: &mut Untyped, error: &error::Error) -> Result<T, Cause> {
-        for other in Untyped::all() {
-            if let Ok(record) = T::deserialize(Cell { column: &self.batch.table, row, untyped: other }) {
-                *untyped = other;
-                return Ok(record);
-            }
+    /// Moves rows to `records` until one fails, which is then the first of those that are left.
+    // With one copy of this loop, the record's `deserialize` has one caller and is inlined into it.
+    #[inline(never)]
+    fn decode<T: DeserializeOwned>(&mut self, untyped: Untyped, records: &mut Vec<T>) -> Result<(), error::Error> {
+        let column = &self.batch.table;
+        for row in self.range.clone() {
+            records.push(T::deserialize(Cell { column, row, untyped }).inspect_err(|_| self.range.start = row)?);
         }
-        Err(format!("{}, row {}: {}", self.name, self.before + row + 1, error.explain(&self.batch.names)).into())
+        self.range.start = self.range.end;
+        Ok(())
     }
 }

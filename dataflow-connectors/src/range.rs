@@ -58,11 +58,11 @@ struct Block<T> {
 }
 
 impl<T: Integer> Unclaimed<T> {
-    /// Blocks are small at both ends, so that a short range spreads over all subtasks and they finish together.
+    /// A short range has small blocks, so that it spreads over all subtasks and they finish together.
     fn claim(&mut self, wanted: usize, parallelism: usize) -> Option<Block<T>> {
         let (first, last) = self.left?;
         let after_first = first.steps_to(last);
-        let len = wanted.min(self.handed_out / (4 * parallelism)).min(after_first / (2 * parallelism)).max(1);
+        let len = wanted.min(self.handed_out.saturating_add(after_first) / (4 * parallelism)).max(1);
         let number = self.next_block;
         self.left = (len <= after_first).then(|| (first.plus(len), last));
         self.handed_out = self.handed_out.saturating_add(len);

@@ -34,6 +34,9 @@ pub(crate) trait Scheduler {
     /// Runs this worker's task of `chain`, which has just been sent a message.
     fn run_now(&self, chain: usize) -> Flow;
 
+    /// Wakes another worker once this one has nothing to do, or within a few milliseconds.
+    fn wake_soon(&self, worker: usize);
+
     /// Sends a message to a worker in another process.
     fn send_remote(&self, worker: usize, write: WriteFrame<'_>) -> Result<(), Cause>;
 }

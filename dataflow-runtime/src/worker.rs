@@ -36,6 +36,8 @@ struct Worker<'w> {
     slots: Vec<TaskSlot<'w>>,
     /// For each chain, its place in `slots`.
     slot_of: Vec<usize>,
+    /// The workers that it has yet to wake, and since when it has owed the first of them that.
+    owed_wake_ups: RefCell<Option<(Instant, Vec<usize>)>>,
 }
 
 /// One worker's end of the network.
@@ -66,7 +68,8 @@ pub(crate) fn run<'w>(
 ) {
     let endpoint = plug.map(|plug| RefCell::new(NetworkEndpoint { link: plug.plug_in(), message: Vec::new() }));
     let (exchanges, slot_of) = (environment.exchanges, vec![0; job.graph().chains.len()]);
-    let mut worker = Worker { index, job, exchanges, endpoint, slots: Vec::new(), slot_of };
+    let mut worker =
+        Worker { index, job, exchanges, endpoint, slots: Vec::new(), slot_of, owed_wake_ups: RefCell::default() };
     let report = |panic: Panic| match panic.node {
         // A stage of one subtask may run on any worker. Subtask `i` of a wider stage runs on worker `i`.
         Some(node) => job.fail(node, Some(if job.plan.parallelism(node) == 1 { 0 } else { index }), panic.into()),
@@ -168,7 +171,11 @@ impl<'w> Worker<'w> {
             self.job.lifecycle.check()?;
             if self.receive() | self.sweep(level, go_on)? || self.flush(level)? {
                 looks = 0;
-            } else if has_core && looks < LOOKS_BEFORE_PARKING {
+                self.wake_others(OVERDUE);
+                continue;
+            }
+            self.wake_others(Duration::ZERO);
+            if has_core && looks < LOOKS_BEFORE_PARKING {
                 looks += 1;
                 thread::yield_now();
             } else if !self.receive() {
@@ -177,7 +184,15 @@ impl<'w> Worker<'w> {
                 self.job.notifier.workers[self.index].park(deadline);
             }
         }
+        self.wake_others(Duration::ZERO);
         Ok(())
+    }
+
+    /// Wakes the workers that it owes a wake-up, if it has owed that for `at_least` so long.
+    fn wake_others(&self, at_least: Duration) {
+        if let Some((_, workers)) = self.owed_wake_ups.borrow_mut().take_if(|(since, _)| since.elapsed() >= at_least) {
+            workers.into_iter().for_each(|worker| self.job.wake(worker));
+        }
     }
 
     /// Takes in what other processes have sent, and says whether there was anything.
@@ -267,7 +282,13 @@ impl Scheduler for Worker<'_> {
         self.job.lifecycle.check()?;
         self.receive();
         self.sweep(level, &mut || true)?;
-        self.flush(level).map(drop)
+        self.flush(level)?;
+        self.wake_others(Duration::ZERO);
+        Ok(())
+    }
+
+    fn wake_soon(&self, worker: usize) {
+        self.owed_wake_ups.borrow_mut().get_or_insert_with(|| (Instant::now(), Vec::new())).1.push(worker);
     }
 
     fn run_now(&self, chain: usize) -> Flow {

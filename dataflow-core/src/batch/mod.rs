@@ -171,6 +171,11 @@ impl BatchLimit {
         Self { records: (BATCH_BYTES / B::WIDTH.max(1)).max(64).min(batch_size), text: 2 * BATCH_BYTES }
     }
 
+    /// The limit for what so many batches hold.
+    pub fn times(self, batches: usize) -> Self {
+        Self { records: self.records.saturating_mul(batches), text: self.text * batches }
+    }
+
     /// The limit for each of `parts` batches that together may hold what one does.
     pub fn shared_by(self, parts: usize) -> Self {
         Self { records: self.records.div_ceil(parts), text: self.text / parts }

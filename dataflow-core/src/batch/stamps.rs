@@ -44,9 +44,16 @@ impl Stamps {
     /// Each record's time, and the watermark before it.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (i64, i64)> {
-        let ends = self.marks.iter().skip(1).map(|mark| mark.index).chain([self.times.len()]);
-        let runs = self.marks.iter().zip(ends);
-        runs.flat_map(|(mark, end)| self.times[mark.index..end].iter().map(|&time| (time, mark.watermark)))
+        self.by_watermark().flat_map(|(watermark, times)| times.iter().map(move |&time| (time, watermark)))
+    }
+
+    /// Each watermark, with the times of the records that follow it.
+    #[inline]
+    pub fn by_watermark(&self) -> impl Iterator<Item = (i64, &[i64])> {
+        self.marks.iter().enumerate().map(|(number, mark)| {
+            let end = self.marks.get(number + 1).map_or(self.times.len(), |next| next.index);
+            (mark.watermark, &self.times[mark.index..end])
+        })
     }
 
     /// The runs of `records`, each with the watermark after it.

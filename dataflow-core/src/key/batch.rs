@@ -80,6 +80,18 @@ impl<B: Batch, C: Batch> Batch for Keyed<B, C> {
         self.push_key(carried.hash, carried.key).push(record);
     }
 
+    fn reserve(&mut self, records: usize) {
+        self.records.reserve(records);
+        self.hashes.reserve(records + 2 * LOOKAHEAD);
+        self.keys.reserve(records);
+    }
+
+    fn claim(&mut self, records: usize) {
+        self.records.claim(records);
+        self.hashes.claim(records);
+        self.keys.claim(records);
+    }
+
     #[inline]
     fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>> {
         // With room to look past the last record, the loop need not ask how near the end it is.

@@ -164,11 +164,11 @@ impl<'a> JobBuilder<'a> {
         open: impl Fn(Outbox<D>, &Subtask) -> P + Send + Sync + 'a,
     ) -> Gate<'a, D> {
         let channels = Arc::clone(&self.exchanges().edges[edge]);
-        let (batch_size, queues) =
-            (channels.edge.batch_size, Arc::new(BatchQueues::new(channels, self.job.plan.slots())));
+        let (limit, queues) =
+            (channels.edge.batch_limit::<B>(), Arc::new(BatchQueues::new(channels, self.job.plan.slots())));
         let gate = Gate::new(Arc::clone(&queues));
         outlet.connect(Box::new(move |subtask| {
-            Output::new(batch_size, open(Outbox::new(Arc::clone(&queues), subtask.index()), subtask))
+            Output::new(limit, open(Outbox::new(Arc::clone(&queues), subtask.index()), subtask))
         }));
         gate
     }

@@ -25,6 +25,7 @@ use dataflow_core::error::{Flow, Halt};
 use dataflow_core::subtask::JobContext;
 use serde::{Deserialize, Serialize};
 
+use super::backlog::Backlog;
 use super::message::Header;
 use crate::context::{TaskContext, WriteFrame};
 use crate::network::Frame;
@@ -83,6 +84,8 @@ pub(crate) struct Channels {
     in_flight: Vec<AtomicU32>,
     /// One for each receiver.
     mailboxes: Arc<[Mailbox]>,
+    /// Only a wide edge has one.
+    pub backlog: Option<Backlog>,
 }
 
 impl Exchanges {
@@ -101,7 +104,17 @@ impl Exchanges {
             }
             let (from, to) = (graph.chains[edge.from], graph.chains[edge.to]);
             let (first_workers, mailboxes) = ((from.first_worker, to.first_worker), Arc::clone(&mailboxes[edge.to]));
-            Arc::new(Channels { edge, member, node: to.head, first_workers, first_channels, in_flight, mailboxes })
+            let backlog = edge.backlog_limit().map(Backlog::new);
+            Arc::new(Channels {
+                edge,
+                member,
+                node: to.head,
+                first_workers,
+                first_channels,
+                in_flight,
+                mailboxes,
+                backlog,
+            })
         });
         Self { edges: edges.collect(), mailboxes }
     }
@@ -158,7 +171,7 @@ impl Channels {
             task.worker.work_until(task.level, &mut || count.load(SeqCst) & !AWAITED < capacity)?;
             count.fetch_and(!AWAITED, SeqCst);
         }
-        count.fetch_add(1, SeqCst);
+        let queued = count.fetch_add(1, SeqCst) + 1;
         if is_remote {
             let sent = task.worker.send_remote(worker, &mut |out| {
                 rmp_serde::encode::write(out, &Label { edge, sender, receiver, header: Some(&header) })?;
@@ -173,7 +186,12 @@ impl Channels {
             return task.worker.run_now(self.edge.to);
         }
         if block <= self.mailboxes[receiver].awaited_block.load(SeqCst) {
-            task.job.wake(worker);
+            // Waking a worker costs more than one small message of a wide edge is worth, so a few are left to gather.
+            if self.edge.is_wide() && queued <= capacity / 2 {
+                task.worker.wake_soon(worker)
+            } else {
+                task.job.wake(worker)
+            }
         }
         task.is_alive()
     }

@@ -59,7 +59,9 @@ impl<B: Batch, F: KeySelector<B>> Partitioner<B> for KeyBy<B, F> {
         } else {
             let mut records = staged.records.records();
             let mut put = |record, stamp| _ = put_with_owner(buffers, |batch| batch, selector, record, stamp, subtask);
-            staged.stamps.iter().zip(&mut records).for_each(|(stamp, record)| put(record, Some(stamp)));
+            for (watermark, times) in staged.stamps.by_watermark() {
+                times.iter().zip(&mut records).for_each(|(&time, record)| put(record, Some((time, watermark))));
+            }
             records.for_each(|record| put(record, None));
         }
         staged.clear();
@@ -85,13 +87,11 @@ fn put_with_owner<B: Batch, F: KeySelector<B>, P: Batch>(
     let key = selector.carry(&record, subtask);
     let hash = KeyHash::of(selector.view(&record, &key));
     // Where the packet's address need not wait for the hash, the processor overlaps one record with the next.
-    let packet = match buffers.packets.as_mut_slice() {
-        [only] => only,
-        packets => &mut packets[hash.owner(packets.len())],
-    };
+    let (limit, targets) = (buffers.limit, buffers.packets.len());
+    let packet = if targets == 1 { &mut buffers.packets[0] } else { buffers.packet(hash.owner(targets)) };
     part_of(&mut packet.records).push_key(hash, key).push(record);
     packet.stamps.add(stamp);
-    buffers.limit.is_reached(&packet.records)
+    limit.is_reached(&packet.records)
 }
 
 /// What crosses an edge with a combiner: records as they are, and partial results.
@@ -161,10 +161,10 @@ impl<B: Batch, F: KeySelector<B>, Partial> CombineOutput<B, Partial> for Combine
     fn send_partial(&mut self, hash: KeyHash, partial: Partial, time: i64, ceiling: i64) -> Flow {
         let buffers = &mut self.edge.buffers;
         let (is_timed, owner) = (buffers.edge().clock.is_some(), hash.owner(buffers.packets.len()));
-        let packet = &mut buffers.packets[owner];
+        let (limit, packet) = (buffers.limit, buffers.packet(owner));
         packet.records.push(Either::Right(partial));
         packet.stamps.add(is_timed.then_some((time, i64::MIN)));
-        if !buffers.limit.is_reached(&packet.records) {
+        if !limit.is_reached(&packet.records) {
             return Ok(());
         }
         let header = FlushReason::Full.header(buffers.edge(), self.task);

@@ -25,7 +25,29 @@ pub(crate) struct Encoded {
     pub records: usize,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PacketSize {
+    records: usize,
+    times: usize,
+    marks: usize,
+}
+
 impl<B: Batch> Packet<B> {
+    /// Makes room in an empty packet for so many records and marks, and brings that room into this core's cache.
+    pub(crate) fn claim(&mut self, size: PacketSize) {
+        let room = |len: usize| len + len / 4;
+        self.records.reserve(room(size.records));
+        self.records.claim(size.records);
+        Vec::reserve(&mut self.stamps.times, room(size.times));
+        self.stamps.times.claim(size.times);
+        Vec::reserve(&mut self.stamps.marks, room(size.marks));
+        self.stamps.marks.claim(size.marks);
+    }
+
+    pub(crate) fn size(&self) -> PacketSize {
+        PacketSize { records: self.records.len(), times: self.stamps.times.len(), marks: self.stamps.marks.len() }
+    }
+
     pub(crate) fn clear(&mut self) {
         self.records.clear();
         self.stamps.clear();

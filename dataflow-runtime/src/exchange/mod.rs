@@ -7,6 +7,7 @@
 //! 3. The receiver's `Inbox` chooses the next message, takes its records from a [`Gate`], and works out the task's
 //!    watermark and whether a barrier has come through all its channels.
 
+mod backlog;
 mod channels;
 mod inbox;
 mod input_splits;
@@ -23,6 +24,7 @@ pub use self::output::{Outlet, Outlets, Output};
 pub use self::partitioners::ByBatch;
 pub use self::queues::Gate;
 
+pub(crate) use self::backlog::Backlog;
 pub(crate) use self::channels::Exchanges;
 pub(crate) use self::inbox::{Inbox, Received};
 pub(crate) use self::key_by::Combined;

@@ -9,7 +9,7 @@ use dataflow_core::error::Flow;
 use dataflow_core::{Batch, panics};
 
 use super::channels::Channels;
-use super::message::{FlushReason, Header, Packet};
+use super::message::{FlushReason, Header, Packet, PacketSize};
 use super::queues::{BatchQueues, PacketWriter};
 use crate::context::{TaskContext, WriteFrame};
 use crate::plan::{Delivery, ExecutionEdge};
@@ -18,6 +18,7 @@ use crate::plan::{Delivery, ExecutionEdge};
 pub(crate) struct Outbox<B> {
     queues: Arc<BatchQueues<B>>,
     targets: Targets,
+    worker: usize,
     /// Made when the first packet goes to another process.
     writer: Option<Box<dyn PacketWriter<B>>>,
 }
@@ -26,7 +27,12 @@ impl<B: Batch> Outbox<B> {
     pub fn new(queues: Arc<BatchQueues<B>>, sender: usize) -> Self {
         let (channels, receivers) = (Arc::clone(&queues.channels), queues.channels.edge.targets(sender));
         let told = vec![(i64::MIN, false); receivers.len()];
-        Self { queues, targets: Targets { channels, receivers, told }, writer: None }
+        Self {
+            worker: channels.sender_worker(sender),
+            queues,
+            targets: Targets { channels, receivers, told },
+            writer: None,
+        }
     }
 
     pub fn edge(&self) -> &ExecutionEdge {
@@ -53,7 +59,8 @@ impl<B: Batch> Outbox<B> {
         if let Some(&(sink, encode)) = self.queues.encoder.get() {
             panics::call(sink, &mut *packet, encode);
         }
-        let spare = self.queues.spare(task.subtask.worker());
+        // A wide edge's packets are many, and would grow cold while they wait for their sender's next step.
+        let spare = if self.edge().is_wide() { Packet::default() } else { self.queues.spare(task.subtask.worker()) };
         self.queues.push(self.queues.channels.between(sender, receiver), mem::replace(packet, spare));
         self.targets.send(target, header, &mut |_| Ok(()), task)
     }
@@ -97,18 +104,42 @@ pub(crate) struct PartitionBuffers<B> {
     pub packets: Vec<Packet<B>>,
     /// When one packet is full, all leave, so that each receiver hears of the watermark as often as the others.
     pub limit: BatchLimit,
+    /// For a wide edge, that of the last packet for each target.
+    sizes: Vec<PacketSize>,
+    worker: usize,
 }
 
 impl<B: Batch> PartitionBuffers<B> {
     pub fn new(outbox: Outbox<B>) -> Self {
+        let sizes = vec![PacketSize::default(); if outbox.edge().is_wide() { outbox.targets() } else { 0 }];
         let packets = (0..outbox.targets()).map(|_| Packet::default()).collect();
         // Together they hold no more than a few batches, however many they are.
-        let limit = BatchLimit::of::<B>(outbox.edge().batch_size).shared_by(outbox.targets().div_ceil(4));
-        Self { outbox, packets, limit }
+        let limit =
+            outbox.edge().batch_limit::<B>().times(outbox.edge().spread).shared_by(outbox.targets().div_ceil(
+                if outbox.targets() > 8 { std::env::var("BUF").map_or(8, |v| v.parse().unwrap()) } else { 4 },
+            ));
+        Self { worker: outbox.worker, outbox, packets, limit, sizes }
     }
 
     pub fn edge(&self) -> &ExecutionEdge {
         self.outbox.edge()
+    }
+
+    /// The packet for `target`, to add a record to.
+    #[inline(always)]
+    pub fn packet(&mut self, target: usize) -> &mut Packet<B> {
+        if self.packets[target].records.is_empty() {
+            self.refill(target);
+        }
+        &mut self.packets[target]
+    }
+
+    #[cold]
+    fn refill(&mut self, target: usize) {
+        if let Some(&size) = self.sizes.get(target) {
+            self.packets[target] = self.outbox.queues.spare(self.worker);
+            self.packets[target].claim(size);
+        }
     }
 
     /// Sends the packets if `reason` or the size of one says so.
@@ -121,6 +152,7 @@ impl<B: Batch> PartitionBuffers<B> {
     }
 
     pub fn send(&mut self, header: &Header, task: &TaskContext<'_>) -> Flow {
+        self.sizes.iter_mut().zip(&self.packets).for_each(|(size, packet)| *size = packet.size());
         // Each sender starts after itself, so that it feeds other workers first, and not all feed the same one.
         let start = (task.subtask.index() + 1) % self.packets.len();
         let mut order = (start..self.packets.len()).chain(0..start);

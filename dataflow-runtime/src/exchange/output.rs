@@ -41,8 +41,8 @@ pub struct Output<B, P> {
 }
 
 impl<B: Batch, P: Partitioner<B>> Output<B, P> {
-    pub(crate) fn new(batch_size: usize, partitioner: P) -> Self {
-        Self { staged: Packet::default(), limit: BatchLimit::of::<B>(batch_size), partitioner }
+    pub(crate) fn new(limit: BatchLimit, partitioner: P) -> Self {
+        Self { staged: Packet::default(), limit, partitioner }
     }
 
     /// Adds a record, and sends a batch if that fills one.

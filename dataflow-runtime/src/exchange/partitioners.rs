@@ -27,7 +27,7 @@ pub(crate) trait Router<B> {
 
 impl<'a, B: Batch> ByBatch<'a, B> {
     pub(crate) fn new(edge: ExecutionEdge, router: Box<dyn Router<B> + 'a>) -> Self {
-        Self { edge, limit: BatchLimit::of::<B>(edge.batch_size), router }
+        Self { edge, limit: edge.batch_limit::<B>(), router }
     }
 }
 
@@ -91,7 +91,8 @@ impl Turns {
 
 impl<B: Batch> RoundRobin<B> {
     pub fn new(outbox: Outbox<B>, sender: usize) -> Self {
-        let ExecutionEdge { batch_size, delivery, .. } = *outbox.edge();
+        let ExecutionEdge { batch_size, batches_per_block, delivery, .. } = *outbox.edge();
+        let batch_size = batch_size.saturating_mul(batches_per_block);
         let (targets, block) = (outbox.targets(), (delivery == Delivery::DealtAsBlocks).then_some(0));
         let turns = Turns { target: sender % targets, targets, dealt: 0, batch_size, block, watermark: i64::MIN };
         Self { outbox, run: Packet::default(), turns }
@@ -114,6 +115,23 @@ impl<B: Batch> RoundRobin<B> {
         Ok(())
     }
 
+    /// Hands a source's large block on in batches that fit the cache. A source's records have no times.
+    fn send_in_pieces(&mut self, packet: &mut Packet<B>, header: &Header, task: &TaskContext<'_>) -> Flow {
+        let (mut left, limit) = (packet.records.len(), BatchLimit::of::<B>(self.outbox.edge().batch_size).records);
+        let splits = SplitUpdate { current: header.splits.current, events: Vec::new() };
+        let block = header.block.map(|block| Block { ends: false, ..block });
+        let (unfinished, mut records) = (Header { block, splits, signal: None, ..*header }, packet.records.records());
+        while left > limit {
+            self.run.records.reserve(limit);
+            records.by_ref().take(limit).for_each(|record| self.run.records.push_reserved(record));
+            self.outbox.send(0, &mut self.run, &unfinished, task)?;
+            left -= limit;
+        }
+        records.for_each(|record| self.run.records.push(record));
+        packet.clear();
+        self.outbox.send(0, &mut self.run, header, task)
+    }
+
     fn deal(&mut self, packet: &mut Packet<B>, watermark: i64, splits: SplitUpdate, task: &TaskContext<'_>) -> Flow {
         let (target, header) = self.turns.next(packet.records.len(), watermark, splits);
         self.outbox.send(target, packet, &header, task)
@@ -123,6 +141,9 @@ impl<B: Batch> RoundRobin<B> {
 impl<B: Batch> Router<B> for RoundRobin<B> {
     fn route(&mut self, packet: &mut Packet<B>, mut header: Header, task: &TaskContext<'_>) -> Flow {
         if self.turns.targets == 1 {
+            if self.outbox.edge().batches_per_block > 1 {
+                return self.send_in_pieces(packet, &header, task);
+            }
             return self.outbox.send(0, packet, &header, task);
         }
         // The targets that get none of these records must not take them for records that a filter has dropped.
@@ -166,17 +187,16 @@ impl<B: Batch, F: FnMut(&mut B, usize, &mut Vec<u32>) -> Flow> Scatter<B, F> {
 
 impl<B: Batch, F: FnMut(&mut B, usize, &mut Vec<u32>) -> Flow> Router<B> for Scatter<B, F> {
     fn route(&mut self, packet: &mut Packet<B>, header: Header, task: &TaskContext<'_>) -> Flow {
-        let packets = self.buffers.packets.as_mut_slice();
         self.targets.clear();
-        (self.choose)(&mut packet.records, packets.len(), &mut self.targets)?;
-        if let [only] = packets {
+        (self.choose)(&mut packet.records, self.buffers.packets.len(), &mut self.targets)?;
+        if let [only] = self.buffers.packets.as_mut_slice() {
             mem::swap(only, packet);
         }
         for (record, &target) in packet.records.records().zip(&self.targets) {
-            packets[target as usize].records.push(record);
+            self.buffers.packet(target as usize).records.push(record);
         }
         for ((time, watermark), &target) in packet.stamps.iter().zip(&self.targets) {
-            packets[target as usize].stamps.push(time, watermark);
+            self.buffers.packets[target as usize].stamps.push(time, watermark);
         }
         packet.clear();
         self.buffers.send(&header, task)

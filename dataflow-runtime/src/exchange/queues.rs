@@ -1,7 +1,7 @@
 //! The typed half of an edge: where packets wait while their headers go through the channels.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use dataflow_core::batch::wire::{Codec, ColumnWriter, WireFormat, pack_stamps, unpack_stamps};
 use dataflow_core::error::Halt;
@@ -12,6 +12,7 @@ use dataflow_core::{Batch, Cause};
 use super::channels::Channels;
 use super::message::{Packet, Provenance};
 use crate::context::TaskContext;
+use crate::plan::CORES;
 
 /// How many emptied packets a worker keeps for each edge, besides one for each subtask that it may send to.
 const SPARES: usize = 8;
@@ -20,7 +21,7 @@ pub(crate) struct BatchQueues<B> {
     pub channels: Arc<Channels>,
     /// One for each channel.
     queues: Vec<Mutex<VecDeque<Packet<B>>>>,
-    /// One for each worker. A packet that a worker has just read is in its cache, so it is the best one to fill.
+    /// One for each worker, or for each core if they are fewer. A packet that a worker has just read is in its cache, so it is the best one to fill.
     spares: Vec<Mutex<Vec<Packet<B>>>>,
     /// Set if the edge may lead to another process.
     serializer: OnceLock<Serializer<B>>,
@@ -66,19 +67,24 @@ impl<B: WireFormat> Serializer<B> {
 impl<B: Batch> BatchQueues<B> {
     pub fn new(channels: Arc<Channels>, workers: usize) -> Self {
         let queues = (0..channels.len()).map(|_| Mutex::default()).collect();
-        let spares = (0..workers).map(|_| Mutex::default()).collect();
+        let spares = (0..workers.min(*CORES)).map(|_| Mutex::default()).collect();
         Self { channels, queues, spares, serializer: OnceLock::new(), encoder: OnceLock::new() }
+    }
+
+    fn pool(&self, worker: usize) -> MutexGuard<'_, Vec<Packet<B>>> {
+        lock(&self.spares[worker % self.spares.len()])
     }
 
     /// An empty packet for `worker` to fill.
     pub(super) fn spare(&self, worker: usize) -> Packet<B> {
-        let mut spare = lock(&self.spares[worker]).pop().unwrap_or_default();
+        let mut spare = self.pool(worker).pop().unwrap_or_default();
         // It may have come back with its records, so that they are dropped by the thread that made them.
         spare.clear();
         spare
     }
 
     pub(super) fn push(&self, channel: usize, packet: Packet<B>) {
+        self.channels.backlog.iter().for_each(|backlog| backlog.add(packet.records.len()));
         lock(&self.queues[channel]).push_back(packet);
     }
 
@@ -103,7 +109,9 @@ pub(crate) trait ReceivingEnd<B>: Send + Sync {
 impl<B: Batch + Send> ReceivingEnd<B> for BatchQueues<B> {
     fn take(&self, from: &Provenance, task: &TaskContext<'_>) -> Result<Packet<B>, Halt> {
         let Some((frame, start)) = &from.frame else {
-            return Ok(lock(&self.queues[from.channel]).pop_front().expect("a packet is queued before its header"));
+            let packet = lock(&self.queues[from.channel]).pop_front().expect("a packet is queued before its header");
+            self.channels.backlog.iter().for_each(|backlog| backlog.remove(packet.records.len(), &task.job.notifier));
+            return Ok(packet);
         };
         let mut packet = self.spare(task.subtask.worker());
         let read = (self.serializer().read)(&mut packet, &frame[*start..]);
@@ -121,8 +129,10 @@ impl<B: Batch + Send> ReceivingEnd<B> for BatchQueues<B> {
     }
 
     fn recycle(&self, packet: Packet<B>, workers: &[usize]) {
-        let mut pools = workers.iter().map(|&worker| lock(&self.spares[worker]));
-        if let Some(mut pool) = pools.find(|pool| pool.len() < SPARES + self.channels.edge.receivers) {
+        let mut pools = workers.iter().map(|&worker| self.pool(worker));
+        let edge = &self.channels.edge;
+        let most = if edge.is_wide() { 4 * SPARES * edge.receivers } else { SPARES + edge.receivers };
+        if let Some(mut pool) = pools.find(|pool| pool.len() < most) {
             pool.push(packet);
         }
     }

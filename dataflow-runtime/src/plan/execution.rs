@@ -15,9 +15,12 @@
 
 use std::ops::Range;
 
+use dataflow_core::Batch;
+use dataflow_core::batch::BatchLimit;
+
 use super::origins::{self, Origins};
 use super::spec::{Partitioner, Side};
-use super::{Member, Plan};
+use super::{CORES, Member, Plan};
 use crate::config::Config;
 
 /// The most records dealt at once to a subtask of a `map_async`. The results of a longer run would fill the queue behind
@@ -77,6 +80,10 @@ pub(crate) struct ExecutionEdge {
     /// If it carries timestamps, the sender's watermark that goes with them.
     pub clock: Option<usize>,
     pub batch_size: usize,
+    /// For a *wide* edge, how many times more records than usual a sender gathers for all its receivers. Otherwise 1.
+    pub spread: usize,
+    /// If its sender makes the blocks that lead to a wide edge, that edge's `spread`. Otherwise 1.
+    pub batches_per_block: usize,
     /// How many messages may wait between two subtasks.
     pub queue_size: usize,
     pub delivery: Delivery,
@@ -86,6 +93,22 @@ pub(crate) struct ExecutionEdge {
 }
 
 impl ExecutionEdge {
+    /// Whether it cuts each step's records into a message for each of many receivers.
+    pub fn is_wide(&self) -> bool {
+        self.spread > 1
+    }
+
+    /// For a wide edge, the most records that should be under way on it.
+    pub fn backlog_limit(&self) -> Option<usize> {
+        let steps = knob("STEPS", 12) + 2 * self.senders.min(*CORES);
+        self.is_wide().then(|| self.batch_size.saturating_mul(self.spread * steps))
+    }
+
+    /// When a sender's batch is full.
+    pub fn batch_limit<B: Batch>(&self) -> BatchLimit {
+        BatchLimit::of::<B>(self.batch_size).times(self.batches_per_block)
+    }
+
     /// The receivers that `sender` has a channel to.
     pub fn targets(&self, sender: usize) -> Range<usize> {
         let (senders, receivers) = (self.senders, self.receivers);
@@ -178,6 +201,8 @@ impl ExecutionGraph {
                 receivers,
                 clock: edge.clock,
                 batch_size: config.batch_size,
+                spread: 1,
+                batches_per_block: 1,
                 queue_size: config.queue_size,
                 delivery: Delivery::Queued,
                 carries_splits: plan.carries_splits(index),
@@ -195,6 +220,7 @@ impl ExecutionGraph {
             graph.choose_delivery(plan, edge, shows_order[edge], member);
         }
         graph.trace_watermarks(plan);
+        graph.fit_wide_edges();
         findings.async_limits.iter().for_each(|&(chain, limit)| graph.limit_backlog(plan, chain, limit));
         graph.spread_serial_chains(plan, member);
         graph
@@ -279,6 +305,26 @@ impl ExecutionGraph {
         }
     }
 
+    /// An edge that shares a batch out among many receivers would send tiny messages. So its senders gather several
+    /// batches' worth before they send, and the blocks that lead to it are as large.
+    fn fit_wide_edges(&mut self) {
+        for edge in &mut self.edges {
+            use Partitioner::{Broadcast, Forward, Rebalance, Rescale};
+            if !matches!(edge.partitioner, Forward | Rebalance | Rescale | Broadcast) {
+                edge.spread = (edge.receivers / knob("DIV", 8)).clamp(1, knob("MAXK", 8));
+            }
+        }
+        for index in 0..self.edges.len() {
+            let ExecutionEdge { from, to, delivery, .. } = self.edges[index];
+            if delivery == Delivery::DealtAsBlocks
+                || (delivery == Delivery::DirectInBlocks && self.chains[from].is_source)
+            {
+                let onward = self.edges_after(to).into_iter().map(|onward| self.edges[onward].spread);
+                self.edges[index].batches_per_block = onward.max().unwrap_or(1);
+            }
+        }
+    }
+
     /// Keeps few records under way before the `map_async` of `chain`, back to the sources or to the nearest window.
     fn limit_backlog(&mut self, plan: &Plan, chain: usize, limit: usize) {
         let mut receivers = vec![chain];
@@ -288,6 +334,7 @@ impl ExecutionGraph {
                 if std::mem::replace(&mut is_limited[edge.index], true) {
                     continue;
                 }
+                (edge.spread, edge.batches_per_block) = (1, 1);
                 edge.batch_size = edge.batch_size.min(limit.saturating_mul(BATCH_PER_FUTURE).max(DEALT_ASYNC_BATCH));
                 if receiver == chain && edge.receivers > 1 && edge.partitioner != Partitioner::Forward {
                     edge.batch_size = edge.batch_size.min(DEALT_ASYNC_BATCH);
@@ -314,12 +361,22 @@ impl ExecutionGraph {
         }
     }
 
+    /// The edges that leave `chain`, or a chain that it feeds by direct edges alone.
+    pub fn edges_after(&self, chain: usize) -> Vec<usize> {
+        let own = self.edges.iter().filter(|edge| edge.from == chain);
+        own.flat_map(|edge| if edge.delivery.is_direct() { self.edges_after(edge.to) } else { vec![edge.index] })
+            .collect()
+    }
+
     /// The chain of the plan that the time of `chain` counts for: its own, or for a relay the one that feeds it.
     pub fn accounted_to(&self, chain: usize) -> usize {
         self.edges.iter().find(|edge| edge.to == chain && edge.relayed_by.is_some()).map_or(chain, |edge| edge.from)
     }
 }
 
+pub fn knob(n: &str, d: usize) -> usize {
+    std::env::var(n).map_or(d, |v| v.parse().unwrap())
+}
 fn only_edge_into(plan: &Plan, chain: usize) -> Option<usize> {
     let mut edges = plan.spec().edges.iter().enumerate().filter(|(_, edge)| edge.to == chain);
     let (index, _) = edges.next()?;

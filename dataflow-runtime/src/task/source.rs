@@ -16,7 +16,7 @@ use super::pace::Pace;
 use super::split_queue::SplitQueue;
 use super::{Environment, Task, note_passed};
 use crate::context::{TaskContext, TaskState};
-use crate::exchange::{FlushReason, Signal};
+use crate::exchange::{Backlog, FlushReason, Signal};
 use crate::job::{AlignedReader, Barrier, BlockCursor};
 use crate::restored::Restored;
 
@@ -102,6 +102,10 @@ pub(super) struct SourceTask<'b> {
     /// Set if processes share the source's blocks.
     cursor: Option<&'b BlockCursor>,
     pace: Pace,
+    /// Those of the wide edges that it feeds.
+    backlogs: Vec<&'b Backlog>,
+    /// The size of the backlog that keeps it from reading, and until when it waits for that to change.
+    held_at: Option<(usize, Instant)>,
     /// The latest barrier that it has sent.
     barrier: Barrier,
     is_caught_up: bool,
@@ -115,7 +119,10 @@ impl<'b> SourceTask<'b> {
     pub fn new(reader: Box<dyn ErasedReader + 'b>, task: &TaskState, environment: &Environment<'b>) -> Self {
         let job = environment.job;
         let aligned = job.alignment.get().and_then(|alignment| alignment.reader(task.chain, task.subtask.index()));
+        let onward = job.graph().edges_after(task.chain).into_iter();
         Self {
+            backlogs: onward.filter_map(|edge| environment.exchanges.edges[edge].backlog.as_ref()).collect(),
+            held_at: None,
             reader,
             splits: SplitQueue::default(),
             found: None,
@@ -125,7 +132,7 @@ impl<'b> SourceTask<'b> {
             aligned,
             in_blocks: job.graph().chains[task.chain].in_blocks,
             cursor: job.graph().shared_sources.contains(&task.chain).then(|| &job.peers.cursors[task.chain]),
-            pace: Pace::new(),
+            pace: Pace::new(job),
             barrier: Barrier { number: 0, checkpoint: task.checkpoint.get() },
             is_caught_up: false,
             had_ended: false,
@@ -224,6 +231,17 @@ impl<'b> SourceTask<'b> {
         if !self.gated.is_empty() {
             task.retry_in(LOOK_AGAIN);
         }
+    }
+
+    /// Whether too much is under way on a wide edge. If that does not change for a while, the receivers may be waiting
+    /// for a block that this reader has yet to give, so it reads on.
+    fn waits_for_backlog(&mut self, task: &TaskContext<'_>) -> bool {
+        let excess = self.backlogs.iter().find_map(|backlog| backlog.excess());
+        let unchanged = self.held_at.filter(|&(records, _)| Some(records) == excess);
+        self.held_at = unchanged.or_else(|| Some((excess?, Instant::now() + self.pace.step)));
+        let until = self.held_at.map(|(_, until)| until).filter(|&until| until > Instant::now());
+        task.retry_at(until);
+        until.is_some()
     }
 
     fn report_position(&mut self, has_read: bool) {
@@ -388,6 +406,9 @@ impl Task for SourceTask<'_> {
         if !self.is_caught_up && self.reader.is_caught_up() {
             self.is_caught_up = true;
             return self.signal(Signal::CaughtUp, task).map(|()| true);
+        }
+        if self.waits_for_backlog(task) {
+            return Ok(false);
         }
         // A reader that pauses must do so at the position that the others see, or two could wait for each other.
         self.report_position(false);

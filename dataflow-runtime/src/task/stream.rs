@@ -68,7 +68,14 @@ impl<'b> StreamTask<'b> {
         let (first, flushes) = (spec.and_then(|spec| spec.first), spec.is_some_and(|spec| spec.flushes));
         // The first step, with no records, lets operators ask for later ones.
         task.retry_at(Some(Instant::now()));
-        Box::new(Self { body, inbox: environment.inbox(task), pace: Pace::new(), first, flushes, had_ended: false })
+        Box::new(Self {
+            body,
+            inbox: environment.inbox(task),
+            pace: Pace::new(environment.job),
+            first,
+            flushes,
+            had_ended: false,
+        })
     }
 
     fn handle(&mut self, message: Received, task: &TaskContext<'_>) -> Flow {

@@ -81,6 +81,34 @@ fn follow_job(scratch: &Scratch, brake: Brake<String>) {
     brake.judge(run(job, scratch.options(1))).unwrap();
 }
 
+const NUMBERED_FILES: usize = 12;
+
+fn numbered_job(scratch: &Scratch, brake: Brake<String>) {
+    let ((brake, braking), folder) = (twice(brake), scratch.to_path_buf());
+    let job = dataflow! {
+        #![checkpointed]
+        let lines = read_lines(folder.join("in")) -> map(|line| line.to_owned());
+        lines -> #[name("out")] write_lines(folder.join("out.txt"));
+        lines -> #[name("brake")] braking;
+    };
+    brake.judge(run(job, scratch.options(1))).unwrap();
+}
+
+fn numbered_file(number: usize) -> Vec<String> {
+    (0..100).map(|line| format!("{number}.{line}")).collect()
+}
+
+/// Version 1 read `10.txt` before `2.txt`, and its job was broken off in the middle of `10.txt`.
+#[test]
+fn a_job_keeps_the_order_of_files_that_it_began_with() {
+    let scratch = Scratch::new();
+    copy_folder(&fixtures().join("1/numbered"), &scratch);
+    numbered_job(&scratch, Brake::stop(100));
+    numbered_job(&scratch, Brake::never());
+    let expected: Vec<String> = [1, 10, 11, 12, 2, 3, 4, 5, 6, 7, 8, 9].into_iter().flat_map(numbered_file).collect();
+    assert_same("lines", &lines_in(&scratch.join("out.txt")), &expected);
+}
+
 /// Enough for a row group before the checkpoint.
 #[cfg(feature = "parquet")]
 const PARQUET_ROWS: u32 = 5000;
@@ -127,6 +155,13 @@ fn record() {
     scratch.file("in/app.log", "one\ntwo\nth");
     follow_job(&scratch, Brake::crash(2));
     copy_folder(&scratch, &version.join("follow"));
+
+    let scratch = Scratch::new();
+    for number in 1..=NUMBERED_FILES {
+        scratch.file(&format!("in/{number}.txt"), text_of(&numbered_file(number)));
+    }
+    numbered_job(&scratch, Brake::stop(120));
+    copy_folder(&scratch, &version.join("numbered"));
 
     #[cfg(feature = "parquet")]
     {

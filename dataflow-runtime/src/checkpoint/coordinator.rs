@@ -51,6 +51,7 @@ impl Coordinator {
             restored = claim(folder.read_shared(number)?)?;
         }
         restored.job_id = job_id;
+        restored.is_superseded = number > 0 && folder.has_gone_back();
         // Tasks begin as if they had just passed the signal of this checkpoint, or else of the first.
         let paused_at = restored.number.max(1);
         job.checkpoints.requested.store(paused_at, SeqCst);

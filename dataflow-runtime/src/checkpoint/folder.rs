@@ -92,6 +92,11 @@ impl Folder {
         Ok(numbers)
     }
 
+    /// Whether the user has deleted `latest`, which is how a job goes back to an older checkpoint.
+    pub fn has_gone_back(&self) -> bool {
+        !self.path.join(LATEST).exists()
+    }
+
     /// Reads and verifies the newest checkpoint, if there is any.
     pub fn read(&self) -> Result<Option<Found>, Cause> {
         let (numbers, latest) = (self.list("")?, self.read_latest()?);

@@ -9,6 +9,8 @@ pub(crate) struct Restored {
     /// 0 on a first run.
     pub number: u64,
     pub job_id: String,
+    /// See [`Checkpoint::is_superseded`].
+    pub is_superseded: bool,
     /// For each node, in the order of the subtasks that saved them.
     shares: Vec<Vec<Share>>,
 }
@@ -17,7 +19,7 @@ impl Restored {
     /// For a first run.
     pub(super) fn nothing(plan: &Plan) -> Self {
         let shares = plan.spec().nodes.iter().map(|_| Vec::new()).collect();
-        Self { number: 0, job_id: format!("{:016x}", random_id()), shares }
+        Self { number: 0, job_id: format!("{:016x}", random_id()), is_superseded: false, shares }
     }
 
     /// Refuses a checkpoint of another job, or one with state that would be lost.
@@ -61,7 +63,9 @@ impl Restored {
 
     /// All that a source or a sink saved.
     pub fn checkpoint(&self, node: usize) -> Checkpoint<'_> {
-        Checkpoint::new(self.number, &self.job_id, self.shares[node].iter())
+        let mut checkpoint = Checkpoint::new(self.number, &self.job_id, self.shares[node].iter());
+        checkpoint.is_superseded = self.is_superseded;
+        checkpoint
     }
 
     /// Whether the input of every subtask of `node` was complete.

@@ -86,18 +86,25 @@ pub struct Checkpoint<'a> {
     number: u64,
     job_id: &'a str,
     parts: Vec<&'a [u8]>,
+    pub(crate) is_superseded: bool,
 }
 
 impl<'a> Checkpoint<'a> {
     pub(crate) fn new(number: u64, job_id: &'a str, shares: impl Iterator<Item = &'a Share>) -> Self {
         let parts = shares.flat_map(|share| &share.parts).map(|part| part.bytes.as_slice()).collect();
-        Self { number, job_id, parts }
+        Self { number, job_id, parts, is_superseded: false }
     }
 
     /// Checkpoints count up from 1 over all runs. A job that has none yet resumes from number 0, and the number of one
     /// that a crash kept from becoming durable is used again.
     pub fn number(&self) -> u64 {
         self.number
+    }
+
+    /// Whether the job has gone back to this checkpoint from a later one. A sink may then find that it has already let
+    /// out records which this checkpoint still holds back.
+    pub fn is_superseded(&self) -> bool {
+        self.is_superseded
     }
 
     /// Sixteen hexadecimal digits that are the same in every run on one checkpoint folder, and in no other job.

@@ -205,6 +205,12 @@ pub trait Poll<B> {
         None
     }
 
+    /// Whether it ends its splits by itself once [`Subtask::is_draining`], so that it can first read what its input
+    /// holds by then. The job goes on polling such a reader after a drain, and ends any other at once.
+    fn ends_on_drain(&self) -> bool {
+        false
+    }
+
     /// Called once when the job is stopping. Hands over any records that it has taken from their origin but not yet
     /// put in a batch.
     fn stop(&mut self, _batch: &mut B) {}

@@ -45,6 +45,11 @@ impl Subtask {
         self.job.is_stopping()
     }
 
+    /// Whether the job has been drained, and not stopped.
+    pub fn is_draining(&self) -> bool {
+        self.job.ending() == Some(crate::Ending::Finished)
+    }
+
     /// Whether the job has failed, so that a writer should give up waiting.
     pub fn is_cancelled(&self) -> bool {
         self.job.check().is_err()

@@ -144,6 +144,10 @@ impl<B: Batch> Reading for TypedReader<'_, '_, B> {
         self.out.staged.records.len()
     }
 
+    fn ends_on_drain(&self) -> bool {
+        self.reader.ends_on_drain()
+    }
+
     fn is_caught_up(&self) -> bool {
         self.reader.is_caught_up()
     }

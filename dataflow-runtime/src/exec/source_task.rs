@@ -26,6 +26,7 @@ pub(super) trait Reading {
     fn unread_split(&self) -> Option<usize>;
     /// Says how many last records it put in the buffer.
     fn stop(&mut self) -> usize;
+    fn ends_on_drain(&self) -> bool;
     fn is_caught_up(&self) -> bool;
     fn settle(&mut self, duty: Duty, turn: &Turn<'_>) -> Flow;
 }
@@ -190,7 +191,9 @@ impl Task for SourceTask<'_> {
             turn.check(node, self.reading.barrier(requested))?;
             return self.signal(Signal::Barrier(requested), turn);
         }
-        if let Some(ending) = ending.filter(|_| is_level) {
+        let is_ending_itself = ending == Some(Ending::Finished) && self.reading.ends_on_drain();
+        self.is_drained |= is_ending_itself;
+        if let Some(ending) = ending.filter(|_| is_level && !is_ending_itself) {
             if turn.subtask.takes_checkpoints() {
                 self.pause(turn)?;
             }
@@ -209,6 +212,7 @@ impl Task for SourceTask<'_> {
             self.reading.settle(Duty::FLUSH, turn)?;
         }
         if look_again.is_none() && self.splits.borrow().all_ended() {
+            self.is_drained |= turn.subtask.is_draining();
             return self.end(Ending::Finished, turn);
         }
         if !self.caught_up && self.reading.is_caught_up() {

@@ -1,5 +1,6 @@
 //! The traits of a sink.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use super::{Checkpoint, Draft, Subtask};
@@ -59,6 +60,12 @@ pub trait Sink<T>: Send + Sync {
     /// Whether its output would pass for complete when it is not. Stopping the job is then an error.
     fn needs_whole_input(&self) -> bool {
         false
+    }
+
+    /// The file that it writes, so that the job's sources do not read it. For a sink that writes many files into one
+    /// folder, the last part of the path is a glob with a `*`, as in `out/part-*.csv`.
+    fn output_path(&self) -> Option<PathBuf> {
+        None
     }
 
     /// What a job that failed or was stopped leaves behind here, as a sentence for its error.

@@ -1,11 +1,12 @@
 //! One subtask's view of its job.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, thread};
 
 use crate::error::Halt;
-use crate::exec::Control;
+use crate::exec::{Control, lock};
 use crate::{Cause, Stopping};
 
 /// Short beside a commit, which is what a writer waits for.
@@ -75,6 +76,12 @@ impl Subtask {
     /// holds records back, as windows, joins and timers do, it stays 0.
     pub fn published_barrier(&self) -> u64 {
         self.job.published_barrier()
+    }
+
+    /// The [`output_path`](crate::Sink::output_path) of each sink of the job, and `FOLDER/*` for its checkpoints.
+    pub fn output_paths(&self) -> Vec<PathBuf> {
+        let checkpoints = self.job.options.checkpoint_dir.iter().map(|folder| folder.join("*"));
+        lock(&self.job.output_paths).iter().cloned().chain(checkpoints).collect()
     }
 
     /// Whether this run has a checkpoint folder.

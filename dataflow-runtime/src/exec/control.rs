@@ -44,6 +44,8 @@ pub struct Control {
     /// Whether Ctrl-C or SIGTERM stopped the job.
     pub(crate) interrupted: AtomicBool,
     failure: Mutex<Option<Error>>,
+    /// Those of all the job's sinks, in every process.
+    pub(crate) output_paths: Mutex<Vec<std::path::PathBuf>>,
 }
 
 /// The switches that hold in every process of a cluster once they are on in any.
@@ -106,6 +108,7 @@ impl Control {
             cut_short: false.into(),
             interrupted: false.into(),
             failure: Mutex::default(),
+            output_paths: Mutex::default(),
             plan,
             options,
         });

@@ -21,6 +21,7 @@ impl<'a> Launch<'a> {
         S: for<'r> Sink<B::Record<'r>, Writer = W> + 'a,
         W: for<'r> Writer<B::Record<'r>> + 'a,
     {
+        super::lock(&self.job.output_paths).extend(Sink::<B::Record<'_>>::output_path(&sink));
         if !self.takes_part(chain) {
             return Ok(());
         }

@@ -185,6 +185,7 @@ impl Inbox {
             // A broadcast input without time: its records are stamped so that what comes of them is not late.
             stamps.times.resize(len, clock.present());
         }
+        let rose_before_idling = header.idle && header.watermark > channel.watermark;
         (channel.watermark, channel.idle) = (header.watermark, header.idle);
         if channel.is_awake() != was_awake {
             self.find_waking();
@@ -203,7 +204,12 @@ impl Inbox {
         });
         // The sender's last watermark counts even if its end comes in the same message.
         let after = if self.ending() == Some(Ending::Finished) { i64::MAX } else { after };
-        for watermark in [header.watermark.min(ceiling).min(after), after] {
+        // It also counts if the sender goes idle in the same message, unless the same input is still on its way through
+        // another channel.
+        let feeders = || self.channels.iter().filter(|it| it.origins.covers(&self.channels[port.channel].origins));
+        let counts = rose_before_idling && feeders().count() == 1;
+        let own = header.watermark.min(ceiling).min(if counts { i64::MAX } else { after });
+        for watermark in [own, after] {
             if raise(&mut self.watermark, watermark) {
                 stamps.marks.push(Mark { index: len, watermark });
             }

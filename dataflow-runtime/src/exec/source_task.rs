@@ -206,6 +206,7 @@ impl Task for SourceTask<'_> {
         }
         let (found, look_again) = turn.check(node, self.reading.splits())?;
         look_again.into_iter().for_each(|delay| turn.retry_in(delay));
+        self.splits.borrow_mut().expects_more = look_again.is_some();
         let needs_names = turn.is_observed() || turn.subtask.takes_checkpoints();
         let name = |split| needs_names.then(|| self.reading.split_name(split)).flatten();
         if self.splits.borrow_mut().discover(found, name) {

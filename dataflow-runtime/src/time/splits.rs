@@ -11,6 +11,8 @@ pub(crate) struct Splits {
     pub live: BTreeMap<usize, Split>,
     /// How many have been found, or `None` before the reader is first asked.
     pub found: Option<usize>,
+    /// Whether the reader may find more.
+    pub expects_more: bool,
     /// The one whose records are passing.
     pub current: usize,
     batches: u64,

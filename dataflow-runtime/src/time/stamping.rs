@@ -88,7 +88,8 @@ impl EventTime {
         let holding = splits.live.values().filter(|split| !self.is_idle(split));
         context.show_holder(|| holding.min_by_key(|split| split.watermark)?.name.clone());
         // A reader with no split at all has nothing to wait for, and one whose last split has ended is about to end.
-        let has_ended = splits.live.is_empty() && splits.found != Some(0) && self.idle_after.is_none();
+        let has_ended =
+            splits.live.is_empty() && splits.found != Some(0) && !splits.expects_more && self.idle_after.is_none();
         clock.set_idle(lowest.is_none() && splits.found.is_some() && !has_ended);
         let resting = || {
             let of_records = self.latest.iter().map(|latest| latest.saturating_sub(self.lag));

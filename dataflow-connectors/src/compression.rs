@@ -1,6 +1,5 @@
 //! Compression, as a file's name asks for it.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::mem;
 use std::path::Path;
@@ -36,8 +35,8 @@ impl Compression {
         })
     }
 
-    /// Adds to a file that holds `extent`, which is nothing or what [`Compressor::settle`] gave.
-    pub fn compress(self, file: File, extent: Extent) -> Compressor {
+    /// Adds to a file that holds `extent`, which is the default for an empty file, or what [`Compressor::flush`] gave.
+    pub fn compress<W>(self, file: W, extent: Extent) -> Compressor<W> {
         let codec = match self {
             Self::None => Codec::None,
             Self::Gzip => {
@@ -59,25 +58,25 @@ pub(crate) struct Extent {
     gzip_crc: u32,
 }
 
-pub(crate) struct Compressor {
-    file: File,
+pub(crate) struct Compressor<W> {
+    file: W,
     extent: Extent,
     codec: Codec,
 }
 
 enum Codec {
     None,
-    /// The header and trailer are ours, so that a file stays one member however often its job resumes. Many readers
-    /// stop at the end of the first without a word.
+    /// We write the header and the trailer ourselves, so that a file stays one gzip member however often its job
+    /// resumes. Many readers stop silently at the end of the first member.
     Gzip(Box<DeflateEncoder<Vec<u8>>>),
     /// None between frames.
     Zstd(Option<zstd::Encoder<'static, Vec<u8>>>),
 }
 
-impl Compressor {
+impl<W: Write> Compressor<W> {
     pub fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
         let compressed = match &mut self.codec {
-            Codec::None => return store(&self.file, &mut self.extent, bytes),
+            Codec::None => return store(&mut self.file, &mut self.extent, bytes),
             Codec::Gzip(encoder) => {
                 let mut hasher = crc32fast::Hasher::new_with_initial(self.extent.gzip_crc);
                 hasher.update(bytes);
@@ -95,23 +94,23 @@ impl Compressor {
                 frame.get_mut()
             }
         };
-        store(&self.file, &mut self.extent, compressed)?;
+        store(&mut self.file, &mut self.extent, compressed)?;
         compressed.clear();
         Ok(())
     }
 
     /// Writes all that it holds, up to a point from which another compressor could go on.
-    pub fn settle(&mut self) -> io::Result<Extent> {
+    pub fn flush(&mut self) -> io::Result<Extent> {
         let rest = match &mut self.codec {
             Codec::None | Codec::Zstd(None) => Vec::new(),
             Codec::Gzip(encoder) => encoder.flush().map(|()| mem::take(encoder.get_mut()))?,
             Codec::Zstd(frame) => frame.take().map(zstd::Encoder::finish).transpose()?.unwrap_or_default(),
         };
-        store(&self.file, &mut self.extent, &rest)?;
+        store(&mut self.file, &mut self.extent, &rest)?;
         Ok(self.extent)
     }
 
-    pub fn finish(mut self) -> io::Result<(File, Extent)> {
+    pub fn finish(mut self) -> io::Result<Extent> {
         let Extent { stored, gzip_len, gzip_crc } = self.extent;
         let rest = match self.codec {
             Codec::Gzip(encoder) => {
@@ -122,8 +121,8 @@ impl Compressor {
             Codec::Zstd(None) if stored == 0 => zstd_frame()?.finish()?,
             Codec::None | Codec::Zstd(None) => Vec::new(),
         };
-        store(&self.file, &mut self.extent, &rest)?;
-        Ok((self.file, self.extent))
+        store(&mut self.file, &mut self.extent, &rest)?;
+        Ok(self.extent)
     }
 }
 
@@ -133,7 +132,7 @@ fn zstd_frame() -> io::Result<zstd::Encoder<'static, Vec<u8>>> {
     Ok(frame)
 }
 
-fn store(mut file: &File, extent: &mut Extent, bytes: &[u8]) -> io::Result<()> {
+fn store(file: &mut impl Write, extent: &mut Extent, bytes: &[u8]) -> io::Result<()> {
     extent.stored += bytes.len() as u64;
     file.write_all(bytes)
 }

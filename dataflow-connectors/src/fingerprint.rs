@@ -8,15 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::positioned::read_range;
 
-/// These two are part of the checkpoint format.
+/// The size and the number of the samples are part of the checkpoint format.
 pub(crate) const SAMPLE_BYTES: u64 = 2048;
 const SAMPLES: u64 = 16;
 
-/// Checksums of a file's first `len` bytes: of all if they are few, else of samples that include both ends.
+/// Checksums of a file's first `len` bytes. They cover every byte of a short file. Of a longer file they cover samples,
+/// which include both ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
     pub len: u64,
-    /// Of the first sample alone, by which a file can be looked up.
+    /// The checksum of the first sample alone, by which a file can be looked up.
     pub head: u32,
     samples: u32,
 }

@@ -5,9 +5,11 @@
 
 mod bad_record;
 mod channel;
+mod closed_pipe;
 mod collected;
 mod compression;
 mod elements;
+mod failure;
 mod fingerprint;
 mod format;
 mod function;
@@ -46,7 +48,7 @@ pub use generate::{Generate, GenerateBlocking, generate};
 pub use live::{SocketLines, StdinLines, socket_lines, stdin_lines};
 pub use print::Print;
 pub use range::{Integer, RangeSource, range};
-pub use read::{FilePositions, FileSource};
+pub use read::{FilePositions, FileSource, TextFormat};
 pub use write::{FileSink, RollingSink};
 
 /// Refuses a source whose `setting` is not that of process 0. The shares of a cluster would not fit together.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use dataflow_runtime::{Cause, Feed, Opening, Reader, Source, Subtask, Text};
 
 use crate::format::lines::Lines;
-use crate::text::{BLOCK_BYTES, Cut, Framing, MAX_RECORD_BYTES, Stream};
+use crate::text::{BLOCK_BYTES, Cut, Decoding, Framing, MAX_RECORD_BYTES, Stream};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -17,20 +17,27 @@ const READ_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// The lines of the standard input, as `&str`. They end at `\n`, `\r\n` or `\r`, as in a file.
 pub fn stdin_lines() -> StdinLines {
-    StdinLines { lines: Lines::default(), max_record: MAX_RECORD_BYTES }
+    StdinLines { decoding: Decoding::default(), max_record: MAX_RECORD_BYTES }
 }
 
 /// The source that [`stdin_lines`] makes.
 #[derive(Debug)]
 pub struct StdinLines {
-    lines: Lines,
+    decoding: Decoding,
     max_record: usize,
 }
 
 impl StdinLines {
-    /// Replaces invalid UTF-8 with `�`, where it would fail the job.
-    pub fn lossy(self) -> Self {
-        Self { lines: Lines::LOSSY, ..self }
+    /// The text's encoding, in place of UTF-8. It takes the same labels as [`FileSource::encoding`](crate::FileSource::encoding).
+    pub fn encoding(mut self, label: impl Into<String>) -> Self {
+        self.decoding.label = Some(label.into());
+        self
+    }
+
+    /// Replaces bytes that cannot be decoded with `�`, where they would fail the job.
+    pub fn lossy(mut self) -> Self {
+        self.decoding.lossy = true;
+        self
     }
 
     /// The longest line to accept, 64 MiB by default. A longer one fails the job.
@@ -42,31 +49,47 @@ impl StdinLines {
 impl Source for StdinLines {
     type Batch = Text;
 
+    fn open(&mut self, _: &mut Opening) -> Result<(), Cause> {
+        self.decoding.encoding().map(drop)
+    }
+
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Text>, Cause> {
-        let stream = Stream::new(Box::new(io::stdin()), "the standard input".into(), Framing::Lines, self.max_record);
-        let lines = self.lines;
-        Ok(Reader::detached(subtask, move |feed| forward(stream, lines, feed)))
+        let (name, lossy) = ("the standard input".into(), self.decoding.lossy);
+        let stream = Stream::new(Box::new(io::stdin()), name, Framing::Lines, &self.decoding, self.max_record)?;
+        Ok(Reader::detached(subtask, move |feed| forward(stream, lossy, feed)))
     }
 }
 
 /// The lines that the TCP server at `host:port` sends until it closes, as `&str`. They end at `\n` or `\r\n`.
 pub fn socket_lines(address: impl Display) -> SocketLines {
-    SocketLines { address: address.to_string(), lines: Lines::default(), max_record: MAX_RECORD_BYTES, socket: None }
+    SocketLines {
+        address: address.to_string(),
+        decoding: Decoding::default(),
+        max_record: MAX_RECORD_BYTES,
+        socket: None,
+    }
 }
 
 /// The source that [`socket_lines`] makes.
 #[derive(Debug)]
 pub struct SocketLines {
     address: String,
-    lines: Lines,
+    decoding: Decoding,
     max_record: usize,
     socket: Option<TcpStream>,
 }
 
 impl SocketLines {
-    /// Replaces invalid UTF-8 with `�`, where it would fail the job.
-    pub fn lossy(self) -> Self {
-        Self { lines: Lines::LOSSY, ..self }
+    /// The text's encoding, in place of UTF-8. It takes the same labels as [`FileSource::encoding`](crate::FileSource::encoding).
+    pub fn encoding(mut self, label: impl Into<String>) -> Self {
+        self.decoding.label = Some(label.into());
+        self
+    }
+
+    /// Replaces bytes that cannot be decoded with `�`, where they would fail the job.
+    pub fn lossy(mut self) -> Self {
+        self.decoding.lossy = true;
+        self
     }
 
     /// The longest line to accept, 64 MiB by default. A longer one fails the job.
@@ -79,6 +102,7 @@ impl Source for SocketLines {
     type Batch = Text;
 
     fn open(&mut self, _: &mut Opening) -> Result<(), Cause> {
+        self.decoding.encoding()?;
         let socket = connect(&self.address).map_err(|error| format!("cannot connect to {}: {error}", self.address))?;
         socket.set_read_timeout(Some(READ_TIMEOUT))?;
         self.socket = Some(socket);
@@ -87,9 +111,9 @@ impl Source for SocketLines {
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Text>, Cause> {
         let socket = self.socket.as_ref().ok_or("the socket was not opened")?.try_clone()?;
-        let stream =
-            Stream::new(Box::new(Timed(socket)), self.address.as_str().into(), Framing::Newlines, self.max_record);
-        Ok(Reader::blocking(subtask, |feed| forward(stream, self.lines, feed)))
+        let (socket, name) = (Box::new(Timed(socket)), self.address.as_str().into());
+        let stream = Stream::new(socket, name, Framing::Newlines, &self.decoding, self.max_record)?;
+        Ok(Reader::blocking(subtask, |feed| forward(stream, self.decoding.lossy, feed)))
     }
 }
 
@@ -113,7 +137,8 @@ impl io::Read for Timed {
     }
 }
 
-fn forward(mut stream: Stream, lines: Lines, feed: &Feed<Text>) -> Result<(), Cause> {
+fn forward(mut stream: Stream, lossy: bool, feed: &Feed<Text>) -> Result<(), Cause> {
+    let lines = if lossy { Lines::LOSSY } else { Lines::default() };
     let mut bytes = Vec::new();
     while !feed.is_stopping() {
         match stream.cut(BLOCK_BYTES, &mut bytes)? {

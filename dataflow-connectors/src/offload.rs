@@ -12,7 +12,7 @@ pub(crate) struct Offload<T, R> {
 }
 
 impl<T: Send + 'static, R: Send + 'static> Offload<T, R> {
-    /// At most `queued` items wait for `work`, which must take them all unless it fails.
+    /// Starts the thread. At most `queued` items wait for `work`, which must go on receiving until it fails.
     pub fn new(queued: usize, work: impl FnOnce(Receiver<T>) -> io::Result<R> + Send + 'static) -> io::Result<Self> {
         let (sender, receiver) = crossbeam_channel::bounded(queued);
         let thread = thread::Builder::new().name("dataflow-sink".into()).spawn(move || work(receiver))?;
@@ -21,7 +21,7 @@ impl<T: Send + 'static, R: Send + 'static> Offload<T, R> {
 }
 
 impl<T, R> Offload<T, R> {
-    /// An error is that of earlier work.
+    /// Queues an item. An error comes from the work on an earlier item.
     pub fn send(&mut self, item: T) -> io::Result<()> {
         match &self.running {
             Some((sender, _)) if sender.send(item).is_ok() => Ok(()),
@@ -29,7 +29,7 @@ impl<T, R> Offload<T, R> {
         }
     }
 
-    /// The error of earlier work, if there was one.
+    /// Returns the thread's error, if it has failed.
     pub fn check(&mut self) -> io::Result<()> {
         match &self.running {
             Some((_, thread)) if !thread.is_finished() => Ok(()),

@@ -17,6 +17,11 @@ pub(crate) fn read_range(file: &File, range: Range<u64>, buffer: &mut Vec<u8>) -
     }
 }
 
+/// Reads once, and says how many bytes there were.
+pub(crate) fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    Positioned { file, offset }.read(buffer)
+}
+
 struct Positioned<'a> {
     file: &'a File,
     offset: u64,

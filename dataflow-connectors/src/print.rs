@@ -1,15 +1,14 @@
 //! The sink behind `print()`.
 
 use std::fmt::{Display, Write as _};
-use std::io::{self, ErrorKind, Write as _};
-use std::time::{Duration, Instant};
+use std::io::{self, Stdout, Write as _};
 
-use dataflow_runtime::{Cause, Sink, Stopping, Subtask, Writer};
+use dataflow_runtime::{Cause, Sink, Subtask, Writer};
+
+use crate::closed_pipe::StopOnClose;
+use crate::failure::unwritable;
 
 const BUFFER_BYTES: usize = 64 * 1024;
-
-/// How long records may keep coming, once nobody reads them, before the job is ended without waiting for them.
-const WIND_DOWN: Duration = Duration::from_millis(500);
 
 /// Prints a line for each record behind Flink's prefix: `label> `, `2> ` or `label:2> `.
 ///
@@ -31,7 +30,7 @@ impl<T: Display> Sink<T> for Print {
 
     fn writer(&self, subtask: &Subtask) -> Result<Printer, Cause> {
         let prefix = prefix(&self.label, subtask.index(), subtask.parallelism());
-        Ok(Printer { prefix, lines: String::new(), closed_at: None, subtask: subtask.clone() })
+        Ok(Printer { prefix, lines: String::new(), out: StopOnClose::new(io::stdout(), subtask) })
     }
 }
 
@@ -48,30 +47,14 @@ pub struct Printer {
     prefix: String,
     /// Whole lines only.
     lines: String,
-    closed_at: Option<Instant>,
-    subtask: Subtask,
+    out: StopOnClose<Stdout>,
 }
 
 impl Printer {
     fn print(&mut self) -> Result<(), Cause> {
-        if self.lines.is_empty() {
-            return Ok(());
-        }
-        let printed = match self.closed_at {
-            None => io::stdout().lock().write_all(self.lines.as_bytes()),
-            Some(_) => Ok(()),
-        };
+        let printed = self.out.write_all(self.lines.as_bytes());
         self.lines.clear();
-        match printed {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => {
-                self.closed_at = Some(Instant::now());
-                self.subtask.stop_job();
-                Ok(())
-            }
-            Err(error) => Err(format!("cannot write to the standard output: {error}").into()),
-            Ok(()) if self.closed_at.is_some_and(|closed| closed.elapsed() > WIND_DOWN) => Err(Stopping.into()),
-            Ok(()) => Ok(()),
-        }
+        printed.map_err(|error| unwritable("to the standard output", error))
     }
 }
 

@@ -146,7 +146,7 @@ fn a_header_that_does_not_fit_fails_the_job_even_if_bad_rows_are_kept() {
     );
     assert_fails(read(b"a,1,2\n"), &["in.csv:", "`id`, `timestamp`, `temperature`", "`a,1,2`", ".no_header()"]);
     assert_fails(read(b"ID,Id,timestamp,temperature\n"), &["line 1: columns 1 and 2 both name the field `id`"]);
-    assert_fails(read(b"\xFF\xFEi\0d\0\n\0"), &["save the text as UTF-8"]);
+    assert_fails(read(b"\xFF\xFEi\0d\0\n\0"), &["`.encoding("]);
 }
 
 #[test]

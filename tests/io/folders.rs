@@ -1,22 +1,16 @@
 //! Several files, and compressed ones.
 
-use std::io::Write;
+use std::fs;
 
 use dataflow::prelude::*;
 
 use crate::support::*;
 
-fn gzip(text: &str) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
-    encoder.finish().unwrap()
-}
-
 #[test]
 fn a_folder_is_read_in_the_order_of_its_names_without_its_hidden_and_partial_files() {
     let scratch = Scratch::new();
     scratch.file("d.zst", zstd::encode_all(text_of(&numbered(7_000..9_000)).as_bytes(), 1).unwrap());
-    scratch.file("c.GZ", [gzip(&text_of(&numbered(5_000..6_000))), gzip(&text_of(&numbered(6_000..7_000)))].concat());
+    scratch.file("c.GZ", [gzip(text_of(&numbered(5_000..6_000))), gzip(text_of(&numbered(6_000..7_000)))].concat());
     scratch.file("b/inner.txt", text_of(&numbered(3..5_000)));
     scratch.file("b/empty.txt", "");
     scratch.file("a.txt", "line 0\nline 1\nline 2");
@@ -83,4 +77,146 @@ fn timed_files_are_interleaved_without_holding_a_descriptor_for_each() {
         outcome_of(child.current_dir(scratch.root())),
         (true, vec!["[(0, 3000), (10, 3000), (20, 3000)]".to_owned()], String::new())
     );
+}
+
+/// With this many files, each is closed after its first records and opened again later.
+#[test]
+fn many_timed_files_give_each_record_once_in_every_compression_and_encoding() {
+    let scratch = Scratch::new();
+    for file in 0..210 {
+        let rows: String = (0..200).map(|row| format!("\"é\r\n{file}\";{};0,5\r\n", file * 10 + row)).collect();
+        let text = format!("\u{feff}id;timestamp;temperature\r\n{rows}");
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        match file % 3 {
+            0 => scratch.file(&format!("{file}.csv"), text),
+            1 => scratch.file(&format!("{file}.csv.gz"), gzip(utf16)),
+            _ => scratch.file(&format!("{file}.csv"), utf16),
+        };
+    }
+    let source = read_csv::<Reading>(scratch.root()).encoding("gbk");
+    let job = dataflow! {
+        let windows = source -> event_time(|r| r.timestamp, millis(0))
+            -> #[drop_late] window_all(tumbling(millis(1))) -> to_vec() -> flat_map(|w| w.value) -> collect();
+    };
+    let mut got: Vec<_> = run(job, 2).unwrap().windows.into_iter().map(|r| (r.id, r.timestamp)).collect();
+    let mut expected: Vec<_> =
+        (0..210).flat_map(|file| (0..200).map(move |row| (format!("é\r\n{file}"), file * 10 + row))).collect();
+    got.sort();
+    expected.sort();
+    assert!(got == expected);
+}
+
+#[test]
+fn a_glob_skips_what_a_folder_skips_unless_it_spells_that_out() {
+    let scratch = Scratch::new();
+    for name in ["a.txt", "_b.txt", ".c.txt", "_temporary/0/d.txt", ".git/e.txt", "f.txt.partial", "g.partial/h.txt"] {
+        scratch.file(&format!("_in/{name}"), name);
+    }
+    let read = |pattern: &str| lines_of(read_lines(scratch.path("_in").join(pattern)), 2).unwrap();
+    for pattern in ["", "*", "*.txt", "**/*", "**/*.txt", "?*.txt*", "[_a]*"] {
+        assert_eq!(read(pattern), ["a.txt"], "{pattern}");
+    }
+    assert_eq!(read("_*.txt"), ["_b.txt"]);
+    assert_eq!(read("_temporary/*/*.txt"), ["_temporary/0/d.txt"]);
+    assert_eq!(read("*.txt.partial"), ["f.txt.partial"]);
+}
+
+#[test]
+fn numbers_in_names_sort_as_numbers() {
+    let scratch = Scratch::new();
+    let huge = "p-123456789012345678901234567890";
+    let names = ["2/b", "10/a", "p", "p-0", "p-01", "p-1", "p-1.9", "p-1.10", "p-2", "p-010", "p-11", huge, "p-a", "q"];
+    for name in names {
+        scratch.file(name, name);
+    }
+    assert_eq!(lines_of(read_lines(scratch.root()), 2).unwrap(), names);
+    assert_eq!(lines_of(read_lines(scratch.path("p-*")), 2).unwrap(), names[3..13]);
+}
+
+#[test]
+fn a_compressed_file_under_another_name_is_told_so() {
+    let scratch = Scratch::new();
+    let noise: String = (0..5_000_u64).map(|n| format!("{}\n", n * n * 7919)).collect();
+    for (bytes, phrases) in [
+        (gzip("a\n"), ["compressed with gzip", "`.gz`"]),
+        (gzip(&noise), ["compressed with gzip", "`.gz`"]),
+        (zstd::encode_all(noise.as_bytes(), 1).unwrap(), ["compressed with Zstandard", "`.zst`"]),
+        (b"\xfd7zXZ\0\0\x04".to_vec(), ["compressed with xz", "decompress"]),
+        (b"BZh91AY&SY\n".to_vec(), ["compressed with bzip2", "decompress"]),
+        (b"PK\x03\x04\x14\0".to_vec(), ["zip archive", "Excel"]),
+    ] {
+        let path = scratch.file("export.csv", bytes);
+        assert_fails(lines_of(read_lines(&path), 2), &phrases);
+        assert_fails(lines_of(read_lines(&path).lossy().block_size(1), 2), &phrases);
+        assert_fails(lines_of(read_lines(&path).encoding("windows-1252").follow(), 2), &phrases);
+        assert_fails(records_of(read_csv::<Reading>(&path).keep_bad(), 2), &phrases);
+        assert_fails(records_of(read_jsonl::<Reading>(&path).keep_bad(), 2), &phrases);
+    }
+}
+
+#[test]
+fn a_rerun_that_would_read_its_own_single_file_is_refused() {
+    for (input, output) in [("data", "data/all.txt"), ("data/*.txt", "data/../data/all.txt"), ("data", "link/all.txt")]
+    {
+        let scratch = Scratch::new();
+        scratch.file("data/a.txt", "a\n");
+        std::os::unix::fs::symlink("data", scratch.path("link")).unwrap();
+        let merge = || {
+            let (source, sink) = (read_lines(scratch.path(input)), write_lines(scratch.path(output)));
+            run(dataflow! { source -> sink; }, 2)
+        };
+        merge().unwrap();
+        assert_fails(merge(), &["all.txt", "its own output"]);
+        assert_eq!(fs::read_to_string(scratch.path("data/all.txt")).unwrap(), "a\n");
+    }
+}
+
+#[test]
+fn a_job_whose_standard_output_is_among_its_input_is_refused() {
+    let mut child = in_child("exec >>out.txt", || run(dataflow! { read_lines(".") -> print(); }, 2).map(drop));
+    let scratch = Scratch::new();
+    let (succeeded, _, error) = outcome_of(child.current_dir(scratch.root()));
+    assert!(!succeeded && error.contains("out.txt: it is also this job's output"), "{error}");
+}
+
+#[test]
+fn a_rerun_skips_its_own_parts_and_no_others() {
+    for folder in ["data", "data/out"] {
+        let scratch = Scratch::new();
+        scratch.file("data/a.txt", "a\n");
+        scratch.file(&format!("{folder}/part-00000-b.txt"), "b\n");
+        scratch.file(&format!("{folder}/part-1714554000000-000.csv"), "c\n");
+        for _ in 0..3 {
+            let (source, sink) =
+                (read_lines(scratch.path("data")), write_lines(scratch.path(folder)).rolling(hours(1)));
+            let job = dataflow! { let lines = source; lines -> sink; let read = lines -> collect(); };
+            assert_eq!(run(job, 2).unwrap().read, ["a", "b", "c"]);
+        }
+    }
+}
+
+#[test]
+fn a_folder_that_has_nothing_but_what_looks_like_the_jobs_parts_is_refused() {
+    let scratch = Scratch::new();
+    scratch.file("part-1714554000000-000.txt", "a\n");
+    let (source, sink) = (read_lines(scratch.root()), write_lines(scratch.root()).rolling(hours(1)));
+    assert_fails(run(dataflow! { source -> sink; }, 2), &["own output", "another folder"]);
+}
+
+#[test]
+fn a_job_that_follows_a_folder_skips_its_own_parts_and_checkpoints() {
+    for watches in [false, true] {
+        let (scratch, got) = (Scratch::new(), Collected::<String>::new());
+        scratch.file("a.txt", "a\n");
+        let (source, parts, out) = (read_lines(scratch.root()), scratch.path("out"), got.clone());
+        let (source, sink) =
+            (if watches { source.watch() } else { source.follow() }, write_lines(&parts).rolling(millis(1)));
+        let job = dataflow! { #![checkpointed] let lines = source; lines -> sink; lines -> out; };
+        let job = job.spawn_with(Options::default().parallelism(2).checkpoint_dir(scratch.path("checkpoints")));
+        expect(&got, &["a"]);
+        wait_until(|| names_in(&parts).iter().any(|name| name.ends_with(".txt")));
+        job.drain();
+        finish(job).unwrap();
+        assert_eq!(got.take(), [""; 0]);
+    }
 }

@@ -1,16 +1,10 @@
 //! `.follow()`.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::Path;
+use std::fs;
 
 use dataflow::prelude::*;
 
 use crate::support::*;
-
-fn append(path: &Path, text: &str) {
-    File::options().append(true).create(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
-}
 
 #[test]
 fn a_growing_file_gives_each_line_once_it_is_whole() {
@@ -33,9 +27,9 @@ fn a_rotated_file_is_finished_before_its_successor_and_still_heard_afterwards() 
     let (path, rotated) = (scratch.file("log", "first\n"), scratch.path("log.1"));
     let (job, got) = watch_lines(read_lines(&path).follow(), 3);
     expect(&got, &["first"]);
-    append(&path, &text_of(&numbered(0..50_000)));
+    append(&path, text_of(&numbered(0..50_000)));
     fs::rename(&path, &rotated).unwrap();
-    append(&path, &text_of(&numbered(50_000..50_010)));
+    append(&path, text_of(&numbered(50_000..50_010)));
     expect(&got, &numbered(0..50_010));
     append(&rotated, "straggler\nunterminated");
     expect(&got, &["straggler"]);
@@ -115,5 +109,60 @@ fn a_folder_of_rolling_parts_can_be_followed() {
     for job in [reader, writer] {
         job.stop();
         finish(job).unwrap();
+    }
+}
+
+#[test]
+fn a_drain_gives_all_that_the_files_hold_and_a_stop_no_unfinished_line() {
+    for (drain, parallelism) in [(true, 1), (true, 3), (false, 2)] {
+        let scratch = Scratch::new();
+        let log = scratch.file("a.log", "one\ntwo");
+        scratch.file("b.log.gz", gzip("three"));
+        let (job, got) = watch_lines(read_lines(scratch.root()).follow(), parallelism);
+        expect(&got, &["one"]);
+        if drain {
+            append(&log, "\nfour");
+            scratch.file("c.log", "five");
+            job.drain();
+        } else {
+            job.stop();
+        }
+        finish(job).unwrap();
+        let mut rest = got.take();
+        rest.sort();
+        assert_eq!(rest, if drain { &["five", "four", "three", "two"][..] } else { &[] });
+    }
+}
+
+#[test]
+fn a_bad_last_line_fails_a_drain() {
+    let scratch = Scratch::new();
+    let (job, got) = watch(read_jsonl::<Vec<u8>>(scratch.file("log.jsonl", "[1]\n[2,")).follow(), 2);
+    expect(&got, &[vec![1]]);
+    job.drain();
+    assert_fails(finish(job), &["log.jsonl, line 2"]);
+}
+
+#[test]
+fn files_that_arrive_together_hold_the_watermark_back_together() {
+    for (watches, parallelism) in [(false, 1), (false, 4), (true, 1), (true, 4)] {
+        let (scratch, seen) = (Scratch::new(), Collected::<i64>::new());
+        scratch.file("inbox/first", "-1\n");
+        for host in 0..8 {
+            scratch.file(&format!("batch/{host}"), (0..60).map(|minute| format!("{minute}\n")).collect::<String>());
+        }
+        let (source, out) = (read_jsonl::<i64>(scratch.path("inbox")), seen.clone());
+        let source = if watches { source.watch() } else { source.follow() };
+        let job = dataflow! {
+            let times = source -> #[idle_after(secs(30))] event_time(|time| *time, millis(1));
+            times -> out;
+            let counts = times -> #[drop_late] window_all(tumbling(millis(10))) -> count() -> map(|w| w.value) -> collect();
+        };
+        let job = start(job, parallelism);
+        expect(&seen, &[-1]);
+        fs::rename(scratch.path("batch"), scratch.path("inbox/batch")).unwrap();
+        wait_until(|| !seen.take().is_empty());
+        job.drain();
+        assert_eq!(finish(job).unwrap().counts, [1, 80, 80, 80, 80, 80, 80]);
     }
 }

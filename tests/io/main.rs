@@ -4,6 +4,7 @@
 mod csv_model;
 mod csv_read;
 mod csv_write;
+mod encodings;
 mod folders;
 mod follow;
 mod jsonl;
@@ -12,7 +13,9 @@ mod memory;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pipes;
+mod rotation;
 mod sinks;
 mod sockets;
 mod standard_streams;
 mod support;
+mod watch;

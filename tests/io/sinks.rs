@@ -205,3 +205,26 @@ fn records_too_large_to_be_encoded_ahead_are_written_once_and_in_their_place() {
     run(dataflow! { range(0..30_000) -> map(line) -> out; }, 2).unwrap();
     assert!(fs::read_to_string(path).unwrap().lines().eq((0..30_000).map(line)));
 }
+
+#[test]
+fn a_job_does_not_publish_a_partial_file_that_another_has_put_in_place_of_its_own() {
+    let scratch = Scratch::new();
+    let (path, partial) = (scratch.path("out.txt"), scratch.path("out.txt.partial"));
+    let ((sender, receiver), out) = (unbounded(), write_lines(&path));
+    let job = start(dataflow! { from_channel(receiver) -> out; }, 1);
+    sender.send("ours").unwrap();
+    wait_until(|| fs::read_to_string(&partial).is_ok_and(|text| text == "ours\n"));
+    scratch.deliver("out.txt.partial", "half of theirs");
+    drop(sender);
+    assert_fails(finish(job), &["out.txt.partial", "deleted, cut or changed"]);
+    assert!(!path.exists());
+}
+
+#[test]
+fn wide_lines_are_written_and_read_whole() {
+    let (scratch, line) = (Scratch::new(), |n: usize| n.to_string().repeat([1, 3 << 20, 200_000][n % 3]));
+    for name in ["out.txt", "out.txt.zst"] {
+        write_all((0..9).map(line).collect(), write_lines(scratch.path(name))).unwrap();
+        assert!(lines_of(read_lines(scratch.path(name)), 2).unwrap().into_iter().eq((0..9).map(line)));
+    }
+}

@@ -103,3 +103,27 @@ fn invalid_utf8_on_the_input_is_named_by_its_line() {
     let (succeeded, _, error) = outcome_of(child.stdin(File::open(scratch.file("in", b"a\nb\n\xC3(\n")).unwrap()));
     assert!(!succeeded && error.contains("the standard input, line 3: invalid UTF-8"), "{error}");
 }
+
+#[test]
+fn a_file_sink_ends_quietly_when_its_pipe_is_closed() {
+    let mut command = in_child("", || {
+        let numbers = range(0..u64::MAX);
+        match &*std::env::var("FORMAT").unwrap() {
+            "lines" => run(dataflow! { numbers -> write_lines("/dev/stdout"); }, 2),
+            "csv" => run(dataflow! { numbers -> map(|n| (n, n)) -> write_csv("/dev/stdout"); }, 2),
+            _ => run(dataflow! { elements([0_u64]) -> flat_map(|first| first..) -> write_jsonl("/dev/stdout"); }, 2),
+        }
+        .map(drop)
+    });
+    for format in ["lines", "csv", "jsonl"] {
+        assert_ends_quietly(head(command.env("FORMAT", format), 3).0);
+    }
+}
+
+#[test]
+fn the_input_can_have_another_encoding() {
+    let mut child = in_child("", || run(dataflow! { stdin_lines().encoding("windows-1252") -> print(); }, 1).map(drop));
+    let scratch = Scratch::new();
+    let (_, printed, _) = outcome_of(child.stdin(File::open(scratch.file("in", b"caf\xE9\r\n\x80")).unwrap()));
+    assert_eq!(printed, ["café", "€"]);
+}

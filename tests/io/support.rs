@@ -1,6 +1,7 @@
 //! Scratch files, deadlines, and jobs that only read or only write.
 
 use std::fmt::Debug;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -45,6 +46,24 @@ impl Scratch {
         fs::write(&path, contents).unwrap();
         path
     }
+
+    /// Puts a whole file in place at once, as a sync tool does.
+    pub fn deliver(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::rename(self.file(".staging", contents), &path).unwrap();
+        path
+    }
+}
+
+pub fn append(path: &Path, bytes: impl AsRef<[u8]>) {
+    fs::File::options().append(true).create(true).open(path).unwrap().write_all(bytes.as_ref()).unwrap();
+}
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
 }
 
 pub fn names_in(folder: &Path) -> Vec<String> {

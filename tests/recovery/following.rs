@@ -87,3 +87,105 @@ fn a_followed_folder_gives_only_what_is_new_even_on_another_disk() {
     scratch.file("copy/d.txt.gz", "new\n");
     assert_eq!(sorted(follow(&scratch, "copy", 2, 1).unwrap()), ["more", "new"]);
 }
+
+/// Drains the job at once, which reads all that there is.
+fn drain(scratch: &Scratch, path: &str) -> dataflow::Result<Vec<String>> {
+    drained_lines(read_lines(scratch.join(path)).follow(), scratch.options(2))
+}
+
+/// Rotates as `logrotate` does. The result gets a later time than any before, which a coarse clock might not give it.
+fn rotate(scratch: &Scratch, name: &str, copies: bool, order: u64) {
+    let (log, rotated) = (scratch.join("logs/app.log"), scratch.join("logs").join(name));
+    if name.ends_with(".gz") {
+        scratch.file(&format!("logs/{name}"), fs::read(&log).unwrap());
+        if !copies {
+            fs::remove_file(&log).unwrap();
+        }
+    } else {
+        if copies { fs::copy(&log, &rotated).map(drop) } else { fs::rename(&log, &rotated) }.unwrap();
+    }
+    let time = std::time::SystemTime::now() + std::time::Duration::from_secs(order);
+    fs::File::options().write(true).open(rotated).unwrap().set_modified(time).unwrap();
+    fs::write(&log, "").unwrap();
+}
+
+#[test]
+fn a_log_that_is_rotated_and_compressed_several_times_while_the_job_is_down_gives_each_line_once() {
+    for path in ["logs/app.log", "logs"] {
+        for (copies, suffix) in [(false, ""), (true, ""), (false, ".gz"), (true, ".gz")] {
+            for (written, wanted) in [(1, 1), (1000, 100)] {
+                let scratch = Scratch::new();
+                let log = scratch.file("logs/app.log", text_of(&numbered(0..written)));
+                let mut got = follow(&scratch, path, wanted, 2).unwrap();
+                for generation in 0..3 {
+                    let first = written + generation * 500;
+                    append(&log, &text_of(&numbered(first..first + 500)));
+                    rotate(&scratch, &format!("app.log.{}{suffix}", 3 - generation), copies, 1 + generation as u64);
+                }
+                append(&log, &format!("line {}", written + 1500));
+                got.extend(follow(&scratch, path, 50, 1).unwrap());
+                got.extend(follow(&scratch, path, 600, 3).unwrap());
+                got.extend(drain(&scratch, path).unwrap());
+                let (what, expected) = (format!("{path} {copies} {suffix} {written}"), numbered(0..written + 1501));
+                match path {
+                    "logs" => assert_same(&what, &sorted(got), &sorted(expected)),
+                    _ => assert_same(&what, &got, &expected),
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_log_that_had_not_been_begun_is_found_in_its_copy() {
+    for before in ["", "line"] {
+        let scratch = Scratch::new();
+        let log = scratch.file("logs/app.log", before);
+        scratch.file("logs/other.log", "other\n");
+        assert_eq!(follow(&scratch, "logs/*.log", 1, 1).unwrap(), ["other"]);
+        append(&log, &"line 0\n"[before.len()..]);
+        rotate(&scratch, "app.log.1", true, 1);
+        append(&log, "new\n");
+        assert_eq!(sorted(drain(&scratch, "logs/*.log").unwrap()), ["line 0", "new"]);
+    }
+}
+
+#[test]
+fn a_copy_that_ends_in_the_middle_of_a_line_is_refused_until_it_is_mended() {
+    let scratch = Scratch::new();
+    let log = scratch.file("logs/app.log", "one\ntw");
+    follow(&scratch, "logs/app.log", 1, 2).unwrap();
+    rotate(&scratch, "app.log.1", true, 1);
+    append(&log, "new\n");
+    assert_fails(follow(&scratch, "logs/app.log", 1, 2), &["app.log, line 2", "in the middle of this line"]);
+    append(&scratch.join("logs/app.log.1"), "o\n");
+    assert_eq!(drain(&scratch, "logs/app.log").unwrap(), ["two", "new"]);
+}
+
+#[test]
+fn a_new_file_is_not_taken_for_a_deleted_one_nor_a_longer_copy_for_a_new_one() {
+    for (name, text, expected) in [
+        ("order-1002.csv", "tea\njam\n", &["tea", "jam"][..]),
+        ("order-1002.csv", "tea\n", &["tea"]),
+        ("order-1001-b.csv", "tea\njam\n", &["tea", "jam"]),
+        ("order-1002.csv.gz", "tea\n", &["tea"]),
+        ("order-1001.csv", "tea\njam\n", &["jam"]),
+    ] {
+        let scratch = Scratch::new();
+        let first = scratch.file("in/order-1001.csv", "tea\n");
+        follow(&scratch, "in", 1, 2).unwrap();
+        let staged = scratch.file(name, text);
+        fs::remove_file(first).unwrap();
+        fs::rename(staged, scratch.join("in").join(name)).unwrap();
+        assert_eq!(drain(&scratch, "in").unwrap(), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_drain_gives_the_last_line_of_a_compressed_file_that_an_earlier_run_caught_up_with() {
+    let scratch = Scratch::new();
+    scratch.file("in/a.gz", "one\ntwo");
+    scratch.file("in/b", text_of(&numbered(0..500)));
+    assert_eq!(follow(&scratch, "in", 501, 1).unwrap().len(), 501);
+    assert_eq!(drain(&scratch, "in").unwrap(), ["two"]);
+}

@@ -114,8 +114,11 @@ fn a_killed_job_follows_a_log_through_its_rotations() {
             if written < LINES {
                 append(&log, &text_of(&numbered(written..written + 300)));
                 written += 300;
-                if rng.bool() {
-                    fs::rename(&log, scratch.join(format!("logs/app.log.{written}"))).unwrap();
+                let rotated = scratch.join(format!("logs/app.log.{written}"));
+                match rng.u8(..3) {
+                    0 => fs::rename(&log, rotated).unwrap(),
+                    1 => fs::copy(&log, rotated).and_then(|_| fs::write(&log, "")).unwrap(),
+                    _ => {}
                 }
             }
             any_run(scratch, rng)

@@ -7,6 +7,8 @@ mod common;
 mod faults;
 mod fixtures;
 mod following;
+mod frozen;
+mod going_back;
 mod killed;
 #[path = "../common/kills.rs"]
 mod kills;
@@ -16,3 +18,4 @@ mod shop;
 mod sinks;
 mod sources;
 mod support;
+mod watching;

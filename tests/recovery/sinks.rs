@@ -32,7 +32,7 @@ pub fn shown(rows: u32) -> Vec<String> {
 }
 
 /// One run of a job that writes `rows` rows. Says whether the brake broke it off.
-fn write(rows: u32, brake: Brake<Row>, out: impl Sink<Row> + 'static, options: Options) -> dataflow::Result<bool> {
+pub fn write(rows: u32, brake: Brake<Row>, out: impl Sink<Row> + 'static, options: Options) -> dataflow::Result<bool> {
     let (brake, braking) = twice(brake);
     let job = dataflow! {
         #![checkpointed]
@@ -215,4 +215,20 @@ fn a_read_only_file_can_be_replaced_over_several_runs_and_stays_so() {
 #[test]
 fn a_device_is_written_directly() {
     write_in_steps(1000, 200, Brake::stop, || write_csv("/dev/null"));
+}
+
+#[test]
+fn no_checkpoint_counts_the_records_that_a_closed_pipe_did_not_take() {
+    use std::io::{BufRead, BufReader};
+    let scratch = Scratch::new();
+    let pipe = scratch.join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    for _ in 0..2 {
+        let (out, path) = (write_lines(&pipe), pipe.clone());
+        let head =
+            std::thread::spawn(|| BufReader::new(fs::File::open(path).unwrap()).lines().next().unwrap().unwrap());
+        run(dataflow! { #![checkpointed] let numbers = range(0..u64::MAX); numbers -> out; }, scratch.options(2))
+            .unwrap();
+        assert_eq!(head.join().unwrap(), "0");
+    }
 }

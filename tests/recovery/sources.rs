@@ -211,3 +211,71 @@ fn a_pipe_is_refused() {
     assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
     assert_fails(some_lines(read_lines(&pipe), ALL, scratch.options(2)), &["pipe", "cannot be read again"]);
 }
+
+#[test]
+fn text_in_another_encoding_resumes_at_any_line() {
+    let scratch = Scratch::new();
+    let lines: Vec<String> = (0..1500).map(|n| format!("上{n}{}", "海".repeat(n % 3))).collect();
+    let text = lines.join("\r\n");
+    let gbk = |character| match character {
+        '上' => vec![0xC9, 0xCF],
+        '海' => vec![0xBA, 0xA3],
+        ascii => vec![ascii as u8],
+    };
+    let marked = format!("\u{feff}{text}");
+    for (name, label, bytes) in [
+        ("gbk.txt", "gbk", text.chars().flat_map(gbk).collect::<Vec<u8>>()),
+        ("le.txt.gz", "utf-16", marked.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("be.txt", "windows-1252", marked.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        ("utf8.txt", "utf-16", marked.clone().into()),
+    ] {
+        let path = scratch.file(name, bytes);
+        let got =
+            in_steps(150, |step, options| some_lines(read_lines(&path).encoding(label).block_size(23), step, options));
+        assert_same(name, &got, &lines);
+        let rows = || read_csv::<String>(&path).encoding(label).block_size(23);
+        assert_same(name, &in_steps(400, |step, options| some_records(rows(), step, options)), &lines);
+    }
+}
+
+#[test]
+fn a_job_that_met_text_that_is_not_utf8_goes_on_once_it_has_an_encoding() {
+    let scratch = Scratch::new();
+    let path = scratch.file("in.txt", [text_of(&numbered(0..2000)).as_bytes(), b"caf\xE9"].concat());
+    let mut got = some_lines(read_lines(&path), 100, scratch.options(2)).unwrap();
+    assert_fails(some_lines(read_lines(&path), ALL, scratch.options(2)), &["line 2001", "`.encoding("]);
+    got.extend(some_lines(read_lines(&path).encoding("windows-1252"), ALL, scratch.options(2)).unwrap());
+    assert_same("lines", &got, &[numbered(0..2000), vec!["café".to_owned()]].concat());
+}
+
+#[test]
+fn a_new_file_with_the_content_of_a_deleted_one_is_read() {
+    let scratch = Scratch::new();
+    let first = scratch.file("in/a.txt", "tea\n");
+    scratch.file("in/b.txt", text_of(&numbered(0..2000)));
+    let mut got = some_lines(read_lines(scratch.join("in")), 100, scratch.options(2)).unwrap();
+    scratch.file("in/c.txt", "tea\n");
+    fs::remove_file(first).unwrap();
+    got.extend(some_lines(read_lines(scratch.join("in")), ALL, scratch.options(1)).unwrap());
+    assert_eq!((got.len(), got.last().unwrap().as_str()), (2002, "tea"));
+}
+
+/// With this many files, most are closed at a checkpoint, with only their first records read.
+#[test]
+fn many_timed_files_resume_with_each_record_once() {
+    let scratch = Scratch::new();
+    for file in 0..200 {
+        let times: String = (0..40).map(|n| format!("{:<60}\n", file * 40 + n)).collect();
+        scratch.file(&format!("in/{file}.jsonl{}", ["", ".gz"][file % 2]), times);
+    }
+    let got = in_steps(1500, |step, options| {
+        let ((brake, out), folder) = (twice(Brake::stop(step)), scratch.join("in"));
+        let job = dataflow! {
+            #![checkpointed]
+            let times = read_jsonl::<i64>(folder) -> event_time(|time| *time, secs(0));
+            times -> out;
+        };
+        brake.judge(run(job, options))
+    });
+    assert_same("times", &sorted(got), &Vec::from_iter(0..8000));
+}

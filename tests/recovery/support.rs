@@ -243,6 +243,15 @@ pub fn some_lines(
         .judge(run(dataflow! { #![checkpointed] let lines = lines -> map(|it| it.to_owned()); lines -> out; }, options))
 }
 
+/// One run of a source that follows or watches. It is drained at once, and so reads all that there is.
+pub fn drained_lines(lines: impl Replay<Batch = Text> + 'static, options: Options) -> dataflow::Result<Vec<String>> {
+    let (brake, out) = twice(Brake::never());
+    let job = dataflow! { #![checkpointed] let lines = lines -> map(|it| it.to_owned()); lines -> out; };
+    let job = job.spawn_with(options);
+    job.drain();
+    brake.judge(within_deadline(|| job.join().map(drop)))
+}
+
 /// One run, which is stopped once it has read `after` records.
 pub fn some_records<T: Send + 'static>(
     records: impl Replay<Batch = Vec<T>> + 'static,

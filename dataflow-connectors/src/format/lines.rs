@@ -31,8 +31,9 @@ pub struct Lines {
 }
 
 impl FileSource<Lines> {
-    /// Replaces invalid UTF-8 with `�`, where it would fail the job.
+    /// Replaces bytes that cannot be decoded with `�`, where they would fail the job.
     pub fn lossy(mut self) -> Self {
+        self.decoding_mut().lossy = true;
         self.format_mut().lossy = true;
         self
     }

@@ -11,14 +11,14 @@ use dataflow_runtime::{Batch, Cause, Intake, Meter, Poll, Polled, Subtask};
 use super::input::{Access, Input};
 use super::listing::{Listed, Pattern};
 use super::pipe::BACKSTOP;
-use super::position::{Place, Progress, SavedFile, Stage};
+use super::position::{Birth, Progress, ReadPosition, SavedFile, Status};
 use super::recognize::Recognized;
 use super::{FileSource, Settings, Sizer};
 use crate::format::Decode;
 use crate::lock;
 use crate::text::{Cut, shrank, unreadable};
 
-/// What has not been claimed. The blocks begun are always a prefix of the input, so this is the source's position.
+/// The part of the input that no subtask has claimed. Blocks are claimed in order, so this is the source's position.
 pub(super) struct Sequence<C> {
     pattern: Pattern,
     /// Kept only for checkpoints.
@@ -29,55 +29,64 @@ pub(super) struct Sequence<C> {
     begun: HashMap<PathBuf, SavedFile>,
     handed_out: usize,
     next_block: u64,
-    /// A cut went wrong, and the job is about to fail. Another must not follow it, and bury that error under its own.
+    /// Whether a cut has failed. No other may follow, as its error could be reported in place of the first.
     is_broken: bool,
 }
 
 struct Current<C> {
     cutter: C,
     path: PathBuf,
-    /// If the job takes checkpoints, where fingerprints are taken: by then the path may lead to another file.
+    /// Open if the job takes checkpoints. By the time of a fingerprint, the path may lead to another file.
     file: Option<File>,
+    birth: Option<Birth>,
 }
 
 impl<C> Current<C> {
-    fn saved(&self, stage: Stage, place: Place, pattern: &Pattern) -> Result<SavedFile, Cause> {
-        let progress = Progress::of(stage, place, &self.path, self.file.as_ref());
+    fn saved(&self, status: Status, position: ReadPosition, pattern: &Pattern) -> Result<SavedFile, Cause> {
+        let progress = Progress::of(status, position, &self.path, self.file.as_ref());
         let progress = progress.map_err(|error| unreadable(self.path.display(), error))?;
         if progress.content.is_none() {
             return Err(unreadable(self.path.display(), shrank()));
         }
-        Ok(SavedFile { name: pattern.name_of(&self.path), progress, ..SavedFile::default() })
+        Ok(SavedFile { name: pattern.name_of(&self.path), birth: self.birth, progress, ..SavedFile::default() })
     }
 }
 
 impl<C> Sequence<C> {
-    pub fn new(mut files: Vec<Listed>, recognized: Vec<Recognized>, pattern: Pattern, meter: &Meter) -> Self {
+    /// Takes over the files of an earlier run. [`start`](Self::start) must follow.
+    pub fn new(recognized: Vec<Recognized>, pattern: Pattern) -> Self {
         let (mut finished, mut begun) = (Vec::new(), HashMap::new());
-        for Recognized { saved, file } in recognized.into_iter().filter(|it| it.saved.progress.is_begun()) {
+        for Recognized { mut saved, file, .. } in recognized.into_iter().filter(|it| it.saved.progress.is_begun()) {
             match file {
-                Some(Listed { path, .. }) => {
-                    begun.insert(path.clone(), SavedFile { name: pattern.name_of(&path), ..saved });
+                Some(file) => {
+                    saved.move_to(&file, &pattern);
+                    begun.insert(file.path, saved);
                 }
                 None => finished.push(saved),
             }
         }
+        let later = Vec::new().into_iter();
+        Self { pattern, finished, current: None, later, begun, handed_out: 0, next_block: 0, is_broken: false }
+    }
+
+    /// Lines up those of `files` that no earlier run has finished.
+    pub fn start(&mut self, mut files: Vec<Listed>, meter: &Meter) {
+        let Self { finished, begun, .. } = self;
         files.retain(|file| {
-            let is_finished = begun.get(&file.path).is_some_and(|saved| saved.progress.stage == Stage::Finished);
+            let is_finished = begun.get(&file.path).is_some_and(|saved| saved.progress.status == Status::Finished);
             if is_finished {
                 meter.add_bytes(file.metadata.len());
                 finished.extend(begun.remove(&file.path));
             }
             !is_finished
         });
-        let later = files.into_iter();
-        Self { pattern, finished, current: None, later, begun, handed_out: 0, next_block: 0, is_broken: false }
+        self.later = files.into_iter();
     }
 
     pub fn saved(&self, format: &impl Decode<Cutter = C>) -> Result<Vec<SavedFile>, Cause> {
         let mut files = self.finished.clone();
         if let Some(current) = &self.current {
-            files.push(current.saved(Stage::Reading, format.place(&current.cutter), &self.pattern)?);
+            files.push(current.saved(Status::Reading, format.place(&current.cutter), &self.pattern)?);
         }
         files.extend(self.begun.values().cloned());
         Ok(files)
@@ -88,12 +97,19 @@ impl<C> Sequence<C> {
         format: &impl Decode<Cutter = C>,
         settings: &Settings,
     ) -> Result<Option<Current<C>>, Cause> {
-        let Some(Listed { path, metadata }) = self.later.next() else { return Ok(None) };
-        let access = if metadata.is_file() { Access::Whole } else { Access::Pipe };
-        let place = self.begun.remove(&path).map(|saved| saved.progress.place).unwrap_or_default();
+        let Some(listed) = self.later.next() else { return Ok(None) };
+        let birth = listed.identity().birth().filter(|_| settings.shared.is_none());
+        let Listed { path, metadata } = listed;
+        let access = if metadata.is_file() { Access::Alone } else { Access::Pipe };
+        let position = self.begun.remove(&path).map(|saved| saved.progress.position).unwrap_or_default();
         let file = settings.takes_checkpoints.then(|| File::open(&path)).transpose();
         let file = file.map_err(|error| unreadable(path.display(), error))?;
-        Ok(Some(Current { cutter: format.open(Input::new(path.clone(), access, place, settings))?, path, file }))
+        Ok(Some(Current {
+            cutter: format.open(Input::new(path.clone(), access, position, settings))?,
+            path,
+            file,
+            birth,
+        }))
     }
 }
 
@@ -146,7 +162,11 @@ impl<'a, F: Decode> BlockReader<'a, F> {
                 Cut::Pending => return Ok(Cut::Pending),
                 Cut::End => {
                     if settings.takes_checkpoints {
-                        sequence.finished.push(current.saved(Stage::Finished, Place::Start, &sequence.pattern)?);
+                        sequence.finished.push(current.saved(
+                            Status::Finished,
+                            ReadPosition::Start,
+                            &sequence.pattern,
+                        )?);
                     }
                     sequence.current = None;
                 }

@@ -1,14 +1,14 @@
-//! Knows a file through its renames.
+//! Knows a file through its renames, and notices when it changes.
 
 use std::fs::Metadata;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::position::Birth;
 
 /// Tells a file from any other, whatever its name. The time of birth guards against an inode that is used again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Identity {
+pub(crate) struct Identity {
     #[cfg(unix)]
     inode: (u64, u64),
     #[cfg(not(unix))]
@@ -28,15 +28,36 @@ impl Identity {
         Self { path: path.to_owned(), born: metadata.created().ok() }
     }
 
-    /// What lasts of it through a reboot, which may number the devices anew.
+    /// The part that a checkpoint can save. A reboot may give the device another number.
     #[cfg(unix)]
-    pub fn birth(&self) -> Option<Birth> {
-        let nanos = self.born?.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos().try_into().ok()?;
-        Some(Birth { inode: self.inode.1, nanos })
+    pub(super) fn birth(&self) -> Option<Birth> {
+        Some(Birth { inode: self.inode.1, nanos: nanos_of(self.born?)? })
     }
 
     #[cfg(not(unix))]
-    pub fn birth(&self) -> Option<Birth> {
+    pub(super) fn birth(&self) -> Option<Birth> {
         None
     }
+}
+
+/// A file's length and time of change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Stamp {
+    pub len: u64,
+    pub modified: Option<SystemTime>,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { len: metadata.len(), modified: metadata.modified().ok() }
+    }
+}
+
+/// A time as checkpoints save it: in nanoseconds since the epoch.
+pub(super) fn nanos_of(time: SystemTime) -> Option<u64> {
+    time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
+}
+
+pub(super) fn time_of(nanos: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos)
 }

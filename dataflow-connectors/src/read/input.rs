@@ -7,61 +7,84 @@ use std::sync::Arc;
 
 use dataflow_runtime::{Cause, Meter};
 
+use super::follow::FollowedFile;
 use super::pipe::{Pipe, Wakers};
-use super::resumable::Resumable;
-use super::shared::Brimful;
-use super::{Place, Settings};
+use super::shared::ReadFull;
+use super::whole::WholeFile;
+use super::{ReadPosition, Settings};
 use crate::compression::Compression;
-use crate::text::{Framing, Spans, Stream, TextPlace, unreadable};
+use crate::failure::unreadable;
+use crate::text::{Decoding, Framing, Spans, Stream, TextPosition};
 
 /// Files that the kernel makes up claim a length of 0 or of one page, whatever they hold.
 const UNTRUSTED_LEN: u64 = 4096;
 
 /// A file that is about to be read.
 pub struct Input {
+    /// Where the file is now.
     path: PathBuf,
+    /// What the source knows it as, which after a rotation is not where it is.
     name: Arc<str>,
+    compression: Compression,
     access: Access,
-    place: Place,
+    position: ReadPosition,
     /// If processes divide the file, how much of it they read.
     shared_len: Option<u64>,
+    decoding: Decoding,
     max_record: usize,
     wakers: Wakers,
     meter: Meter,
 }
 
 pub(super) enum Access {
-    /// A regular file, and the only one open.
-    Whole,
-    /// A regular file, read a little at a time among others.
-    Resumable(Resumable),
+    /// A regular file, and the only one that the source has open.
+    Alone,
+    Whole(WholeFile),
+    Followed(FollowedFile),
     /// Anything that may keep its reader waiting.
     Pipe,
 }
 
 impl Input {
-    pub(super) fn new(path: PathBuf, access: Access, place: Place, settings: &Settings) -> Self {
-        let name = path.to_string_lossy().into();
-        let (wakers, meter) = (settings.wakers.clone(), settings.meter.clone());
-        let shared_len = settings.shared.as_ref().and_then(|lengths| lengths.get(&path).copied());
-        Self { path, name, access, place, shared_len, max_record: settings.max_record, wakers, meter }
+    pub(super) fn new(name: PathBuf, access: Access, position: ReadPosition, settings: &Settings) -> Self {
+        Self {
+            name: name.to_string_lossy().into(),
+            compression: Compression::of(&name),
+            shared_len: settings.shared.as_ref().and_then(|lengths| lengths.get(&name).copied()),
+            path: match &access {
+                Access::Whole(file) => file.path(),
+                Access::Followed(file) => file.path(),
+                Access::Alone | Access::Pipe => name,
+            },
+            access,
+            position,
+            decoding: settings.decoding.clone(),
+            max_record: settings.max_record,
+            wakers: settings.wakers.clone(),
+            meter: settings.meter.clone(),
+        }
+    }
+
+    /// Keeps the bytes that are read out of the source's progress.
+    pub(super) fn unmetered(self) -> Self {
+        Self { meter: Meter::default(), ..self }
     }
 
     /// Where a checkpoint left off.
-    pub(crate) fn place(&self) -> &Place {
-        &self.place
+    pub(crate) fn place(&self) -> &ReadPosition {
+        &self.position
     }
 
-    /// The error for a place that is another format's.
+    /// The error for a position that is another format's.
     pub(crate) fn other_format(&self) -> Cause {
         format!("cannot resume reading {}: the checkpoint is of a job that read it in another format", self.name).into()
     }
 
     /// Where a checkpoint left off, for a format with a record on each line.
-    fn text_place(&self) -> Result<Option<TextPlace>, Cause> {
-        match self.place {
-            Place::Start => Ok(None),
-            Place::Text(text) => Ok(Some(text)),
+    fn text_position(&self) -> Result<Option<TextPosition>, Cause> {
+        match self.position {
+            ReadPosition::Start => Ok(None),
+            ReadPosition::Text(text) => Ok(Some(text)),
             _ => Err(self.other_format()),
         }
     }
@@ -69,7 +92,7 @@ impl Input {
     /// Its path, name and meter, for a format that starts from the file's end.
     #[cfg(feature = "parquet")]
     pub(crate) fn into_path(self) -> Result<(PathBuf, Arc<str>, Meter), Cause> {
-        if matches!(self.access, Access::Pipe) || Compression::of(&self.path) != Compression::None {
+        if matches!(self.access, Access::Pipe) || self.compression != Compression::None {
             return Err(unreadable(self.name, "this format needs a plain file, not a pipe or a compressed one"));
         }
         Ok((self.path, self.name, self.meter))
@@ -77,49 +100,59 @@ impl Input {
 
     /// Its lines, if they can be read at any offset.
     pub(crate) fn spans(&self) -> Result<Option<Spans>, Cause> {
-        if !matches!(self.access, Access::Whole) || Compression::of(&self.path) != Compression::None {
+        let is_plain = self.compression == Compression::None && self.decoding.label.is_none();
+        if !matches!(self.access, Access::Alone) || !is_plain {
             return Ok(None);
         }
         let opened = File::open(&self.path).and_then(|file| Ok((file.metadata()?.len(), file)));
         let (len, file) = opened.map_err(|error| unreadable(&self.name, error))?;
         let len = self.shared_len.unwrap_or(len);
-        let range = self.text_place()?.map_or(0, |place| place.offset)..len;
+        let range = self.text_position()?.map_or(0, |position| position.offset)..len;
         let spans = || Spans::new(file, range, Arc::clone(&self.name), self.max_record, self.meter.clone());
         (len > UNTRUSTED_LEN).then(spans).transpose()
     }
 
-    /// Its lines from its place on.
+    /// Its lines from its position on.
     pub(crate) fn lines(self) -> Result<Stream, Cause> {
-        let place = self.text_place()?;
-        self.stream(place, Framing::Lines)
+        let position = self.text_position()?;
+        self.stream(position, Framing::Lines)
     }
 
-    /// Its records from `place` or else from the start, decompressed. Reading them never waits.
-    pub(crate) fn stream(self, place: Option<TextPlace>, framing: Framing) -> Result<Stream, Cause> {
-        let compression = Compression::of(&self.path);
-        // A compressed file can only be read from its start, and the stream drops what comes before its place.
-        let start = place.filter(|_| compression == Compression::None).map_or(0, |place| place.offset);
-        let place = place.map(|place| place.with_line(&self.path)).transpose();
-        let place = place.map_err(|error| unreadable(&self.name, error))?;
-        self.meter.add_bytes(start);
+    /// Its records from `position` or else from the start, decompressed and as UTF-8. Reading them never waits.
+    pub(crate) fn stream(self, position: Option<TextPosition>, framing: Framing) -> Result<Stream, Cause> {
+        let position = position.map(|position| position.with_line(&self.path)).transpose();
+        let mut position = position.map_err(|error| unreadable(&self.name, error))?;
+        if let (None, Access::Followed(file)) = (position, &self.access) {
+            position = Some(file.start()).filter(|&start| start > 0).map(TextPosition::first_line_at);
+        }
+        let (compression, meter) = (self.compression, self.meter);
+        // A compressed file can only be read from its start, and the stream drops what comes before the position.
+        let start = position.filter(|_| compression == Compression::None).map_or(0, |position| position.offset);
+        meter.add_bytes(start);
         let bytes = match self.access {
-            Access::Whole => File::open(&self.path).and_then(|mut file| {
+            Access::Alone => File::open(&self.path).and_then(|mut file| {
                 if start > 0 {
                     file.seek(SeekFrom::Start(start))?;
                 }
-                let Some(len) = self.shared_len else { return compression.decompress(Metered(file, self.meter)) };
-                let bytes = compression.decompress(Metered(file.take(len.saturating_sub(start)), self.meter))?;
-                Ok(Box::new(Brimful(bytes)))
+                let Some(len) = self.shared_len else { return compression.decompress(Metered(file, meter)) };
+                let bytes = compression.decompress(Metered(file.take(len.saturating_sub(start)), meter))?;
+                Ok(Box::new(ReadFull(bytes)))
             }),
-            Access::Resumable(file) => {
+            Access::Whole(file) => {
                 file.go_to(start);
-                compression.decompress(Metered(file, self.meter))
+                compression.decompress(Metered(file, meter))
+            }
+            Access::Followed(file) => {
+                file.go_to(start);
+                compression.decompress(Metered(file, meter))
             }
             Access::Pipe => Pipe::open(self.path, self.wakers).map(|pipe| Box::new(pipe) as _),
         };
         let bytes = bytes.map_err(|error| unreadable(&self.name, error))?;
-        let mut stream = Stream::new(bytes, self.name, framing, self.max_record);
-        place.into_iter().for_each(|place| stream.go_on_from(place, start));
+        let mut stream = Stream::new(bytes, self.name, framing, &self.decoding, self.max_record)?;
+        if let Some(position) = position {
+            stream.go_on_from(position, start);
+        }
         Ok(stream)
     }
 }

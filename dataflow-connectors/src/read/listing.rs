@@ -9,16 +9,21 @@ use std::path::{Component, Path, PathBuf};
 use dataflow_runtime::Cause;
 use glob::MatchOptions;
 
-use crate::text::unreadable;
+use super::identity::{Identity, Stamp};
+use super::position::Birth;
+use crate::failure::unreadable;
 use crate::write::PARTIAL;
 
 /// A file, a pipe, a folder or a glob.
+#[derive(Clone)]
 pub(super) struct Pattern {
     path: PathBuf,
-    /// Whether it has wildcards, and nothing has it as its very name.
+    /// Whether the path has wildcards, and no file or folder has exactly that name.
     is_glob: bool,
     /// The part of the path that all its files share.
     base: PathBuf,
+    /// Whether `2.csv` comes before `10.csv`. It does, except in a job that was begun when it did not.
+    pub numeric_order: bool,
 }
 
 #[derive(Clone)]
@@ -28,6 +33,19 @@ pub(super) struct Listed {
 }
 
 impl Listed {
+    /// None unless there is a regular file at `path`.
+    pub fn regular(path: PathBuf) -> Option<Self> {
+        Some(Self { metadata: fs::metadata(&path).ok().filter(Metadata::is_file)?, path })
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity::of(&self.path, &self.metadata)
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        Stamp::of(&self.metadata)
+    }
+
     pub fn check_replayable(&self) -> Result<(), Cause> {
         if self.metadata.is_file() {
             return Ok(());
@@ -47,14 +65,33 @@ impl Pattern {
         }
         let is_fixed = |part: &&Path| !is_glob || !has_wildcards(part) || part.is_dir();
         let base = path.ancestors().find(is_fixed).unwrap_or(path).to_owned();
-        Ok(Self { path: path.to_owned(), is_glob, base })
+        Ok(Self { path: path.to_owned(), is_glob, base, numeric_order: true })
+    }
+
+    /// Whether the path names one file or pipe, and is not a folder or a glob.
+    pub fn is_one_file(&self) -> bool {
+        !self.is_glob && !self.path.is_dir()
+    }
+
+    /// The folder that has all its files.
+    pub fn folder(&self) -> &Path {
+        if self.base.is_dir() {
+            &self.base
+        } else if self.base.as_os_str().is_empty() {
+            Path::new(".")
+        } else {
+            folder_of(&self.base)
+        }
+    }
+
+    /// Tells a later run whether the input has been moved.
+    pub fn folder_birth(&self) -> Option<Birth> {
+        Identity::of(self.folder(), &fs::metadata(self.folder()).ok()?).birth()
     }
 
     /// What a checkpoint calls one of its files: the same on every system, and wherever the folder is.
     pub fn name_of(&self, path: &Path) -> String {
-        let is_step = |part: &Component<'_>| *part != Component::CurDir;
-        let below = path.components().filter(is_step).skip(self.base.components().filter(is_step).count());
-        below.map(|part| part.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/")
+        self.below_base(path).map(OsStr::to_string_lossy).collect::<Vec<_>>().join("/")
     }
 
     /// The reverse of `name_of`.
@@ -91,20 +128,44 @@ impl Pattern {
         let mut walk = Walk::default();
         if self.is_glob {
             let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-            let wants_partial = is_partial(&self.path);
             for matched in glob::glob_with(&self.glob(), options)? {
-                let path = matched?;
-                if wants_partial || !is_partial(&path) {
-                    walk.add(path)?;
+                match matched {
+                    Ok(path) if self.skips(&path) => {}
+                    Ok(path) => walk.add(path)?,
+                    Err(error) if self.skips(error.path()) || error.error().kind() == ErrorKind::NotFound => {}
+                    Err(error) => return Err(unreadable(error.path().to_owned().display(), io::Error::from(error))),
                 }
             }
         } else {
             walk.add(self.path.clone())?;
         }
-        walk.files.sort_by(|a, b| a.path.cmp(&b.path));
+        if self.numeric_order {
+            walk.files.sort_by_cached_key(|file| numeric_key(&file.path));
+        } else {
+            walk.files.sort_by(|a, b| a.path.cmp(&b.path));
+        }
         // `**` matches both a folder and the files in it.
         walk.files.dedup_by(|a, b| a.path == b.path);
         Ok(walk.files)
+    }
+
+    /// Whether a match of the glob is, or lies below, a name that a folder would leave out. The glob can ask for such a
+    /// name by spelling out what marks it, as `_*` and `*.partial` do.
+    fn skips(&self, matched: &Path) -> bool {
+        let is_asked_for = |name: &OsStr| {
+            self.below_base(&self.path).any(|part| {
+                let is_spelled_out = (is_hidden(part) || !is_hidden(name)) && (is_partial(part) || !is_partial(name));
+                is_spelled_out
+                    && glob::Pattern::new(&part.to_string_lossy()).is_ok_and(|it| it.matches(&name.to_string_lossy()))
+            })
+        };
+        self.below_base(matched).any(|name| (is_hidden(name) || is_partial(name)) && !is_asked_for(name))
+    }
+
+    /// The names in `path` that follow the base.
+    fn below_base<'a>(&self, path: &'a Path) -> impl Iterator<Item = &'a OsStr> + use<'a> {
+        let is_step = |part: &Component<'_>| *part != Component::CurDir;
+        path.components().filter(is_step).skip(self.base.components().filter(is_step).count()).map(Component::as_os_str)
     }
 
     /// The glob, in which a folder that exists stands for itself, even with brackets in its name.
@@ -141,7 +202,7 @@ impl Walk {
         } else if self.folders_seen.insert(path.canonicalize()?) {
             for entry in fs::read_dir(path)? {
                 let child = entry?.path();
-                if !child.file_name().is_some_and(is_hidden) && !is_partial(&child) {
+                if !child.file_name().is_some_and(|name| is_hidden(name) || is_partial(name)) {
                     children.push(child);
                 }
             }
@@ -154,6 +215,33 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// The regular files in a folder, hidden ones too. A folder that cannot be listed has none.
+pub(super) fn files_in(folder: &Path) -> impl Iterator<Item = Listed> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| Listed::regular(entry.path()))
+}
+
+/// Bytes that sort as the path should: folder by folder, and with each run of digits as a number.
+fn numeric_key(path: &Path) -> Vec<u8> {
+    let mut key = Vec::new();
+    for name in path.iter().map(OsStr::as_encoded_bytes) {
+        for run in name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+            if run[0].is_ascii_digit() {
+                // The `0` keeps numbers where digits are among other characters. Of two numbers, the longer is larger.
+                let digits = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
+                key.extend([b'0', u8::try_from(digits.len()).unwrap_or(u8::MAX)]);
+                key.extend(digits);
+            } else {
+                key.extend(run);
+            }
+        }
+        // The name itself decides between `01` and `1`.
+        key.push(0);
+        key.extend(name);
+        key.push(0);
+    }
+    key
+}
+
 fn has_wildcards(path: &Path) -> bool {
     path.to_string_lossy().contains(['*', '?', '['])
 }
@@ -163,6 +251,6 @@ fn is_hidden(name: &OsStr) -> bool {
     matches!(name.as_encoded_bytes().first(), Some(b'.' | b'_'))
 }
 
-fn is_partial(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == PARTIAL)
+fn is_partial(name: &OsStr) -> bool {
+    Path::new(name).extension().is_some_and(|extension| extension == PARTIAL)
 }

@@ -1,21 +1,27 @@
 //! The source of every kind of file.
 //!
 //! There are two ways to share files out. In `blocks`, all subtasks work through one file after another. In `splits`,
-//! each file belongs to one subtask and has a watermark of its own. A checkpoint holds the same `position` for
-//! both, and `recognize` finds its files again.
+//! each file belongs to one subtask and has a watermark of its own; the `enumerator` assigns those files, and with
+//! `follow` or `watch` it keeps looking for more. A checkpoint holds the same `position` for both ways, and
+//! `recognize` finds its files again.
 
 mod blocks;
+mod enumerator;
+mod follow;
+mod handle;
 mod identity;
 mod input;
 mod listing;
+mod outputs;
 mod pipe;
 mod position;
 mod recognize;
-mod resumable;
 mod shared;
 mod sizer;
 mod splits;
+mod table;
 mod watch;
+mod whole;
 
 use std::collections::HashSet;
 use std::mem;
@@ -25,39 +31,47 @@ use std::sync::Mutex;
 use dataflow_runtime::{Cause, Meter, Opening, Reader, Replay, Source, Subtask};
 
 use self::blocks::{BlockReader, Sequence};
+use self::enumerator::Enumerator;
+pub(crate) use self::identity::Identity;
 pub use self::input::Input;
 pub(crate) use self::listing::folder_of;
 use self::listing::{Listed, Pattern};
+use self::outputs::OwnOutputs;
 use self::pipe::Wakers;
-use self::position::SavedFile;
-pub use self::position::{FilePositions, Place};
+use self::position::{Birth, SavedFile};
+pub use self::position::{FilePositions, ReadPosition};
 use self::recognize::recognize;
 use self::shared::Lengths;
 use self::sizer::Sizer;
 use self::splits::SplitReader;
-use self::watch::Watch;
+use crate::failure::unreadable;
 use crate::format::{Decode, Readable};
-use crate::text::{BLOCK_BYTES, MAX_RECORD_BYTES};
-use crate::{lock, require_alike};
+use crate::text::{BLOCK_BYTES, Decoding, MAX_RECORD_BYTES};
+use crate::{Lines, ReadCsv, ReadJsonl, lock, require_alike};
+
+/// What the formats call a [`ReadPosition`].
+pub type Place = ReadPosition;
 
 /// Reads a file, a folder, a glob or a pipe in format `F`, in parallel and in order.
 ///
-/// Several files are read in the order of their names, or on a timed stream interleaved by watermark. A name that ends
-/// in `.gz` or `.zst` is decompressed. In a folder, names that start with `.` or `_` or end in `.partial` are left out.
+/// Several files are read in the order of their names, with `2.csv` before `10.csv`, or on a timed stream interleaved by
+/// watermark. A name that ends in `.gz` or `.zst` is decompressed. A folder or a glob leaves out names that start with
+/// `.` or `_` or end in `.partial`.
 pub struct FileSource<F: Readable> {
     format: F,
     settings: Settings,
     /// From `resume` until `open`.
-    saved: Vec<SavedFile>,
-    /// Chosen in `open`.
-    sharing: Option<Sharing<F::Cutter>>,
+    saved: Vec<FilePositions>,
+    opened: Option<Opened<F::Cutter>>,
 }
 
 struct Settings {
     path: PathBuf,
     ordered: bool,
-    follow: bool,
+    mode: Mode,
+    decoding: Decoding,
     takes_checkpoints: bool,
+    is_timed: bool,
     /// Set if several processes divide the files.
     shared: Option<Lengths>,
     max_record: usize,
@@ -66,42 +80,70 @@ struct Settings {
     meter: Meter,
 }
 
-enum Sharing<C> {
-    Blocks(Mutex<Sequence<C>>),
-    Splits(Mutex<Watch>),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mode {
+    /// Reads the files that there are at the start, and ends.
+    Bounded,
+    Follow,
+    Watch,
 }
+
+/// What `open` has found and chosen.
+struct Opened<C> {
+    pattern: Pattern,
+    folder: Option<Birth>,
+    is_resumed: bool,
+    is_first_process: bool,
+    /// The files that there were, until the first reader is made. Only then have the sinks said where they write.
+    files: Mutex<Option<Vec<Listed>>>,
+    sharing: Sharing<C>,
+}
+
+enum Sharing<C> {
+    Blocks(Box<Mutex<Sequence<C>>>),
+    Splits(Box<Mutex<Enumerator>>),
+}
+
+/// The formats of text files, which can be in any [encoding](FileSource::encoding).
+pub trait TextFormat: Readable {}
+
+impl TextFormat for Lines {}
+impl<T, B> TextFormat for ReadCsv<T, B> {}
+impl<T, B> TextFormat for ReadJsonl<T, B> {}
 
 impl<F: Readable> FileSource<F> {
     pub(crate) fn new(path: &Path, format: F) -> Self {
         let settings = Settings {
             path: path.to_owned(),
             ordered: true,
-            follow: false,
+            mode: Mode::Bounded,
+            decoding: Decoding::default(),
             takes_checkpoints: false,
+            is_timed: false,
             shared: None,
             max_record: MAX_RECORD_BYTES,
             block_size: BLOCK_BYTES,
             wakers: Wakers::default(),
             meter: Meter::default(),
         };
-        Self { format, settings, saved: Vec::new(), sharing: None }
+        Self { format, settings, saved: Vec::new(), opened: None }
     }
 
     pub(crate) fn map_format<G: Readable>(self, change: impl FnOnce(F) -> G) -> FileSource<G> {
-        FileSource { format: change(self.format), settings: self.settings, saved: self.saved, sharing: None }
+        FileSource { format: change(self.format), settings: self.settings, saved: self.saved, opened: None }
     }
 
     /// The files that there are at the start, as far as they concern this process.
     fn list(&mut self, pattern: &Pattern, opening: &Opening) -> Result<Vec<Listed>, Cause> {
-        match (self.settings.follow, opening.processes(), opening.process()) {
-            (false, 1, _) => pattern.files(),
-            (false, ..) => shared::agree(pattern, opening).map(|(files, lengths)| {
+        match (self.settings.mode, opening.processes(), opening.process()) {
+            (Mode::Bounded, 1, _) => pattern.files(),
+            (Mode::Bounded, ..) => shared::agree(pattern, opening).map(|(files, lengths)| {
                 self.settings.shared = Some(lengths);
                 files
             }),
-            (true, _, 0) => pattern.files_so_far(),
+            (_, _, 0) => pattern.files_so_far(),
             // Processes would see a rotation at different moments, and disagree on whose file is whose.
-            (true, ..) => {
+            _ => {
                 self.saved.clear();
                 Ok(Vec::new())
             }
@@ -110,6 +152,10 @@ impl<F: Readable> FileSource<F> {
 
     pub(crate) fn format_mut(&mut self) -> &mut F {
         &mut self.format
+    }
+
+    pub(crate) fn decoding_mut(&mut self) -> &mut Decoding {
+        &mut self.settings.decoding
     }
 
     /// Lets later stages take the blocks in any order.
@@ -121,7 +167,14 @@ impl<F: Readable> FileSource<F> {
     /// Reads from the start, then keeps reading as files grow, appear and are rotated, like `tail -F`. Each file keeps
     /// its own order.
     pub fn follow(mut self) -> Self {
-        self.settings.follow = true;
+        self.settings.mode = Mode::Follow;
+        self
+    }
+
+    /// Reads the files that there are, then each whole file that is dropped among them. A file is read once, to its
+    /// end, and then holds no watermark back.
+    pub fn watch(mut self) -> Self {
+        self.settings.mode = Mode::Watch;
         self
     }
 
@@ -138,44 +191,136 @@ impl<F: Readable> FileSource<F> {
     }
 }
 
+impl<F: TextFormat> FileSource<F> {
+    /// The text's encoding, in place of UTF-8. `label` is one of the [Encoding Standard], such as `"windows-1252"`,
+    /// `"gbk"`, `"shift_jis"` or `"utf-16"`. A file that starts with a byte-order mark is read as that says.
+    ///
+    /// Bytes that are not valid in the encoding fail the job with their line, unless `.lossy()`.
+    ///
+    /// [Encoding Standard]: https://encoding.spec.whatwg.org/#names-and-labels
+    pub fn encoding(mut self, label: impl Into<String>) -> Self {
+        self.settings.decoding.label = Some(label.into());
+        self
+    }
+
+    /// For a format that cannot replace invalid UTF-8 itself.
+    fn decode_lossily(mut self) -> Self {
+        self.settings.decoding.lossy = true;
+        self.settings.decoding.label.get_or_insert_with(|| "utf-8".to_owned());
+        self
+    }
+}
+
+impl<T, B> FileSource<ReadCsv<T, B>> {
+    /// Replaces bytes that cannot be decoded with `�`, where they would fail the job.
+    pub fn lossy(self) -> Self {
+        self.decode_lossily()
+    }
+}
+
+impl<T, B> FileSource<ReadJsonl<T, B>> {
+    /// Replaces bytes that cannot be decoded with `�`, where they would fail the job.
+    pub fn lossy(self) -> Self {
+        self.decode_lossily()
+    }
+}
+
+impl<F: Decode> FileSource<F> {
+    fn opened(&self) -> Result<&Opened<F::Cutter>, Cause> {
+        Ok(self.opened.as_ref().ok_or("the source was not opened")?)
+    }
+
+    /// The files of all the earlier run's processes. Several may each have saved the same file.
+    fn take_saved_files(&mut self) -> Vec<SavedFile> {
+        let (mut known, mut all) = (HashSet::new(), Vec::new());
+        for FilePositions { mut files, .. } in mem::take(&mut self.saved) {
+            let key = |file: &SavedFile| (file.name.clone(), file.split.clone());
+            files.retain(|file| !known.contains(&key(file)));
+            known.extend(files.iter().map(key));
+            all.extend(files);
+        }
+        all
+    }
+
+    /// Shares out the files that `open` found, without the job's own output.
+    fn start(&self, mut files: Vec<Listed>, subtask: &Subtask) -> Result<(), Cause> {
+        let (opened, settings) = (self.opened()?, &self.settings);
+        let (outputs, had_files) = (OwnOutputs::new(subtask, &opened.pattern), !files.is_empty());
+        outputs.remove_from(&mut files)?;
+        if settings.mode == Mode::Bounded {
+            if had_files && files.is_empty() && outputs.shares_folder() && !opened.is_resumed {
+                let told = "all its files are named like this job's own output, which a job does not read; write to \
+                            another folder";
+                return Err(unreadable(settings.path.display(), told));
+            }
+            if opened.is_first_process && files.iter().all(|file| file.metadata.is_file()) {
+                settings.meter.expect_bytes(files.iter().map(|file| file.metadata.len()).sum());
+            }
+        }
+        match &opened.sharing {
+            Sharing::Blocks(sequence) => lock(sequence).start(files, &settings.meter),
+            Sharing::Splits(enumerator) => lock(enumerator).start(files, outputs, settings)?,
+        }
+        Ok(())
+    }
+}
+
 impl<F: Decode> Source for FileSource<F> {
     type Batch = F::Batch;
     const PARALLEL: bool = true;
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
-        require_alike(opening, "`follow`", self.settings.follow.to_string())?;
+        let (mode, encoding) = (self.settings.mode, self.settings.decoding.encoding()?);
+        require_alike(opening, "`follow`", (mode == Mode::Follow).to_string())?;
+        require_alike(opening, "`watch`", (mode == Mode::Watch).to_string())?;
+        require_alike(opening, "`encoding`", encoding.map_or("none", |encoding| encoding.name()).to_owned())?;
         require_alike(opening, "`block_size`", self.settings.block_size.to_string())?;
         require_alike(opening, "`max_record_size`", self.settings.max_record.to_string())?;
-        self.settings.meter = opening.meter();
-        let pattern = Pattern::new(&self.settings.path)?;
+        (self.settings.meter, self.settings.is_timed) = (opening.meter(), opening.is_timed());
+
+        let mut pattern = Pattern::new(&self.settings.path)?;
+        pattern.numeric_order = self.saved.iter().all(|saved| saved.numeric_order || saved.files.is_empty());
         let files = self.list(&pattern, opening)?;
-        let Settings { follow, ordered, takes_checkpoints, meter, .. } = &self.settings;
-        if *takes_checkpoints {
+        if self.settings.takes_checkpoints {
             files.iter().try_for_each(|file| file.check_replayable())?;
         }
-        let begun = recognize(mem::take(&mut self.saved), &files, &pattern, *follow)?;
-        if !*follow && opening.process() == 0 && files.iter().all(|file| file.metadata.is_file()) {
-            meter.expect_bytes(files.iter().map(|file| file.metadata.len()).sum());
-        }
-        self.sharing = Some(if *follow || (opening.is_timed() && files.len() > 1) {
-            Sharing::Splits(Mutex::new(Watch::new(files, begun, pattern, &self.settings, opening)?))
+        let (folder, is_resumed) = (pattern.folder_birth(), !self.saved.is_empty());
+        // The processes of a cluster may each have a copy of the input, and must all recognise the same files in it.
+        let has_moved = self.settings.shared.is_some()
+            || self.saved.first().and_then(|it| it.folder).is_some_and(|then| Some(then) != folder);
+        let recognized = recognize(self.take_saved_files(), &files, &pattern, mode, has_moved)?;
+
+        let sharing = if mode != Mode::Bounded || (opening.is_timed() && files.len() > 1) {
+            Sharing::Splits(Box::new(Mutex::new(Enumerator::new(
+                recognized,
+                pattern.clone(),
+                &self.settings,
+                opening,
+            )?)))
         } else {
-            if *ordered {
+            if self.settings.ordered {
                 opening.read_in_blocks()
             } else {
                 opening.read_in_unordered_blocks()
             }
-            Sharing::Blocks(Mutex::new(Sequence::new(files, begun, pattern, meter)))
-        });
+            Sharing::Blocks(Box::new(Mutex::new(Sequence::new(recognized, pattern.clone()))))
+        };
+        let (files, is_first_process) = (Mutex::new(Some(files)), opening.process() == 0);
+        self.opened = Some(Opened { pattern, folder, is_resumed, is_first_process, files, sharing });
         Ok(())
     }
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, F::Batch>, Cause> {
+        let opened = self.opened()?;
+        // The lock keeps the other subtasks from reading before the files are shared out.
+        if let Some(files) = lock(&opened.files).take() {
+            self.start(files, subtask)?;
+        }
         self.settings.wakers.add(subtask);
         let sizer = Sizer::new(self.settings.block_size);
-        Ok(match self.sharing.as_ref().ok_or("the source was not opened")? {
+        Ok(match &opened.sharing {
             Sharing::Blocks(sequence) => Reader::polled(BlockReader::new(self, sequence, sizer, subtask)),
-            Sharing::Splits(watch) => Reader::polled(SplitReader::new(self, watch, sizer, subtask)),
+            Sharing::Splits(enumerator) => Reader::polled(SplitReader::new(self, enumerator, sizer, subtask)),
         })
     }
 }
@@ -184,23 +329,16 @@ impl<F: Decode> Replay for FileSource<F> {
     type Position = FilePositions;
 
     fn resume(&mut self, positions: Vec<FilePositions>) -> Result<(), Cause> {
-        self.settings.takes_checkpoints = true;
-        // Several processes may each have saved the same file.
-        let mut known = HashSet::new();
-        for FilePositions { mut files } in positions {
-            let key = |file: &SavedFile| (file.name.clone(), file.split.clone());
-            files.retain(|file| !known.contains(&key(file)));
-            known.extend(files.iter().map(key));
-            self.saved.extend(files);
-        }
+        (self.settings.takes_checkpoints, self.saved) = (true, positions);
         Ok(())
     }
 
     fn position(&self) -> Result<FilePositions, Cause> {
-        let files = match self.sharing.as_ref().ok_or("the source was not opened")? {
+        let opened = self.opened()?;
+        let files = match &opened.sharing {
             Sharing::Blocks(sequence) => lock(sequence).saved(&self.format)?,
-            Sharing::Splits(watch) => lock(watch).saved(),
+            Sharing::Splits(enumerator) => lock(enumerator).table.saved(),
         };
-        Ok(FilePositions { files })
+        Ok(FilePositions { files, numeric_order: opened.pattern.numeric_order, folder: opened.folder })
     }
 }

@@ -6,11 +6,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::listing::{Listed, Pattern};
 use crate::compression::Compression;
 use crate::fingerprint::Fingerprint;
 use crate::format::csv::SavedLayout;
 use crate::positioned::read_range;
-use crate::text::TextPlace;
+use crate::text::TextPosition;
 
 const ENDING_BYTES: u64 = 64;
 
@@ -18,6 +19,12 @@ const ENDING_BYTES: u64 = 64;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FilePositions {
     pub(super) files: Vec<SavedFile>,
+    /// Whether the job reads `2.csv` before `10.csv`. Version 1 did not, and a job keeps the order that it began with.
+    #[serde(default)]
+    pub(super) numeric_order: bool,
+    /// The folder that has the files. While it is the same, a file with another birth is another file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) folder: Option<Birth>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,10 +37,27 @@ pub(super) struct SavedFile {
     /// The split that had its name before a rotation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor_of: Option<String>,
-    /// Only for a followed file, and only to choose among files whose content fits.
+    /// None where the file system does not tell, and for files that the processes of a cluster divide.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub birth: Option<Birth>,
+    /// For a followed file: rotated files that were last changed by this time, in nanoseconds, have been dealt with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified: Option<u64>,
+    /// For a followed file: the whole of the file that had its name before a rotation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Fingerprint>,
+    /// Whether it is the copy of a followed file that has been truncated.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_truncated: bool,
     pub progress: Progress,
+}
+
+impl SavedFile {
+    /// Notes that it was found again as `file`.
+    pub fn move_to(&mut self, file: &Listed, pattern: &Pattern) {
+        self.name = pattern.name_of(&file.path);
+        self.birth = self.birth.and(file.identity().birth());
+    }
 }
 
 /// Tells a file from others on its own file system, through renames and restarts.
@@ -45,29 +69,31 @@ pub(super) struct Birth {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Progress {
-    pub stage: Stage,
-    pub place: Place,
+    #[serde(rename = "stage")]
+    pub status: Status,
+    #[serde(rename = "place")]
+    pub position: ReadPosition,
     /// None before it is opened, and if it has been deleted or truncated under its reader.
     pub content: Option<Content>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Stage {
+pub(super) enum Status {
     #[default]
     Reading,
-    /// It is followed, and has no more for now.
+    /// The file is followed, and has no more for now.
     CaughtUp,
     Finished,
 }
 
 /// Where a format goes on in a file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub enum Place {
+pub enum ReadPosition {
     #[default]
     Start,
-    Text(TextPlace),
+    Text(TextPosition),
     Csv {
-        text: TextPlace,
+        text: TextPosition,
         layout: Box<SavedLayout>,
     },
     /// After so many rows.
@@ -76,14 +102,14 @@ pub enum Place {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Content {
-    /// Of what has been read and no more, so that a bad record further on can be mended.
+    /// Covers what has been read and no more, so that a bad record further on can be mended.
     pub read: Fingerprint,
     pub len: u64,
     /// The checksum of its last bytes. A file that is shorter and still ends with them was mended, not cut.
     ending: u32,
 }
 
-impl Place {
+impl ReadPosition {
     /// How many bytes of the file at `path` come before it, if it tells.
     pub(super) fn stored_offset(&self, path: &Path) -> Option<u64> {
         match self {
@@ -98,31 +124,37 @@ impl Place {
 
 impl Progress {
     /// `file` is the one at `path`, unless that is gone.
-    pub fn of(stage: Stage, place: Place, path: &Path, file: Option<&File>) -> io::Result<Self> {
-        // Where the place does not tell which of the stored bytes have been read, all of them count.
-        let read = place.stored_offset(path).filter(|_| stage != Stage::Finished);
+    pub fn of(status: Status, position: ReadPosition, path: &Path, file: Option<&File>) -> io::Result<Self> {
+        // Where the position does not tell which of the stored bytes have been read, all of them count.
+        let read = position.stored_offset(path).filter(|_| status != Status::Finished);
         let content = file.map(|file| Content::of(file, read)).transpose()?.flatten();
-        Ok(Self { stage, place: if stage == Stage::Finished { Place::Start } else { place }, content })
+        Ok(Self { status, position: if status == Status::Finished { ReadPosition::Start } else { position }, content })
+    }
+
+    /// For a file that is done with, and that can no longer be read to take its fingerprint.
+    pub fn finished() -> Self {
+        Self { status: Status::Finished, ..Self::default() }
     }
 
     /// Whether any of the job's records may have come from it.
     pub fn is_begun(&self) -> bool {
-        match self.stage {
-            Stage::Finished => self.content.is_none_or(|content| content.len > 0),
-            _ => !matches!(self.place, Place::Start),
+        match self.status {
+            Status::Finished => self.content.is_none_or(|content| content.len > 0),
+            _ => !matches!(self.position, ReadPosition::Start),
         }
     }
 
     /// Whether reading can go on in `file`.
     pub fn fits(&self, file: &File) -> io::Result<bool> {
-        let Some(content) = self.content.filter(|_| self.is_begun()) else { return Ok(!self.is_begun()) };
+        let Some(content) = self.content else { return Ok(!self.is_begun()) };
         let len = file.metadata()?.len();
         Ok(content.read.fits(file)? && (len >= content.len || ending(file, len)? == Some(content.ending)))
     }
 }
 
 impl Content {
-    fn of(file: &File, read: Option<u64>) -> io::Result<Option<Self>> {
+    /// `read` is how many of its bytes have been read, or None for all.
+    pub fn of(file: &File, read: Option<u64>) -> io::Result<Option<Self>> {
         let len = file.metadata()?.len();
         let taken = Fingerprint::of(file, read.unwrap_or(len))?.zip(ending(file, len)?);
         Ok(taken.map(|(read, ending)| Self { read, len, ending }))

@@ -1,68 +1,152 @@
 //! Finds the files of a checkpoint among those that there are now.
+//!
+//! A file is accepted only if it starts with the bytes that were read. Candidates are tried in this order:
+//!
+//! 1. The same file, by its birth, under any name.
+//! 2. The file with the same name, which may be a longer copy.
+//! 3. Any file, if births tell nothing. Otherwise only the copy that the rotation of a followed file has left.
+//! 4. For a followed file, a compressed file with a related name.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crc32fast::Hasher;
 use dataflow_runtime::Cause;
 
-use super::identity::Identity;
-use super::listing::{Listed, Pattern, folder_of};
-use super::position::{Progress, SavedFile, Stage};
+use super::Mode;
+use super::follow::{SIGNATURE_BYTES, is_archive_of, is_related, unpack};
+use super::identity::{Identity, nanos_of};
+use super::listing::{Listed, Pattern, files_in, folder_of};
+use super::position::{Birth, Progress, SavedFile, Status};
+use crate::compression::Compression;
+use crate::failure::unreadable;
 use crate::fingerprint::SAMPLE_BYTES;
-use crate::text::unreadable;
 
 pub(super) struct Recognized {
     pub saved: SavedFile,
     /// None if it is gone, and the job can do without it.
     pub file: Option<Listed>,
+    /// The text of `file`, if a followed file has been compressed since the checkpoint.
+    pub unpacked: Option<File>,
 }
 
-/// Pairs each saved file with one that starts with what was read of it, and refuses a loss that would show in the output.
+/// Pairs each saved file with a file that starts with what was read of it, and refuses a loss that would show in the
+/// output. `has_moved` says that the input is in another folder than at the checkpoint, so that births tell nothing.
 pub(super) fn recognize(
     mut saved: Vec<SavedFile>,
     listed: &[Listed],
     pattern: &Pattern,
-    follows: bool,
+    mode: Mode,
+    has_moved: bool,
 ) -> Result<Vec<Recognized>, Cause> {
     if saved.is_empty() {
         return Ok(Vec::new());
     }
-    saved.iter_mut().filter(|it| !it.progress.is_begun()).for_each(|it| it.progress = Progress::default());
+    for saved in &mut saved {
+        // A file that was not begun may have been changed at will. Only a followed one is looked for by its first bytes.
+        let has_first_bytes = mode == Mode::Follow && saved.progress.content.is_some_and(|it| it.read.len > 0);
+        if !saved.progress.is_begun() && !has_first_bytes {
+            saved.progress = Progress::default();
+        }
+        if has_moved {
+            // The copies have new times too.
+            saved.modified = None;
+        }
+    }
     let mut files = listed.to_vec();
-    if follows {
+    if mode == Mode::Follow {
         files.extend(rotated_away(&saved, listed, pattern));
     }
+    let heirs: HashMap<String, &Listed> = listed.iter().map(|file| (pattern.name_of(&file.path), file)).collect();
     let (found, taken) = (vec![None; saved.len()], vec![false; files.len()]);
     let mut search = Search { saved: &saved, files: &files, listed: listed.len(), found, taken };
-    search.by_key(|saved| saved.birth, |_, file| Identity::of(&file.path, &file.metadata).birth())?;
-    let name = |index, file: &Listed| (index < listed.len()).then(|| pattern.name_of(&file.path));
-    search.by_key(|saved| Some(saved.name.clone()), name)?;
-    search.by_content()?;
+    let has_birth = |saved: &SavedFile| saved.birth.is_some() && !has_moved;
+    let births: HashSet<Birth> = files.iter().filter_map(|file| file.identity().birth()).collect();
+    let still_exists = |saved: &SavedFile| saved.birth.is_some_and(|birth| births.contains(&birth));
 
-    let (found, paths) = (search.found, listed.iter().map(|file| (pattern.name_of(&file.path), file)));
-    let by_name: HashMap<String, &Listed> = paths.collect();
-    let judge = |(saved, found): (SavedFile, Option<usize>)| {
-        if found.is_none() {
-            judge_loss(&saved, by_name.get(&saved.name).copied(), &pattern.path_of(&saved.name), follows)?;
+    search.by_key(|saved| saved.birth, |_, file| file.identity().birth())?;
+    // A file that is dropped into a watched folder is new, even if it is just like one that had its name.
+    let may_be_replaced =
+        |saved: &SavedFile| !(mode == Mode::Watch && has_birth(saved) && saved.progress.status == Status::Finished);
+    let name = |index, file: &Listed| (index < listed.len()).then(|| pattern.name_of(&file.path));
+    search.by_key(|saved| may_be_replaced(saved).then(|| saved.name.clone()), name)?;
+    search.by_content(
+        |saved| !has_birth(saved) || (mode == Mode::Follow && (heirs.contains_key(&saved.name) || still_exists(saved))),
+        |saved, file| !has_birth(saved) || may_be_rotated_copy(saved, &pattern.path_of(&saved.name), file),
+    )?;
+
+    let archives = files.iter().filter(|file| mode == Mode::Follow && Compression::of(&file.path) != Compression::None);
+    let archives: Vec<&Listed> = archives.collect();
+    let found = search.found;
+    let judge = |(mut saved, found): (SavedFile, Option<usize>)| {
+        let (path, heir) = (pattern.path_of(&saved.name), heirs.get(&saved.name).copied());
+        let (file, unpacked) = match found {
+            Some(index) => (Some(files[index].clone()), None),
+            None => find_archive(&saved, &path, &archives)?.unzip(),
+        };
+        match &file {
+            None => judge_loss(&saved, heir, &path, mode)?,
+            // The file that it was is still there, and its bytes are in another.
+            Some(file) => saved.was_truncated |= still_exists(&saved) && saved.birth != file.identity().birth(),
         }
-        Ok(Recognized { saved, file: found.map(|index| files[index].clone()) })
+        Ok(Recognized { saved, file, unpacked })
     };
     saved.into_iter().zip(found).map(judge).collect()
 }
 
-/// `heir` is the file that has its name now.
-fn judge_loss(saved: &SavedFile, heir: Option<&Listed>, path: &Path, follows: bool) -> Result<(), Cause> {
-    let Progress { stage, content, .. } = saved.progress;
-    let is_harmless = match stage {
+/// Whether a rotation may have copied the followed file at `path` to `file`, going by names and times alone.
+fn may_be_rotated_copy(saved: &SavedFile, path: &Path, file: &Listed) -> bool {
+    let is_since = |time: io::Result<_>| time.ok().and_then(nanos_of).is_none_or(|time| Some(time) >= saved.modified);
+    if !is_related(path, &file.path) {
+        return is_since(file.metadata.created()) && is_since(file.metadata.modified());
+    }
+    // An earlier generation may start with the same header.
+    is_since(file.metadata.modified()) || saved.progress.content.is_some_and(|it| it.read.len >= SIGNATURE_BYTES as u64)
+}
+
+/// The one of `archives` that the followed file at `path` has been compressed to, and its text.
+fn find_archive(saved: &SavedFile, path: &Path, archives: &[&Listed]) -> Result<Option<(Listed, File)>, Cause> {
+    let Some(content) = saved.progress.content else { return Ok(None) };
+    let is_candidate = |file: &&Listed| {
+        let is_same = saved.birth.is_some() && saved.birth == file.identity().birth();
+        is_archive_of(path, &file.path)
+            && (is_same || (is_related(path, &file.path) && may_be_rotated_copy(saved, path, file)))
+    };
+    for file in archives.iter().copied().filter(is_candidate) {
+        let mut head = vec![0; content.read.len.min(SAMPLE_BYTES) as usize];
+        let text = File::open(&file.path).and_then(|opened| Compression::of(&file.path).decompress(opened));
+        if text.and_then(|mut text| text.read_exact(&mut head)).is_err() || crc32fast::hash(&head) != content.read.head
+        {
+            continue;
+        }
+        let fitting = unpack(&file.path).and_then(|text| {
+            let fits = saved.progress.fits(&text)? && has_no_more(&saved.progress, text.metadata()?.len());
+            Ok(fits.then_some(text))
+        });
+        if let Some(text) = fitting.map_err(|error| unreadable(file.path.display(), error))? {
+            return Ok(Some((file.clone(), text)));
+        }
+    }
+    Ok(None)
+}
+
+/// A longer file that merely starts like a finished one has records of its own.
+fn has_no_more(progress: &Progress, len: u64) -> bool {
+    progress.status != Status::Finished || progress.content.is_some_and(|content| content.len == len)
+}
+
+/// Refuses unless the job can do without a file that was not found. `heir` is the file that has its name now.
+fn judge_loss(saved: &SavedFile, heir: Option<&Listed>, path: &Path, mode: Mode) -> Result<(), Cause> {
+    let Progress { status, content, .. } = saved.progress;
+    let is_harmless = match status {
         _ if !saved.progress.is_begun() => true,
-        Stage::Reading => false,
-        Stage::CaughtUp | Stage::Finished => follows || heir.is_none(),
+        Status::Reading => false,
+        Status::CaughtUp | Status::Finished => mode != Mode::Bounded || heir.is_none(),
     };
     if is_harmless {
-        if follows && stage != Stage::Finished {
+        if mode == Mode::Follow && status != Status::Finished {
             let file = path.display();
             tracing::warn!(target: "dataflow", %file, "a followed file is gone, with whatever was added to it since the checkpoint");
         }
@@ -84,13 +168,14 @@ fn judge_loss(saved: &SavedFile, heir: Option<&Listed>, path: &Path, follows: bo
 
 /// The other files in the folders of those that were being read, where rotation puts them.
 fn rotated_away(saved: &[SavedFile], listed: &[Listed], pattern: &Pattern) -> Vec<Listed> {
-    let open = saved.iter().filter(|saved| saved.progress.stage != Stage::Finished);
+    let open = saved.iter().filter(|saved| saved.progress.status != Status::Finished);
     let folders: BTreeSet<PathBuf> = open.map(|saved| folder_of(&pattern.path_of(&saved.name)).to_owned()).collect();
-    let identity = |file: &Listed| Identity::of(&file.path, &file.metadata);
-    let listed: HashSet<Identity> = listed.iter().map(identity).collect();
-    let paths = folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
-    let files = paths.filter_map(|path| Some(Listed { metadata: fs::metadata(&path).ok()?, path }));
-    files.filter(|file| file.metadata.is_file() && !listed.contains(&identity(file))).collect()
+    let listed: HashSet<Identity> = listed.iter().map(Listed::identity).collect();
+    let files = folders.iter().flat_map(|folder| files_in(folder)).filter(|file| !listed.contains(&file.identity()));
+    let mut files: Vec<Listed> = files.collect();
+    // Of several generations that start alike, the earliest is the one that was being read.
+    files.sort_by_key(|file| file.stamp().modified);
+    files
 }
 
 struct Search<'a> {
@@ -123,10 +208,14 @@ impl Search<'_> {
     }
 
     /// Finds files that were renamed or copied. Each one's head is read once, however many are looked for.
-    fn by_content(&mut self) -> Result<(), Cause> {
+    fn by_content(
+        &mut self,
+        is_sought: impl Fn(&SavedFile) -> bool,
+        may_be: impl Fn(&SavedFile, &Listed) -> bool,
+    ) -> Result<(), Cause> {
         let mut wanted: BTreeMap<usize, HashMap<u32, Vec<usize>>> = BTreeMap::new();
         for (index, saved) in self.saved.iter().enumerate().filter(|&(index, _)| self.found[index].is_none()) {
-            if let Some(content) = saved.progress.content {
+            if let Some(content) = saved.progress.content.filter(|_| is_sought(saved)) {
                 let heads = wanted.entry(content.read.len.min(SAMPLE_BYTES) as usize).or_default();
                 heads.entry(content.read.head).or_default().push(index);
             }
@@ -135,7 +224,7 @@ impl Search<'_> {
             let mut head = Vec::new();
             let mut read_head = || File::open(&file.path)?.take(SAMPLE_BYTES).read_to_end(&mut head);
             // One that cannot be read is not the one, and if the source names it, reading it will say why.
-            if self.taken[index] || read_head().is_err() {
+            if self.taken[index] || !file.metadata.is_file() || read_head().is_err() {
                 continue;
             }
             let (mut hasher, mut hashed, mut rivals) = (Hasher::new(), 0, Vec::new());
@@ -144,13 +233,9 @@ impl Search<'_> {
                 hashed = len;
                 rivals.extend(heads.get(&hasher.clone().finalize()).into_iter().flatten().copied());
             }
-            // A longer file that merely starts like a finished one has records of its own.
             let saved = self.saved;
-            rivals.retain(|&rival| match &saved[rival].progress {
-                Progress { stage: Stage::Finished, content, .. } => {
-                    content.is_some_and(|content| content.len == file.metadata.len())
-                }
-                _ => true,
+            rivals.retain(|&rival| {
+                has_no_more(&saved[rival].progress, file.metadata.len()) && may_be(&saved[rival], file)
             });
             self.offer(index, rivals.into_iter().rev())?;
         }

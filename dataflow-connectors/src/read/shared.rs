@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use dataflow_runtime::{Cause, Opening};
 
 use super::listing::{Listed, Pattern};
+use crate::failure::unreadable;
 use crate::fingerprint::Fingerprint;
-use crate::text::unreadable;
 
 /// How much of each file is read: what it held when process 0 listed it, however it grows.
 pub(super) type Lengths = HashMap<PathBuf, u64>;
@@ -47,9 +47,9 @@ pub(super) fn agree(pattern: &Pattern, opening: &Opening) -> Result<(Vec<Listed>
 }
 
 /// Fills every buffer, so that where blocks end does not depend on how a file system hands out bytes.
-pub(super) struct Brimful<R>(pub R);
+pub(super) struct ReadFull<R>(pub R);
 
-impl<R: Read> Read for Brimful<R> {
+impl<R: Read> Read for ReadFull<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
         while filled < buffer.len() {

@@ -7,7 +7,7 @@ use wide::u8x16;
 
 const WINDOW: usize = u64::BITS as usize;
 
-/// The places in `bytes` of any of `N` sought ones.
+/// Finds the offsets at which `bytes` has one of `N` sought bytes. These offsets are called marks.
 pub(crate) struct Marks<'a, const N: usize> {
     bytes: &'a [u8],
     sought: [u8; N],
@@ -44,7 +44,7 @@ impl<'a, const N: usize> Marks<'a, N> {
     }
 }
 
-/// Shows `visit` each place of a sought byte, in order.
+/// Calls `visit` with the offset of each sought byte, in order.
 #[inline]
 pub(crate) fn for_each_mark<const N: usize>(bytes: &[u8], sought: [u8; N], mut visit: impl FnMut(usize)) {
     for start in (0..bytes.len()).step_by(WINDOW) {

@@ -1,27 +1,33 @@
 //! Cutting bytes into blocks of whole records, which subtasks can then decode apart.
 
+mod encoding;
 mod framing;
+mod inflow;
 mod line;
+mod magic;
 mod marks;
-mod place;
+mod position;
 mod spans;
 mod stream;
 mod utf8;
 
-use std::fmt;
-
 use dataflow_runtime::Cause;
 
+pub(crate) use encoding::{Decoding, is_utf16};
 pub(crate) use framing::Framing;
+pub(crate) use inflow::Truncated;
 pub use line::Line;
 pub(crate) use line::Locator;
+pub(crate) use magic::{MAGIC_BYTES, refuse_compressed};
 pub(crate) use marks::Marks;
-pub use place::TextPlace;
-pub(crate) use place::shrank;
+pub use position::TextPosition;
+pub(crate) use position::shrank;
 pub use spans::{Span, Spans};
 pub(crate) use stream::More;
 pub use stream::Stream;
 pub(crate) use utf8::{Utf8, invalid_utf8};
+
+pub(crate) use crate::failure::unreadable;
 
 /// The size that blocks grow to. One fits a core's own cache.
 pub(crate) const BLOCK_BYTES: usize = 128 * 1024;
@@ -57,10 +63,6 @@ impl<B> Cut<B> {
             Self::End => Cut::End,
         }
     }
-}
-
-pub(crate) fn unreadable(input: impl fmt::Display, error: impl fmt::Display) -> Cause {
-    format!("cannot read {input}: {error}").into()
 }
 
 fn too_long(line: &Line, limit: usize, remark: &str) -> Cause {

@@ -6,22 +6,31 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::encoding::MarkedEncoding;
 use super::{BLOCK_BYTES, Framing};
 use crate::positioned::read_range;
 
 /// The start of a record. It is part of the checkpoint format.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct TextPlace {
-    /// How many bytes come before it, once decompressed.
+pub struct TextPosition {
+    /// How many bytes come before it: after decompression, and in the input's own encoding.
     pub(crate) offset: u64,
-    /// None if its reader counted no lines, which only that of a plain file does.
+    /// None if the reader counted no lines, as when subtasks read one plain file at offsets.
     pub(super) line: Option<u64>,
     /// Whether a `\n` here would be the rest of the last line's end.
     pub(super) after_return: bool,
+    /// A run that starts here does not see the byte-order mark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) marked_encoding: Option<MarkedEncoding>,
 }
 
-impl TextPlace {
-    /// Counts the lines before it if they were not, as when a job has since been changed to follow its file.
+impl TextPosition {
+    /// The first line of a text that starts at `offset`.
+    pub(crate) fn first_line_at(offset: u64) -> Self {
+        Self { offset, line: Some(1), after_return: false, marked_encoding: None }
+    }
+
+    /// Counts the lines before it if the earlier run did not, as when a job has since been changed to follow its file.
     pub(crate) fn with_line(self, path: &Path) -> io::Result<Self> {
         if self.line.is_some() {
             return Ok(self);

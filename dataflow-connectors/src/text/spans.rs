@@ -7,11 +7,12 @@ use std::sync::Arc;
 use dataflow_runtime::{Cause, Meter};
 use memchr::memrchr2;
 
-use super::place::line_at;
-use super::{BLOCK_BYTES, BYTE_ORDER_MARK, Cut, HIGHEST_LIMIT, Line, TextPlace, shrank, too_long, unreadable};
+use super::magic::{MAGIC_BYTES, refuse_unless_utf8};
+use super::position::line_at;
+use super::{BLOCK_BYTES, BYTE_ORDER_MARK, Cut, HIGHEST_LIMIT, Line, TextPosition, shrank, too_long, unreadable};
 use crate::positioned::read_range;
 
-/// How far back from a block's greatest end to look for a line end: first a little, then more.
+/// How far back from a block's largest possible end to look for a line end, in a first and a second attempt.
 const LOOKS: [u64; 2] = [512, 16 * 1024];
 
 /// The part of a file that has not been claimed.
@@ -23,17 +24,17 @@ pub struct Spans {
 
 /// Whole lines of a file, not yet read.
 pub struct Span {
-    file: Arc<Named>,
+    file: Arc<NamedFile>,
     range: Range<u64>,
 }
 
-struct Named {
+struct NamedFile {
     file: File,
     name: Arc<str>,
 }
 
 impl Spans {
-    /// The lines in `range` of `file`, which is longer than a byte-order mark.
+    /// The lines in `range` of `file`, which has at least `MAGIC_BYTES`.
     pub(crate) fn new(
         file: File,
         range: Range<u64>,
@@ -41,11 +42,12 @@ impl Spans {
         max_record: usize,
         meter: Meter,
     ) -> Result<Self, Cause> {
-        let (file, Range { mut start, end }) = (Arc::new(Named { file, name }), range);
+        let (file, Range { mut start, end }) = (Arc::new(NamedFile { file, name }), range);
         let mut near = Vec::new();
         if start == 0 {
-            file.read(0..BYTE_ORDER_MARK.len() as u64, &mut near)?;
-            start = if near == BYTE_ORDER_MARK { near.len() as u64 } else { 0 };
+            file.read(0..MAGIC_BYTES as u64, &mut near)?;
+            refuse_unless_utf8(&near).map_err(|error| unreadable(&file.name, error))?;
+            start = if near.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() as u64 } else { 0 };
         } else if start < end {
             // An earlier run may have left off inside a line's end.
             file.read(start - 1..start + 1, &mut near)?;
@@ -56,9 +58,9 @@ impl Spans {
     }
 
     /// None at the very start.
-    pub(crate) fn place(&self) -> Option<TextPlace> {
+    pub(crate) fn place(&self) -> Option<TextPosition> {
         let offset = self.rest.range.start;
-        (offset > 0).then_some(TextPlace { offset, line: None, after_return: false })
+        (offset > 0).then_some(TextPosition { offset, line: None, after_return: false, marked_encoding: None })
     }
 
     /// Claims about `size` bytes.
@@ -114,15 +116,15 @@ impl Span {
         self.file.read(self.range.clone(), buffer)
     }
 
-    /// Reads the file up to here, so it is only for an error that ends the job.
+    /// The line that the span starts on. This reads the whole file up to there, so it is only for an error that ends the job.
     pub(crate) fn first_line(&self) -> Result<Line, Cause> {
-        let Named { file, name } = &*self.file;
+        let NamedFile { file, name } = &*self.file;
         let (number, _) = line_at(file, self.range.start).map_err(|error| unreadable(name, error))?;
         Ok(Line { input: Arc::clone(name), number })
     }
 }
 
-impl Named {
+impl NamedFile {
     fn read(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<(), Cause> {
         let read = read_range(&self.file, range, buffer).and_then(|is_whole| is_whole.then_some(()).ok_or_else(shrank));
         read.map_err(|error| unreadable(&self.name, error))

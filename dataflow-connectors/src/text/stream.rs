@@ -1,13 +1,20 @@
 //! Cuts an input that can only be read from its start.
 
-use std::io::{ErrorKind, Read};
+use std::io::{self, Read};
 use std::mem;
 use std::sync::Arc;
 
 use dataflow_runtime::Cause;
 
+use super::encoding::Undecodable;
 use super::framing::Scanner;
-use super::{BLOCK_BYTES, BYTE_ORDER_MARK, Cut, Framing, HIGHEST_LIMIT, Line, TextPlace, shrank, too_long, unreadable};
+use super::inflow::{Inflow, Truncated};
+use super::{
+    BLOCK_BYTES, BYTE_ORDER_MARK, Cut, Decoding, Framing, HIGHEST_LIMIT, Line, TextPosition, too_long, unreadable,
+};
+
+/// How much memory a stream may keep for its unfinished record beyond what that needs.
+const SPARE_BYTES: usize = 1024;
 
 /// Cuts bytes into blocks of whole records as they come. An input with nothing for now says so with `WouldBlock`.
 pub struct Stream {
@@ -31,43 +38,34 @@ pub(crate) enum More {
     Never,
 }
 
-/// The bytes of an input that belong to this run's records.
-struct Inflow {
-    bytes: Box<dyn Read + Send>,
-    /// What to leave out if it comes next: a byte-order mark, or the `\n` of a line that was cut after its `\r`.
-    unwanted: &'static [u8],
-    ended: bool,
-    /// How many bytes come before the next that `bytes` gives.
-    offset: u64,
-    /// The bytes before this offset were handed out by an earlier run.
-    resumes_at: u64,
-}
-
 impl Stream {
-    pub(crate) fn new(bytes: Box<dyn Read + Send>, name: Arc<str>, framing: Framing, max_record: usize) -> Self {
-        Self {
-            input: Inflow { bytes, unwanted: BYTE_ORDER_MARK, ended: false, offset: 0, resumes_at: 0 },
+    pub(crate) fn new(
+        bytes: Box<dyn Read + Send>,
+        name: Arc<str>,
+        framing: Framing,
+        decoding: &Decoding,
+        max_record: usize,
+    ) -> Result<Self, Cause> {
+        Ok(Self {
+            input: Inflow::new(bytes, decoding.encoding()?, decoding.lossy),
             rest: Vec::new(),
             line: Line { input: name, number: 1 },
             framing,
             scanner: Scanner::default(),
             whole: 0,
             max_record: max_record.clamp(BYTE_ORDER_MARK.len(), HIGHEST_LIMIT),
-        }
+        })
     }
 
-    /// Before the first cut, moves to where a checkpoint left off. Its bytes start at `offset`, which is no later.
-    pub(crate) fn go_on_from(&mut self, place: TextPlace, offset: u64) {
-        (self.input.offset, self.input.resumes_at) = (offset, place.offset);
-        self.input.unwanted = if place.after_return { b"\n" } else { b"" };
-        self.line.number = place.line.unwrap_or(1);
+    /// Before the first cut, moves to `position`. The input's bytes start at `offset`, which is no later.
+    pub(crate) fn go_on_from(&mut self, position: TextPosition, offset: u64) {
+        self.input.go_on_from(position, offset);
+        self.line.number = position.line.unwrap_or(1);
     }
 
     /// Where the next block will start. None at the very start.
-    pub(crate) fn place(&self) -> Option<TextPlace> {
-        let offset = self.input.offset.max(self.input.resumes_at) - self.rest.len() as u64;
-        let after_return = self.input.unwanted == b"\n";
-        (offset > 0).then_some(TextPlace { offset, line: Some(self.line.number), after_return })
+    pub(crate) fn place(&self) -> Option<TextPosition> {
+        Some(self.input.position(&self.rest, self.line.number)).filter(|position| position.offset > 0)
     }
 
     pub(crate) fn framing(&self) -> Framing {
@@ -77,25 +75,25 @@ impl Stream {
     /// Reads once, about `size` bytes, and leaves in `block` the whole records that there now are.
     pub(crate) fn cut(&mut self, size: usize, block: &mut Vec<u8>) -> Result<Cut<Line>, Cause> {
         shift(&mut self.rest, block);
-        // Holding at most one byte over the limit, a record that is too long shows as one that does not end.
+        // The block holds at most one byte over the limit, so a record that is too long has no end within it.
         let room = (self.max_record + 1).saturating_sub(block.len());
         let wanted = size.max(block.len().min(BLOCK_BYTES)).min(room);
-        let flowing = self.input.read(wanted, block).map_err(|error| unreadable(&self.line.input, error))?;
-        let undecided = !self.input.unwanted.is_empty() && !self.input.ended;
-        let end = match if undecided { None } else { self.scanner.last_end(self.framing, block) } {
+        let flowing = self.input.read(wanted, block).map_err(|error| self.explain(error, block))?;
+        let end = match if self.input.is_undecided() { None } else { self.scanner.last_end(self.framing, block) } {
             Some(end) => end,
             None if block.len() > self.max_record => {
                 let remark = if self.scanner.is_in_quotes() { "; a quote in it is not closed" } else { "" };
                 return Err(too_long(&self.line, self.max_record, remark));
             }
-            None if self.input.ended && block.is_empty() => return Ok(Cut::End),
-            None if self.input.ended => block.len(),
+            None if self.input.has_ended() && block.is_empty() => return Ok(Cut::End),
+            None if self.input.has_ended() => block.len(),
             None => {
                 shift(block, &mut self.rest);
                 return Ok(if flowing { Cut::Busy } else { Cut::Pending });
             }
         };
         self.rest.extend_from_slice(&block[end..]);
+        self.rest.shrink_to(2 * self.rest.len() + SPARE_BYTES);
         block.truncate(end);
         Ok(Cut::Block { block: self.pass(block), size: end })
     }
@@ -103,12 +101,12 @@ impl Stream {
     /// Reads once, about `size` bytes, and hands out nothing: for a format that must see how a file starts.
     pub(crate) fn read_ahead(&mut self, size: usize) -> Result<More, Cause> {
         let wanted = size.max(self.rest.len().min(BLOCK_BYTES));
-        let flowing = self.input.read(wanted, &mut self.rest).map_err(|error| unreadable(&self.line.input, error))?;
-        if self.input.ended {
+        let flowing = self.input.read(wanted, &mut self.rest).map_err(|error| self.explain(error, &self.rest))?;
+        if self.input.has_ended() {
             self.whole = self.rest.len();
             return Ok(More::Never);
         }
-        if self.input.unwanted.is_empty() {
+        if !self.input.is_undecided() {
             self.whole = self.scanner.last_end(Framing::Lines, &self.rest).unwrap_or(self.whole);
         }
         if self.rest.len() - self.whole > self.max_record {
@@ -118,7 +116,7 @@ impl Stream {
         Ok(if flowing { More::AtOnce } else { More::Later })
     }
 
-    /// The whole lines that have been read ahead, and the first one's place.
+    /// The whole lines that have been read ahead, and the number of the first.
     pub(crate) fn ahead(&self) -> (&[u8], &Line) {
         (&self.rest[..self.whole], &self.line)
     }
@@ -133,46 +131,24 @@ impl Stream {
 
     /// Moves on past bytes that have left `rest`, and returns the line that they started on.
     fn pass(&mut self, bytes: &[u8]) -> Line {
-        if self.rest.is_empty() && bytes.ends_with(b"\r") {
-            self.input.unwanted = b"\n";
-        }
+        self.input.consume(bytes, &self.rest);
         self.scanner = Scanner::default();
         let next = self.line.below(self.framing.count_lines(bytes));
         mem::replace(&mut self.line, next)
     }
-}
 
-impl Inflow {
-    /// Adds up to `wanted` bytes to `buffer`. Returns false if there are none for now.
-    fn read(&mut self, wanted: usize, buffer: &mut Vec<u8>) -> std::io::Result<bool> {
-        if self.ended || wanted == 0 {
-            return Ok(true);
+    /// Names the line for a fault in the text, which comes just after `unconsumed`.
+    #[cold]
+    fn explain(&self, error: io::Error, unconsumed: &[u8]) -> Cause {
+        if error.get_ref().is_some_and(|cause| cause.is::<Undecodable>() || cause.is::<Truncated>()) {
+            return format!("{}: {error}", self.line.below(self.framing.count_lines(unconsumed))).into();
         }
-        let (filled, to_drop) = (buffer.len(), self.resumes_at.saturating_sub(self.offset));
-        let wanted = if to_drop > 0 { to_drop.min(BLOCK_BYTES as u64) as usize } else { wanted };
-        buffer.resize(filled + wanted, 0);
-        let outcome = self.bytes.read(&mut buffer[filled..]);
-        let read = outcome.as_ref().map_or(0, |&read| read);
-        self.offset += read as u64;
-        buffer.truncate(if to_drop > 0 { filled } else { filled + read });
-        match outcome {
-            Ok(0) if to_drop > 0 => return Err(shrank()),
-            Ok(read) => self.ended = read == 0,
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-        if !self.unwanted.is_empty() && buffer.starts_with(self.unwanted) {
-            buffer.drain(..mem::take(&mut self.unwanted).len());
-        } else if !self.unwanted.starts_with(buffer) {
-            self.unwanted = &[];
-        }
-        Ok(true)
+        unreadable(&self.line.input, error)
     }
 }
 
 /// Moves bytes from one buffer to another. A few are copied, so that the large allocation stays with the subtask and
-/// not with each of its many files. A long record's are not, which would take quadratic time.
+/// not with each of its many files. The bytes of a long record are not copied, which would take quadratic time.
 fn shift(from: &mut Vec<u8>, to: &mut Vec<u8>) {
     to.clear();
     if from.len() > BLOCK_BYTES {

@@ -28,5 +28,5 @@ impl<'a> Utf8<'a> {
 
 /// Says what is wrong with `bytes`, of which the first is not UTF-8.
 pub(crate) fn invalid_utf8(bytes: &[u8]) -> String {
-    format!("invalid UTF-8 (byte 0x{:02X}); save the text as UTF-8", bytes[0])
+    format!("invalid UTF-8 (byte 0x{:02X}); name the text's encoding, as in `.encoding(\"windows-1252\")`", bytes[0])
 }

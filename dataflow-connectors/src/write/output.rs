@@ -1,68 +1,69 @@
 //! Records on their way into one file.
 
-use std::fs::File;
+use std::io::{self, Write};
 use std::mem;
 use std::path::{Path, PathBuf};
 
 use crossbeam_channel::Receiver;
 use dataflow_runtime::Cause;
 
-use super::partial::unwritable;
-use crate::compression::{Compression, Extent};
+use crate::compression::{Compressor, Extent};
+use crate::failure::unwritable;
 use crate::format::{Carried, Encode};
 use crate::offload::Offload;
 
+/// A buffer is handed to the writing thread once it has this many bytes. One wide record can make it far larger.
 const BUFFER_BYTES: usize = 128 * 1024;
+
+/// The worker waits while the writing thread is this far behind, in buffers or in bytes.
 const BUFFERS_AHEAD: usize = 16;
+const BYTES_AHEAD: usize = BUFFERS_AHEAD * BUFFER_BYTES;
 
 pub(super) struct Output<E> {
     encoder: E,
     buffer: Vec<u8>,
-    /// Compresses and writes, since a single file's one worker is what holds a job back.
-    spool: Offload<Order, (File, Extent)>,
-    emptied: Receiver<Vec<u8>>,
-    settled: Receiver<Extent>,
+    /// Compresses and writes. A single file has only one worker, which would otherwise hold the job back.
+    thread: Offload<Command, Extent>,
+    /// The buffers that the thread has written, still filled.
+    written: Receiver<Vec<u8>>,
+    /// The bytes in the buffers that have not come back through `written`.
+    bytes_ahead: usize,
+    /// The thread's answers to `Command::Flush`.
+    flushed: Receiver<Extent>,
     path: PathBuf,
     records: u64,
 }
 
-enum Order {
+enum Command {
     Write(Vec<u8>),
-    Settle,
+    Flush,
 }
 
 impl<E> Output<E> {
-    pub fn new(encoder: E, file: File, compression: Compression, path: &Path) -> Result<Self, Cause> {
-        Self::after(0, Extent::default(), encoder, file, compression, path)
-    }
-
-    /// Adds to a file that has `records` in `extent`.
-    pub fn after(
-        records: u64,
-        extent: Extent,
+    /// Adds to a file that already has so many `records`. Errors name `path`.
+    pub fn new(
         encoder: E,
-        file: File,
-        compression: Compression,
+        mut file: Compressor<impl Write + Send + 'static>,
         path: &Path,
+        records: u64,
     ) -> Result<Self, Cause> {
-        let (written, emptied) = crossbeam_channel::unbounded();
-        let (reply, settled) = crossbeam_channel::unbounded();
-        let spool = Offload::new(BUFFERS_AHEAD, move |orders| {
-            let mut file = compression.compress(file, extent);
-            for order in orders {
-                match order {
-                    Order::Write(mut buffer) => {
+        let (give_back, written) = crossbeam_channel::unbounded();
+        let (answer, flushed) = crossbeam_channel::unbounded();
+        let thread = Offload::new(BUFFERS_AHEAD, move |commands| {
+            for command in commands {
+                match command {
+                    Command::Write(buffer) => {
                         file.write_all(&buffer)?;
-                        buffer.clear();
-                        written.send(buffer).ok();
+                        give_back.send(buffer).ok();
                     }
-                    Order::Settle => _ = reply.send(file.settle()?),
+                    Command::Flush => _ = answer.send(file.flush()?),
                 }
             }
             file.finish()
         });
-        let spool = spool.map_err(|error| unwritable(path, error))?;
-        Ok(Self { encoder, buffer: Vec::new(), spool, emptied, settled, path: path.to_owned(), records })
+        let thread = thread.map_err(|error| unwritable(path.display(), error))?;
+        let path = path.to_owned();
+        Ok(Self { encoder, buffer: Vec::new(), thread, written, bytes_ahead: 0, flushed, path, records })
     }
 
     pub fn records(&self) -> u64 {
@@ -95,16 +96,38 @@ impl<E> Output<E> {
         format!("cannot write record {} of {}: {cause}", self.records, self.path.display()).into()
     }
 
-    pub fn flush(&mut self) -> Result<(), Cause> {
-        let sent = if self.buffer.is_empty() {
-            self.spool.check()
-        } else {
-            self.spool.send(Order::Write(mem::replace(&mut self.buffer, self.emptied.try_recv().unwrap_or_default())))
-        };
-        sent.map_err(|error| unwritable(&self.path, error))
+    fn unwritable(&self, error: io::Error) -> Cause {
+        unwritable(self.path.display(), error)
     }
 
-    /// What its encoder would need to go on in another run. `settle` must follow.
+    /// Hands the buffer to the writing thread, and reports any error that the thread has met.
+    pub fn flush(&mut self) -> Result<(), Cause> {
+        if self.buffer.is_empty() {
+            return self.thread.check().map_err(|error| self.unwritable(error));
+        }
+        let spare = self.spare_buffer();
+        self.bytes_ahead += self.buffer.len();
+        let full = mem::replace(&mut self.buffer, spare);
+        self.thread.send(Command::Write(full)).map_err(|error| self.unwritable(error))
+    }
+
+    /// An empty buffer. Waits for the writing thread while that is too far behind, unless it has failed.
+    fn spare_buffer(&mut self) -> Vec<u8> {
+        loop {
+            let written =
+                if self.bytes_ahead > BYTES_AHEAD { self.written.recv().ok() } else { self.written.try_recv().ok() };
+            let Some(mut buffer) = written else { return Vec::new() };
+            self.bytes_ahead -= buffer.len();
+            if self.bytes_ahead <= BYTES_AHEAD {
+                // A buffer that once held a wide record does not keep that size among narrow ones.
+                buffer.shrink_to(2 * buffer.len().max(BYTES_AHEAD));
+                buffer.clear();
+                return buffer;
+            }
+        }
+    }
+
+    /// What the encoder would need to go on in another run. `flush_and_wait` must follow.
     pub fn carry<T>(&mut self) -> Result<Carried, Cause>
     where
         E: Encode<T>,
@@ -112,33 +135,22 @@ impl<E> Output<E> {
         self.encoder.carry(&mut self.buffer).map_err(|cause| self.unencodable(cause))
     }
 
-    /// Waits until the system has every byte so far.
-    pub fn settle(&mut self) -> Result<Extent, Cause> {
+    /// Waits until the operating system has every byte so far.
+    pub fn flush_and_wait(&mut self) -> Result<Extent, Cause> {
         self.flush()?;
-        let sent = self.spool.send(Order::Settle);
-        // Only a spool that has failed gives no answer.
-        let settled = sent.and_then(|()| self.settled.recv().or_else(|_| self.spool.finish().map(|ended| ended.1)));
-        settled.map_err(|error| unwritable(&self.path, error))
+        let sent = self.thread.send(Command::Flush);
+        // Only a thread that has failed gives no answer.
+        let flushed = sent.and_then(|()| self.flushed.recv().or_else(|_| self.thread.finish()));
+        flushed.map_err(|error| self.unwritable(error))
     }
 
-    /// Completes the file. It stays locked until the result is dropped.
-    pub fn end<T>(mut self) -> Result<(File, Extent), Cause>
+    /// Writes the file's ending, and waits until the operating system has it.
+    pub fn finish<T>(mut self) -> Result<Extent, Cause>
     where
         E: Encode<T>,
     {
         self.encoder.finish(&mut self.buffer).map_err(|cause| self.unencodable(cause))?;
         self.flush()?;
-        self.spool.finish().map_err(|error| unwritable(&self.path, error))
-    }
-
-    /// As `end`, and waits until the file is on the disk.
-    pub fn close<T>(self) -> Result<File, Cause>
-    where
-        E: Encode<T>,
-    {
-        let path = self.path.clone();
-        let (file, _) = self.end()?;
-        let synced = file.metadata().and_then(|metadata| if metadata.is_file() { file.sync_all() } else { Ok(()) });
-        synced.map(|()| file).map_err(|error| unwritable(&path, error))
+        self.thread.finish().map_err(|error| self.unwritable(error))
     }
 }

@@ -1,97 +1,117 @@
-//! What a checkpoint holds of a rolling sink, and the second phase that publishes its parts.
+//! What a checkpoint holds of a rolling sink, and the second phase, which publishes its parts.
 
 use std::collections::HashSet;
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::{fs, io, mem};
 
 use dataflow_runtime::{Cause, Checkpoint, Subtask};
 use serde::{Deserialize, Serialize};
 
-use super::partial::{Leftovers, PARTIAL, Partial, rename_into_place, sync_folder_of, unwritable};
-use super::stage::SavedOutput;
+use super::partial::{Leftovers, PARTIAL, PartialFile, remove_if_present, rename_into_place, sync_folder_of};
+use super::staged::SavedOutput;
+use crate::failure::unwritable;
+use crate::lock;
 
-/// One subtask's. It is part of the checkpoint format.
+/// What one subtask saves. It is part of the checkpoint format.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct SavedParts {
     pub tag: String,
     pub last_stamp: u64,
-    /// Those that are not published yet, the earliest first.
+    /// The parts that are not published yet, the earliest first.
     pub parts: Vec<SavedPart>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct SavedPart {
-    /// Its final name.
+    /// The part's final name.
     pub name: String,
     pub output: SavedOutput,
 }
 
-/// What earlier runs left to a sink.
+/// What a rolling sink has from the checkpoint that its run started with. On a first run it has no parts.
 #[derive(Debug)]
-pub(super) struct Inheritance {
+pub(super) struct RestoredParts {
     /// The checkpoint's number.
     number: u64,
-    /// In the name of every part, in every run. It tells this sink's leftovers from the files of others in the folder.
+    /// Whether the job has gone back to this checkpoint from a later one, which may have published its open parts.
+    is_superseded: bool,
+    /// In the name of every part, in every run. It tells this sink's parts from the files of others in the folder.
     pub tag: String,
     subtasks: Vec<SavedParts>,
+    /// The partial files that were begun after the checkpoint. This run writes their records again.
+    strays: Mutex<Vec<PathBuf>>,
 }
 
-impl Inheritance {
+impl RestoredParts {
     pub fn of(checkpoint: &Checkpoint<'_>) -> Result<Self, Cause> {
         let subtasks: Vec<SavedParts> = checkpoint.values().collect::<Result<_, _>>()?;
         let tag = subtasks.first().map_or_else(|| format!("{:08x}", fastrand::u32(..)), |first| first.tag.clone());
-        Ok(Self { number: checkpoint.number(), tag, subtasks })
+        let (number, is_superseded) = (checkpoint.number(), checkpoint.is_superseded());
+        Ok(Self { number, is_superseded, tag, subtasks, strays: Mutex::default() })
     }
 
     pub fn last_stamp(&self) -> u64 {
         self.subtasks.iter().map(|subtask| subtask.last_stamp).max().unwrap_or(0)
     }
 
-    fn parts(&self) -> impl Iterator<Item = &SavedPart> {
-        self.subtasks.iter().flat_map(|subtask| &subtask.parts)
+    /// Compares the checkpoint with the folder. Refuses a part that has lost records, and lists the strays.
+    pub fn open(&mut self, folder: &Path) -> Result<(), Cause> {
+        for subtask in &mut self.subtasks {
+            for part in mem::take(&mut subtask.parts) {
+                let (output, destination) = (&part.output, folder.join(&part.name));
+                let partial = PartialFile::path_for(&destination);
+                // A consumer may have taken a published part away, so it need not be under its final name either.
+                let is_published = if output.is_complete || self.is_superseded {
+                    !output.is_at(&partial)?
+                } else {
+                    output.is_published_at(&destination)
+                };
+                if !is_published {
+                    output.check(&partial)?;
+                    subtask.parts.push(part);
+                }
+            }
+        }
+        self.strays = Mutex::new(self.find_strays(folder).map_err(|error| unwritable(folder.display(), error))?);
+        Ok(())
     }
 
-    /// Refuses parts that have lost records. A complete one that is gone was published, and may have been taken away.
-    pub fn check(&self, folder: &Path) -> Result<(), Cause> {
-        self.parts().try_for_each(|SavedPart { name, output }| {
-            let path = Partial::path_for(&folder.join(name));
-            if output.is_complete { output.is_at(&path).map(drop) } else { output.check(&path) }
-        })
+    fn find_strays(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
+        let saved: HashSet<&str> = self.subtasks.iter().flat_map(|it| &it.parts).map(|part| &*part.name).collect();
+        let is_stray = |partial: &str| {
+            let name = partial.strip_suffix(PARTIAL)?.strip_suffix('.').filter(|name| !saved.contains(name))?;
+            let tag = name.strip_prefix("part-")?.split(['-', '.']).nth(2)?;
+            Some(self.subtasks.iter().any(|earlier| earlier.tag == tag))
+        };
+        let mut strays = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_name().to_str().and_then(is_stray) == Some(true) {
+                strays.push(entry.path());
+            }
+        }
+        Ok(strays)
     }
 
-    /// The parts that were still open, and are now `subtask`'s to complete.
+    pub fn has_strays(&self) -> bool {
+        !lock(&self.strays).is_empty()
+    }
+
+    /// The parts that were still open, and that `subtask` must now complete.
     pub fn open_parts(&self, subtask: &Subtask) -> impl Iterator<Item = &SavedPart> {
         let share = self.subtasks.iter().skip(subtask.index()).step_by(subtask.parallelism());
         share.flat_map(|subtask| &subtask.parts).filter(|part| !part.output.is_complete)
     }
 
-    /// Deletes `subtask`'s share of the parts that were begun after the checkpoint. No other subtask's new parts are in it.
-    pub fn delete_strays(&self, folder: &Path, subtask: &Subtask) -> Result<(), Cause> {
-        let saved: HashSet<&str> = self.parts().map(|part| part.name.as_str()).collect();
-        let is_stray = |partial: &str| {
-            let name = partial.strip_suffix(PARTIAL)?.strip_suffix('.').filter(|name| !saved.contains(name))?;
-            let mut fields = name.strip_prefix("part-")?.split(['-', '.']).skip(1);
-            let (index, tag) = (fields.next()?.parse::<usize>().ok()?, fields.next()?);
-            let is_ours = self.subtasks.iter().any(|earlier| earlier.tag == tag);
-            Some(is_ours && index % subtask.parallelism() == subtask.index())
-        };
-        for entry in fs::read_dir(folder).map_err(|error| unwritable(folder, error))? {
-            let entry = entry.map_err(|error| unwritable(folder, error))?;
-            if entry.file_name().to_str().and_then(is_stray) == Some(true) {
-                fs::remove_file(entry.path()).map_err(|error| unwritable(&entry.path(), error))?;
-            }
-        }
-        Ok(())
-    }
-
     /// Gives the checkpoint's complete parts their final names.
     pub fn commit(&self, checkpoint: &Checkpoint<'_>, folder: &Path, leftovers: &Leftovers) -> Result<(), Cause> {
+        let is_restored = checkpoint.number() == self.number;
         let mut last = None;
         for subtask in checkpoint.values::<SavedParts>() {
             for part in subtask?.parts.into_iter().filter(|part| part.output.is_complete) {
                 let destination = last.insert(folder.join(part.name));
-                let partial = Partial::path_for(destination);
-                let is_done = checkpoint.number() == self.number && matches!(partial.try_exists(), Ok(false));
+                let is_done = is_restored && matches!(PartialFile::path_for(destination).try_exists(), Ok(false));
                 if !is_done {
                     rename_into_place(destination, leftovers)?;
                 } else if !destination.exists() {
@@ -101,6 +121,14 @@ impl Inheritance {
             }
         }
         // The next checkpoint forgets these parts. If a power cut then undid a rename, the part would pass for a stray.
-        last.map_or(Ok(()), |last| sync_folder_of(&last)).map_err(|error| unwritable(folder, error))
+        last.map_or(Ok(()), |last| sync_folder_of(&last)).map_err(|error| unwritable(folder.display(), error))?;
+        // Strays wait for a checkpoint of this run, which proves that no later run had begun when they were listed.
+        // A process that froze while it was starting would otherwise delete the parts of the run that replaced it.
+        if !is_restored {
+            for stray in mem::take(&mut *lock(&self.strays)) {
+                remove_if_present(&stray).map_err(|error| unwritable(stray.display(), error))?;
+            }
+        }
+        Ok(())
     }
 }

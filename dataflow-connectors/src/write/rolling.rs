@@ -8,11 +8,15 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use dataflow_runtime::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer};
 
 use super::output::Output;
-use super::partial::{Leftovers, Partial, sync_folder_of, unwritable};
-use super::parts::{Inheritance, SavedPart, SavedParts};
-use super::stage::{SavedOutput, Stage};
-use crate::compression::Compression;
+use super::partial::{Leftovers, PartialFile, sync_folder_of};
+use super::parts::{RestoredParts, SavedPart, SavedParts};
+use super::staged::{SavedOutput, Staged};
+use crate::compression::{Compression, Extent};
+use crate::failure::unwritable;
 use crate::format::Encode;
+
+/// How many digits the time in a part's name has.
+const STAMP_DIGITS: usize = 13;
 
 /// The sink that [`FileSink::rolling`](super::FileSink::rolling) makes.
 ///
@@ -27,13 +31,25 @@ pub struct RollingSink<E> {
     encoder: E,
     interval: Span,
     leftovers: Leftovers,
-    /// If the job takes checkpoints.
-    inheritance: Option<Inheritance>,
+    /// `Some` whenever the job takes checkpoints.
+    restored: Option<RestoredParts>,
 }
 
 impl<E> RollingSink<E> {
     pub(super) fn new(folder: PathBuf, encoder: E, interval: Span) -> Self {
-        Self { folder, encoder, interval, leftovers: Leftovers::default(), inheritance: None }
+        Self { folder, encoder, interval, leftovers: Leftovers::default(), restored: None }
+    }
+
+    /// The extension of each part, such as `csv` or `csv.gz`.
+    fn extension<T>(&self) -> String
+    where
+        E: Encode<T>,
+    {
+        match Compression::of(&self.folder) {
+            Compression::None => E::EXTENSION.to_owned(),
+            Compression::Gzip => format!("{}.gz", E::EXTENSION),
+            Compression::Zstd => format!("{}.zst", E::EXTENSION),
+        }
     }
 
     fn interval(&self) -> Result<Duration, Cause> {
@@ -48,43 +64,42 @@ impl<T, E: Encode<T>> Sink<T> for RollingSink<E> {
     type Writer = PartWriter<E>;
 
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
-        self.inheritance = Some(Inheritance::of(checkpoint)?);
+        self.restored = Some(RestoredParts::of(checkpoint)?);
         Ok(())
     }
 
     fn open(&mut self) -> Result<(), Cause> {
         self.interval()?;
-        fs::create_dir_all(&self.folder).map_err(|error| unwritable(&self.folder, error))?;
-        let Some(inheritance) = &self.inheritance else { return Ok(()) };
-        inheritance.check(&self.folder)?;
-        sync_folder_of(&self.folder).map_err(|error| unwritable(&self.folder, error))
+        fs::create_dir_all(&self.folder).map_err(|error| unwritable(self.folder.display(), error))?;
+        let Some(restored) = &mut self.restored else { return Ok(()) };
+        restored.open(&self.folder)?;
+        sync_folder_of(&self.folder).map_err(|error| unwritable(self.folder.display(), error))
     }
 
     fn writer(&self, subtask: &Subtask) -> Result<PartWriter<E>, Cause> {
-        let compression = match Compression::of(&self.folder) {
-            Compression::None => "",
-            Compression::Gzip => ".gz",
-            Compression::Zstd => ".zst",
-        };
-        let tag = self.inheritance.as_ref().map(|inheritance| format!("-{}", inheritance.tag)).unwrap_or_default();
+        let tag = self.restored.as_ref().map(|restored| format!("-{}", restored.tag)).unwrap_or_default();
         let mut writer = PartWriter {
             folder: self.folder.clone(),
-            name_end: format!("{:03}{tag}.{}{compression}", subtask.index(), E::EXTENSION),
+            name_end: format!("{:03}{tag}.{}", subtask.index(), self.extension()),
             encoder: self.encoder.clone(),
             interval: self.interval()?,
             leftovers: self.leftovers.clone(),
             last_stamp: 0,
             part: None,
-            staging: None,
+            checkpointing: None,
         };
-        if let Some(inheritance) = &self.inheritance {
-            writer.inherit(inheritance, subtask)?;
+        if let Some(restored) = &self.restored {
+            writer.restore(restored, subtask)?;
         }
         Ok(writer)
     }
 
     fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
-        self.inheritance.as_ref().map_or(Ok(()), |it| it.commit(checkpoint, &self.folder, &self.leftovers))
+        self.restored.as_ref().map_or(Ok(()), |restored| restored.commit(checkpoint, &self.folder, &self.leftovers))
+    }
+
+    fn output_path(&self) -> Option<PathBuf> {
+        Some(self.folder.join(format!("part-{}-[0-9]*.{}", "[0-9]".repeat(STAMP_DIGITS), self.extension())))
     }
 
     fn leftovers(&self) -> Option<String> {
@@ -94,41 +109,43 @@ impl<T, E: Encode<T>> Sink<T> for RollingSink<E> {
 
 pub struct PartWriter<E> {
     folder: PathBuf,
+    /// What follows the time in the name of each part.
     name_end: String,
     encoder: E,
     interval: Duration,
     leftovers: Leftovers,
     /// The time in the last part's name. Names rise even if the clock is set back.
     last_stamp: u64,
-    part: Option<Part<E>>,
-    /// If the job takes checkpoints.
-    staging: Option<Staging>,
+    part: Option<OpenPart<E>>,
+    /// `Some` whenever the job takes checkpoints.
+    checkpointing: Option<Checkpointing>,
 }
 
-struct Staging {
+struct Checkpointing {
     subtask: Subtask,
     tag: String,
-    /// The parts that the next checkpoint publishes, by name.
-    complete: Vec<(String, Stage)>,
+    /// The parts that the next checkpoint publishes, each with its final name.
+    complete: Vec<(String, Staged)>,
 }
 
-struct Part<E> {
+struct OpenPart<E> {
+    /// Declared before `partial`, so that the last write has ended when the lock is released.
     output: Output<E>,
-    way_out: WayOut,
+    partial: PartialFile,
+    /// The part's final name.
+    name: String,
+    /// `Some` whenever the job takes checkpoints.
+    staged: Option<Staged>,
     due: Due,
 }
 
-enum WayOut {
-    Rename(Partial),
-    Checkpoint(String, Stage),
-}
-
+/// When a part is to be closed.
 #[derive(Clone, Copy)]
 enum Due {
     At(Instant),
     /// The interval is longer than the clock can count.
     Never,
-    /// It has asked for a checkpoint, and takes records until that comes.
+    /// The part has asked for a checkpoint, and takes records until that comes.
     AtNextCheckpoint,
 }
 
@@ -144,79 +161,77 @@ impl Due {
 
 impl<E: Clone> PartWriter<E> {
     #[cold]
-    fn begin<T>(&mut self) -> Result<Part<E>, Cause>
+    fn begin_part<T>(&mut self) -> Result<OpenPart<E>, Cause>
     where
         E: Encode<T>,
     {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
         loop {
             self.last_stamp = now.max(self.last_stamp + 1);
-            let name = format!("part-{:013}-{}", self.last_stamp, self.name_end);
+            let name = format!("part-{:0STAMP_DIGITS$}-{}", self.last_stamp, self.name_end);
             let destination = self.folder.join(&name);
-            if Partial::path_for(&destination).exists() || destination.exists() {
+            if PartialFile::path_for(&destination).exists() || destination.exists() {
                 continue;
             }
-            if self.staging.is_some() {
-                return self.stage(name, SavedOutput::default());
+            match PartialFile::create(destination, &self.leftovers) {
+                Ok(partial) => return self.open_part(name, partial, SavedOutput::default()),
+                Err(error) if error.kind() == ErrorKind::ResourceBusy => {}
+                Err(error) => return Err(unwritable(self.folder.display(), error)),
             }
-            let (partial, file) = match Partial::create(destination, &self.leftovers) {
-                Err(error) if error.kind() == ErrorKind::ResourceBusy => continue,
-                created => created.map_err(|error| unwritable(&self.folder, error))?,
-            };
-            let output = Output::new(self.encoder.clone(), file, Compression::of(&self.folder), partial.path())?;
-            return Ok(Part { output, way_out: WayOut::Rename(partial), due: self.due() });
         }
     }
 
-    fn due(&self) -> Due {
-        Instant::now().checked_add(self.interval).map_or(Due::Never, Due::At)
-    }
-
-    fn stage<T>(&self, name: String, saved: SavedOutput) -> Result<Part<E>, Cause>
+    fn open_part<T>(&self, name: String, partial: PartialFile, saved: SavedOutput) -> Result<OpenPart<E>, Cause>
     where
         E: Encode<T>,
     {
-        let destination = self.folder.join(&name);
-        let compression = Compression::of(&destination);
-        let (partial, file) =
-            Partial::keep(destination, &self.leftovers).map_err(|error| unwritable(&self.folder, error))?;
-        let (stage, output) = Stage::open(file, partial.path(), compression, self.encoder.clone(), saved)?;
-        let output = output.ok_or("a complete part cannot be added to")?;
-        Ok(Part { output, way_out: WayOut::Checkpoint(name, stage), due: self.due() })
+        let (encoder, compression) = (self.encoder.clone(), Compression::of(name.as_ref()));
+        let (staged, output) = if self.checkpointing.is_some() {
+            let (staged, output) = Staged::open(&partial, compression, encoder, saved)?;
+            (Some(staged), output.ok_or("a complete part cannot be added to")?)
+        } else {
+            let compressor = compression.compress(partial.clone_file()?, Extent::default());
+            (None, Output::new(encoder, compressor, partial.path(), 0)?)
+        };
+        let due = Instant::now().checked_add(self.interval).map_or(Due::Never, Due::At);
+        Ok(OpenPart { output, partial, name, staged, due })
     }
 
-    /// An open part is completed now, but published only by the next checkpoint. Until then a restart finds it as this one did.
-    fn inherit<T>(&mut self, inheritance: &Inheritance, subtask: &Subtask) -> Result<(), Cause>
+    /// Completes this subtask's share of the parts that were open. Only the next checkpoint publishes them, so a crash
+    /// before it leaves them for the next run to complete again.
+    fn restore<T>(&mut self, restored: &RestoredParts, subtask: &Subtask) -> Result<(), Cause>
     where
         E: Encode<T>,
     {
-        inheritance.delete_strays(&self.folder, subtask)?;
-        self.last_stamp = inheritance.last_stamp();
-        self.staging = Some(Staging { subtask: subtask.clone(), tag: inheritance.tag.clone(), complete: Vec::new() });
-        for SavedPart { name, output } in inheritance.open_parts(subtask) {
-            self.part = Some(self.stage(name.clone(), output.clone())?);
-            self.close()?;
+        self.last_stamp = restored.last_stamp();
+        self.checkpointing =
+            Some(Checkpointing { subtask: subtask.clone(), tag: restored.tag.clone(), complete: Vec::new() });
+        for SavedPart { name, output } in restored.open_parts(subtask) {
+            let partial = PartialFile::reopen(self.folder.join(name), output.len(), &self.leftovers);
+            let partial = partial.map_err(|error| unwritable(self.folder.join(name).display(), error))?;
+            self.part = Some(self.open_part(name.clone(), partial, output.clone())?);
+            self.close_part()?;
+            subtask.request_checkpoint();
+        }
+        if restored.has_strays() {
             subtask.request_checkpoint();
         }
         Ok(())
     }
 
-    fn close<T>(&mut self) -> Result<(), Cause>
+    fn close_part<T>(&mut self) -> Result<(), Cause>
     where
         E: Encode<T>,
     {
-        let Some(Part { output, way_out, .. }) = self.part.take() else { return Ok(()) };
-        match way_out {
-            WayOut::Rename(partial) => {
-                let _locked = output.close()?;
-                partial.publish()
-            }
-            WayOut::Checkpoint(name, mut stage) => {
-                stage.complete(output)?;
-                self.staging.as_mut().ok_or("the job takes no checkpoints")?.complete.push((name, stage));
-                Ok(())
-            }
-        }
+        let Some(OpenPart { partial, output, name, staged, .. }) = self.part.take() else { return Ok(()) };
+        let Some((mut staged, checkpointing)) = staged.zip(self.checkpointing.as_mut()) else {
+            output.finish()?;
+            partial.sync()?;
+            return partial.publish();
+        };
+        staged.complete(output)?;
+        checkpointing.complete.push((name, staged));
+        Ok(())
     }
 }
 
@@ -226,7 +241,7 @@ impl<T, E: Encode<T>> Writer<T> for PartWriter<E> {
         match &mut self.part {
             Some(part) => part.output.write(&record),
             None => {
-                let part = self.begin()?;
+                let part = self.begin_part()?;
                 self.part.insert(part).output.write(&record)
             }
         }
@@ -235,9 +250,9 @@ impl<T, E: Encode<T>> Writer<T> for PartWriter<E> {
     fn flush(&mut self) -> Result<(), Cause> {
         let Some(part) = &mut self.part else { return Ok(()) };
         if matches!(part.due, Due::At(_)) && part.due.has_come() {
-            let Some(staging) = &self.staging else { return self.close() };
+            let Some(checkpointing) = &self.checkpointing else { return self.close_part() };
             part.due = Due::AtNextCheckpoint;
-            staging.subtask.request_checkpoint();
+            checkpointing.subtask.request_checkpoint();
         }
         part.output.flush()
     }
@@ -252,23 +267,23 @@ impl<T, E: Encode<T>> Writer<T> for PartWriter<E> {
 
     fn prepare(&mut self, draft: &mut Draft) -> Result<(), Cause> {
         if self.part.as_ref().is_some_and(|part| part.due.has_come()) {
-            self.close()?;
+            self.close_part()?;
         }
-        let Some(Staging { tag, complete, .. }) = &mut self.staging else { return Ok(()) };
+        let Some(Checkpointing { tag, complete, .. }) = &mut self.checkpointing else { return Ok(()) };
         let mut parts: Vec<SavedPart> =
-            complete.drain(..).map(|(name, mut stage)| SavedPart { name, output: stage.prepare(draft) }).collect();
-        if let Some(Part { output, way_out: WayOut::Checkpoint(name, stage), .. }) = &mut self.part {
-            stage.mark(output)?;
-            parts.push(SavedPart { name: name.clone(), output: stage.prepare(draft) });
+            complete.drain(..).map(|(name, mut staged)| SavedPart { name, output: staged.prepare(draft) }).collect();
+        if let Some(OpenPart { output, name, staged: Some(staged), .. }) = &mut self.part {
+            staged.mark(output)?;
+            parts.push(SavedPart { name: name.clone(), output: staged.prepare(draft) });
         }
         draft.put(&SavedParts { tag: tag.clone(), last_stamp: self.last_stamp, parts })
     }
 
     fn finish(&mut self, _: Ending) -> Result<(), Cause> {
-        // Other branches of the job may go on for long.
-        if let Some(staging) = self.staging.as_ref().filter(|_| self.part.is_some()) {
-            staging.subtask.request_checkpoint();
+        // The last part should not wait for other branches of the job, which may go on for long.
+        if let Some(checkpointing) = self.checkpointing.as_ref().filter(|_| self.part.is_some()) {
+            checkpointing.subtask.request_checkpoint();
         }
-        self.close()
+        self.close_part()
     }
 }

@@ -9,27 +9,33 @@ use dataflow_runtime::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Wr
 
 use super::RollingSink;
 use super::output::Output;
-use super::partial::{Leftovers, Partial, sync_folder_of, unwritable};
-use super::stage::{SavedOutput, Stage};
-use crate::compression::Compression;
+use super::partial::{Leftovers, PartialFile, sync_folder_of};
+use super::staged::{SavedOutput, Staged};
+use crate::closed_pipe::StopOnClose;
+use crate::compression::{Compression, Extent};
+use crate::failure::unwritable;
 use crate::format::{Alone, Encode};
 use crate::lock;
 
 /// Writes one file in format `E`, in the input's order.
 ///
 /// It is written as `PATH.partial` and renamed when the job has succeeded, so a job that fails or is stopped leaves what
-/// was at `PATH` as it was. A name that ends in `.gz` or `.zst` is compressed. A pipe or a device is written directly.
+/// was at `PATH` as it was. A name that ends in `.gz` or `.zst` is compressed. A pipe or a device is written directly,
+/// and the job stops quietly if the pipe is closed.
 ///
 /// A job that resumes from a checkpoint goes on with the partial file, which then has each record exactly once.
 #[derive(Debug)]
 pub struct FileSink<E> {
     path: PathBuf,
     encoder: E,
-    /// Where to go on from, if the job takes checkpoints.
+    takes_checkpoints: bool,
+    /// Where to go on from, if an earlier run of the job had this sink.
     saved: Option<SavedOutput>,
+    /// Whether the job has gone back from a later checkpoint, after which the file may have been published.
+    is_superseded: bool,
     /// From `open` until the writer takes it.
     opened: Mutex<Option<Opened>>,
-    whole: Whole,
+    complete: CompleteFile,
     is_direct: bool,
     leftovers: Leftovers,
 }
@@ -38,22 +44,24 @@ pub struct FileSink<E> {
 enum Opened {
     /// A pipe or a device.
     Direct(File),
-    Partial(Partial, File),
+    Partial(PartialFile),
     /// An earlier run gave the file its final name, and was cut short just after.
     Published,
 }
 
-/// A complete file that waits for the rest of the job, held open to keep its lock.
-type Whole = Arc<Mutex<Option<(Partial, File)>>>;
+/// Where the writer leaves its file once that is complete. The sink publishes it when the whole job has succeeded.
+type CompleteFile = Arc<Mutex<Option<PartialFile>>>;
 
 impl<E> FileSink<E> {
     pub(crate) fn new(path: &Path, encoder: E) -> Self {
         Self {
             path: path.to_owned(),
             encoder,
+            takes_checkpoints: false,
             saved: None,
+            is_superseded: false,
             opened: Mutex::default(),
-            whole: Whole::default(),
+            complete: CompleteFile::default(),
             is_direct: false,
             leftovers: Leftovers::default(),
         }
@@ -71,32 +79,34 @@ impl<E> FileSink<E> {
 
     /// The file to replace. None for a pipe or a device.
     fn destination(&self) -> io::Result<Option<PathBuf>> {
-        // The names of a process's descriptors lead to whatever the shell opened, which is not ours to replace.
-        let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| self.path.starts_with(name));
-        if is_descriptor || fs::metadata(&self.path).is_ok_and(|metadata| !metadata.is_file()) {
+        if is_descriptor(&self.path) || fs::metadata(&self.path).is_ok_and(|metadata| !metadata.is_file()) {
             return Ok(None);
         }
         Ok(Some(if self.path.is_symlink() { self.path.canonicalize()? } else { self.path.clone() }))
     }
 
     fn open_file(&self) -> Result<Opened, Cause> {
-        let unwritable = |error| unwritable(&self.path, error);
+        let unwritable = |error| unwritable(self.path.display(), error);
         let Some(destination) = self.destination().map_err(unwritable)? else {
             return File::options().append(true).open(&self.path).map(Opened::Direct).map_err(unwritable);
         };
         let opened = match &self.saved {
-            None => Partial::create(destination, &self.leftovers),
+            None => PartialFile::create(destination, &self.leftovers),
+            Some(saved) if saved.is_complete && saved.is_published_at(&destination) => return Ok(Opened::Published),
+            Some(saved) if self.is_superseded && saved.is_published_at(&destination) => File::open(&destination)
+                .and_then(|published| PartialFile::copy_of(published, saved.len(), destination, &self.leftovers)),
             Some(saved) => {
-                let partial = Partial::path_for(&destination);
-                if saved.is_complete && !partial.exists() && saved.is_at(&destination).unwrap_or(false) {
-                    return Ok(Opened::Published);
-                }
-                saved.check(&partial)?;
-                Partial::keep(destination, &self.leftovers)
+                saved.check(&PartialFile::path_for(&destination))?;
+                PartialFile::reopen(destination, saved.len(), &self.leftovers)
             }
         };
-        opened.map(|(partial, file)| Opened::Partial(partial, file)).map_err(unwritable)
+        opened.map(Opened::Partial).map_err(unwritable)
     }
+}
+
+/// Whether `path` names a descriptor of this process. It leads to whatever the shell opened, which is not ours to replace.
+pub(crate) fn is_descriptor(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
 }
 
 impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
@@ -104,7 +114,9 @@ impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
     const PARALLEL: bool = false;
 
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
-        self.saved = Some(checkpoint.values().next().transpose()?.unwrap_or_default());
+        self.takes_checkpoints = true;
+        self.saved = checkpoint.values().next().transpose()?;
+        self.is_superseded = checkpoint.is_superseded();
         Ok(())
     }
 
@@ -115,34 +127,35 @@ impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
         Ok(())
     }
 
-    fn writer(&self, _: &Subtask) -> Result<FileWriter<E>, Cause> {
+    fn writer(&self, subtask: &Subtask) -> Result<FileWriter<E>, Cause> {
         let (encoder, compression) = (self.encoder.clone(), Compression::of(&self.path));
-        let (output, target) = match (lock(&self.opened).take().ok_or("the file was not opened")?, self.saved.clone()) {
-            (Opened::Direct(file), _) => (Some(Output::new(encoder, file, compression, &self.path)?), Target::Direct),
-            (Opened::Partial(partial, file), None) => {
-                (Some(Output::new(encoder, file, compression, partial.path())?), Target::Partial(Some(partial)))
+        let saved = self.saved.clone().unwrap_or_default();
+        let (output, partial, state) = match lock(&self.opened).take().ok_or("the file was not opened")? {
+            Opened::Direct(file) => {
+                let compressor = compression.compress(StopOnClose::new(file, subtask), Extent::default());
+                (Some(Output::new(encoder, compressor, &self.path, 0)?), None, SinkState::Unsaved)
             }
-            (Opened::Partial(partial, file), Some(saved)) => {
-                let locked = file.try_clone().map_err(|error| unwritable(partial.path(), error))?;
-                let (stage, output) = Stage::open(file, partial.path(), compression, encoder, saved)?;
-                (output, Target::Staged(stage, Some((partial, locked))))
+            Opened::Partial(partial) if self.takes_checkpoints => {
+                let (staged, output) = Staged::open(&partial, compression, encoder, saved)?;
+                (output, Some(partial), SinkState::Staged(staged))
             }
-            (Opened::Published, saved) => (None, Target::Published(saved.unwrap_or_default())),
+            Opened::Partial(partial) => {
+                let compressor = compression.compress(partial.clone_file()?, Extent::default());
+                (Some(Output::new(encoder, compressor, partial.path(), 0)?), Some(partial), SinkState::Unsaved)
+            }
+            Opened::Published => (None, None, SinkState::Published(saved)),
         };
-        Ok(FileWriter { output, target, whole: Arc::clone(&self.whole), unpublished: 0 })
+        Ok(FileWriter { output, partial, state, complete: Arc::clone(&self.complete), unpublished: 0 })
     }
 
     fn publish(&self) -> Result<(), Cause> {
-        if let Some((partial, file)) = lock(&self.whole).take() {
-            if self.saved.is_some() {
-                partial.copy_permissions(&file).map_err(|error| unwritable(partial.path(), error))?;
-            }
+        if let Some(partial) = lock(&self.complete).take() {
             partial.publish()?;
         }
         // The job is about to be marked as finished, after which nothing would rename the file again.
-        if self.saved.is_some() {
+        if self.takes_checkpoints {
             let synced = self.destination().and_then(|path| path.map_or(Ok(()), |path| sync_folder_of(&path)));
-            synced.map_err(|error| unwritable(&self.path, error))?;
+            synced.map_err(|error| unwritable(self.path.display(), error))?;
         }
         Ok(())
     }
@@ -151,25 +164,33 @@ impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
         !self.is_direct
     }
 
+    fn output_path(&self) -> Option<PathBuf> {
+        Some(self.path.clone())
+    }
+
     fn leftovers(&self) -> Option<String> {
         self.leftovers.describe()
     }
 }
 
 pub struct FileWriter<E> {
-    /// None once finished.
+    /// None once the file is complete. Declared before `partial`, so that the last write has ended when the lock is
+    /// released.
     output: Option<Output<E>>,
-    target: Target,
-    whole: Whole,
-    /// What the partial file holds, once finished.
+    /// None for a pipe or a device, and once the sink has the file.
+    partial: Option<PartialFile>,
+    state: SinkState,
+    complete: CompleteFile,
+    /// How many records the partial file holds, once it is complete.
     unpublished: u64,
 }
 
-/// A partial file is handed to the sink once it is whole.
-enum Target {
-    Direct,
-    Partial(Option<Partial>),
-    Staged(Stage, Option<(Partial, File)>),
+/// What a writer puts into checkpoints.
+enum SinkState {
+    /// It writes to a pipe or a device, or the job takes no checkpoints.
+    Unsaved,
+    Staged(Staged),
+    /// An earlier run published the file.
     Published(SavedOutput),
 }
 
@@ -206,35 +227,33 @@ impl<T, E: Encode<T>> Writer<T> for FileWriter<E> {
     }
 
     fn prepare(&mut self, draft: &mut Draft) -> Result<(), Cause> {
-        match &mut self.target {
+        match &mut self.state {
             // Nothing can be taken back from a pipe, but nothing may be lost on the way to it.
-            Target::Direct | Target::Partial(_) => self.output.as_mut().map_or(Ok(()), |it| it.settle().map(drop)),
-            Target::Staged(stage, _) => {
-                self.output.as_mut().map_or(Ok(()), |output| stage.mark(output))?;
-                let saved = stage.prepare(draft);
+            SinkState::Unsaved => self.output.as_mut().map_or(Ok(()), |output| output.flush_and_wait().map(drop)),
+            SinkState::Staged(staged) => {
+                self.output.as_mut().map_or(Ok(()), |output| staged.mark(output))?;
+                let saved = staged.prepare(draft);
                 draft.put(&saved)
             }
-            Target::Published(saved) => draft.put(saved),
+            SinkState::Published(saved) => draft.put(saved),
         }
     }
 
     fn finish(&mut self, ending: Ending) -> Result<(), Cause> {
-        self.unpublished = self.output.as_ref().map_or(0, Output::records);
-        let whole = match &mut self.target {
+        if self.partial.is_some() {
+            self.unpublished = self.output.as_ref().map_or(0, Output::records);
+        }
+        match &mut self.state {
             // A later run goes on with the file, so it gets no ending.
-            Target::Staged(..) if ending == Ending::Stopped => None,
-            Target::Staged(stage, partial) => {
-                self.output.take().map_or(Ok(()), |output| stage.complete(output))?;
-                partial.take()
+            SinkState::Staged(_) if ending == Ending::Stopped => {}
+            SinkState::Staged(staged) => self.output.take().map_or(Ok(()), |output| staged.complete(output))?,
+            SinkState::Unsaved | SinkState::Published(_) => {
+                self.output.take().map(Output::finish).transpose()?;
+                self.partial.as_ref().map_or(Ok(()), PartialFile::sync)?;
             }
-            Target::Partial(partial) => partial.take().zip(self.output.take().map(Output::close).transpose()?),
-            Target::Direct | Target::Published(_) => {
-                self.unpublished = 0;
-                self.output.take().map(Output::close).transpose().map(|_| None)?
-            }
-        };
+        }
         if ending == Ending::Finished {
-            *lock(&self.whole) = whole;
+            *lock(&self.complete) = self.partial.take();
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! A partial file that takes part in checkpoints. Each one saves how long the file is, and a restart cuts it back to that.
+//! A partial file that takes part in checkpoints. Each checkpoint saves its length, and a restart cuts it back to that.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{ErrorKind, Seek, SeekFrom};
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,39 +10,50 @@ use dataflow_runtime::{Cause, Draft};
 use serde::{Deserialize, Serialize};
 
 use super::output::Output;
-use super::partial::{sync_folder_of, unwritable};
+use super::partial::{PartialFile, check_name, sync_folder_of, tampered};
 use crate::compression::{Compression, Extent};
+use crate::failure::unwritable;
 use crate::fingerprint::Fingerprint;
 use crate::format::{Carried, Encode};
 
-/// It is part of the checkpoint format.
+/// What a checkpoint holds of one file. It is part of the checkpoint format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct SavedOutput {
     pub records: u64,
     extent: Extent,
     fingerprint: Fingerprint,
     carried: Carried,
-    /// Whether it has its ending, and lacks only its final name.
+    /// Whether the file has its ending, and lacks only its final name.
     pub is_complete: bool,
 }
 
 impl SavedOutput {
-    /// Whether the file at `path` is there. It is an error if it lacks any of what was saved.
+    /// How many bytes of the file the checkpoint counts on.
+    pub fn len(&self) -> u64 {
+        self.extent.stored
+    }
+
+    /// Whether there is a file at `path`. It is an error if that file lacks any of what was saved.
     pub fn is_at(&self, path: &Path) -> Result<bool, Cause> {
         let file = match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-            opened => opened.map_err(|error| unwritable(path, error))?,
+            opened => opened.map_err(|error| unwritable(path.display(), error))?,
         };
         let examined = file.metadata().and_then(|metadata| Ok((metadata.len(), self.fingerprint.fits(&file)?)));
-        match examined.map_err(|error| unwritable(path, error))? {
-            (len, _) if len < self.extent.stored => {
-                Err(self.lost(path, &format!("it has been cut from {} bytes to {len}", self.extent.stored)))
+        match examined.map_err(|error| unwritable(path.display(), error))? {
+            (len, _) if len < self.len() => {
+                Err(self.lost(path, &format!("it has been cut from {} bytes to {len}", self.len())))
             }
-            (len, fits) if !fits || (self.is_complete && len > self.extent.stored) => {
+            (len, fits) if !fits || (self.is_complete && len > self.len()) => {
                 Err(self.lost(path, "it has been changed"))
             }
             _ => Ok(true),
         }
+    }
+
+    /// Whether the file has been given its final name, and still has all that was saved.
+    pub fn is_published_at(&self, destination: &Path) -> bool {
+        !self.is_empty() && !PartialFile::path_for(destination).exists() && self.is_at(destination).unwrap_or(false)
     }
 
     /// Refuses unless the file at `path` has all that was saved.
@@ -51,7 +62,7 @@ impl SavedOutput {
     }
 
     fn is_empty(&self) -> bool {
-        self.extent.stored == 0 && !self.is_complete
+        self.len() == 0 && !self.is_complete
     }
 
     fn lost(&self, path: &Path, what: &str) -> Cause {
@@ -62,53 +73,55 @@ impl SavedOutput {
     }
 }
 
+/// What the next checkpoint is to save of a partial file.
 #[derive(Debug)]
-pub(super) struct Stage {
-    file: Arc<File>,
-    path: PathBuf,
+pub(super) struct Staged {
     saved: SavedOutput,
-    /// Whether a checkpoint has yet to wait for the disk to have what is saved, and the file's name.
+    /// Whether the next checkpoint must wait for the disk to have the saved bytes, and the file's name.
     has_new_bytes: bool,
     has_new_name: bool,
+    /// For the checkpoint's own thread, which syncs the file.
+    file: Arc<File>,
+    path: PathBuf,
 }
 
-impl Stage {
-    /// Goes on from `saved`, which has been checked, dropping what was written after it. A complete file has no output.
+impl Staged {
+    /// Goes on from `saved`, which has been checked, and drops what was written after it. A complete file has no output.
     pub fn open<T, E: Encode<T>>(
-        file: File,
-        path: &Path,
+        partial: &PartialFile,
         compression: Compression,
         mut encoder: E,
         saved: SavedOutput,
     ) -> Result<(Self, Option<Output<E>>), Cause> {
+        let (mut file, path) = (partial.file(), partial.path());
         let mut output = None;
         if !saved.is_complete {
-            let cut_back =
-                file.set_len(saved.extent.stored).and_then(|()| io::Seek::seek(&mut &file, io::SeekFrom::End(0)));
-            let written_to = cut_back.and_then(|_| file.try_clone()).map_err(|error| unwritable(path, error))?;
+            let cut_back = file.set_len(saved.len()).and_then(|()| file.seek(SeekFrom::End(0)));
+            cut_back.map_err(|error| partial.unwritable(error))?;
             if saved.records > 0 {
-                let restored = encoder.restore(&saved.carried, &file);
+                let restored = encoder.restore(&saved.carried, file);
                 restored.map_err(|cause| format!("cannot resume writing {}: {cause}", path.display()))?;
             }
-            output = Some(Output::after(saved.records, saved.extent, encoder, written_to, compression, path)?);
+            let compressor = compression.compress(partial.clone_file()?, saved.extent);
+            output = Some(Output::new(encoder, compressor, path, saved.records)?);
         }
-        let has_new_name = saved.is_empty();
-        Ok((Self { file: Arc::new(file), path: path.to_owned(), saved, has_new_bytes: false, has_new_name }, output))
+        let (file, has_new_name) = (Arc::new(partial.clone_file()?), saved.is_empty());
+        Ok((Self { saved, has_new_bytes: false, has_new_name, file, path: path.to_owned() }, output))
     }
 
-    /// Notes where the file would go on from.
+    /// Notes where a later run would go on from.
     pub fn mark<T, E: Encode<T>>(&mut self, output: &mut Output<E>) -> Result<(), Cause> {
         if output.records() == self.saved.records {
             return Ok(());
         }
         let carried = output.carry()?;
-        self.note(output.records(), output.settle()?, carried, false)
+        self.note(output.records(), output.flush_and_wait()?, carried, false)
     }
 
     /// Gives the file its ending.
     pub fn complete<T, E: Encode<T>>(&mut self, output: Output<E>) -> Result<(), Cause> {
         let records = output.records();
-        self.note(records, output.end()?.1, Carried::Nothing, true)
+        self.note(records, output.finish()?, Carried::Nothing, true)
     }
 
     fn note(&mut self, records: u64, extent: Extent, carried: Carried, is_complete: bool) -> Result<(), Cause> {
@@ -116,37 +129,29 @@ impl Stage {
             Some(fingerprint) if self.file.metadata()?.len() == extent.stored => Ok(fingerprint),
             _ => Err(tampered()),
         };
-        let fingerprint = fingerprint().map_err(|error| unwritable(&self.path, error))?;
+        let fingerprint = fingerprint().map_err(|error| unwritable(self.path.display(), error))?;
         self.saved = SavedOutput { records, extent, fingerprint, carried, is_complete };
         self.has_new_bytes = true;
         Ok(())
     }
 
-    /// What was last noted. The checkpoint will not count until that is on the disk.
+    /// Returns what was last noted. The checkpoint will not count until that is on the disk.
     pub fn prepare(&mut self, draft: &mut Draft) -> SavedOutput {
         let (has_new_bytes, has_new_name) = (mem::take(&mut self.has_new_bytes), mem::take(&mut self.has_new_name));
-        let (file, path, len) = (Arc::clone(&self.file), self.path.clone(), self.saved.extent.stored);
+        let (file, path, len) = (Arc::clone(&self.file), self.path.clone(), self.saved.len());
         draft.before_publishing(move || {
-            let secure = || {
+            let make_durable = || {
                 if has_new_bytes {
                     file.sync_data()?;
                 }
                 if has_new_name {
                     sync_folder_of(&path)?;
                 }
-                // A deleted file can still be written to, and nobody would ever see it.
-                match fs::metadata(&path) {
-                    Ok(metadata) if metadata.len() >= len => Ok(()),
-                    Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-                    _ => Err(tampered()),
-                }
+                check_name(&file, &path)?;
+                if file.metadata()?.len() < len { Err(tampered()) } else { Ok(()) }
             };
-            secure().map_err(|error| unwritable(&path, error))
+            make_durable().map_err(|error| unwritable(path.display(), error))
         });
         self.saved.clone()
     }
-}
-
-fn tampered() -> io::Error {
-    io::Error::other("something else has deleted, cut or changed it")
 }

@@ -1,0 +1,85 @@
+//! Keeps a job from reading its own output.
+
+use std::path::{Path, PathBuf};
+
+use dataflow_runtime::{Cause, Subtask};
+
+use super::identity::Identity;
+use super::listing::{Listed, Pattern, folder_of};
+use crate::failure::unreadable;
+use crate::write::is_descriptor;
+
+/// Where the sinks of a source's job write.
+#[derive(Default)]
+pub(super) struct OwnOutputs {
+    /// Single files, as their sinks name them.
+    files: Vec<PathBuf>,
+    /// Those of the single files that were empty at the start, as the standard output is after `> out.txt`.
+    empty: Vec<Identity>,
+    /// Folders by their canonical paths, each with the names that a sink gives to its files there.
+    folders: Vec<(PathBuf, glob::Pattern)>,
+    /// The canonical path of the source's own folder.
+    base: PathBuf,
+}
+
+impl OwnOutputs {
+    pub fn new(subtask: &Subtask, source: &Pattern) -> Self {
+        let mut outputs = Self { base: source.folder().canonicalize().unwrap_or_default(), ..Self::default() };
+        // `print` is not asked for its path, and the job's own functions may print too.
+        for path in subtask.output_paths().into_iter().chain(["/dev/stdout".into()]) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if !name.contains('*') {
+                // A job may replace the one file that it reads, as the sink renames its output only at the end.
+                if is_descriptor(&path) || !source.is_one_file() {
+                    let empty = Listed::regular(path.clone()).filter(|file| file.metadata.len() == 0);
+                    outputs.empty.extend(empty.map(|file| file.identity()));
+                    outputs.files.push(path);
+                }
+            } else if let (Ok(folder), Ok(names)) = (folder_of(&path).canonicalize(), glob::Pattern::new(&name)) {
+                // If the input lies in a folder that is claimed whole, nothing would be left to read.
+                let hides_all = name == "*" && outputs.base.starts_with(&folder);
+                if !source.is_one_file() && !hides_all {
+                    outputs.folders.push((folder, names));
+                }
+            }
+        }
+        outputs
+    }
+
+    /// Leaves out the parts of rolling sinks, and refuses the file of a single sink. That file may be an earlier run's
+    /// output, which must not be read, or an input, whose records would be lost if it were left out and then replaced.
+    pub fn remove_from(&self, files: &mut Vec<Listed>) -> Result<(), Cause> {
+        files.retain(|file| !self.empty.contains(&file.identity()));
+        for identity in self.files.iter().filter_map(|output| Some(Listed::regular(output.clone())?.identity())) {
+            if let Some(file) = files.iter().find(|file| file.identity() == identity) {
+                let told = "it is also this job's output, and a job does not read its own output; delete it if it is \
+                            from an earlier run, or write to a path that the source does not name";
+                return Err(unreadable(file.path.display(), told));
+            }
+        }
+        if !self.folders.is_empty() {
+            // Files of one folder come together, so each folder is resolved about once.
+            let (mut folder, mut canonical) = (PathBuf::new(), PathBuf::new());
+            files.retain(|file| {
+                if folder_of(&file.path) != folder {
+                    folder = folder_of(&file.path).to_owned();
+                    canonical = folder.canonicalize().unwrap_or_default();
+                }
+                !self.is_in_folder_of_parts(&canonical.join(file.path.file_name().unwrap_or_default()))
+            });
+        }
+        Ok(())
+    }
+
+    fn is_in_folder_of_parts(&self, canonical: &Path) -> bool {
+        self.folders.iter().any(|(folder, names)| {
+            let name = canonical.strip_prefix(folder).ok().and_then(|below| below.iter().next());
+            name.is_some_and(|name| names.matches(&name.to_string_lossy()))
+        })
+    }
+
+    /// Whether a rolling sink writes into the very folder that the source reads.
+    pub fn shares_folder(&self) -> bool {
+        self.folders.iter().any(|(folder, _)| *folder == self.base)
+    }
+}

@@ -2,6 +2,13 @@
 //!
 //! The subtasks share one enumerator behind a lock, and whichever comes by when a scan is due does that scan. A scan
 //! assigns all its files before the lock is released, so each subtask reports its share in its next `Poll::splits`.
+//!
+//! On a timed stream, files that arrive together must all hold the watermark back before any of them moves it:
+//!
+//! 1. The table counts a subtask as *unreported* from the moment that it is assigned a file.
+//! 2. The subtask reports the file in `Poll::splits`, and the job passes the news on.
+//! 3. In its next call of `Poll::splits`, the subtask stops counting as unreported.
+//! 4. A subtask reads a new file only once no subtask is unreported.
 
 use std::collections::HashSet;
 use std::path::PathBuf;

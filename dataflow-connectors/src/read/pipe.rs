@@ -19,7 +19,7 @@ pub(super) const BACKSTOP: Duration = Duration::from_secs(1);
 
 const CHUNKS_AHEAD: usize = 16;
 
-/// The subtasks of a source, any of which may be waiting for a pipe.
+/// The subtasks of a source, any of which may be waiting for a pipe or for the others.
 #[derive(Clone, Default)]
 pub(super) struct Wakers(Arc<Mutex<Vec<Subtask>>>);
 
@@ -28,7 +28,7 @@ impl Wakers {
         lock(&self.0).push(subtask.clone());
     }
 
-    fn wake(&self) {
+    pub fn wake(&self) {
         lock(&self.0).iter().for_each(Subtask::wake);
     }
 }

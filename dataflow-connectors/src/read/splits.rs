@@ -42,6 +42,8 @@ pub(super) struct SplitReader<'a, F: Decode> {
     numbers: HashMap<FileId, usize>,
     /// How many splits it has reported.
     count: usize,
+    /// How many of those may be read. The others wait until every subtask has reported its new files.
+    readable: usize,
     /// How many splits there were at the start, once that is known.
     initial: Option<usize>,
     /// How many of those have yet to be read to their end.
@@ -93,6 +95,7 @@ impl<'a, F: Decode> SplitReader<'a, F> {
             splits: HashMap::new(),
             numbers: HashMap::new(),
             count: 0,
+            readable: 0,
             initial: None,
             behind: 0,
             expects_more: true,
@@ -261,6 +264,9 @@ impl<F: Decode> Poll<F::Batch> for SplitReader<'_, F> {
     fn poll(&mut self, intake: &mut Intake<'_, F::Batch>) -> Result<Polled, Cause> {
         let number = intake.split();
         let Some(split) = self.splits.get(&number) else { return Ok(Polled::End) };
+        if number >= self.readable {
+            return Ok(Polled::Pending);
+        }
         let is_pipe = matches!(split.assignment.file, SplitFile::Pipe);
         // The job polls idle splits before each block of a busy one.
         let is_resting = split.caught_up.is_some_and(|when| when.elapsed() < LOOK_EVERY / 2);
@@ -294,7 +300,8 @@ impl<F: Decode> Poll<F::Batch> for SplitReader<'_, F> {
             self.is_draining = true;
         }
         enumerator.scan_if_due()?;
-        let queue = enumerator.table.queue(self.subtask.index());
+        let (table, reported) = (&mut enumerator.table, self.count);
+        let queue = table.queue(self.subtask.index());
         if self.initial.is_none() {
             (self.initial, self.behind) = (Some(queue.len()), queue.len());
         }
@@ -309,6 +316,15 @@ impl<F: Decode> Poll<F::Batch> for SplitReader<'_, F> {
         if queue.is_empty() {
             queue.shrink_to_fit();
         }
+        if settings.is_timed && settings.mode != Mode::Bounded {
+            if self.count > reported || table.unreported.remove(&self.subtask.index()) {
+                settings.wakers.wake();
+            }
+            if !table.unreported.is_empty() {
+                return Ok(self.count);
+            }
+        }
+        self.readable = self.count;
         Ok(self.count)
     }
 

@@ -49,6 +49,8 @@ pub(super) struct FileTable {
     split_names: HashSet<String>,
     /// For each subtask, the files that it has yet to pick up.
     queues: Vec<VecDeque<Assignment>>,
+    /// The subtasks with files of which the job may not have heard yet.
+    pub unreported: HashSet<usize>,
     next_subtask: usize,
     /// In a cluster, this process and how many there are. The table does not hold the files of other processes.
     process: usize,
@@ -65,6 +67,7 @@ impl FileTable {
             next_id: 0,
             split_names,
             queues: (0..opening.parallelism()).map(|_| VecDeque::new()).collect(),
+            unreported: HashSet::new(),
             next_subtask: 0,
             process: opening.process(),
             processes: opening.processes(),
@@ -89,6 +92,7 @@ impl FileTable {
         self.next_id += 1;
         if subtask % self.processes == self.process {
             self.files.insert(id, (saved, subtask));
+            self.unreported.insert(subtask);
             self.queues[subtask].push_back(Assignment { id, path, split_name, file, position, order });
         }
         id

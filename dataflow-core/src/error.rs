@@ -2,7 +2,7 @@
 
 use std::error::Error as StdError;
 use std::sync::Arc;
-use std::{fmt, io, num};
+use std::{fmt, io, iter, num};
 
 /// A result whose error is, unless stated, this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -116,39 +116,38 @@ impl fmt::Debug for Error {
 impl StdError for Error {
     /// The error that the stage gave. If that only adds words to an I/O error, this is the I/O error itself.
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        match self.0.cause.downcast_ref::<DescribedIoError>() {
-            Some(described) => Some(&described.source),
-            None => Some(&*self.0.cause),
-        }
+        let causes = iter::successors(Some(&*self.0.cause), |cause| Some(&*cause.downcast_ref::<Described>()?.source));
+        Some(causes.last()?)
     }
 }
 
-/// An I/O error behind words that say what was being done, such as "cannot read `in.csv`". Unlike a formatted string,
+/// An error behind words that say what was being done, such as "cannot read `in.csv`". Unlike a formatted string,
 /// it keeps the error for [`Error::source`](StdError::source) to give.
-pub fn describe(doing: impl fmt::Display, source: io::Error) -> Cause {
-    reword(format_args!("{doing}: {source}").to_string(), source)
+pub fn describe(doing: impl fmt::Display, source: impl Into<Cause>) -> Cause {
+    let source = source.into();
+    reword(format!("{doing}: {source}"), source)
 }
 
 /// As [`describe`], for a `message` that is the whole sentence.
-pub fn reword(message: String, source: io::Error) -> Cause {
-    Box::new(DescribedIoError { message, source })
+pub fn reword(message: String, source: impl Into<Cause>) -> Cause {
+    Box::new(Described { message, source: source.into() })
 }
 
 #[derive(Debug)]
-struct DescribedIoError {
+struct Described {
     message: String,
-    source: io::Error,
+    source: Cause,
 }
 
-impl fmt::Display for DescribedIoError {
+impl fmt::Display for Described {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl StdError for DescribedIoError {
+impl StdError for Described {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        Some(&self.source)
+        Some(&*self.source)
     }
 }
 

@@ -1,6 +1,7 @@
 //! One subtask's view of its job.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::SeqCst;
@@ -15,6 +16,7 @@ pub trait JobContext: Send + Sync {
     fn fail(&self, node: usize, subtask: Option<usize>, cause: Cause) -> Halt;
     fn wall_time(&self) -> i64;
     fn batch_size(&self) -> usize;
+    fn output_paths(&self) -> Vec<PathBuf>;
 
     fn request_barrier(&self) -> u64;
     fn passed_barrier(&self) -> u64;
@@ -135,6 +137,11 @@ impl Subtask {
     /// holds records back, as windows, joins and timers do, it stays 0.
     pub fn published_barrier(&self) -> u64 {
         self.job.published_barrier()
+    }
+
+    /// The [`output_path`](crate::Sink::output_path) of each sink of the job, and `FOLDER/*` for its checkpoints.
+    pub fn output_paths(&self) -> Vec<PathBuf> {
+        self.job.output_paths()
     }
 
     /// Whether this run has a checkpoint folder.

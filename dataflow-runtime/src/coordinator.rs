@@ -61,6 +61,7 @@ impl Coordinator {
             restored = claim(folder.read_shared(number)?)?;
         }
         restored.job_id.clone_from(&job_id);
+        restored.is_superseded = next > number + 1;
         // Tasks begin as if they had just passed on the barrier of this checkpoint, or else of the first.
         job.barriers.request_checkpoint(number.max(1));
         job.barriers.release(number.max(1) - 1);
@@ -150,7 +151,12 @@ impl Coordinator {
         let own = manifest.states.into_iter().filter(|state| job.member().runs(state.subtask));
         let own: Vec<(usize, SubtaskState)> = nodes.into_iter().zip(own).collect();
         let saved_by = |node: usize| {
-            checkpoint_of(number, &self.job_id, own.iter().filter(move |(owner, _)| *owner == node).map(|(_, it)| it))
+            checkpoint_of(
+                number,
+                &self.job_id,
+                own.iter().filter(move |(owner, _)| *owner == node).map(|(_, it)| it),
+                false,
+            )
         };
         self.for_each_chain(factories, |node, factory| factory.commit(&saved_by(node)))?;
         self.for_each_chain(factories, |node, factory| factory.acknowledge(&saved_by(node)))?;

@@ -12,6 +12,8 @@ pub(crate) struct Restored {
     /// 0 on a first run.
     pub number: u64,
     pub job_id: String,
+    /// See [`Checkpoint::is_superseded`].
+    pub is_superseded: bool,
     /// For each node, in the order of the subtasks that saved them.
     states: Vec<Vec<SubtaskState>>,
 }
@@ -19,7 +21,12 @@ pub(crate) struct Restored {
 impl Restored {
     /// For a first run.
     pub fn empty(plan: &Plan) -> Self {
-        Self { number: 0, job_id: random_id(), states: plan.spec().nodes.iter().map(|_| Vec::new()).collect() }
+        Self {
+            number: 0,
+            job_id: random_id(),
+            is_superseded: false,
+            states: plan.spec().nodes.iter().map(|_| Vec::new()).collect(),
+        }
     }
 
     /// Refuses a checkpoint of another job, or one with state that would be lost.
@@ -63,7 +70,7 @@ impl Restored {
 
     /// All that a source or a sink saved.
     pub fn checkpoint(&self, node: usize) -> Checkpoint<'_> {
-        checkpoint_of(self.number, &self.job_id, &self.states[node])
+        checkpoint_of(self.number, &self.job_id, &self.states[node], self.is_superseded)
     }
 
     /// Whether the input of every subtask of `node` was complete.
@@ -88,9 +95,10 @@ pub(crate) fn checkpoint_of<'a>(
     number: u64,
     job_id: &'a str,
     states: impl IntoIterator<Item = &'a SubtaskState>,
+    is_superseded: bool,
 ) -> Checkpoint<'a> {
     let parts = states.into_iter().flat_map(|state| &state.parts);
-    Checkpoint::new(number, job_id, parts.map(|part| part.bytes.as_slice()).collect())
+    Checkpoint::new(number, job_id, parts.map(|part| part.bytes.as_slice()).collect(), is_superseded)
 }
 
 /// Sixteen hexadecimal digits, from the operating system's randomness that the standard library seeds its hashers with.

@@ -6,6 +6,7 @@ mod csv_model;
 mod csv_quotes;
 mod csv_read;
 mod csv_write;
+mod encodings;
 mod folders;
 mod follow;
 mod jsonl;
@@ -16,8 +17,10 @@ mod parquet;
 #[cfg(feature = "parquet")]
 mod parquet_read;
 mod pipes;
+mod rotation;
 mod sinks;
 mod sockets;
 mod standard_streams;
 mod support;
+mod watch;
 mod wide;

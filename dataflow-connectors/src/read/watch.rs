@@ -1,265 +1,180 @@
-//! Deals files to subtasks, and for `.follow()` keeps looking for more.
+//! The scans of `.watch()`: finds the whole files that are dropped into a folder.
+//!
+//! 1. A new file is *arriving* until a later scan finds its length and time of change unchanged.
+//! 2. It is then assigned, and read to its end.
+//! 3. It is remembered for as long as it stays in the folder, under any name, so that it is not read again.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::mem;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use dataflow_core::{Cause, Opening};
+use dataflow_core::Cause;
 
-use super::Settings;
-use super::identity::Identity;
+use super::handle::{Descriptors, open_if_same};
+use super::identity::{Identity, Stamp};
 use super::listing::{Listed, Pattern};
-use super::position::{Place, Progress, SavedFile, Stage};
+use super::position::{SavedFile, Status};
 use super::recognize::Recognized;
-use super::resumable::{Descriptors, Resumable};
-use crate::compression::Compression;
-use crate::text::unreadable;
+use super::table::{FileId, FileTable, Order, SplitFile};
+use super::whole::{WholeFile, not_whole};
+use crate::failure::unreadable;
 
-/// How often a followed file, and its folder, is looked at.
-pub(super) const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// How long a new file must stay unchanged to count as whole.
+pub(super) const STABLE_AFTER: Duration = Duration::from_millis(150);
 
-/// A large folder is listed less often, so that listing takes about a two-hundredth of the time.
-const IDLE_PER_LISTING: u32 = 200;
-const LONGEST_GAP: Duration = Duration::from_secs(2);
+/// The same for a file that has been seen to change. It is being written in place, and its writer may pause.
+const STABLE_AFTER_CHANGE: Duration = Duration::from_secs(2);
 
-pub(super) struct Watch {
-    pattern: Pattern,
-    follows: bool,
-    takes_checkpoints: bool,
-    next_listing: Instant,
-    /// Files are known by identity, so that one that is renamed is not read again.
+/// On a timed stream, how long whole files wait for others that arrived just after them. Files that are moved in one by
+/// one then hold the watermark back together.
+const LONGEST_GATHERING: Duration = Duration::from_secs(1);
+
+pub(super) struct WatchScanner {
     known: HashMap<Identity, Known>,
-    /// Each file by its number, as far as its reader has last noted.
-    ledger: BTreeMap<usize, SavedFile>,
-    next_number: usize,
-    /// No two splits have one name, even if their files had.
-    split_names: HashSet<String>,
-    /// For each subtask, the files that it has yet to pick up.
-    dealt: Vec<Vec<Dealt>>,
-    /// For each subtask, how many splits it has been dealt.
-    split_counts: Vec<usize>,
-    next_subtask: usize,
-    /// In a cluster, this process and how many there are. It keeps no account of the others' files.
-    process: usize,
-    processes: usize,
+    arriving: HashMap<Identity, Arriving>,
     descriptors: Descriptors,
-    timed: bool,
+    is_timed: bool,
 }
 
+/// A file that has been assigned.
 struct Known {
+    id: FileId,
     path: PathBuf,
-    number: usize,
-    /// None for a pipe, and for a file that an earlier run finished.
-    file: Option<Resumable>,
-    /// None for a file that an earlier run finished.
-    owner: Option<Owner>,
+    /// None once it has been read.
+    file: Option<WholeFile>,
+    stamp: Stamp,
+    /// How many scans in a row have not found it.
+    misses: u8,
 }
 
-#[derive(Clone, Copy)]
-struct Owner {
-    number: usize,
-    subtask: usize,
-    split: usize,
+struct Arriving {
+    stamp: Stamp,
+    unchanged_since: Instant,
+    has_changed: bool,
 }
 
-pub(super) struct Dealt {
-    pub path: PathBuf,
-    /// To [`note`](Watch::note) its progress under.
-    pub number: usize,
-    pub name: String,
-    /// None for a pipe.
-    pub file: Option<Resumable>,
-    pub place: Place,
-    /// The length of a compressed file that an earlier run caught up with. Unless it grows, it need not be unpacked.
-    pub exhausted_at: Option<u64>,
-    /// The same subtask's split that had this name before a rotation, and whose records come first.
-    pub successor_of: Option<usize>,
-}
-
-impl Watch {
+impl WatchScanner {
     pub fn new(
-        mut files: Vec<Listed>,
         recognized: Vec<Recognized>,
-        pattern: Pattern,
-        settings: &Settings,
-        opening: &Opening,
+        pattern: &Pattern,
+        is_timed: bool,
+        table: &mut FileTable,
     ) -> Result<Self, Cause> {
-        let mut watch = Self {
-            pattern,
-            follows: settings.follow,
-            takes_checkpoints: settings.takes_checkpoints,
-            next_listing: Instant::now() + LOOK_EVERY,
-            known: HashMap::new(),
-            ledger: BTreeMap::new(),
-            next_number: 0,
-            split_names: recognized.iter().filter_map(|it| it.saved.split.clone()).collect(),
-            dealt: (0..opening.parallelism()).map(|_| Vec::new()).collect(),
-            split_counts: vec![0; opening.parallelism()],
-            next_subtask: 0,
-            process: opening.process(),
-            processes: opening.processes(),
-            descriptors: Descriptors::default(),
-            timed: opening.is_timed(),
-        };
-        if !watch.follows {
-            let begun: HashSet<&Path> = recognized.iter().filter_map(|it| Some(&*it.file.as_ref()?.path)).collect();
-            files.retain(|file| !begun.contains(&*file.path));
+        let mut scanner =
+            Self { known: HashMap::new(), arriving: HashMap::new(), descriptors: Descriptors::default(), is_timed };
+        for Recognized { mut saved, file, .. } in recognized {
+            let Some(file) = file else { continue };
+            let is_finished = saved.progress.status == Status::Finished;
+            if is_finished && saved.progress.content.is_some_and(|content| content.len < file.metadata.len()) {
+                return Err(unreadable(file.path.display(), not_whole()));
+            }
+            saved.move_to(&file, pattern);
+            scanner.add(file, saved, table);
         }
-        watch.resume(recognized, settings)?;
-        watch.update(files)?;
-        Ok(watch)
+        Ok(scanner)
     }
 
-    /// The files that are new to `subtask`, in the order of their split numbers.
-    pub fn take(&mut self, subtask: usize) -> Result<Vec<Dealt>, Cause> {
-        if self.follows
-            && self.process == 0
-            && let start = Instant::now()
-            && start >= self.next_listing
-        {
-            self.update(self.pattern.list()?)?;
-            self.next_listing = start + (start.elapsed() * IDLE_PER_LISTING).clamp(LOOK_EVERY / 2, LONGEST_GAP);
-        }
-        Ok(mem::take(&mut self.dealt[subtask]))
+    pub fn has_arrivals(&self) -> bool {
+        self.arriving.values().any(|arriving| arriving.stamp.len > 0)
     }
 
-    pub fn note(&mut self, number: usize, progress: Progress) {
-        self.ledger.entry(number).and_modify(|saved| saved.progress = progress);
-    }
-
-    /// A predecessor comes before its successor.
-    pub fn saved(&self) -> Vec<SavedFile> {
-        self.ledger.values().cloned().collect()
-    }
-
-    /// Knows the files under the names that they had, so that the next `update` sees any rotation since.
-    fn resume(&mut self, recognized: Vec<Recognized>, settings: &Settings) -> Result<(), Cause> {
-        let mut owners = HashMap::new();
-        for Recognized { mut saved, file } in recognized {
-            let Some(listed) = file else {
-                if !self.follows && saved.progress.is_begun() {
-                    self.enter(saved);
-                }
+    /// With `is_urgent`, a file is assigned as soon as it has been unchanged for [`STABLE_AFTER`].
+    pub fn scan(
+        &mut self,
+        files: Vec<Listed>,
+        is_urgent: bool,
+        pattern: &Pattern,
+        table: &mut FileTable,
+    ) -> Result<(), Cause> {
+        let (now, mut were_arriving, mut stable) = (Instant::now(), std::mem::take(&mut self.arriving), Vec::new());
+        let (mut has_fresh_arrivals, mut longest_wait) = (false, Duration::ZERO);
+        self.known.values_mut().for_each(|known| known.misses = known.misses.saturating_add(1));
+        for file in files {
+            if !file.metadata.is_file() {
+                return Err(unreadable(
+                    file.path.display(),
+                    "it is a pipe or a device, and `.watch()` needs whole files",
+                ));
+            }
+            let (identity, stamp) = (file.identity(), file.stamp());
+            if self.is_known(&file, pattern, table)? || self.arriving.contains_key(&identity) {
                 continue;
-            };
-            let identity = Identity::of(&listed.path, &listed.metadata);
-            if !self.follows {
-                saved.name = self.pattern.name_of(&listed.path);
             }
-            let (path, split) = (self.pattern.path_of(&saved.name), saved.split.clone());
-            let known = if saved.progress.stage == Stage::Finished {
-                settings.meter.add_bytes(if self.process == 0 { listed.metadata.len() } else { 0 });
-                Known { path, number: self.enter(saved), file: None, owner: None }
+            let arriving = match were_arriving.remove(&identity) {
+                Some(arriving) if arriving.stamp == stamp => arriving,
+                earlier => Arriving { stamp, unchanged_since: now, has_changed: earlier.is_some() },
+            };
+            let waited = now - arriving.unchanged_since;
+            if stamp.len == 0 {
+                // It has no records, or its writer has yet to begin.
+            } else if waited >= if arriving.has_changed && !is_urgent { STABLE_AFTER_CHANGE } else { STABLE_AFTER } {
+                longest_wait = longest_wait.max(waited);
+                stable.push(file);
             } else {
-                let predecessor = saved.successor_of.as_ref().and_then(|split| owners.get(split)).copied();
-                Known { path, ..self.deal(listed, saved, predecessor)? }
-            };
-            owners.extend(split.zip(known.owner));
-            if self.follows {
-                self.known.insert(identity, known);
+                has_fresh_arrivals |= !arriving.has_changed;
+            }
+            self.arriving.insert(identity, arriving);
+        }
+        if is_urgent || !(self.is_timed && has_fresh_arrivals && longest_wait < LONGEST_GATHERING) {
+            for file in stable {
+                self.arriving.remove(&file.identity());
+                let (name, birth) = (pattern.name_of(&file.path), file.identity().birth());
+                self.add(file, SavedFile { name, birth, ..SavedFile::default() }, table);
             }
         }
+        self.forget_gone(table);
         Ok(())
     }
 
-    fn update(&mut self, files: Vec<Listed>) -> Result<(), Cause> {
-        let mut owners: HashMap<PathBuf, Owner> = HashMap::new();
-        for (path, owner) in self.known.values().filter_map(|known| Some((&known.path, known.owner?))) {
-            // After several rotations, the latest file that had the name is the one to wait for.
-            let latest = owners.entry(path.clone()).or_insert(owner);
-            if owner.number > latest.number {
-                *latest = owner;
-            }
+    fn add(&mut self, listed: Listed, saved: SavedFile, table: &mut FileTable) {
+        let file =
+            (saved.progress.status != Status::Finished).then(|| WholeFile::new(&listed, true, &self.descriptors));
+        let id = match file.clone() {
+            Some(file) => table.assign(listed.path.clone(), SplitFile::Whole(file), saved, Order::default()),
+            None => table.add(saved),
+        };
+        self.known.insert(listed.identity(), Known { id, file, stamp: listed.stamp(), path: listed.path, misses: 0 });
+    }
+
+    /// Whether `file` has been assigned already. One that has been overwritten since it was read is a new file.
+    fn is_known(&mut self, file: &Listed, pattern: &Pattern, table: &mut FileTable) -> Result<bool, Cause> {
+        let identity = file.identity();
+        let Some(known) = self.known.get_mut(&identity) else { return Ok(false) };
+        known.misses = 0;
+        if known.path != file.path {
+            known.path.clone_from(&file.path);
+            known.file.iter().for_each(|whole| whole.rename(&file.path));
+            table.update(known.id, |saved| saved.name = pattern.name_of(&file.path));
         }
-        let mut seen = HashSet::new();
-        for listed in files {
-            let identity = Identity::of(&listed.path, &listed.metadata);
-            seen.insert(identity.clone());
-            match self.known.get_mut(&identity) {
-                Some(known) => {
-                    known.file.iter().for_each(|file| file.is_at(&listed.path, listed.metadata.len()));
-                    if known.path != listed.path {
-                        self.ledger.entry(known.number).and_modify(|it| it.name = self.pattern.name_of(&listed.path));
-                        known.path = listed.path;
-                    }
-                }
-                None => {
-                    let predecessor = owners.get(&listed.path).copied();
-                    let saved = SavedFile { name: self.pattern.name_of(&listed.path), ..SavedFile::default() };
-                    let known = self.deal(listed, saved, predecessor)?;
-                    if self.follows {
-                        self.known.insert(identity, known);
-                    }
-                }
-            }
+        if known.stamp == file.stamp() || !table.is_finished(known.id) {
+            return Ok(true);
         }
-        self.known.retain(|identity, known| {
-            let is_needed = seen.contains(identity)
-                || known.file.as_ref().is_some_and(|file| {
-                    file.is_gone();
-                    !file.is_abandoned()
-                });
-            if !is_needed && let Some(split) = self.ledger.remove(&known.number).and_then(|saved| saved.split) {
-                self.split_names.remove(&split);
+        let unreadable = |error| unreadable(file.path.display(), error);
+        let Some(opened) = open_if_same(&file.path, &identity).map_err(unreadable)? else { return Ok(true) };
+        let read = table.get(known.id).and_then(|saved| saved.progress.content).map(|content| content.read);
+        if !read.map_or(Ok(false), |read| read.fits(&opened)).map_err(unreadable)? {
+            table.remove(known.id);
+            self.known.remove(&identity);
+            return Ok(false);
+        }
+        if file.metadata.len() != known.stamp.len {
+            return Err(unreadable(not_whole()));
+        }
+        known.stamp = file.stamp();
+        Ok(true)
+    }
+
+    fn forget_gone(&mut self, table: &mut FileTable) {
+        self.known.retain(|_, known| {
+            if known.file.is_some() && table.is_finished(known.id) {
+                known.file = None;
             }
-            is_needed
+            // One scan can miss a file that is being renamed.
+            let is_gone = known.file.is_none() && known.misses > 1;
+            if is_gone {
+                table.remove(known.id);
+            }
+            !is_gone
         });
-        Ok(())
-    }
-
-    fn deal(&mut self, listed: Listed, mut saved: SavedFile, predecessor: Option<Owner>) -> Result<Known, Cause> {
-        if self.takes_checkpoints {
-            listed.check_replayable()?;
-        }
-        let Listed { path, metadata } = listed;
-        let file = metadata.is_file().then(|| Resumable::new(&path, &metadata, self.follows, &self.descriptors));
-        let file = file.transpose().map_err(|error| unreadable(path.display(), error))?;
-        let subtask = predecessor.map_or_else(
-            || {
-                // Followed files stay in process 0.
-                let next = self.next_subtask + if self.follows { self.processes } else { 1 };
-                let next = if next < self.dealt.len() { next } else { 0 };
-                mem::replace(&mut self.next_subtask, next)
-            },
-            |predecessor| predecessor.subtask,
-        );
-        let name = saved.split.get_or_insert_with(|| self.name_split(&path)).clone();
-        saved.successor_of = predecessor.and_then(|predecessor| self.ledger.get(&predecessor.number)?.split.clone());
-        saved.birth = Identity::of(&path, &metadata).birth().filter(|_| self.follows);
-        let Progress { stage, place, content } = saved.progress.clone();
-        let is_exhausted = self.follows && stage == Stage::CaughtUp && Compression::of(&path) != Compression::None;
-        let number = self.enter(saved);
-        self.dealt[subtask].push(Dealt {
-            path: path.clone(),
-            number,
-            name,
-            file: file.clone(),
-            place,
-            exhausted_at: content.filter(|_| is_exhausted).map(|content| content.len),
-            // On a timed stream the watermarks choose what is read next, and might never choose the predecessor.
-            successor_of: predecessor.filter(|_| !self.timed).map(|predecessor| predecessor.split),
-        });
-        if subtask % self.processes != self.process {
-            self.ledger.remove(&number);
-            self.dealt[subtask].clear();
-        }
-        self.split_counts[subtask] += 1;
-        Ok(Known { path, number, file, owner: Some(Owner { number, subtask, split: self.split_counts[subtask] - 1 }) })
-    }
-
-    fn enter(&mut self, saved: SavedFile) -> usize {
-        self.ledger.insert(self.next_number, saved);
-        self.next_number += 1;
-        self.next_number - 1
-    }
-
-    fn name_split(&mut self, path: &Path) -> String {
-        let (mut name, mut count) = (path.display().to_string(), 1);
-        while !self.split_names.insert(name.clone()) {
-            count += 1;
-            name = format!("{} ({count})", path.display());
-        }
-        name
     }
 }

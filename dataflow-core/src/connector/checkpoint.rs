@@ -100,12 +100,13 @@ pub struct Checkpoint<'a> {
     number: u64,
     job_id: &'a str,
     parts: Vec<&'a [u8]>,
+    is_superseded: bool,
 }
 
 impl<'a> Checkpoint<'a> {
     #[doc(hidden)]
-    pub fn new(number: u64, job_id: &'a str, parts: Vec<&'a [u8]>) -> Self {
-        Self { number, job_id, parts }
+    pub fn new(number: u64, job_id: &'a str, parts: Vec<&'a [u8]>, is_superseded: bool) -> Self {
+        Self { number, job_id, parts, is_superseded }
     }
 
     /// Checkpoints count up from 1 over all runs, and a job that has none yet resumes from number 0. The number of a
@@ -115,6 +116,12 @@ impl<'a> Checkpoint<'a> {
     /// In a run without checkpoints, each commit has a number of its own, which is above those of earlier runs.
     pub fn number(&self) -> u64 {
         self.number
+    }
+
+    /// Whether the job has gone back to this checkpoint from a later one. A sink may then find that it has already let
+    /// out records which this checkpoint still holds back.
+    pub fn is_superseded(&self) -> bool {
+        self.is_superseded
     }
 
     /// Sixteen hexadecimal digits that are the same in every run on one checkpoint folder, and in no other job.

@@ -3,6 +3,7 @@
 use dataflow_core::connector::BlockOrder;
 use dataflow_core::error::{Flow, Halt};
 use dataflow_core::subtask::SubtaskId;
+use dataflow_core::sync::lock;
 use dataflow_core::{Batch, Cause, Checkpoint, Opening, Replay, Result, Sink, Source, Writer};
 use dataflow_state::snapshot::{OUTPUT, POSITION};
 
@@ -92,6 +93,7 @@ impl<'a> JobBuilder<'a> {
         S: for<'r> Sink<B::Record<'r>, Writer = W> + 'a,
         W: for<'r> Writer<B::Record<'r>> + 'a,
     {
+        lock(&self.job.output_paths).extend(Sink::<B::Record<'_>>::output_path(&sink));
         if !self.takes_part(chain) {
             return Ok(());
         }

@@ -11,12 +11,14 @@ mod lifecycle;
 mod parking;
 mod peers;
 
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use dataflow_core::error::Halt;
 use dataflow_core::subtask::{JobContext, SubtaskId};
+use dataflow_core::sync::lock;
 use dataflow_core::{Cause, Subtask};
 
 pub(crate) use self::alignment::{AlignedReader, Alignment};
@@ -44,6 +46,8 @@ pub(crate) struct JobState {
     /// Both are set once the sources are open.
     pub graph: OnceLock<ExecutionGraph>,
     pub alignment: OnceLock<Alignment>,
+    /// What the job's sinks write, in every process, and its checkpoints.
+    pub output_paths: Mutex<Vec<PathBuf>>,
 
     pub notifier: Arc<Notifier>,
     pub lifecycle: Arc<Lifecycle>,
@@ -67,6 +71,7 @@ impl JobState {
             started: Instant::now(),
             graph: OnceLock::new(),
             alignment: OnceLock::new(),
+            output_paths: Mutex::new(config.checkpoint_dir.iter().map(|folder| folder.join("*")).collect()),
             gates: SourceGates::new(&plan, Arc::clone(&notifier)),
             barriers: Barriers::new(Arc::clone(&notifier)),
             checkpoints: CheckpointState::new(Arc::clone(&notifier)),
@@ -123,6 +128,10 @@ impl JobContext for JobState {
 
     fn batch_size(&self) -> usize {
         self.config.batch_size
+    }
+
+    fn output_paths(&self) -> Vec<PathBuf> {
+        lock(&self.output_paths).clone()
     }
 
     fn request_barrier(&self) -> u64 {

@@ -118,6 +118,10 @@ impl<B: Batch> ErasedReader for TypedReader<'_, '_, B> {
         self.output.staged.records.len()
     }
 
+    fn ends_on_drain(&self) -> bool {
+        self.reader.ends_on_drain()
+    }
+
     fn is_caught_up(&self) -> bool {
         self.reader.is_caught_up()
     }

@@ -110,7 +110,7 @@ impl Commits {
         prepare(&mut draft)?;
         let (values, async_phases) = draft.into_parts();
         async_phases.into_iter().try_for_each(|work| work())?;
-        sink.commit(&Checkpoint::new(*number, &self.job_id, vec![&values.0]))
+        sink.commit(&Checkpoint::new(*number, &self.job_id, vec![&values.0], false))
     }
 }
 

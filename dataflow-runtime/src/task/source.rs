@@ -37,6 +37,7 @@ pub(super) trait ErasedReader {
     fn unread_split(&self) -> Option<usize>;
     /// Says how many last records it put in the buffer.
     fn stop(&mut self) -> usize;
+    fn ends_on_drain(&self) -> bool;
     fn is_caught_up(&self) -> bool;
     fn flush(&mut self, reason: FlushReason, task: &TaskContext<'_>) -> Flow;
 }
@@ -140,6 +141,11 @@ impl<'b> SourceTask<'b> {
         }
     }
 
+    /// How the job wants it to end, unless the reader is to finish by itself.
+    fn ending(&self, task: &TaskContext<'_>) -> Option<Ending> {
+        task.job.lifecycle.ending().filter(|&ending| ending == Ending::Stopped || !self.reader.ends_on_drain())
+    }
+
     fn signal(&mut self, signal: Signal, task: &TaskContext<'_>) -> Flow {
         self.reader.flush(FlushReason::Signal(signal), task)?;
         note_passed(task, signal, true);
@@ -148,7 +154,7 @@ impl<'b> SourceTask<'b> {
 
     fn pass_barrier(&mut self, barrier: Barrier, task: &TaskContext<'_>) -> Flow {
         let job = &task.job;
-        if barrier.number > self.barrier.number && !job.gates.is_held(task.chain) && job.lifecycle.ending().is_none() {
+        if barrier.number > self.barrier.number && !job.gates.is_held(task.chain) && self.ending(task).is_none() {
             // Another reader may be waiting for this barrier to know that all new splits have been announced.
             if self.expects_splits {
                 self.discover(task)?;
@@ -182,6 +188,7 @@ impl<'b> SourceTask<'b> {
         if let Some(aligned) = &mut self.aligned {
             aligned.report(None, false);
         }
+        self.is_drained |= ending == Ending::Finished && task.job.lifecycle.ending().is_some();
         if ending == Ending::Stopped {
             task.job.lifecycle.is_cut_short.store(true, SeqCst);
         }
@@ -377,7 +384,7 @@ impl Task for SourceTask<'_> {
             return Ok(false);
         }
         let mut barrier = job.barriers.requested();
-        let ending = job.lifecycle.ending().filter(|_| self.cursor.is_none() || job.peers.have_all_halted());
+        let ending = self.ending(task).filter(|_| self.cursor.is_none() || job.peers.have_all_halted());
         // This is read after both of those, which come only once the furthest block is known.
         let owes_blocks = self.cursor.is_some_and(BlockCursor::owes_blocks);
         if owes_blocks {
@@ -391,7 +398,6 @@ impl Task for SourceTask<'_> {
                 self.pause(task)?;
             }
             task.counters.add(0, self.reader.stop() as u64);
-            self.is_drained |= ending == Ending::Finished;
             return self.end(ending, task).map(|()| true);
         }
         if job.gates.is_held(task.chain) {
@@ -428,7 +434,7 @@ impl Task for SourceTask<'_> {
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow {
         if let Some(state) = snapshot.state_of(task.subtask.node()) {
             state.ended |= self.had_ended;
-            state.drained = self.is_drained;
+            state.drained = self.is_drained || (task.subtask.is_draining() && self.reader.ends_on_drain());
         }
         // A reader that has not begun, or has ended, was not paused for this checkpoint.
         task.check_own(self.reader.pause())

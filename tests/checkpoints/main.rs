@@ -11,5 +11,6 @@ mod exact;
 mod folder;
 mod ordeal;
 mod released;
+mod released_operators;
 mod steps;
 mod time;

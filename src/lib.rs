@@ -20,6 +20,7 @@ mod async_runtime;
 mod job;
 pub mod manual;
 mod observers;
+pub mod operator;
 mod options;
 mod signals;
 pub mod testing;

@@ -22,6 +22,7 @@ pages! {
     operators,
     borrowing,
     reuse,
+    extending,
     running,
     errors,
     flink,

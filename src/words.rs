@@ -27,3 +27,6 @@ pub fn sliding_count() {}
 
 /// `until_end()`: one window over the whole input, which fires when that ends.
 pub fn until_end() {}
+
+/// `assigned_by(assigner)`: the windows that a [`WindowAssigner`](crate::operator::WindowAssigner) of your own chooses.
+pub fn assigned_by() {}

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::{Arc, Mutex};
 
+use dataflow_core::codec::{Exact, ExactRef};
 use dataflow_core::{Cause, Checkpoint, Draft, Sink, Subtask, Writer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -101,7 +102,7 @@ impl<R: KeptAs<T>, T: Serialize + DeserializeOwned + Send> Sink<R> for SavedColl
     const PARALLEL: bool = false;
 
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
-        *lock(&self.0.0) = checkpoint.values().collect::<Result<_, _>>()?;
+        *lock(&self.0.0) = checkpoint.restore()?;
         Ok(())
     }
 
@@ -123,7 +124,9 @@ impl<R: KeptAs<T>, T: Serialize + DeserializeOwned> Writer<R> for SavingCollecto
     }
 
     fn prepare(&mut self, draft: &mut Draft) -> Result<(), Cause> {
-        lock(&self.0.collected.0).iter().try_for_each(|record| draft.put(record))?;
-        draft.verify::<T>()
+        let out = draft.encoder();
+        lock(&self.0.collected.0).iter().try_for_each(|record| out.put(&ExactRef(record)))?;
+        out.expect::<Exact<T>>();
+        Ok(())
     }
 }

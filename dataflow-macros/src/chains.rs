@@ -1,6 +1,6 @@
 //! Cuts the graph into chains: runs of nodes that share one loop, and the links between them.
 
-use crate::graph::{Edge, Graph, Input, Key, Node, NodeId, StreamId, Width};
+use crate::graph::{Edge, Graph, Input, Keying, Node, NodeId, StreamId, Width};
 use crate::table::Kind;
 
 pub type ChainId = usize;
@@ -118,7 +118,7 @@ fn can_follow(node: &Node) -> bool {
     !node.kind.has_own_task()
         && !node.acts_alone()
         && node.edges().all(is_forward)
-        && node.inputs.iter().all(|input| !matches!(input.key, Some(Key::New(_))))
+        && node.inputs.iter().all(|input| !matches!(input.key, Some(Keying::New(_))))
         && (node.inputs.len() == 1 || arms_are_apart())
 }
 

@@ -6,16 +6,43 @@ pub struct Operator {
     pub kind: Kind,
     /// What goes in its parentheses, or `None` if it only has arms.
     pub arguments: Option<&'static [Argument]>,
-    /// The arms that it must have, if it takes any. Those of a step are methods of its state.
+    /// The arms that it must have, if it takes any.
     pub arms: &'static [&'static str],
-    /// Whether the runtime supplies its function, and keeps a state for each key. See `expand/step.rs`.
+    /// Whether the library supplies its function, and keeps a state for each key. See `expand/step.rs`.
     pub is_step: bool,
-    /// The arm of a step whose records can be in several results, and so must be `Clone`.
-    pub copies: Option<&'static str>,
+    /// These matter only for a [`Kind::Operator`].
+    pub rules: Rules,
     /// How it is written, for errors.
     pub usage: &'static str,
     /// What follows `usage` in `dataflow::words`, and so in an editor.
     pub doc: &'static str,
+}
+
+/// What the checks need to know of a word that is written on the `Operator` trait. Its inputs are always keyed.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    /// The numbers of inputs that it can have.
+    pub inputs: &'static [usize],
+    pub needs_time: bool,
+    pub late: LateRecords,
+    /// The inputs whose records it keeps, which a checkpoint must be able to save.
+    pub keeps: &'static [usize],
+    /// The inputs whose records can be in several results, and so must be `Clone`.
+    pub copies: &'static [usize],
+    /// Whether it takes a `#[ttl]`, as its last argument.
+    pub takes_ttl: bool,
+    /// Whether it may give a result some time after the records that the result comes of.
+    pub holds_records: bool,
+}
+
+/// Whether records can come too late for a stage.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LateRecords {
+    Never,
+    /// A late record fails the job, unless the job says where it goes.
+    MayBePlaced,
+    /// The job must say where late records go, unless its inputs are known to be punctual.
+    MustBePlaced,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +50,7 @@ pub enum Argument {
     Value,
     /// A value that may be left out.
     Label,
-    /// A length of time, which is checked before any record flows. Each arm of a step gets it in milliseconds.
+    /// A length of time.
     Length,
     /// A closure or a path, with so many parameters before `ctx`.
     Function(usize),
@@ -34,6 +61,8 @@ pub enum Argument {
     Summand,
     /// A value that is evaluated anew for each key and window.
     Initial,
+    /// A user's `Aggregate`, which is evaluated once and shared by all subtasks.
+    Custom,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +89,9 @@ pub enum Kind {
         all: bool,
     },
     WindowJoin,
-    IntervalJoin,
+    /// An implementation of the `Operator` trait: the user's in a `transform`, and otherwise that in the library's
+    /// module of its word. See `expand/operator.rs`.
+    Operator,
     Print,
     Collect,
     ForEach,
@@ -82,26 +113,21 @@ pub enum Aggregate {
     ToVec,
 }
 
-use Argument::{Function, Initial, Label, Length, Measure, Summand, Value};
+use Argument::{Custom, Function, Initial, Label, Length, Measure, Summand, Value};
+use LateRecords::{MayBePlaced, MustBePlaced, Never};
 
 type Arguments = &'static [Argument];
 
 const fn call(word: &'static str, kind: Kind, arguments: Arguments, usage: &'static str) -> Operator {
-    Operator { word, kind, arguments: Some(arguments), arms: &[], is_step: false, copies: None, usage, doc: "" }
+    Operator { word, kind, arguments: Some(arguments), arms: &[], is_step: false, rules: ONE_INPUT, usage, doc: "" }
 }
 
 const fn step(word: &'static str, kind: Kind, arguments: Arguments, usage: &'static str) -> Operator {
     Operator { is_step: true, ..call(word, kind, arguments, usage) }
 }
 
-const fn process_step(
-    word: &'static str,
-    arms: &'static [&'static str],
-    copies: Option<&'static str>,
-    arguments: Arguments,
-    usage: &'static str,
-) -> Operator {
-    Operator { arms, copies, ..step(word, Kind::Process, arguments, usage) }
+const fn on_trait(word: &'static str, arguments: Arguments, usage: &'static str, rules: Rules) -> Operator {
+    Operator { rules, ..call(word, Kind::Operator, arguments, usage) }
 }
 
 const fn aggregate(word: &'static str, which: Aggregate, arguments: Arguments, usage: &'static str) -> Operator {
@@ -126,6 +152,16 @@ macro_rules! rows {
 const F: Arguments = &[Function(1)];
 const RANK: Argument = Measure("Comparable");
 const TWO: &[&str] = &["left", "right"];
+const ONE_INPUT: Rules = Rules {
+    inputs: &[1],
+    needs_time: false,
+    late: Never,
+    keeps: &[],
+    copies: &[],
+    takes_ttl: false,
+    holds_records: true,
+};
+const TWO_INPUTS: Rules = Rules { inputs: &[2], ..ONE_INPUT };
 
 pub const OPERATORS: &[Operator] = rows! {
     /// gives the function's result for each record. The result may borrow from the record.
@@ -148,7 +184,11 @@ pub const OPERATORS: &[Operator] = rows! {
     step("changes", Kind::Filter, &[Measure("Equatable")], "changes(|record| ..)"),
     /// gives each record that no other of its key follows within the span, once the watermark shows that. The stream
     /// is keyed and timed.
-    process_step("debounce", &["record", "timer"], None, &[Length], "debounce(span)"),
+    on_trait("debounce", &[Length], "debounce(span)",
+        Rules { needs_time: true, late: MayBePlaced, keeps: &[0], ..ONE_INPUT }),
+    /// runs an [`Operator`](crate::operator::Operator) of your own on a keyed stream, or on two connected ones. The
+    /// expression is evaluated for each subtask.
+    on_trait("transform", &[Value], "transform(operator)", Rules { inputs: &[1, 2], late: MayBePlaced, ..ONE_INPUT }),
     /// gives each future's output, in the records' order, with up to `limit` futures in flight in each subtask. Needs
     /// the feature `tokio`.
     call("map_async", Kind::MapAsync { ordered: true }, &[Value, Function(1)],
@@ -190,10 +230,12 @@ pub const OPERATORS: &[Operator] = rows! {
     call("window_join", Kind::WindowJoin, &[Value], "window_join(tumbling(secs(10)))"),
     /// gives `(left, right)` for each pair of records of two connected streams that share a key, where the right one's
     /// time less the left one's is in the range.
-    call("interval_join", Kind::IntervalJoin, &[Value], "interval_join(-secs(2)..=secs(3))"),
+    on_trait("interval_join", &[Value], "interval_join(-secs(2)..=secs(3))",
+        Rules { needs_time: true, late: MustBePlaced, keeps: &[0, 1], copies: &[0, 1], ..TWO_INPUTS }),
     /// gives `(left, Option<right>)` for each left record of two connected, keyed streams, with the last right record
     /// of its key to have arrived.
-    process_step("with_latest", TWO, Some("right"), &[], "with_latest()"),
+    on_trait("with_latest", &[], "with_latest()",
+        Rules { keeps: &[1], copies: &[1], takes_ttl: true, holds_records: false, ..TWO_INPUTS }),
     /// gives how many records there are, as a `u64`.
     aggregate("count", Aggregate::Summary, &[], "count()"),
     /// gives the sum of the function's values. Integer overflow fails the job.
@@ -214,7 +256,8 @@ pub const OPERATORS: &[Operator] = rows! {
     aggregate("reduce", Aggregate::Reduce, &[Function(2)], "reduce(|a, b| ..)"),
     /// starts each key or window at `init`, and returns the new value for each record, in arrival order.
     aggregate("fold", Aggregate::Fold, &[Initial, Function(2)], "fold(init, |acc, record| ..)"),
-    /// is a `fold` whose results can be merged, so that a window can be computed in parts.
+    /// is a `fold` whose results can be merged, so that a window can be computed in parts. With one argument,
+    /// `aggregate(expr)` runs an [`Aggregate`](crate::operator::Aggregate) of your own.
     aggregate("aggregate", Aggregate::Summary, &[Initial, Function(2), Function(2)],
         "aggregate(init, |acc, record| .., |a, b| ..)"),
     /// gives a window's records; over two inputs, `(Vec<A>, Vec<B>)`.
@@ -231,6 +274,9 @@ pub const OPERATORS: &[Operator] = rows! {
     /// drops a stream's records on purpose.
     call("discard", Kind::Discard, &[], "discard()"),
 };
+
+/// The row of `aggregate` when it has one argument.
+pub const CUSTOM_AGGREGATE: Operator = aggregate("custom_aggregate", Aggregate::Summary, &[Custom], "aggregate(expr)");
 
 /// The arms that `process` and `co_process` may have beside those for records, with their parameters before `ctx`.
 pub const HOOKS: &[(&str, usize)] = &[("timer", 1), ("wall_timer", 1), ("end", 0), ("flush", 0)];
@@ -251,14 +297,18 @@ impl Operator {
 
     /// Whether it is an aggregate whose value is the same in whatever order records come, up to the rounding of floats.
     pub fn is_commutative(&self) -> bool {
-        // The one with three functions merges by the user's own.
-        self.kind == Kind::Aggregate(Aggregate::Summary)
-            && !self.arguments.into_iter().flatten().any(|it| *it == Initial)
+        let has_own_merge = self.arguments.into_iter().flatten().any(|it| matches!(it, Initial | Custom));
+        self.kind == Kind::Aggregate(Aggregate::Summary) && !has_own_merge
     }
 
     /// Whether it can only follow `connect`.
     pub fn needs_two_inputs(&self) -> bool {
-        self.arms.starts_with(TWO) || matches!(self.kind, Kind::WindowJoin | Kind::IntervalJoin)
+        self.arms.starts_with(TWO) || self.kind == Kind::WindowJoin || self.rules.inputs == [2]
+    }
+
+    /// Whether it can follow `connect`.
+    pub fn takes_two_inputs(&self) -> bool {
+        self.needs_two_inputs() || self.kind == (Kind::Window { all: false }) || self.rules.inputs.contains(&2)
     }
 }
 
@@ -267,8 +317,9 @@ impl Kind {
         matches!(self, Self::Print | Self::Collect | Self::ForEach | Self::TryForEach | Self::Discard | Self::Sink)
     }
 
-    pub fn is_window_or_join(self) -> bool {
-        matches!(self, Self::Window { .. } | Self::WindowJoin | Self::IntervalJoin)
+    /// Whether it is written on the `Operator` trait. Such a stage heads its chain.
+    pub fn is_on_trait(self) -> bool {
+        matches!(self, Self::Window { .. } | Self::WindowJoin | Self::Operator)
     }
 
     /// Whether the runtime has a task for it, in place of a loop that the macro writes.
@@ -281,7 +332,7 @@ impl Kind {
         match self {
             Self::Aggregate(which) => which != Aggregate::ToVec,
             Self::Source | Self::Pass | Self::KeyBy | Self::WallTime | Self::Print | Self::Discard => false,
-            other => !other.has_own_task() && !other.is_window_or_join(),
+            other => !other.has_own_task() && !other.is_on_trait(),
         }
     }
 
@@ -316,6 +367,7 @@ pub enum Shape {
     TumblingCount,
     SlidingCount,
     UntilEnd,
+    Assigned,
 }
 
 /// Each kind of window: its word, how many arguments it takes, and how it is written.
@@ -326,11 +378,16 @@ pub const SHAPES: &[(&str, Shape, usize, &str)] = &[
     ("tumbling_count", Shape::TumblingCount, 1, "tumbling_count(n)"),
     ("sliding_count", Shape::SlidingCount, 2, "sliding_count(size, slide)"),
     ("until_end", Shape::UntilEnd, 0, "until_end()"),
+    ("assigned_by", Shape::Assigned, 1, "assigned_by(assigner)"),
 ];
 
 impl Shape {
     pub fn is_timed(self) -> bool {
-        matches!(self, Self::Tumbling | Self::Sliding | Self::Session)
+        matches!(self, Self::Tumbling | Self::Sliding | Self::Session | Self::Assigned)
+    }
+
+    pub fn is_counted(self) -> bool {
+        matches!(self, Self::TumblingCount | Self::SlidingCount)
     }
 }
 
@@ -382,6 +439,7 @@ pub const FLINK_WORDS: &[(&[&str], &str)] = &[
     (&["join"], "`connect(a, b) -> window_join(w)`"),
     (&["coGroup"], "`connect(a, b) -> window(w) -> to_vec()`"),
     (&["apply"], "an aggregate or `to_vec()`, and then `map`"),
+    (&["trigger"], "`window(tumbling(size).trigger(expr))`"),
     (&["select"], "`NAME.select(a, b)`, at the start of a pipeline"),
     (&["getSideOutput"], "`NAME.tag`, at the start of a pipeline"),
     (&["sideOutputLateData"], "`#[side(late)]` before the window"),

@@ -1,5 +1,6 @@
 //! `dedup` and `changes`, which drop the records that tell nothing new of their key.
 
+use dataflow_core::codec::Data;
 use serde::{Deserialize, Serialize};
 
 use crate::aggregate::Kept;
@@ -26,7 +27,7 @@ impl Dedup {
 
 /// What `changes(f)` keeps for a key.
 #[derive(Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(transparent, bound = "V: Data")]
 pub struct Changes<V> {
     last: Kept<V>,
 }

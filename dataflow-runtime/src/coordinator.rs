@@ -4,7 +4,8 @@
 //!    that has had it from all its inputs. No record is then under way, so none has to be saved.
 //! 2. A worker whose tasks have all paused encodes their state. The coordinator adds the position of each source.
 //! 3. The coordinator releases the job, which goes on during all the steps that follow.
-//! 4. It runs the work that was put off, such as syncing a sink's file, and writes and publishes the checkpoint.
+//! 4. It reads every saved value back, and runs the work that was put off, such as syncing a sink's file. Then it
+//!    writes and publishes the checkpoint.
 //! 5. The sinks commit, and then the sources are told that their positions are safe.
 //!
 //! A crash before the end of step 4 resumes from the checkpoint before. A crash after it resumes from this one, and
@@ -23,7 +24,7 @@ use dataflow_core::error::{Flow, Halt};
 use dataflow_core::subtask::JobContext;
 use dataflow_core::sync::lock;
 use dataflow_core::{Cause, Result, panics};
-use dataflow_state::snapshot::{Folder, Manifest, POSITION, SubtaskState, WorkerSnapshot};
+use dataflow_state::snapshot::{Folder, Manifest, POSITION, StateError, SubtaskState, WorkerSnapshot, verify};
 
 use crate::job::{BlockCursor, CheckpointCost, CheckpointState, JobState, Notice};
 use crate::plan::Role;
@@ -141,6 +142,7 @@ impl Coordinator {
         if self.latest.is_some() {
             job.barriers.release(number);
         }
+        verify(&states).map_err(|StateError { node, cause }| job.fail(node, None, cause))?;
         async_phases.into_iter().try_for_each(|(node, work)| self.call(node, work))?;
         let (nodes, states): (Vec<usize>, _) = states.into_iter().unzip();
         let manifest = self.publish(number, states)?;

@@ -8,7 +8,7 @@ const SPREAD: usize = 16;
 /// The rows of a table by the numbers of their keys, while those lie close enough to zero.
 #[derive(Default)]
 pub(crate) struct DenseIndex {
-    /// Only guesses, so nothing need be done here when a row moves or goes. Empty while the keys are too far apart.
+    /// These are only guesses, so nothing changes here when a row moves or goes. Empty while the keys are too far apart.
     rows: Vec<u32>,
     largest: usize,
 }
@@ -20,10 +20,10 @@ impl DenseIndex {
         self.rows.get(number).map(|&row| row as usize)
     }
 
-    /// Takes note of a row that is new or was guessed wrong, in a table of so many `keys`, while all
-    /// numbers are below `most`.
+    /// Takes note of a row that is new or was guessed wrong, in a table of so many `keys`. The index switches off once
+    /// a number reaches `most`.
     ///
-    /// Either every key has a guess or none has, since the processor could not foresee which of two ways a record takes.
+    /// Either every key has a guess or none has. Otherwise the processor could not foresee which way a lookup goes.
     #[inline(always)]
     pub fn learn(&mut self, number: usize, row: usize, keys: usize, most: usize) {
         self.largest = if keys == 1 { number } else { self.largest.max(number) };
@@ -32,7 +32,7 @@ impl DenseIndex {
 
     #[inline(never)]
     fn note(&mut self, number: usize, row: usize, keys: usize) {
-        // Starting takes more than going on, or keys at the limit would do the one and the other by turns.
+        // The index starts at a higher density than it stops at. Otherwise keys at the limit would switch it on and off.
         let spread = if self.rows.is_empty() { SPREAD / 2 } else { SPREAD };
         self.rows.resize(if self.largest / spread < keys { self.largest + 1 } else { 0 }, 0);
         if let Some(guess) = self.rows.get_mut(number) {

@@ -1,14 +1,22 @@
 //! What operators keep: state for each key, timers, and the snapshots that checkpoints make of both. It knows nothing of
 //! tasks or edges. Users reach it through the `dataflow` library.
+//!
+//! All keyed state lies in a [`KeyedState`]. [`ExpiringState`] and [`WindowedState`] are made of those.
+//! All timers wait in a [`TimerWheel`]. [`Timers`] is one that names its timers by key and time.
 
 mod dense_index;
+mod expiring;
+mod key;
+mod keyed;
+mod slots;
 pub mod snapshot;
-mod state;
-mod table;
 mod timers;
 mod wheel;
+mod windowed;
 
-pub use state::{Expiring, KeyCopy, State};
-pub use table::Table;
-pub use timers::{Requests, Timers};
-pub use wheel::TimerWheel;
+pub use expiring::{ExpiringState, check_ttl};
+pub use key::{HashedKey, Key, KeyCopy, KeyRef};
+pub use keyed::{KeyedState, Row};
+pub use timers::{TimerRequests, Timers};
+pub use wheel::{TimerEntry, TimerId, TimerWheel};
+pub use windowed::{TimeRange, WindowedState};

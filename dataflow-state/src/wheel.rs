@@ -1,4 +1,4 @@
-//! Reminders to look at a key's state at some time.
+//! The timer service. Every timer of every operator waits in a [`TimerWheel`].
 
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
@@ -6,45 +6,77 @@ use std::mem;
 
 use dataflow_core::key::{Ahead, KeyHash};
 
-/// Reminders cannot be withdrawn. Their owner checks each against the state, and sets a later one if need be, which
-/// costs less than moving a timer for every record.
+/// Timers, each with a payload `T`. They fire by time, and those of one time in the order in which they were set.
 ///
-/// A heap would cost each reminder many wrong guesses. So those after `horizon` wait unsorted in *bins*, which are the
-/// wider the further off they are. Once the first bin is due, it is dealt into narrower ones, or sorted if it is small.
-pub struct TimerWheel<K> {
-    /// Those up to `horizon`: in order, and any that came since and did not fit at the end.
-    in_order: VecDeque<TimerEntry<K>>,
-    others: BinaryHeap<TimerEntry<K>>,
+/// A heap would cost each timer many mispredicted branches. So the timers after `horizon` wait unsorted in *bins*,
+/// which are wider the further off they are. When the first bin is due it is sorted, or if it is large, dealt into
+/// narrower bins.
+///
+/// Cancelling a timer only marks it. Its entry is dropped when it is due, or sooner if most entries are cancelled ones.
+pub struct TimerWheel<T> {
+    /// The entries up to `horizon`, in order.
+    in_order: VecDeque<TimerEntry<T>>,
+    /// The entries up to `horizon` that were set later and did not fit at the end of `in_order`.
+    others: BinaryHeap<TimerEntry<T>>,
     horizon: i64,
     /// By [`bin_of`], and so by time.
-    bins: Vec<Bin<K>>,
-    /// The time of the earliest, which every watermark asks for, or `i64::MAX`.
+    bins: Vec<Bin<T>>,
+    /// The time of the earliest entry, or `i64::MAX`. Every watermark asks for it.
     next_time: i64,
-    len: usize,
+    /// By [`TimerId`].
+    is_cancelled: Vec<bool>,
+    /// The ids that no entry has.
+    free_ids: Vec<TimerId>,
+    cancelled: usize,
+    /// How many timers have ever been set.
     count: u64,
 }
 
-struct Bin<K> {
+/// Names a timer until it fires or is cancelled. After that, another timer may get the same id.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct TimerId(u32);
+
+impl TimerId {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A timer in a [`TimerWheel`].
+pub struct TimerEntry<T> {
+    /// When it is due.
+    pub time: i64,
+    /// Counts from 1, and orders the timers of one time.
+    number: u64,
+    pub(crate) id: TimerId,
+    /// The hash by which its owner finds its state.
+    pub hash: KeyHash,
+    /// What its owner gave it, which is usually its key.
+    pub payload: T,
+}
+
+struct Bin<T> {
     earliest: i64,
-    reminders: Vec<TimerEntry<K>>,
+    entries: Vec<TimerEntry<T>>,
 }
 
 /// A bin is dealt into those for the next so many bits of the time.
 const DIGIT: u32 = 4;
 
-/// A bin of no more reminders than this is sorted.
+/// A bin of no more entries than this is sorted.
 const SMALL: usize = 128;
 
-/// That is, unless they lie so many milliseconds apart.
+/// It is not sorted if they lie so many milliseconds apart.
 const NEAR: u64 = 1 << 20;
 
-/// How many reminders before its turn a key's state is fetched.
+/// How many entries before its turn a key's state is fetched.
 const AHEAD: usize = 8;
 
-/// An emptied bin keeps its memory, up to so many reminders.
+/// An emptied bin keeps its memory, up to so many entries.
 const KEPT: usize = 512;
 
-/// The bin of a time after `horizon`: by the place of the first digit in which they differ, and then by that digit.
+/// The bin of a time after `horizon`. It goes by the position of the first digit in which the two differ, and then by
+/// that digit.
 #[inline]
 fn bin_of(time: i64, horizon: i64) -> usize {
     let place = (time ^ horizon).cast_unsigned().ilog2() / DIGIT;
@@ -52,72 +84,109 @@ fn bin_of(time: i64, horizon: i64) -> usize {
     ((place as usize) << DIGIT) + digit as usize
 }
 
-#[allow(missing_docs)]
-pub struct TimerEntry<K> {
-    pub time: i64,
-    /// Counts from 1, and orders reminders of one time.
-    pub number: u64,
-    pub hash: KeyHash,
-    pub key: K,
-}
+/// So many cancelled entries are never worth a sweep.
+const FEW: usize = 128;
 
-impl<K> Default for TimerWheel<K> {
+impl<T> Default for TimerWheel<T> {
     fn default() -> Self {
-        let (in_order, others, bins) = Default::default();
-        Self { in_order, others, horizon: i64::MIN, bins, next_time: i64::MAX, len: 0, count: 0 }
+        let (in_order, others, bins, is_cancelled, free_ids, cancelled, count) = Default::default();
+        Self {
+            in_order,
+            others,
+            horizon: i64::MIN,
+            bins,
+            next_time: i64::MAX,
+            is_cancelled,
+            free_ids,
+            cancelled,
+            count,
+        }
     }
 }
 
-#[allow(missing_docs, clippy::len_without_is_empty)]
-impl<K> TimerWheel<K> {
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// The number of the latest reminder to be set.
-    pub fn count(&self) -> u64 {
-        self.count
-    }
-
+impl<T> TimerWheel<T> {
+    /// Sets a timer.
     #[inline]
-    pub fn push(&mut self, time: i64, hash: KeyHash, key: K) {
+    pub fn set(&mut self, time: i64, hash: KeyHash, payload: T) -> TimerId {
+        let id = self.free_ids.pop().unwrap_or_else(|| {
+            self.is_cancelled.push(false);
+            TimerId(u32::try_from(self.is_cancelled.len() - 1).expect("a subtask has at most four billion timers"))
+        });
         self.count += 1;
-        self.len += 1;
         self.next_time = self.next_time.min(time);
-        self.place(TimerEntry { time, number: self.count, hash, key });
+        self.place(TimerEntry { time, number: self.count, id, hash, payload });
+        id
     }
 
-    #[inline(always)]
-    fn place(&mut self, reminder: TimerEntry<K>) {
-        if reminder.time > self.horizon {
-            let index = bin_of(reminder.time, self.horizon);
-            if index >= self.bins.len() {
-                self.bins.resize_with(index + 1, || Bin { earliest: i64::MAX, reminders: Vec::new() });
-            }
-            let bin = &mut self.bins[index];
-            bin.earliest = bin.earliest.min(reminder.time);
-            bin.reminders.push(reminder);
-        } else if self.in_order.back().is_none_or(|last| last.time <= reminder.time) {
-            self.in_order.push_back(reminder);
-        } else {
-            self.others.push(reminder);
+    /// Cancels a timer that has neither fired nor been cancelled.
+    #[inline]
+    pub fn cancel(&mut self, id: TimerId) {
+        self.is_cancelled[id.index()] = true;
+        self.cancelled += 1;
+        if self.cancelled > 3 * self.waiting() + FEW {
+            self.sweep();
         }
     }
 
+    /// How many timers are still to fire.
+    pub fn waiting(&self) -> usize {
+        self.is_cancelled.len() - self.free_ids.len() - self.cancelled
+    }
+
+    /// How many timers have ever been set.
+    pub(crate) fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// By id, a number for each timer that is higher for one that was set later.
+    pub(crate) fn order_of_setting(&self) -> Vec<u64> {
+        let mut numbers = vec![0; self.is_cancelled.len()];
+        for entry in self.in_order.iter().chain(&self.others).chain(self.bins.iter().flat_map(|bin| &bin.entries)) {
+            numbers[entry.id.index()] = entry.number;
+        }
+        numbers
+    }
+
+    #[inline(always)]
+    fn place(&mut self, entry: TimerEntry<T>) {
+        if entry.time > self.horizon {
+            let index = bin_of(entry.time, self.horizon);
+            if index >= self.bins.len() {
+                self.bins.resize_with(index + 1, || Bin { earliest: i64::MAX, entries: Vec::new() });
+            }
+            let bin = &mut self.bins[index];
+            bin.earliest = bin.earliest.min(entry.time);
+            bin.entries.push(entry);
+        } else if self.in_order.back().is_none_or(|last| last.time <= entry.time) {
+            self.in_order.push_back(entry);
+        } else {
+            self.others.push(entry);
+        }
+    }
+
+    /// A time before which no timer is due.
     #[inline]
     pub fn next_time(&self) -> Option<i64> {
-        let near = self.in_order.front().max(self.others.peek()).map(|reminder| reminder.time);
-        near.or_else(|| self.bins.iter().find(|bin| !bin.reminders.is_empty()).map(|bin| bin.earliest))
+        let near = self.in_order.front().max(self.others.peek()).map(|entry| entry.time);
+        near.or_else(|| self.bins.iter().find(|bin| !bin.entries.is_empty()).map(|bin| bin.earliest))
     }
 
-    /// The earliest reminder, if it is due at `now`.
+    /// Takes the earliest timer, if it is due at `now`.
     #[inline(always)]
-    pub fn pop(&mut self, now: i64) -> Option<TimerEntry<K>> {
-        if self.next_time > now { None } else { self.pop_first() }
+    pub fn pop(&mut self, now: i64) -> Option<TimerEntry<T>> {
+        while self.next_time <= now {
+            let first = self.pop_first()?;
+            self.free_ids.push(first.id);
+            if !mem::take(&mut self.is_cancelled[first.id.index()]) {
+                return Some(first);
+            }
+            self.cancelled -= 1;
+        }
+        None
     }
 
     #[inline]
-    fn pop_first(&mut self) -> Option<TimerEntry<K>> {
+    fn pop_first(&mut self) -> Option<TimerEntry<T>> {
         while self.in_order.is_empty() && self.others.is_empty() {
             self.open_bin(i64::MAX)?;
         }
@@ -126,13 +195,12 @@ impl<K> TimerWheel<K> {
         }
         let first =
             if self.in_order.front() > self.others.peek() { self.in_order.pop_front() } else { self.others.pop() };
-        self.len -= 1;
         self.next_time = self.next_time().unwrap_or(i64::MAX);
         first
     }
 
-    /// Puts more in order before they are needed, so that [`ahead`](Self::ahead) does not run dry. It stops at a gap
-    /// wider than those in order span, as later reminders are likely to fall into that.
+    /// Sorts more entries before they are needed, so that [`ahead`](Self::ahead) does not run dry. It stops at a gap
+    /// that is wider than the sorted entries span, because later timers are likely to fall into that gap.
     #[inline(never)]
     fn look_further(&mut self) {
         while let Some(first) = self.in_order.front().filter(|_| self.in_order.len() <= 2 * AHEAD)
@@ -143,103 +211,108 @@ impl<K> TimerWheel<K> {
     /// Moves the horizon into the first bin, if there is one that begins by `latest`. No other bin's number changes by that.
     #[inline(never)]
     fn open_bin(&mut self, latest: i64) -> Option<()> {
-        let index = self.bins.iter().position(|bin| !bin.reminders.is_empty())?;
+        let index = self.bins.iter().position(|bin| !bin.entries.is_empty())?;
         if self.bins[index].earliest > latest {
             return None;
         }
         let earliest = mem::replace(&mut self.bins[index].earliest, i64::MAX);
-        let mut reminders = mem::take(&mut self.bins[index].reminders);
-        // With one that is far off, the horizon would leave all that follow to the heap.
-        if reminders.len() <= SMALL && reminders.iter().all(|reminder| reminder.time.abs_diff(earliest) < NEAR) {
-            // A bin's reminders of one time are in the order of their numbers.
-            reminders.sort_by_key(|reminder| reminder.time);
-            self.horizon = reminders.last()?.time;
-            self.in_order.extend(reminders.drain(..));
+        let mut entries = mem::take(&mut self.bins[index].entries);
+        // One far-off entry would move the horizon so far that all later timers would go to the heap.
+        if entries.len() <= SMALL && entries.iter().all(|entry| entry.time.abs_diff(earliest) < NEAR) {
+            // A bin's entries of one time are in the order of their numbers.
+            entries.sort_by_key(|entry| entry.time);
+            self.horizon = entries.last()?.time;
+            self.in_order.extend(entries.drain(..));
         } else {
             self.horizon = earliest;
-            reminders.drain(..).for_each(|reminder| self.place(reminder));
+            entries.drain(..).for_each(|entry| self.place(entry));
         }
-        if reminders.capacity() <= KEPT {
-            self.bins[index].reminders = reminders;
+        if entries.capacity() <= KEPT {
+            self.bins[index].entries = entries;
         }
         Some(())
     }
 
-    /// The hashes of reminders that are soon to be due, to prefetch their state.
+    /// The hashes of timers that are soon to be due, to prefetch their state.
     #[inline]
     pub fn ahead(&self) -> Option<Ahead> {
-        self.ahead_by(|reminder| reminder.hash)
+        self.ahead_by(|entry| entry.hash)
     }
 
     /// The same for a table that goes by another `hash`.
     #[inline]
-    pub fn ahead_by(&self, hash: impl Fn(&TimerEntry<K>) -> KeyHash) -> Option<Ahead> {
+    pub(crate) fn ahead_by(&self, hash: impl Fn(&TimerEntry<T>) -> KeyHash) -> Option<Ahead> {
         Some(Ahead { later: hash(self.in_order.get(2 * AHEAD)?), soon: hash(self.in_order.get(AHEAD)?) })
     }
 
-    pub fn retain(&mut self, is_wanted: impl Fn(&TimerEntry<K>) -> bool) {
-        self.in_order.retain(&is_wanted);
-        self.others.retain(&is_wanted);
-        self.len = self.in_order.len() + self.others.len();
-        for Bin { earliest, reminders } in &mut self.bins {
-            reminders.retain(&is_wanted);
-            *earliest = reminders.iter().map(|reminder| reminder.time).min().unwrap_or(i64::MAX);
-            self.len += reminders.len();
+    /// Drops the cancelled entries.
+    #[cold]
+    fn sweep(&mut self) {
+        let mut is_wanted = |entry: &TimerEntry<T>| {
+            let is_cancelled = mem::take(&mut self.is_cancelled[entry.id.index()]);
+            self.free_ids.extend(is_cancelled.then_some(entry.id));
+            !is_cancelled
+        };
+        self.in_order.retain(&mut is_wanted);
+        self.others.retain(&mut is_wanted);
+        for Bin { earliest, entries } in &mut self.bins {
+            entries.retain(&mut is_wanted);
+            *earliest = entries.iter().map(|entry| entry.time).min().unwrap_or(i64::MAX);
         }
+        self.cancelled = 0;
         self.next_time = self.next_time().unwrap_or(i64::MAX);
     }
 }
 
 /// The earliest is the greatest, as the heap gives that first.
-impl<K> Ord for TimerEntry<K> {
+impl<T> Ord for TimerEntry<T> {
     fn cmp(&self, other: &Self) -> Ordering {
         (other.time, other.number).cmp(&(self.time, self.number))
     }
 }
 
-impl<K> PartialOrd for TimerEntry<K> {
+impl<T> PartialOrd for TimerEntry<T> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl<K> PartialEq for TimerEntry<K> {
+impl<T> PartialEq for TimerEntry<T> {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl<K> Eq for TimerEntry<K> {}
+impl<T> Eq for TimerEntry<T> {}
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
+    use std::collections::BTreeMap;
 
     use super::*;
 
     #[test]
-    fn reminders_come_by_time_and_then_in_the_order_they_were_set() {
+    fn timers_that_are_not_cancelled_fire_by_time_and_then_in_the_order_they_were_set() {
         let mut random = fastrand::Rng::with_seed(1);
         for (start, spread) in
             [(0, 3), (-20_000, 5_000), (1 << 40, 1 << 24), (i64::MIN, 100), (i64::MAX - 9_000, 5_000)]
         {
-            let (mut due, mut model, mut now) = (TimerWheel::default(), BTreeSet::new(), start);
+            let (mut wheel, mut model, mut now) = (TimerWheel::default(), BTreeMap::new(), start);
             for step in 0..30_000 {
                 let ahead = if random.u8(..) == 0 { random.i64(..) } else { random.i64(-spread / 50..=spread) };
-                due.push(now.saturating_add(ahead), KeyHash::of(&0), ());
-                model.insert((now.saturating_add(ahead), due.count()));
+                let time = now.saturating_add(ahead);
+                model.insert((time, step), wheel.set(time, KeyHash::of(&0), step));
                 if step % 7_000 == 6_999 {
-                    due.retain(|reminder| reminder.number % 3 == 0);
-                    model.retain(|(_, number)| number % 3 == 0);
+                    model.extract_if(.., |(_, step), _| step % 9 > 0).for_each(|(_, id)| wheel.cancel(id));
                 }
                 if random.u16(..300) == 0 {
                     now = now.saturating_add(random.i64(0..=spread / 4 + 1));
                 }
-                while let Some(reminder) = due.pop(if step == 29_999 { i64::MAX } else { now }) {
-                    assert_eq!(Some((reminder.time, reminder.number)), model.pop_first());
+                while let Some(timer) = wheel.pop(if step == 29_999 { i64::MAX } else { now }) {
+                    assert!(Some(((timer.time, timer.payload), timer.id)) == model.pop_first());
                 }
-                assert_eq!((due.next_time(), due.len()), (model.first().map(|first| first.0), model.len()));
-                assert!(due.next_time().is_none_or(|next| next > now));
+                assert_eq!(wheel.waiting(), model.len());
+                assert!(model.keys().next().is_none_or(|&(first, _)| first > now && wheel.next_time() <= Some(first)));
             }
             assert!(model.is_empty());
         }

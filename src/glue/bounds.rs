@@ -9,6 +9,7 @@ use std::ops::Add;
 
 use super::claim::{Broken, Claim, Passed};
 use super::{Data, Number};
+use crate::operator::{Aggregate, Operator, Trigger, WindowAssigner};
 use crate::{Sink, Source, Span};
 
 /// Gives a [`Claim`] the method `$name`, which passes it where the bound holds.
@@ -57,10 +58,11 @@ macro_rules! bounds {
     )*};
 }
 
-// Users write this bound themselves, and rustc suggests for a generic source whichever trait it was held to.
+// Users write these bounds themselves, and rustc suggests for a generic type whichever trait it was held to.
 #[doc(hidden)]
-pub use crate::Replay;
+pub use crate::{Replay, operator::Checkpointed};
 passes!(Replay, [S] S);
+passes!(Checkpointed, [S] S);
 
 bounds! {
     /// The expression at the head of a pipeline is a [`Source`].
@@ -100,6 +102,42 @@ bounds! {
     )]
     trait EndsPipeline<Record>;
     impl[S: Sink<T>, T] for S, T;
+
+    /// The expression in a `transform` is an [`Operator`] for the stream's keys and records.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not an operator for this stream, whose key and record are `{Input}`",
+        label = "needs `Operator`",
+        note = "implement `dataflow::operator::Operator<K, T>` for these two types; after `connect`, `T` is an `Either`"
+    )]
+    trait OperatorFor<Input>;
+    impl[O: Operator<K, T>, K, T] for O, (K, T);
+
+    /// The expression in `aggregate(expr)` is an [`Aggregate`] of the stream's records.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not an aggregate of records of type `{Record}`",
+        label = "needs `Aggregate<{Record}>`",
+        note = "implement `dataflow::operator::Aggregate`, or write `aggregate(init, |acc, record| .., |a, b| ..)`"
+    )]
+    trait AggregateOf<Record>;
+    impl[A: Aggregate<T>, T] for A, T;
+
+    /// The expression in `assigned_by(expr)` is a [`WindowAssigner`] for the stream's records.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a window assigner for records of type `{Record}`",
+        label = "needs `WindowAssigner<{Record}>`",
+        note = "implement `dataflow::operator::WindowAssigner`, or write a window such as `tumbling(size)` in its place"
+    )]
+    trait AssignerFor<Record>;
+    impl[W: WindowAssigner<T>, T] for W, T;
+
+    /// The expression in `.trigger(expr)` is a [`Trigger`] for the stream's records.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a trigger for records of type `{Record}`",
+        label = "needs `Trigger<{Record}>`",
+        note = "implement `dataflow::operator::Trigger`"
+    )]
+    trait TriggerFor<Record>;
+    impl[U: Trigger<T>, T] for U, T;
 
     /// The inputs of a `union` have one record type.
     #[diagnostic::on_unimplemented(

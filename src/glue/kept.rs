@@ -1,25 +1,20 @@
 //! The user's types inside a store, so that one which cannot be saved is named as the user knows it. All of this is
 //! only for the type checker.
 
-use super::{Aggregate, Buckets, Changes, Debounce, Kept, Kind, Latest, Lend, Plus, Probe, Ranked, Sessions, Sliding};
-use super::{TumblingCount, UntilEnd, never};
+use super::{Aggregator, Changes, Exact, Kept, Kind, Lend, Plus, Probe, Ranked, Ranking, Records, Trigger, never};
 
-/// A window that keeps an accumulator for each key.
-pub trait Aggregating<A: Aggregate> {
-    /// Stands for one.
-    fn accumulator(&self) -> A::Acc {
-        never()
-    }
+/// The type of what an aggregate keeps.
+pub fn accumulator_of<A: Aggregator>(_: &A) -> Kind<A::Acc> {
+    Kind::new()
 }
 
-impl<K, A: Aggregate> Aggregating<A> for Buckets<K, A> {}
-impl<K, A: Aggregate> Aggregating<A> for Sessions<K, A> {}
-impl<K, A: Aggregate> Aggregating<A> for Sliding<K, A> {}
-impl<K, A: Aggregate> Aggregating<A> for TumblingCount<K, A> {}
-impl<K, A: Aggregate> Aggregating<A> for UntilEnd<K, A> {}
+/// The type of what a trigger keeps, over the records of `B`.
+pub fn trigger_state_of<B: Lend, T: Trigger<B::Record<'static>>>(_: Kind<B>, _: &T) -> Kind<T::State> {
+    Kind::new()
+}
 
-/// Stands for what an aggregate keeps.
-pub fn accumulator_of<A: Aggregate>(_: &A) -> A::Acc {
+/// Stands for a record as functions see it.
+pub fn lent_record<B: Lend>(_: Kind<B>) -> B::Record<'static> {
     never()
 }
 
@@ -44,8 +39,8 @@ unwraps! {
     [V] Kept<V>;
     [V] Plus<V>;
     [V] Changes<V>;
-    [V] Debounce<V>;
-    [V] Latest<V>;
+    [V] Exact<V>;
+    [V] Records<V>;
     [V, T] Option<Ranked<V, T>>;
-    [V, T] Vec<Ranked<V, T>>;
+    [V, T] Ranking<V, T>;
 }

@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 use dataflow_core::batch::{Text, TextPairs};
 use dataflow_core::key::{InPlace, OwnedPair};
 
-use super::{Checked, Kind, Plus, Summand};
+use super::{Addend, Aggregator, Checked, Kind, Merge, Merging, Plus};
 use crate::{Cause, Sink, Source};
 
 /// A type, to choose by.
@@ -107,11 +107,19 @@ pub trait Otherwise<T: ?Sized> {
     }
 
     /// A value as `sum` adds it.
-    fn summand(&self, value: T) -> Plus<T>
+    fn summand<const IN_WINDOW: bool>(&self, value: T) -> Plus<T>
     where
         T: Sized,
     {
         Plus(Some(value))
+    }
+
+    /// How to merge the accumulators of this aggregate, if they can be copied.
+    fn merging(&self) -> Option<Merging<T>>
+    where
+        T: Aggregator + Sized,
+    {
+        None
     }
 
     /// A function's result, with an error that can leave its thread. Of a `Box<dyn Error>`, only the message can.
@@ -237,10 +245,19 @@ mod special_cases {
         }
     }
 
-    impl<T: Summand<Value = T>> Probe<T> {
+    impl<T: Addend<false> + Addend<true>> Probe<T> {
         #[inline(always)]
-        pub fn summand(&self, value: T) -> Checked<T> {
-            Checked(value)
+        pub fn summand<const IN_WINDOW: bool>(&self, value: T) -> Checked<T, IN_WINDOW>
+        where
+            T: Addend<IN_WINDOW>,
+        {
+            Checked(Addend::<IN_WINDOW>::widen(value))
+        }
+    }
+
+    impl<A: Merge<Acc: Clone>> Probe<A> {
+        pub fn merging(&self) -> Option<Merging<A>> {
+            Some(Merging::BY_TRAITS)
         }
     }
 

@@ -176,6 +176,62 @@ fn a_sum_that_overflows_fails_the_job() {
 }
 
 #[test]
+fn a_windows_sum_overflows_only_if_its_result_does() {
+    macro_rules! check {
+        ($($type:ty),*) => {$(
+            // Any two neighbours in one half overflow, and all 600 sum to -300.
+            let value = |n: i64| if n < 300 { <$type>::MAX } else { <$type>::MIN };
+            let expected = <$type>::try_from(-300).ok();
+            for options in settings() {
+                let job = dataflow! {
+                    #![distributed]
+                    let keyed = range(0..600_i64) -> event_time(|n| n * 7 % 600, days(1)) -> key_by(|_| 0);
+                    let sums = union(
+                        keyed -> window(until_end()) -> sum(|n| value(*n)) -> map(|it| it.1),
+                        keyed -> window(tumbling_count(600)) -> sum(|n| value(*n)) -> map(|it| it.1),
+                        keyed -> window(sliding_count(600, 600)) -> sum(|n| value(*n)) -> map(|it| it.1),
+                        keyed -> #[drop_late] window(tumbling(secs(1))) -> sum(|n| value(*n)) -> map(|w| w.value),
+                        keyed -> #[drop_late] window(sliding(secs(2), secs(1))) -> sum(|n| value(*n)) -> map(|w| w.value),
+                        keyed -> #[drop_late] window(session(millis(1))) -> sum(|n| value(*n)) -> map(|w| w.value),
+                    ) -> collect();
+                };
+                match expected {
+                    Some(sum) => assert_eq!(run_anywhere(job, options).sums, [sum; 7]),
+                    None => assert!(try_run(job, options).unwrap_err().to_string().contains("overflows `i8`")),
+                }
+            }
+        )*};
+    }
+    check!(i8, i32, i128);
+}
+
+#[test]
+fn a_sliding_sum_of_unsigned_numbers_never_adds_more_than_a_window() {
+    // Each window has 51 fives, which is all that a `u8` holds.
+    let job = dataflow! {
+        let keyed = range(0..1000_i64) -> event_time(|n| *n, secs(0)) -> key_by(|_| 0);
+        let counted = keyed -> window(sliding_count(51, 5)) -> sum(|_| 5_u8) -> map(|it| it.1) -> collect();
+        let timed = keyed -> #[drop_late] window(sliding(millis(51), millis(50))) -> sum(|_| 5_u8) -> map(|w| w.value) -> collect();
+        let short = keyed -> #[drop_late] window(sliding(millis(51), millis(4))) -> sum(|_| 5_u8) -> map(|w| w.value) -> collect();
+    };
+    let out = run(job, at(2));
+    assert_eq!([out.counted, out.timed, out.short].map(|sums| sums.into_iter().max()), [Some(255); 3]);
+}
+
+#[test]
+fn an_f32_sum_loses_no_small_values() {
+    for options in settings() {
+        let job = dataflow! {
+            let keyed = range(0..1001) -> map(|n| if n == 0 { 16_777_216.0_f32 } else { 1.0 }) -> key_by(|_| 0);
+            let running = keyed -> sum(|x| *x) -> collect();
+            let whole = keyed -> window(until_end()) -> sum(|x| *x) -> collect();
+        };
+        let out = run(job, options);
+        assert_eq!([out.running[1000].1, out.whole[0].1], [16_778_216.0; 2]);
+    }
+}
+
+#[test]
 fn mean_is_the_same_running_and_in_parts() {
     let mean = |rows: &[Row]| rows.iter().map(|row| row.value).sum::<i64>() as f64 / rows.len() as f64;
     let groups = grouped();

@@ -1,4 +1,6 @@
-//! Runs of stages that the tests use from another crate.
+//! Runs of stages and extensions that the tests use from another crate.
+
+pub mod extensions;
 
 /// A sale in a shop.
 #[derive(Clone, Debug)]

@@ -33,7 +33,7 @@ fn debounce_gives_the_records_that_none_of_their_key_follows_within_the_span() {
 }
 
 #[test]
-fn debounce_waits_for_the_watermark_and_loses_no_late_or_lent_record() {
+fn debounce_waits_for_the_watermark_and_owns_lent_records() {
     within_deadline(|| {
         let (script, given) = (Script::<String>::new(), Collected::<String>::new());
         let (lines, out) = (script.left_open(), given.clone());
@@ -46,8 +46,6 @@ fn debounce_waits_for_the_watermark_and_loses_no_late_or_lent_record() {
         assert!(given.take().is_empty());
         script.watermark(20).settle();
         assert_eq!(given.take(), ["a10"]);
-        script.record("a5".to_owned()).watermark(21).settle();
-        assert_eq!(given.take(), ["a5"]);
         let far = format!("a{}", i64::MAX - 5);
         script.record(far.clone()).end();
         running.join().unwrap();

@@ -244,7 +244,7 @@ agree_with_the_model! {
     sessions_with_late_records: timed(session side []) => sum, min, max_by_key, reduce, to_vec;
     sessions_dropping_late_records: timed(session drop []) => count, max, min_by_key, top, aggregate;
     tumbling_counts: counted(tumbling_count) => sum, top, fold;
-    sliding_counts: counted(sliding_count) => max_by_key, to_vec;
+    sliding_counts: counted(sliding_count) => sum, max_by_key, top, to_vec;
     the_whole_input: counted(until_end) => count, top, reduce;
 }
 
@@ -345,4 +345,37 @@ fn one_key_may_have_many_sessions_open_in_any_order() {
     };
     let sessions = within_deadline(|| job.run().unwrap().sessions);
     assert!(sorted(sessions).into_iter().eq((0..10_000).map(|n| (n * 40, n * 40 + 35, 3))));
+}
+
+/// Windows of many panes, which stragglers change after they have closed. The value shows the order of its merges.
+#[test]
+fn long_sliding_windows_merge_their_panes_in_order_whatever_comes_late() {
+    within_deadline(|| {
+        for seed in 0..12 {
+            let mut random = Rng::with_seed(seed);
+            let (size, slide) = (random.i64(60..250), random.i64(1..4));
+            let (events, lateness) = (model::events(&mut random, 400, 2, size + 40), [0, 9, 300][seed as usize / 4]);
+            let case = &Case { events, size, slide, offset: 0, lateness, ..Case::new(seed, true) };
+            let (_, outcome) = timed_job!(side, case, [], [sliding(millis(size), millis(slide))],
+                aggregate(Vec::new(), |ids, e| [ids, vec![e.id]].concat(), |a, b| [a, b].concat()));
+            let pane = |e: &Event| (e.time.div_euclid(slide), size % slide > 0 && e.time.rem_euclid(slide) >= size % slide);
+            let fired = Windows::new(case.grid(), lateness).over(&case.events, case.delay).fired;
+            let ids = |events| by_key(events, pane).iter().map(|e| e.id).collect::<Vec<_>>();
+            let rows = fired.into_iter().map(|w| (w.key, w.start, w.end, format!("{:?}", ids(w.events))));
+            assert!(by_key(outcome.rows, |row| row.0) == by_key(rows.collect(), |row| row.0), "seed {seed}");
+        }
+    });
+}
+
+#[test]
+fn long_count_windows_merge_their_panes_in_order() {
+    for (size, slide) in [(20, 1), (47, 5), (50, 5), (usize::MAX, 3)] {
+        let job = dataflow! {
+            let windows = range(0..303_usize) -> window_all(sliding_count(size, slide))
+                -> aggregate(Vec::new(), |all, n| [all, vec![n]].concat(), |a, b| [a, b].concat()) -> collect();
+        };
+        let ends = (1..=303_usize).filter(|end| end % slide == 0 || *end == 303);
+        let expected: Vec<Vec<usize>> = ends.map(|end| (end.saturating_sub(size)..end).collect()).collect();
+        assert!(job.run().unwrap().windows == expected, "{size} every {slide}");
+    }
 }

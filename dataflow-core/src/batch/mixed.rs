@@ -4,7 +4,7 @@ use super::wire::{Codec, ColumnWriter, WireFormat};
 use super::{Batch, Lend};
 use crate::error::Cause;
 
-/// A record of a [`Mixed`] batch.
+/// A record of one of two kinds, such as one from either input of a `connect`.
 #[derive(Clone, Debug)]
 pub enum Either<A, B> {
     /// Of the first kind.

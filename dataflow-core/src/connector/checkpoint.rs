@@ -1,12 +1,13 @@
 //! How a source or a sink takes part in checkpoints.
 
+use std::any::type_name;
 use std::fmt;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Source;
-use crate::codec::{Encoder, values, verify};
+use crate::codec::{Data, Encoder, restore, values};
 use crate::error::Cause;
 use crate::kind::Kind;
 
@@ -53,18 +54,25 @@ pub trait Replay: Source {
 pub struct Draft {
     number: u64,
     values: Encoder,
+    /// The names of the types that have been put.
+    types: Vec<&'static str>,
     async_phases: Vec<AsyncPhase>,
 }
 
 impl Draft {
     #[doc(hidden)]
     pub fn new(number: u64) -> Self {
-        Self { number, values: Encoder::default(), async_phases: Vec::new() }
+        Self { number, values: Encoder::default(), types: Vec::new(), async_phases: Vec::new() }
     }
 
     #[doc(hidden)]
     pub fn into_parts(self) -> (Encoder, Vec<AsyncPhase>) {
         (self.values, self.async_phases)
+    }
+
+    #[doc(hidden)]
+    pub fn encoder(&mut self) -> &mut Encoder {
+        &mut self.values
     }
 
     /// See [`Checkpoint::number`].
@@ -74,13 +82,23 @@ impl Draft {
 
     /// Saves one more value, for [`Checkpoint::values`] to give back.
     pub fn put(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), Cause> {
+        let name = std::any::type_name_of_val(value);
+        if !self.types.contains(&name) {
+            self.types.push(name);
+        }
         self.values.put(value)
     }
 
-    /// Fails unless the first of the values so far read back, unchanged, as `T`. This is for a writer that saves its
-    /// user's records, whose serde attributes may work one way only.
+    /// Has the job fail, before the checkpoint is published, unless every value so far reads back unchanged as `T`.
+    /// This is for a writer that saves its user's records, whose serde attributes may work one way only. The values
+    /// are read after the job has gone on.
     pub fn verify<T: Serialize + DeserializeOwned>(&self) -> Result<(), Cause> {
-        verify::<T>(&self.values.0)
+        if self.types.iter().all(|name| name.trim_start_matches('&') == type_name::<T>()) {
+            self.values.expect::<T>();
+        } else {
+            self.values.expect_converted::<T>();
+        }
+        Ok(())
     }
 
     /// Puts off slow work, such as syncing a file, until the job goes on. The checkpoint counts only once that is done.
@@ -125,6 +143,19 @@ impl<'a> Checkpoint<'a> {
     /// The values that were [put](Draft::put), in the order of their subtasks. Stop at the first error.
     pub fn values<T: DeserializeOwned>(&self) -> impl Iterator<Item = Result<T, Cause>> {
         self.parts.iter().flat_map(|part| values(part))
+    }
+
+    /// All the values, unless `T` has changed in a way that would lose some of them.
+    #[doc(hidden)]
+    pub fn restore<T: Data>(&self) -> Result<Vec<T>, Cause> {
+        let mut all = Vec::new();
+        for &part in &self.parts {
+            restore(part, [part], |value| {
+                all.push(value);
+                Ok(())
+            })?;
+        }
+        Ok(all)
     }
 }
 

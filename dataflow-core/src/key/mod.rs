@@ -3,15 +3,19 @@
 mod batch;
 mod selector;
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::LazyLock;
+
+use foldhash::SharedSeed;
+use foldhash::quality::SeedableRandomState;
 
 pub use batch::Keyed;
 pub use selector::*;
 
 /// A key as it is looked up. `str` is stored as `String`, anything else as itself.
-pub trait Key: std::hash::Hash + Eq + ToOwned<Owned: Eq> {}
+pub trait BorrowedKey: Hash + Eq + ToOwned<Owned: Hash + Eq> {}
 
-impl<Q: std::hash::Hash + Eq + ToOwned<Owned: Eq> + ?Sized> Key for Q {}
+impl<Q: Hash + Eq + ToOwned<Owned: Hash + Eq> + ?Sized> BorrowedKey for Q {}
 
 /// A key's hash, computed once. It is the same on every thread and every run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -20,8 +24,20 @@ pub struct KeyHash(u32);
 impl KeyHash {
     /// The hash of `key`.
     #[inline]
-    pub fn of(key: &(impl std::hash::Hash + ?Sized)) -> Self {
+    pub fn of(key: &(impl Hash + ?Sized)) -> Self {
         Self(foldhash::fast::FixedState::default().hash_one(key) as u32)
+    }
+
+    /// Another hash of `key`, whose seeds are drawn anew in each process, so that nobody can choose keys that collide.
+    /// It is for placing keys in a table, and never for routing.
+    #[inline]
+    pub fn seeded(key: &(impl Hash + ?Sized)) -> Self {
+        static SEEDS: LazyLock<(u64, SharedSeed)> = LazyLock::new(|| {
+            let random = RandomState::new();
+            (random.hash_one(0), SharedSeed::from_u64(random.hash_one(1)))
+        });
+        let (seed, shared) = &*SEEDS;
+        Self(SeedableRandomState::with_seed(*seed, shared).hash_one(key) as u32)
     }
 
     /// Its bits.
@@ -38,7 +54,7 @@ impl KeyHash {
 }
 
 /// The hashes of two later records of a batch, whose state can be fetched from memory while this one is handled.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Ahead {
     /// Of the record whose state is to be fetched.
     pub soon: KeyHash,

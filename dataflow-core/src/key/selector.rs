@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Key, Keyed};
+use super::{BorrowedKey, Keyed};
 use crate::batch::wire::{Codec, ColumnWriter, WireFormat};
 use crate::batch::{Batch, Lend};
 use crate::error::Cause;
@@ -13,7 +13,7 @@ use crate::subtask::Subtask;
 /// The function of a `key_by` over the records of `B`. It is a bundle of closures that only borrow.
 pub trait KeySelector<B: Lend>: Copy + Send + Sync {
     /// The key as it is looked up.
-    type Key: Key + ?Sized;
+    type Key: BorrowedKey + ?Sized;
     /// Where keys travel that are not a part of their record.
     type Column: Batch + Send;
 
@@ -89,7 +89,7 @@ impl<B, C, Q: ?Sized, F: Copy, V: Copy> Clone for KeyFunction<B, C, Q, F, V> {
 
 impl<B, C, Q: ?Sized, F: Copy, V: Copy> Copy for KeyFunction<B, C, Q, F, V> {}
 
-impl<B: Lend, C: Batch + Send, Q: Key + ?Sized, F, V> KeySelector<B> for KeyFunction<B, C, Q, F, V>
+impl<B: Lend, C: Batch + Send, Q: BorrowedKey + ?Sized, F, V> KeySelector<B> for KeyFunction<B, C, Q, F, V>
 where
     F: for<'r> Fn(&'r B::Record<'_>, Kind<C>, &Subtask) -> C::Record<'r> + Copy + Send + Sync,
     V: for<'r> Fn(&'r B::Record<'_>, &'r C::Record<'_>) -> &'r Q + Copy + Send + Sync,

@@ -1,4 +1,4 @@
-//! Building an aggregate from the user's functions.
+//! Building an aggregate, and the arguments of any word that the library defines, from the user's values and functions.
 
 use proc_macro2::{Ident, TokenStream};
 
@@ -6,19 +6,43 @@ use super::bounds::Claim;
 use super::call::{Surroundings, call, call_giving};
 use super::gate::peel;
 use super::hidden;
-use crate::graph::NodeId;
-use crate::syntax::{Call, Extent, Function, Part};
+use super::scope::span_of;
+use crate::graph::{Graph, NodeId};
+use crate::syntax::{Call, Extent, Function, Projection, Shared};
 use crate::table::Argument;
 
-/// An expression for the aggregate of `node`, over batches of the type that `kind` has: a call of the runtime's function
-/// of its word.
-pub(super) fn aggregate(node: NodeId, stage: &Call, kind: &TokenStream, surroundings: &Surroundings) -> TokenStream {
+/// An expression for the aggregate of `node`, over batches of the type that `kind` has. It calls the library's function
+/// of the aggregate's word.
+pub(super) fn aggregate(graph: &Graph, node: NodeId, kind: &TokenStream, surroundings: &Surroundings) -> TokenStream {
+    let stage = graph.nodes[node].aggregate.as_deref().unwrap_or_else(|| graph.nodes[node].call());
+    let (span, arguments) = (stage.word.span(), arguments(graph, node, stage, kind, surroundings));
+    let word = Ident::new(stage.operator.word, hidden(span));
+    code!(span=> __df::#word(#kind, #(#arguments),*))
+}
+
+/// A reference to a user's aggregate, assigner or trigger, which must meet `bound` for the type of `record`.
+pub(super) fn shared(Shared { name, written }: &Shared, bound: &'static str, record: TokenStream) -> TokenStream {
+    let span = written.start;
+    let checked = Claim::new(bound, *written, code!(span=> *shared)).against(record).guard(&code!(span=> shared));
+    code!(span=> { let shared = &#name; #checked shared })
+}
+
+/// The arguments of `stage`, as the library's function of its word takes them after `kind`.
+pub(super) fn arguments(
+    graph: &Graph,
+    node: NodeId,
+    stage: &Call,
+    kind: &TokenStream,
+    surroundings: &Surroundings,
+) -> Vec<TokenStream> {
+    let is_in_window = graph.nodes[node].aggregate.is_some();
     let span = stage.word.span();
     let (mut values, mut functions) = (stage.values.iter(), stage.functions.iter());
     let arguments = stage.operator.arguments.into_iter().flatten().filter_map(|argument| {
         Some(match *argument {
             Argument::Value | Argument::Label => values.next()?.clone(),
-            Argument::Length => stage.length.clone()?,
+            Argument::Length => span_of(values.next()?),
+            Argument::Custom => shared(stage.custom.as_ref()?, "AggregateOf", code!(span=> __df::kept_record(#kind))),
             Argument::Initial => {
                 let init = values.next()?;
                 code!(span=> || __df::call(#node, (), |()| #init))
@@ -32,7 +56,7 @@ pub(super) fn aggregate(node: NodeId, stage: &Call, kind: &TokenStream, surround
                 let value = measure(node, function, surroundings, "Summable");
                 code!(function.start=> |record, subtask| {
                     let value = #value;
-                    (&(&value).__probe()).summand(value)
+                    (&(&value).__probe()).summand::<#is_in_window>(value)
                 })
             }
             Argument::Function(_) => {
@@ -43,8 +67,7 @@ pub(super) fn aggregate(node: NodeId, stage: &Call, kind: &TokenStream, surround
             }
         })
     });
-    let word = Ident::new(stage.operator.word, hidden(span));
-    code!(span=> __df::#word(#kind, #(#arguments),*))
+    arguments.collect()
 }
 
 /// The value that `function` finds in `record`, as one that borrows nothing and meets `bound`.
@@ -56,12 +79,12 @@ pub(super) fn measure(
 ) -> TokenStream {
     let (span, body) = (function.start, &function.body);
     let (peel, checked) = (peel(span), Claim::new(bound, Extent::of(body), code!(span=> value)).require());
-    let function = match function.part() {
-        Part::Field(field) => {
+    let function = match function.projection() {
+        Projection::Field(field) => {
             &function.with_body(code!(span=> { let key = &#field; #peel ::std::borrow::ToOwned::to_owned(key) }))
         }
-        Part::Element => &function.with_body(code!(span=> &#body)),
-        Part::None => function,
+        Projection::Element => &function.with_body(code!(span=> &#body)),
+        Projection::None => function,
     };
     let value = call(node, function, &[code!(span=> record)], surroundings);
     code!(span=> {

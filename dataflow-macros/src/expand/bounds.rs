@@ -1,7 +1,7 @@
 //! Holding the user's types to what the wiring needs, before the runtime's own signatures can complain of them.
 //!
 //! A failed claim is one error on the guilty tokens. Its verdict has no type, and nor has what passes through that, so
-//! no other error follows. `glue/claim.rs` in the runtime says how.
+//! no other error follows. `src/glue/claim.rs` says how.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote_spanned};

@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 
 use proc_macro2::{Ident, Span, TokenStream};
+use quote::quote;
 
 use super::gate::selector;
 use super::spec::Tallies;
@@ -22,7 +23,7 @@ pub(super) type Port = (NodeId, Option<StreamId>);
 
 /// What is known at a place in the loop where `record` and `time` are bound.
 #[derive(Clone, Copy)]
-pub(super) struct Site {
+pub(super) struct Counted {
     /// The counter of the records that pass here.
     pub counter: usize,
     /// Whether at most one passes for each that the chain takes.
@@ -222,10 +223,10 @@ impl<'e> Loop<'e> {
         let sides = if chain.spreads.is_some() { 1 } else { graph.nodes[chain.head].inputs.len() };
         let takes: Vec<TokenStream> = (0..sides)
             .map(|side| {
-                let site = Site { counter: side, single: true };
+                let site = Counted { counter: side, single: true };
                 chain.spreads.map(|stream| self.deliver(stream, site)).unwrap_or_else(|| {
                     let is_keyed = graph.nodes[chain.head].inputs[side].key.is_some()
-                        && !graph.nodes[chain.head].kind.is_window_or_join();
+                        && !graph.nodes[chain.head].kind.is_on_trait();
                     let (unpack, stage) = (
                         is_keyed.then(|| code!(span=> let (record, carried) = record;)),
                         self.stage(chain.head, side, site),
@@ -257,7 +258,7 @@ impl<'e> Loop<'e> {
     }
 
     /// Hands `record` to every reader of `stream`.
-    pub fn deliver(&mut self, stream: StreamId, site: Site) -> TokenStream {
+    pub fn deliver(&mut self, stream: StreamId, site: Counted) -> TokenStream {
         let graph = self.graph;
         let origin = graph.streams[stream].node;
         let span = graph.nodes[origin].span;
@@ -282,7 +283,7 @@ impl<'e> Loop<'e> {
     }
 
     /// Takes `record` along `edge`, into one side of `node`.
-    fn enter(&mut self, id: NodeId, side: usize, edge: &Edge, site: Site) -> TokenStream {
+    fn enter(&mut self, id: NodeId, side: usize, edge: &Edge, site: Counted) -> TokenStream {
         let (node, input) = (&self.graph.nodes[id], &self.graph.nodes[id].inputs[side]);
         match (self.chains.is_fused(id), input.edges.len() > 1) {
             (true, false) => self.stage(id, side, site),
@@ -306,7 +307,7 @@ impl<'e> Loop<'e> {
     }
 
     /// Puts `record` in the buffer of a link.
-    fn push(&mut self, link: usize, reader: NodeId, side: usize, site: Site) -> TokenStream {
+    fn push(&mut self, link: usize, reader: NodeId, side: usize, site: Counted) -> TokenStream {
         let span = self.graph.nodes[reader].span;
         let out = var(span, "next_stage", link);
         let stamp = match self.chains.links[link].clock.map(|clock| var(span, "clock", clock)) {
@@ -340,9 +341,9 @@ impl<'e> Loop<'e> {
     }
 
     /// A new counter, and the statement that counts a record.
-    pub fn counted(&mut self, span: Span, single: bool) -> (Site, TokenStream) {
+    pub fn counted(&mut self, span: Span, single: bool) -> (Counted, TokenStream) {
         let (counter, count) = self.counter(span);
-        (Site { counter, single }, code!(span=> #count += 1;))
+        (Counted { counter, single }, code!(span=> #count += 1;))
     }
 
     pub fn counter(&mut self, span: Span) -> (usize, Ident) {
@@ -361,8 +362,9 @@ impl<'e> Loop<'e> {
 
     /// As [`keep`](Self::keep), for the keyed state of `node`, whose size observers are shown.
     pub fn keep_keyed(&mut self, id: NodeId, name: &Ident, first: TokenStream) -> bool {
+        let keys = if self.graph.nodes[id].kind.is_on_trait() { quote!(keys) } else { quote!(len) };
         let is_new = self.keep(name, first);
-        let show = code!(name.span()=> if task.wants_keys(#id, ends) { task.show_keys(#id, #name.keys()); });
+        let show = code!(name.span()=> if task.wants_keys(#id, ends) { task.show_keys(#id, #name.#keys()); });
         self.after.extend(is_new.then_some(show));
         is_new
     }

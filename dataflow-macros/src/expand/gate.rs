@@ -6,8 +6,8 @@ use super::bounds::Claim;
 use super::call::{Surroundings, call};
 use super::{Expander, var};
 use crate::chains::{ChainId, Link};
-use crate::graph::{Key, KeyHome, NodeId};
-use crate::syntax::{Extent, Function, Part};
+use crate::graph::{KeyHome, Keying, NodeId};
+use crate::syntax::{Extent, Function, Projection};
 
 /// The variable that holds the key function of an input.
 pub(super) fn selector(span: Span, (node, side): KeyHome) -> Ident {
@@ -26,7 +26,7 @@ impl Expander<'_> {
     pub(super) fn selectors(&self, id: NodeId) -> TokenStream {
         let (node, mut statements) = (&self.graph.nodes[id], TokenStream::new());
         for (side, input) in node.inputs.iter().enumerate() {
-            let Some(Key::New(function)) = &input.key else { continue };
+            let Some(Keying::New(function)) = &input.key else { continue };
             let link = self.chains.links.iter().position(|link| link.reader == Some((id, 0)) && link.side == side);
             let span = function.start;
             let (name, outlet) = (selector(span, (id, side)), var(span, "outlet", link.expect("a key is on a link")));
@@ -35,7 +35,7 @@ impl Expander<'_> {
         }
         if let (Some(left), Some(right)) = (self.graph.key_home(id, 0), self.graph.key_home(id, 1)) {
             let guilty = match &node.inputs[1].key {
-                Some(Key::New(function)) => Extent::of(&function.body),
+                Some(Keying::New(function)) => Extent::of(&function.body),
                 _ => node.inputs[1].place,
             };
             let span = guilty.start;
@@ -70,11 +70,11 @@ impl Expander<'_> {
             let span = partitioner.map_or(span, |partitioner| partitioner.word.span());
             let (outlet, selector) = (var(span, "outlet", index), selector(span, (id, side)));
             match (&input.key, partitioner.and_then(|partitioner| partitioner.function.as_ref())) {
-                (Some(Key::New(_)), _) => match super::window::combining(id, &self.graph.nodes[id]) {
+                (Some(Keying::New(_)), _) => match super::window::combining(id, &self.graph.nodes[id]) {
                     Some(combining) => code!(span=> launch.combine(#index, &#outlet, #combining)),
                     None => code!(span=> launch.key_by(#index, &#outlet, #selector)),
                 },
-                (Some(Key::Kept(_)), _) => code!(span=> launch.keep_keys(#index, &#outlet)),
+                (Some(Keying::Kept(_)), _) => code!(span=> launch.keep_keys(#index, &#outlet)),
                 (None, Some(function)) => {
                     let function = &function.returning(code!(span=> ::core::primitive::usize));
                     let call =
@@ -98,8 +98,8 @@ fn key_closures(id: NodeId, function: &Function) -> (TokenStream, TokenStream) {
     let span = function.start;
     let (record, peel) = ([code!(span=> record)], peel(span));
     let valid = |key| Claim::new("ValidKey", Extent::of(&function.body), key).guard(&code!(span=> key));
-    let body = match function.part() {
-        Part::Field(field) => {
+    let body = match function.projection() {
+        Projection::Field(field) => {
             let function = Function { ctx: None, ..function.with_body(code!(span=> { let key = &#field; #peel key })) };
             let key = call(id, &function, &record, &Surroundings::default());
             let valid = valid(code!(span=> *key));
@@ -109,11 +109,11 @@ fn key_closures(id: NodeId, function: &Function) -> (TokenStream, TokenStream) {
                 code!(span=> |record, carried| { #key (&key.__probe()).placed().view(key, carried) }),
             );
         }
-        Part::Element => {
+        Projection::Element => {
             let element = &function.body;
             &function.with_body(code!(span=> &#element))
         }
-        Part::None => function,
+        Projection::None => function,
     };
     let key = call(id, body, &record, &Surroundings::plain(span));
     let valid = valid(code!(span=> key));

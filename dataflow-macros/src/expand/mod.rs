@@ -16,6 +16,7 @@ mod bounds;
 mod call;
 mod chain;
 mod gate;
+mod operator;
 mod passes;
 mod process;
 mod saving;

@@ -1,4 +1,4 @@
-//! Cutting a chain's loop into passes, after its filters and splits. `batch/lanes.rs` in the runtime says why.
+//! Cutting a chain's loop into passes, after its filters and splits. `passes/lanes.rs` in `dataflow-operators` says why.
 //!
 //! Every stream has the same records in the same order as in one loop. A record keeps its lane from pass to pass, so
 //! the branches of a split come together again in their order.
@@ -8,7 +8,7 @@ use std::mem;
 
 use proc_macro2::{Span, TokenStream};
 
-use super::chain::{Loop, Port, Site, port_var};
+use super::chain::{Counted, Loop, Port, port_var};
 use super::var;
 use crate::chains::{ChainId, Chains};
 use crate::graph::{Graph, Node, NodeId, StreamId};
@@ -160,7 +160,7 @@ impl Loop<'_> {
     }
 
     /// Hands `record` to the readers of a stream that only some records reach.
-    pub(super) fn branch(&mut self, span: Span, stream: StreamId, site: Site) -> TokenStream {
+    pub(super) fn branch(&mut self, span: Span, stream: StreamId, site: Counted) -> TokenStream {
         let cut = (self.graph.streams[stream].node, Some(stream));
         if self.cuts.contains(&cut) { self.leave(span, cut) } else { self.downstream(span, cut, site.single) }
     }

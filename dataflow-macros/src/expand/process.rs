@@ -22,8 +22,6 @@ impl Loop<'_> {
     }
 
     fn arm(&mut self, id: NodeId, function: &Function, occasion: Occasion, arguments: &[TokenStream]) -> TokenStream {
-        let step = self.step_arm(id, occasion);
-        let (function, arguments) = step.as_ref().map_or((function, arguments), |(function, given)| (function, given));
         let (span, body) = (function.start, function.body_returning_ok());
         let body = if function.ends_in_result() {
             body
@@ -41,16 +39,15 @@ impl Loop<'_> {
         let Some(home) = node.keyed_side().and_then(|side| self.graph.key_home(id, side)) else { return };
         for (arm, name) in TIMERS {
             let Some(function) = node.hook(arm) else { continue };
-            let (timers, selector, subtask) =
-                (var(span, name, id), self.selector(span, home), self.subtask_of(span, id));
-            self.keep(&timers, code!(span=> __df::Timers::new(#selector.owned())));
+            let (timers, selector) = (var(span, name, id), self.selector(span, home));
+            self.keep(&timers, code!(span=> __df::timers(#selector.owned())));
             let event = arm == "timer";
             let fire = self.arm(id, function, Occasion::Timer { event }, &[code!(span=> due)]);
             // Timers come first, so that state which expires after their time is still there for them.
             if event {
                 let later = std::mem::take(&mut self.on_watermark);
                 self.on_watermark = code!(span=>
-                    while let ::core::option::Option::Some((due, hash, key)) = #timers.pop(watermark, #subtask)? {
+                    while let ::core::option::Option::Some((due, hash, key)) = task.check(#id, #timers.pop(watermark))? {
                         let time = due;
                         #fire
                     }
@@ -60,7 +57,7 @@ impl Loop<'_> {
                 let later = std::mem::take(&mut self.on_start);
                 self.on_start = code!(span=>
                     let wall = task.now();
-                    while let ::core::option::Option::Some((due, hash, key)) = #timers.pop(wall, #subtask)? {
+                    while let ::core::option::Option::Some((due, hash, key)) = task.check(#id, #timers.pop(wall))? {
                         let time = clock_0.present();
                         #fire
                     }

@@ -50,15 +50,17 @@ impl Loop<'_> {
         let names: Vec<String> = node.annotations.state.iter().map(|state| state.name.to_string()).collect();
         let aggregate = node.aggregate.as_ref().map_or_else(|| node.label.clone(), |call| call.word.to_string());
         let state = format!("state({})", names.join(", "));
-        let mut stores = vec![("state", state), ("totals", aggregate.clone()), ("store", aggregate)];
+        let mut stores = vec![("state", state), ("totals", aggregate.clone())];
         stores.extend(TIMERS.map(|(_, name)| (name, name.to_owned())));
         let stores = stores.into_iter().filter_map(|(name, holds)| Some((self.kept(name, id)?, holds)));
-        let keyed: TokenStream =
-            stores.map(|(store, holds)| code!(span=> visit.store(#id, #holds, verdict.pass(&mut *#store))?;)).collect();
+        let mut keyed: TokenStream =
+            stores.map(|(store, holds)| code!(span=> visit.keyed(#id, #holds, verdict.pass(&mut *#store))?;)).collect();
+        let driver = self.kept("driver", id);
+        keyed.extend(driver.map(|driver| code!(span=> visit.operator(#id, #aggregate, verdict.pass(&mut *#driver))?;)));
         let verdict = (!keyed.is_empty()).then(|| verdict(self.claims(id)));
 
         let label = &node.label;
-        let stamper = self.kept("stamper", id).map(|stamper| code!(span=> visit.store(#id, #label, #stamper)?;));
+        let stamper = self.kept("stamper", id).map(|stamper| code!(span=> visit.list(#id, #label, #stamper)?;));
 
         let shared = node.annotations.broadcast_state.iter().zip(node.annotations.locals.len()..);
         let shared = shared.filter_map(|(variable, index)| {
@@ -77,23 +79,28 @@ impl Loop<'_> {
         let selectors: Vec<Ident> = homes.map(|home| selector(span, home)).collect();
         let mut values: Vec<TokenStream> =
             selectors.iter().take(1).map(|it| code!(span=> #it.owned().value())).collect();
-        values.extend(
-            selectors.iter().filter(|_| keeps_records(node)).map(|it| code!(span=> __df::kept_record(#it.kind()))),
-        );
-        let accumulator = match (self.kept("totals", id), self.kept("store", id)) {
-            (Some(totals), _) => Some(code!(span=> *#totals.at(0).1)),
-            (_, Some(store)) if node.aggregate.is_some() && node.shape() != Some(Shape::SlidingCount) => {
-                Some(code!(span=> __df::Aggregating::accumulator(&*#store)))
+        let kept = selectors.iter().enumerate().filter(|&(side, _)| keeps_records(node, side));
+        values.extend(kept.map(|(_, selector)| code!(span=> __df::kept_record(#selector.kind()))));
+        let accumulator = match (self.kept("totals", id), self.kept("accumulator", id)) {
+            (Some(totals), _) => Some(code!(span=> *#totals.at(__df::unknown()).1)),
+            (_, kind) => {
+                kind.filter(|_| node.shape() != Some(Shape::SlidingCount)).map(|kind| code!(span=> #kind.value()))
             }
-            _ => None,
         };
         let unwrapped = |kept| code!(span=> *(&(&#kept).__probe()).unwrapped());
         values.extend(accumulator.map(unwrapped));
         let mut claims: Vec<Claim> = values.into_iter().map(|value| can_be_saved(span, value)).collect();
+        if let (Some(trigger), Some(kind)) = (node.trigger(), self.kept("trigger_state", id)) {
+            claims.push(can_be_saved(trigger.written, code!(trigger.written.start=> #kind.value())));
+        }
+        if let Some(driver) = self.kept("driver", id).filter(|_| node.is_transform()) {
+            let written = Extent::of(&node.call().values[0]);
+            claims.push(Claim::new("Checkpointed", written, code!(written.start=> #driver.operator)));
+        }
         if let Some(state) = self.kept("state", id) {
             claims.extend(node.annotations.state.iter().enumerate().map(|(index, variable)| {
                 let field = syn::Index::from(index);
-                let value = code!(span=> (*#state.at(0).1).#field);
+                let value = code!(span=> (*#state.at(__df::unknown()).1).#field.0);
                 let is_step = node.call().operator.is_step;
                 can_be_saved(place_of(variable), if is_step { unwrapped(value) } else { value })
             }));
@@ -102,12 +109,13 @@ impl Loop<'_> {
     }
 }
 
-/// Whether whole records are among what `node` keeps.
-fn keeps_records(node: &Node) -> bool {
+/// Whether whole records of one input are among what `node` keeps.
+fn keeps_records(node: &Node, side: usize) -> bool {
     let keeps = Aggregate::keeps_records;
     match node.kind {
         Kind::Aggregate(which) => keeps(which),
         Kind::Window { .. } => node.shape() == Some(Shape::SlidingCount) || node.window_aggregate().is_none_or(keeps),
-        kind => kind.is_window_or_join(),
+        Kind::WindowJoin => true,
+        _ => node.rules().is_some_and(|rules| rules.keeps.contains(&side)),
     }
 }

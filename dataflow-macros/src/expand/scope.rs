@@ -36,8 +36,8 @@ pub(super) struct Scope {
 /// A table of one node's, with a value for each key.
 pub(super) struct KeyedTable {
     pub name: Ident,
-    /// The time from which a record keeps its key's value alive.
-    pub time: TokenStream,
+    /// Under a `#[ttl]`, the time from which a record keeps its key's value alive, and a comma.
+    pub time: Option<TokenStream>,
 }
 
 /// The arms that have timers, each with the variable that holds those.
@@ -70,7 +70,10 @@ impl Loop<'_> {
         let [timers, wall_timers] = TIMERS.map(|(arm, name)| {
             let name = var(span, name, id);
             let is_given = node.hook(arm).is_some() && key.is_some() && occasion != Occasion::End;
-            scope.check.extend(is_given.then(|| code!(span=> #name.commit(hash, stored);)));
+            scope.check.extend(
+                is_given
+                    .then(|| code!(span=> #name.commit(__df::HashedKey(stored, hash, ::core::option::Option::None));)),
+            );
             if is_given { code!(span=> #name.requests()) } else { absent() }
         });
         let clock = self.clock(span, id);
@@ -136,7 +139,7 @@ impl Loop<'_> {
             self.give_state(id, occasion, &key, scope);
         } else if let Occasion::Record(_) = occasion {
             let copy = var(span, "key_copy", id);
-            self.keep(&copy, code!(span=> __df::KeyCopy::new(#selector.owned())));
+            self.keep(&copy, code!(span=> __df::key_copy(#selector.owned())));
             scope.open.extend(code!(span=> let stored = #copy.of(#key);));
         } else {
             scope.open.extend(code!(span=> let stored = &key;));
@@ -147,41 +150,38 @@ impl Loop<'_> {
     fn give_state(&mut self, id: NodeId, occasion: Occasion, key: &TokenStream, scope: &mut Scope) {
         let (variables, span) = (&self.graph.nodes[id].annotations.state, self.graph.nodes[id].span);
         let types: Vec<TokenStream> = variables.iter().map(type_of).collect();
-        let KeyedTable { name: table, time } = self.keyed_table(id, "state", code!(span=> (#(#types,)*)));
+        let KeyedTable { name: table, time } = self.keyed_table(id, "state", code!(span=> (#(__df::Exact<#types>,)*)));
         let values: Vec<Ident> = (0..variables.len()).map(|index| var(span, "value", index)).collect();
-        let inits = variables
-            .iter()
-            .zip(&types)
-            .map(|(Variable { name, init, .. }, ty)| code!(name.span()=> { let state: #ty = #init; state }));
+        let inits = variables.iter().zip(&types).map(
+            |(Variable { name, init, .. }, ty)| code!(name.span()=> { let state: #ty = #init; __df::Exact(state) }),
+        );
         let init = code!(span=> || __df::call(#id, (), |()| (#(#inits,)*)));
-        let bind = code!(span=> let (stored, state) = #table.at(slot););
         scope.open.extend(match occasion {
-            Occasion::Record(_) => {
-                code!(span=> #table.prefetch(carried.ahead); let slot = #table.slot(hash, #key, #time, #init); #bind)
-            }
+            Occasion::Record(_) => code!(span=>
+                let lookup = __df::HashedKey(#key, hash, ::core::option::Option::Some(carried.ahead));
+                let (row, stored, state) = #table.entry(lookup, #time #init);
+            ),
             Occasion::Timer { event } => {
                 // On a timed stream, a wall timer's time says nothing of what has expired.
                 let due =
                     if event || !self.graph.nodes[id].is_timed() { code!(span=> due) } else { code!(span=> i64::MIN) };
-                let timers = var(span, TIMERS[usize::from(!event)].1, id);
+                let (timers, due) = (var(span, TIMERS[usize::from(!event)].1, id), time.as_ref().map(|_| due));
                 code!(span=>
-                    if let ::core::option::Option::Some(ahead) = #timers.ahead() {
-                        #table.prefetch(ahead);
-                    }
-                    let (found, init) = (#table.find(hash, &key, #due), #init);
-                    let slot = found.unwrap_or_else(|| #table.slot(hash, #key, #time, init));
-                    #bind
+                    let lookup = __df::HashedKey(#key, hash, #timers.ahead());
+                    let (found, init) = (#table.find(lookup, #due), #init);
+                    let row = found.unwrap_or_else(|| #table.entry(lookup, #time init).0);
+                    let (stored, state) = #table.at(row);
                 )
             }
             Occasion::End | Occasion::Flush => code!(span=> let (stored, state) = (&key, &mut state);),
         });
-        scope.open.extend(code!(span=> let (#(#values,)*) = &mut *state;));
+        scope.open.extend(code!(span=> let (#(__df::Exact(#values),)*) = &mut *state;));
         scope.close.extend(match occasion {
-            Occasion::Record(_) => code!(span=> if cleared.get() { #table.clear(slot); }),
+            Occasion::Record(_) => code!(span=> if cleared.get() { #table.remove_row(row); }),
             // A timer that outlives its key's state must not bring that back for ever, only by looking at it.
             Occasion::Timer { .. } => code!(span=>
                 if cleared.get() || (found.is_none() && (&(&*state).__probe()).equal(state, &init())) {
-                    #table.clear(slot);
+                    #table.remove_row(row);
                 }
             ),
             Occasion::End | Occasion::Flush => TokenStream::new(),
@@ -198,21 +198,32 @@ impl Loop<'_> {
             node.keyed_side().and_then(|side| self.graph.key_home(id, side)).expect("a node with state is keyed");
         let (name, selector) = (var(span, name, id), self.selector(span, home));
         let kinds = code!(span=> #selector.owned(), __df::Kind::<#ty>::new());
-        let Some(ttl) = node.annotations.ttl.as_ref().map(span_of) else {
-            self.keep_keyed(id, &name, code!(span=> __df::State::new(#kinds)));
-            return KeyedTable { name, time: code!(span=> 0) };
+        let Some(ttl) = self.ttl(id) else {
+            self.keep_keyed(id, &name, code!(span=> __df::keyed_state(#kinds)));
+            return KeyedTable { name, time: None };
         };
-        let ttl = self.setting(id, "ttl", code!(span=> __df::Expiring::ttl(#ttl)));
-        let is_new = self.keep_keyed(id, &name, code!(span=> __df::Expiring::new(#kinds, #ttl)));
+        let is_new = self.keep_keyed(id, &name, code!(span=> __df::expiring_state(#kinds, #ttl)));
         if node.is_timed() {
             self.on_watermark.extend(is_new.then(|| code!(span=> #name.expire(watermark);)));
-            return KeyedTable { name, time: code!(span=> time) };
+            return KeyedTable { name, time: Some(code!(span=> time,)) };
         }
         if is_new {
-            self.before.extend(code!(span=> let now = task.now();));
-            self.on_start.extend(code!(span=> #name.expire(now);));
-            self.after.extend(code!(span=> task.wake_at(#name.next_time());));
+            self.expire_by_the_clock(span, code!(span=> #name.expire(now);), code!(span=> #name));
         }
-        KeyedTable { name, time: code!(span=> now) }
+        KeyedTable { name, time: Some(code!(span=> now,)) }
+    }
+
+    /// The node's `#[ttl]` in milliseconds, for the first value of something that a subtask keeps.
+    pub(super) fn ttl(&mut self, id: NodeId) -> Option<TokenStream> {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let ttl = span_of(node.annotations.ttl.as_ref()?);
+        Some(self.setting(id, "ttl", code!(span=> __df::check_ttl(#ttl))))
+    }
+
+    /// Has each step begin by binding `now` and running `expire`, and has a step taken when `state` next expires.
+    pub(super) fn expire_by_the_clock(&mut self, span: Span, expire: TokenStream, state: TokenStream) {
+        self.before.extend(code!(span=> let now = task.now();));
+        self.on_start.extend(expire);
+        self.after.extend(code!(span=> task.wake_at(#state.next_expiry());));
     }
 }

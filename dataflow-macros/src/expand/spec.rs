@@ -5,7 +5,7 @@ use quote::{format_ident, quote, quote_spanned};
 
 use super::{Expander, var};
 use crate::chains::{ChainId, Chains, Link};
-use crate::graph::{Edge, Graph, Input, Key, Node, NodeId, StreamId, Width};
+use crate::graph::{Edge, Graph, Input, Keying, Node, NodeId, StreamId, Width};
 use crate::syntax::Annotations;
 use crate::syntax::tokens::first_span;
 use crate::table::Kind;
@@ -46,8 +46,8 @@ fn side(index: usize) -> TokenStream {
 
 fn partitioner(input: &Input, edge: &Edge) -> TokenStream {
     let variant = match input.key {
-        Some(Key::New(_)) => "Hash",
-        Some(Key::Kept(_)) => "Keyed",
+        Some(Keying::New(_)) => "Hash",
+        Some(Keying::Kept(_)) => "Keyed",
         None => edge.variant(),
     };
     let variant = format_ident!("{variant}");
@@ -200,7 +200,7 @@ impl Expander<'_> {
         let wall_clocks = wall_clocks.filter_map(|node| Some(self.chains.homes[node.main?].clock));
         let follows_wall_clock =
             nodes().any(|node| node.kind == Kind::WallTime || node.annotations.idle_after.is_some());
-        let makes_new_records = nodes().any(|node| node.kind.is_window_or_join() || node.hook("timer").is_some());
+        let makes_new_records = nodes().any(Node::makes_new_records);
         let has_event_time = nodes().any(|node| node.kind == Kind::EventTime);
         let ignores_order = nodes().any(Node::ignores_order);
         let flushes = nodes().any(|node| !node.annotations.locals.is_empty() || node.hook("flush").is_some());

@@ -6,7 +6,7 @@
 use proc_macro2::{Span, TokenStream};
 
 use super::bounds::{self, Claim};
-use super::chain::{Loop, Site};
+use super::chain::{Counted, Loop};
 use super::scope::{Occasion, Scope};
 use super::var;
 use crate::graph::{Graph, NodeId, StreamId};
@@ -25,7 +25,7 @@ pub(super) fn selections(graph: &Graph, stream: StreamId) -> impl Iterator<Item 
 }
 
 impl Loop<'_> {
-    pub(super) fn split(&mut self, id: NodeId, site: Site) -> TokenStream {
+    pub(super) fn split(&mut self, id: NodeId, site: Counted) -> TokenStream {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let Scope { open, surroundings, check, close } = self.scope(id, Occasion::Record(0), false);
         let routes = &node.call().routes;
@@ -91,7 +91,7 @@ impl Loop<'_> {
         )
     }
 
-    fn tag(&mut self, stream: StreamId, site: Site) -> TokenStream {
+    fn tag(&mut self, stream: StreamId, site: Counted) -> TokenStream {
         self.branch(self.graph.nodes[self.graph.streams[stream].node].span, stream, site)
     }
 

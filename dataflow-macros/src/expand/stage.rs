@@ -7,7 +7,7 @@ use proc_macro2::TokenStream;
 use super::aggregate::aggregate;
 use super::bounds::{self, Claim};
 use super::call::{call, lend};
-use super::chain::{Loop, Site};
+use super::chain::{Counted, Loop};
 use super::scope::{KeyedTable, Occasion, Scope, span_of};
 use super::var;
 use crate::graph::{Node, NodeId};
@@ -17,7 +17,7 @@ use crate::table::Kind;
 
 impl Loop<'_> {
     /// What `id` does with a `record` on one of its sides, and all that follows in the region.
-    pub(super) fn stage(&mut self, id: NodeId, side: usize, site: Site) -> TokenStream {
+    pub(super) fn stage(&mut self, id: NodeId, side: usize, site: Counted) -> TokenStream {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         self.tallies.received[id].push(site.counter);
         match node.kind {
@@ -28,18 +28,18 @@ impl Loop<'_> {
             Kind::Print => self.print(id),
             Kind::Discard => code!(span=> __df::discard(record);),
             Kind::Process => self.process(id, side),
-            kind if kind.is_window_or_join() => self.window(id, side),
+            kind if kind.is_on_trait() => self.operator(id, side),
             _ => self.function(id, side, site),
         }
     }
 
     /// Hands `record` on as the main output of `id`.
-    fn onward(&mut self, id: NodeId, site: Site) -> TokenStream {
+    fn onward(&mut self, id: NodeId, site: Counted) -> TokenStream {
         self.graph.nodes[id].main.map(|main| self.deliver(main, site)).unwrap_or_default()
     }
 
     /// An operator that calls one function for each record.
-    fn function(&mut self, id: NodeId, side: usize, site: Site) -> TokenStream {
+    fn function(&mut self, id: NodeId, side: usize, site: Counted) -> TokenStream {
         let node = &self.graph.nodes[id];
         let given = &super::step::function(id, node, side);
         let function = self.result_type(node, given).map_or_else(|| given.clone(), |ty| given.returning(ty));
@@ -80,7 +80,7 @@ impl Loop<'_> {
     }
 
     /// What becomes of a function's `result`.
-    fn take_result(&mut self, id: NodeId, function: &Function, site: Site) -> TokenStream {
+    fn take_result(&mut self, id: NodeId, function: &Function, site: Counted) -> TokenStream {
         let node = &self.graph.nodes[id];
         let body = Extent::of(&function.body);
         let span = body.start;
@@ -142,7 +142,7 @@ impl Loop<'_> {
         })
     }
 
-    fn event_time(&mut self, id: NodeId, onward: &TokenStream, site: Site) -> TokenStream {
+    fn event_time(&mut self, id: NodeId, onward: &TokenStream, site: Counted) -> TokenStream {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].call().functions[0].start);
         let (stamper, clock) = (var(span, "stamper", id), self.own_clock(id));
         let delay = span_of(&node.call().values[0]);
@@ -169,7 +169,7 @@ impl Loop<'_> {
         code!(span=> let time: i64 = result; { #onward } #stamper.observe(time, #clock);)
     }
 
-    fn wall_time(&mut self, id: NodeId, site: Site) -> TokenStream {
+    fn wall_time(&mut self, id: NodeId, site: Counted) -> TokenStream {
         let span = self.graph.nodes[id].span;
         let (stamper, clock, onward) = (var(span, "stamper", id), self.own_clock(id), self.onward(id, site));
         self.keep(&stamper, code!(span=> <__df::WallTime as ::core::default::Default>::default()));
@@ -198,27 +198,26 @@ impl Loop<'_> {
     }
 
     /// An aggregate with no window: a value for each record.
-    fn running(&mut self, id: NodeId, site: Site) -> TokenStream {
+    fn running(&mut self, id: NodeId, site: Counted) -> TokenStream {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let has_ctx = node.call().functions.iter().any(|function| function.ctx.is_some());
         let Scope { open, surroundings, check, mut close } = self.scope(id, Occasion::Record(0), has_ctx);
         let selector = self.selector(span, self.graph.key_home(id, 0).expect("an aggregate is keyed"));
         let KeyedTable { name: totals, time } = self.keyed_table(id, "totals", code!(span=> _));
-        let aggregate = aggregate(id, node.call(), &code!(span=> #selector.kind()), &surroundings);
+        let aggregate = aggregate(self.graph, id, &code!(span=> #selector.kind()), &surroundings);
         let (subtask, onward) = (self.subtask_of(span, id), self.onward(id, site));
         let copied = node.copies_records().then(|| Claim::new("CloneForResults", span, code!(span=> record)));
         let copied = copied.map(|claim| claim.guard(&code!(span=> aggregate)));
-        close.extend(has_ctx.then(|| code!(span=> if cleared.get() { #totals.clear(place); })));
+        close.extend(has_ctx.then(|| code!(span=> if cleared.get() { #totals.remove_row(row); })));
         code!(span=>
             #open
             let aggregate = #aggregate;
             #copied
             let mut aggregate = aggregate;
-            #totals.prefetch(carried.ahead);
             let key = __df::KeySelector::view(&*#selector, &record, &carried.key);
-            let place = #totals.slot(carried.hash, key, #time, || __df::Aggregate::start(&mut aggregate));
-            let (key, acc) = #totals.at(place);
-            let value = __df::running(#selector.kind(), &mut aggregate, acc, record, #subtask)?;
+            let key = __df::HashedKey(key, carried.hash, ::core::option::Option::Some(carried.ahead));
+            let (row, key, acc) = #totals.entry(key, #time || __df::Aggregator::start(&mut aggregate));
+            let value = task.check(#id, __df::running(#selector.kind(), &mut aggregate, acc, record, #subtask))?;
             #check
             let key = #selector.lend(key);
             let record = ((&key.__probe()).hand_on(key), value);

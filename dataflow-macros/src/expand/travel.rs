@@ -5,7 +5,7 @@ use proc_macro2::{Span, TokenStream};
 use super::bounds::{Claim, verdict};
 use super::gate::selector;
 use super::{Expander, var};
-use crate::graph::Key;
+use crate::graph::Keying;
 use crate::syntax::Extent;
 
 impl Expander<'_> {
@@ -30,8 +30,8 @@ impl Expander<'_> {
     fn keyed_claims(&self, id: usize, side: usize, span: Span) -> Vec<Claim> {
         let (node, Some(home)) = (&self.graph.nodes[id], self.graph.key_home(id, side)) else { return Vec::new() };
         let guilty = match &node.inputs[side].key {
-            Some(Key::New(function)) => Extent::of(&function.body),
-            Some(Key::Kept(_)) => span.into(),
+            Some(Keying::New(function)) => Extent::of(&function.body),
+            Some(Keying::Kept(_)) => span.into(),
             None => return Vec::new(),
         };
         let (at, selector) = (guilty.start, selector(guilty.start, home));
@@ -39,7 +39,7 @@ impl Expander<'_> {
             return vec![Claim::new("KeyCanTravel", guilty, code!(at=> __df::kept_record(#selector.column())))];
         };
         let (word, aggregate) = (call.word.span(), var(call.word.span(), "aggregate", id));
-        let part = code!(word=> *(&(&__df::accumulator_of(&#aggregate)).__probe()).unwrapped());
+        let part = code!(word=> *(&(&__df::accumulator_of(&#aggregate).value()).__probe()).unwrapped());
         vec![
             Claim::new("KeyCanTravel", guilty, code!(at=> #selector.owned().value())),
             Claim::new("PartCanTravel", word, part),

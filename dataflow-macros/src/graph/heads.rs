@@ -120,7 +120,7 @@ impl Builder<'_> {
     }
 
     fn union(&mut self, word: &Ident, pipelines: Vec<Pipeline>, place: Extent) -> Result<Value> {
-        let facts = Facts { timed: true, punctual: true, gathered: true };
+        let facts = Facts { timed: true, punctual: true, drops_late: true, gathered: true };
         let mut union = Input { edges: Vec::new(), key: None, facts, place };
         for (input, first) in self.inputs(word, pipelines)? {
             if let Some(first) = first {
@@ -131,6 +131,7 @@ impl Builder<'_> {
             union.edges.extend(edges.into_iter().map(|edge| Edge { listed: edge.listed.or(listed), ..edge }));
             union.facts.timed &= facts.timed;
             union.facts.punctual &= facts.punctual;
+            union.facts.drops_late &= facts.drops_late;
             union.facts.gathered &= facts.gathered;
         }
         match union.edges.len() {

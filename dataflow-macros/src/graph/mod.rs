@@ -16,8 +16,8 @@ use proc_macro2::{Ident, Span, TokenStream};
 pub use slips::Slips;
 
 use crate::errors::Errors;
-use crate::syntax::{self, Annotations, Call, Extent, Function, Partitioner};
-use crate::table::{Aggregate, Kind, Operator, Shape};
+use crate::syntax::{self, Annotations, Call, Extent, Function, Partitioner, Shared};
+use crate::table::{Aggregate, Kind, LateRecords, Operator, Rules, Shape};
 
 pub type NodeId = usize;
 pub type StreamId = usize;
@@ -83,8 +83,11 @@ pub type KeyHome = (NodeId, usize);
 #[derive(Clone, Copy, Default)]
 pub struct Facts {
     pub timed: bool,
-    /// None of them can be late: they are the results of a window, or were stamped by the wall clock.
+    /// They are the results of a window, or were stamped by the wall clock. So they can be late only after their input
+    /// was idle.
     pub punctual: bool,
+    /// They are punctual results of windows that drop late records.
+    pub drops_late: bool,
     /// They come after a `window_all`, and stay on one subtask.
     pub gathered: bool,
 }
@@ -93,7 +96,7 @@ pub struct Facts {
 #[derive(Clone)]
 pub struct Input {
     pub edges: Vec<Edge>,
-    pub key: Option<Key>,
+    pub key: Option<Keying>,
     pub facts: Facts,
     /// The user's words for it, for errors.
     pub place: Extent,
@@ -110,7 +113,7 @@ pub struct Edge {
 }
 
 #[derive(Clone)]
-pub enum Key {
+pub enum Keying {
     /// The records are shared out by this function on their way in.
     New(Function),
     /// They already have been.
@@ -120,7 +123,7 @@ pub enum Key {
 pub fn build(job: syntax::Job, errors: &mut Errors) -> Graph {
     let graph = Graph { annotations: job.annotations, hoisted: job.hoisted, ..Graph::default() };
     let mut graph = statements::Builder::new(graph, errors).statements(job.statements);
-    widths::settle(&mut graph, errors);
+    widths::assign(&mut graph, errors);
     firsts::check(&graph, errors);
     saving::check(&graph, errors);
     graph
@@ -156,8 +159,8 @@ impl Graph {
     /// Where the keys of one of a node's inputs were made, if it has any.
     pub fn key_home(&self, id: NodeId, side: usize) -> Option<KeyHome> {
         self.nodes[id].inputs.get(side)?.key.as_ref().map(|key| match key {
-            Key::New(_) => (id, side),
-            Key::Kept(home) => *home,
+            Keying::New(_) => (id, side),
+            Keying::Kept(home) => *home,
         })
     }
 }
@@ -174,6 +177,44 @@ impl Node {
     /// Its row, if the runtime supplies its functions.
     pub fn step(&self) -> Option<&'static Operator> {
         self.call.as_ref().map(|call| call.operator).filter(|operator| operator.is_step)
+    }
+
+    /// The rules of its row, if it is a [`Kind::Operator`].
+    pub fn rules(&self) -> Option<Rules> {
+        self.call.as_ref().filter(|_| self.kind == Kind::Operator).map(|call| call.operator.rules)
+    }
+
+    /// Whether it runs a user's own `Operator`.
+    pub fn is_transform(&self) -> bool {
+        self.kind == Kind::Operator && self.label == "transform"
+    }
+
+    pub fn late_records(&self) -> LateRecords {
+        match self.rules() {
+            Some(rules) => rules.late,
+            None if self.shape().is_some_and(Shape::is_timed) => LateRecords::MustBePlaced,
+            None => LateRecords::Never,
+        }
+    }
+
+    /// Whether the job has said to drop its late records, here or at the windows whose results it takes.
+    pub fn drops_late(&self) -> bool {
+        let inherits = self.late_records() == LateRecords::MustBePlaced && self.annotations.sides.is_empty();
+        self.annotations.find("drop_late").is_some() || (inherits && self.inputs.iter().all(|it| it.facts.drops_late))
+    }
+
+    /// How a job would give it side outputs for its late records.
+    pub fn side_for_late_records(&self) -> &'static str {
+        if self.inputs.len() == 2 { "#[side(late_left, late_right)]" } else { "#[side(late)]" }
+    }
+
+    pub fn trigger(&self) -> Option<&Shared> {
+        self.call.as_ref()?.shape.as_ref()?.trigger.as_ref()
+    }
+
+    /// Whether it is a window that can fire more than once.
+    pub fn fires_again(&self) -> bool {
+        self.annotations.allowed_lateness.is_some() || self.trigger().is_some()
     }
 
     pub fn hook(&self, name: &str) -> Option<&Function> {
@@ -200,17 +241,17 @@ impl Node {
         let keeps = Aggregate::keeps_records;
         match (self.kind, self.shape(), self.window_aggregate()) {
             (Kind::Aggregate(which), ..) => keeps(which),
-            (Kind::WindowJoin | Kind::IntervalJoin, ..) | (_, Some(Shape::SlidingCount), _) => true,
-            (_, Some(Shape::Sliding), Some(which)) => keeps(which) || !which.is_mergeable(),
-            (_, _, which) => self.annotations.allowed_lateness.is_some() && which.is_some_and(keeps),
+            (Kind::WindowJoin, ..) | (_, Some(Shape::SlidingCount | Shape::Assigned), _) => true,
+            (_, Some(Shape::Sliding), Some(which)) => keeps(which) || !which.is_mergeable() || self.trigger().is_some(),
+            (_, _, which) => self.fires_again() && which.is_some_and(keeps),
         }
     }
 
     /// Whether it is for that reason that the records of one input must be `Clone` as they come in.
     pub fn copies_input(&self, side: usize) -> bool {
-        match self.step() {
-            Some(step) => step.copies.is_some_and(|arm| arm == step.arms[side]),
-            None => self.kind.is_window_or_join() && self.copies_records(),
+        match self.rules() {
+            Some(rules) => rules.copies.contains(&side),
+            None => self.kind.is_on_trait() && self.copies_records(),
         }
     }
 
@@ -229,17 +270,27 @@ impl Node {
     /// of a window in event time are not, as the order decides which records are late.
     pub fn ignores_order(&self) -> bool {
         let is_commutative = self.aggregate.as_ref().is_some_and(|call| call.operator.is_commutative());
-        self.kind == (Kind::MapAsync { ordered: false }) || (self.shape() == Some(Shape::UntilEnd) && is_commutative)
+        self.kind == (Kind::MapAsync { ordered: false })
+            || (self.shape() == Some(Shape::UntilEnd) && is_commutative && self.trigger().is_none())
     }
 
     /// Whether what comes of a record may still be to come when a barrier has passed it.
     pub fn holds_records(&self) -> bool {
-        self.kind.is_window_or_join() || self.call.iter().flat_map(|call| &call.hooks).any(|(arm, _)| arm != "flush")
+        self.holds_on_trait() || self.call.iter().flat_map(|call| &call.hooks).any(|(arm, _)| arm != "flush")
+    }
+
+    /// Whether its results may have other times than the record that it has just taken.
+    pub fn makes_new_records(&self) -> bool {
+        self.holds_on_trait() || self.hook("timer").is_some()
+    }
+
+    fn holds_on_trait(&self) -> bool {
+        self.kind.is_on_trait() && self.rules().is_none_or(|rules| rules.holds_records)
     }
 
     /// Whether it gives records that no record caused, and so must head its chain.
     pub fn acts_alone(&self) -> bool {
-        self.kind.is_window_or_join() || self.call.as_ref().is_some_and(|call| !call.hooks.is_empty())
+        self.kind.is_on_trait() || self.call.as_ref().is_some_and(|call| !call.hooks.is_empty())
     }
 }
 
@@ -253,7 +304,7 @@ impl Input {
     }
 
     pub fn is_newly_keyed(&self) -> bool {
-        matches!(self.key, Some(Key::New(_)))
+        matches!(self.key, Some(Keying::New(_)))
     }
 
     /// Whether nothing is said of how its records are shared out.

@@ -5,7 +5,7 @@ use proc_macro2::Ident;
 use super::{Input, Node};
 use crate::errors::{Errors, Result, bail};
 use crate::syntax::Extent;
-use crate::table::{Aggregate, Kind, Operator, Shape};
+use crate::table::{Aggregate, Kind, LateRecords, Operator, Shape};
 
 const KEY_BY: &str = "put `key_by(|r| ..) ->` before";
 const STAYS_KEYED: &str = "a stream stays keyed only through `inspect`, `filter` and its like";
@@ -33,7 +33,7 @@ struct Needs<'n> {
 
 /// Whether a record can come too late for `node`.
 fn has_deadline(node: &Node) -> bool {
-    node.kind == Kind::IntervalJoin || node.shape().is_some_and(Shape::is_timed)
+    node.late_records() != LateRecords::Never
 }
 
 /// What the annotation `word` goes before, if that is not `node`.
@@ -47,16 +47,17 @@ fn proper_place(word: &Ident, node: &Node) -> Option<&'static str> {
             "an operator that calls a function for each record, such as `map` or `process`"
         }
         "side" if !has_function && !has_deadline(node) => {
-            "an operator with a function, or a window or join in event time"
+            "an operator with a function, or one in event time that can find a record late"
         }
-        "ttl" if node.step().is_some() && node.acts_alone() => "an operator that does not free its own state",
+        "ttl" if node.rules().is_some_and(|rules| rules.takes_ttl) => return None,
+        "ttl" if node.rules().is_some_and(|rules| rules.needs_time) => "an operator that does not free its own state",
         "ttl" if annotations.state.is_empty() && !matches!(kind, Kind::Aggregate(_)) => {
             "an operator with `#[state(..)]`, or a running aggregate"
         }
         "broadcast_state" if !has_function || node.inputs.len() < 2 => "`co_map`, `co_flat_map` or `co_process`",
         "idle_after" if kind != Kind::EventTime => "`event_time`",
         "allowed_lateness" if !node.shape().is_some_and(Shape::is_timed) => "a window in event time",
-        "drop_late" if !has_deadline(node) => "a window or join in event time",
+        "drop_late" if !has_deadline(node) => "a window or join in event time, `debounce` or `transform`",
         "parallelism" if kind == (Kind::Window { all: true }) && annotations.literal_parallelism() != Some(1) => {
             "a stage that can run in parallel, such as `key_by(..) -> window(..)`"
         }
@@ -106,7 +107,7 @@ impl Needs<'_> {
         let [left, right] = node.inputs.as_slice() else { return Ok(()) };
         if let Some(plain @ Input { place, .. }) = [left, right].into_iter().find(|input| input.key.is_none()) {
             let remedy = "add `-> key_by(|r| ..)` to it";
-            if node.kind.is_window_or_join() || node.step().is_some() {
+            if node.kind.is_on_trait() {
                 bail!(self, place, "`{label}` matches records by key, but this input is not keyed; {remedy}");
             }
             if node.keyed_side().is_some() && !plain.is_broadcast() {
@@ -124,7 +125,7 @@ impl Needs<'_> {
             let example = "`connect(events, #[broadcast] rules)`";
             bail!(self, state, "`#[broadcast_state]` needs exactly one broadcast input, as in {example}");
         }
-        if matches!(node.shape(), Some(Shape::TumblingCount | Shape::SlidingCount)) {
+        if node.shape().is_some_and(Shape::is_counted) {
             bail!(self, word, "a count window takes one input; merge the two with `union` or `co_map` first");
         }
         if let Some(call) = node.aggregate.as_ref().filter(|_| node.window_aggregate() != Some(Aggregate::ToVec)) {
@@ -158,7 +159,7 @@ impl Needs<'_> {
             _ => {}
         }
         let remedy = format!("this stream is not keyed; {KEY_BY} `{label}` ({STAYS_KEYED})");
-        if node.step().is_some() {
+        if node.step().is_some() || node.kind == Kind::Operator {
             bail!(self, word, "`{label}` works key by key, but {remedy}");
         }
         if let Some(state) = node.annotations.find("state") {
@@ -185,10 +186,10 @@ impl Needs<'_> {
     fn time(&mut self) -> Result<()> {
         let node = self.node;
         let Some(call) = node.call.as_ref().filter(|_| !node.is_timed()) else { return Ok(()) };
+        let needs_time = node.rules().map_or(has_deadline(node), |rules| rules.needs_time);
         let (word, alternative) = match (call.hook("timer"), &call.shape) {
-            (Some(_), _) if call.operator.is_step => (&call.word, ""),
             (Some((timer, _)), _) => (timer, ", or use `wall_timer`"),
-            (None, shape) if has_deadline(node) => (shape.as_ref().map_or(&call.word, |shape| &shape.word), ""),
+            (None, shape) if needs_time => (shape.as_ref().map_or(&call.word, |shape| &shape.word), ""),
             _ => return Ok(()),
         };
         let (guilty, which) = match node.inputs.iter().find(|input| !input.facts.timed && !input.is_broadcast()) {
@@ -207,7 +208,8 @@ impl Needs<'_> {
     fn late_records(&mut self) -> Result<()> {
         let Self { node, word, label, .. } = *self;
         let (annotations, inputs) = (&node.annotations, node.inputs.len());
-        let example = if inputs == 2 { "`#[side(late_left, late_right)]`" } else { "`#[side(late)]`" };
+        let example = format!("`{}`", node.side_for_late_records());
+        let must_say = node.late_records() == LateRecords::MustBePlaced;
         match (annotations.find("side"), annotations.find("drop_late")) {
             _ if !has_deadline(node) => Ok(()),
             (Some(_), Some(drop)) => {
@@ -216,7 +218,7 @@ impl Needs<'_> {
             (Some(side), None) if annotations.sides.len() != inputs => {
                 bail!(self, side, "`{label}` has one side output for the late records of each input: write {example}")
             }
-            (None, None) if !node.inputs.iter().all(|input| input.facts.punctual) => bail!(
+            (None, None) if must_say && !node.inputs.iter().all(|input| input.facts.punctual) => bail!(
                 self,
                 word,
                 "records can come too late for this `{label}`, and have nowhere to go; put {example} before it to \

@@ -3,11 +3,11 @@
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 
 use super::statements::{Builder, Value};
-use super::{Edge, Facts, Input, Key, Node, NodeId, Stream, StreamId, Width, needs};
+use super::{Edge, Facts, Input, Keying, Node, NodeId, Stream, StreamId, Width, needs};
 use crate::errors::{Reported, Result};
 use crate::syntax::tokens::{self, is_punct};
 use crate::syntax::{Annotations, Extent, Function};
-use crate::table::{Kind, Shape};
+use crate::table::{Kind, LateRecords, Shape};
 
 impl Node {
     /// As yet without inputs or outputs.
@@ -84,14 +84,15 @@ impl Builder<'_> {
     pub(super) fn input(&self, stream: StreamId, place: Extent) -> Input {
         let Stream { facts, key, .. } = self.graph.streams[stream];
         let edge = Edge { stream, partitioner: None, read: place, listed: None };
-        Input { edges: vec![edge], key: key.map(Key::Kept), facts, place }
+        Input { edges: vec![edge], key: key.map(Keying::Kept), facts, place }
     }
 }
 
 /// The side outputs of a node, and then the tags of a `split`.
 fn tagged_streams(id: NodeId, node: &Node, facts: Facts) -> Vec<Stream> {
-    let is_late = node.kind.is_window_or_join();
-    let side_facts = Facts { timed: node.is_timed(), punctual: facts.punctual && !is_late, ..facts };
+    let is_late = node.kind.is_on_trait();
+    let (punctual, drops_late) = (facts.punctual && !is_late, facts.drops_late && !is_late);
+    let side_facts = Facts { timed: node.is_timed(), punctual, drops_late, ..facts };
     let sides = node.annotations.sides.iter().map(|side| {
         let types = side.ty.iter().cloned().collect();
         Stream { types, ..Stream::new(id, Some(&side.name), side_facts) }
@@ -113,12 +114,16 @@ fn output_facts(node: &Node) -> Facts {
     } else if stamps {
         node.kind == Kind::WallTime
     } else {
-        // A timer may be set in the past. An `interval_join` takes a record at the watermark, as a window may not.
-        all(|facts| facts.punctual) && node.hook("timer").is_none()
+        // A user's timer may be set in the past. An `interval_join` takes a record at the watermark, as a window may not.
+        all(|facts| facts.punctual) && node.hook("timer").is_none() && !node.is_transform()
+    };
+    let drops_late = match node.late_records() {
+        LateRecords::MustBePlaced => node.drops_late(),
+        _ => !stamps && all(|facts| facts.drops_late),
     };
     let stays_gathered = all(|facts| facts.gathered) && node.annotations.parallelism.is_none();
     let gathered = node.kind == (Kind::Window { all: true }) || stays_gathered;
-    Facts { timed: node.is_timed() || stamps, punctual, gathered }
+    Facts { timed: node.is_timed() || stamps, punctual, drops_late: punctual && drops_late, gathered }
 }
 
 /// What to call a source or a sink: `read_csv` for `read_csv::<T>(path).keep_bad()`, `kafka::source`, or a variable's

@@ -24,6 +24,7 @@ impl Graph {
 fn has_state(node: &Node) -> bool {
     use Kind::{Aggregate, Collect, EventTime, Sink, Source, WallTime};
     matches!(node.kind, Source | Sink | Collect | EventTime | WallTime | Aggregate(_))
+        || node.kind.is_on_trait()
         || node.holds_records()
         || !(node.annotations.state.is_empty() && node.annotations.broadcast_state.is_empty())
 }

@@ -2,7 +2,7 @@
 
 use super::slips::{Slips, Standing};
 use super::statements::{Builder, Value};
-use super::{Input, Key, Node, needs};
+use super::{Input, Keying, Node, needs};
 use crate::errors::{Result, bail, list};
 use crate::syntax::tokens::called_word;
 use crate::syntax::{Annotations, Call, Extent, Function, Partitioner, Stage, StageBody};
@@ -49,12 +49,13 @@ impl Builder<'_> {
     fn take_inputs(&mut self, value: Value, node: &mut Node) -> Result<()> {
         let (word, label) = (Extent::from(node.span), &node.label);
         let needs_two = node.call.as_ref().is_some_and(|call| call.operator.needs_two_inputs());
+        let takes_two = node.call.as_ref().is_some_and(|call| call.operator.takes_two_inputs());
         match value {
             Value::Stream(_) if needs_two => {
                 bail!(self, word, "`{label}` takes two inputs; put `connect(a, b) ->` before it")
             }
             Value::Stream(input) => node.inputs.push(input),
-            Value::Connected(_, inputs, first) if needs_two || node.kind == (Kind::Window { all: false }) => {
+            Value::Connected(_, inputs, first) if takes_two => {
                 (node.inputs, node.first) = (inputs, first);
             }
             Value::Connected(connect, ..) => return self.lone_connect(&connect),
@@ -123,7 +124,7 @@ impl Builder<'_> {
         if let Some(Partitioner { word, .. }) = input.partitioners().next() {
             bail!(self, word, "`#[{word}]` and the `{stage}` after it both say where each record goes; remove one");
         }
-        (input.key, input.facts.gathered) = (Some(Key::New(key)), false);
+        (input.key, input.facts.gathered) = (Some(Keying::New(key)), false);
         Ok(())
     }
 
@@ -143,7 +144,7 @@ impl Builder<'_> {
 
     /// `input` for a reader that takes no keys. If it has yet to be shared out by key, a stage is put in to do that.
     pub(super) fn without_key(&mut self, input: Input, reader: &Annotations) -> Result<Input> {
-        let Some(Key::New(key)) = &input.key else { return Ok(Input { key: None, ..input }) };
+        let Some(Keying::New(key)) = &input.key else { return Ok(Input { key: None, ..input }) };
         let annotations = Annotations { parallelism: reader.parallelism.clone(), ..Annotations::default() };
         let pass = Node::new(Kind::Pass, "key_by".to_owned(), key.start);
         self.add_stream(Node { annotations, inputs: vec![input], ..pass })

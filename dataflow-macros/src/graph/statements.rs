@@ -52,7 +52,7 @@ impl<'e> Builder<'e> {
         }
         self.check_reads();
         self.keep_unread_keys();
-        self.settle_silent_outputs();
+        self.type_silent_outputs();
         self.graph
     }
 
@@ -134,8 +134,8 @@ impl<'e> Builder<'e> {
     }
 
     /// Gives the type `()` to the main output of a `process` that never emits, as nothing else would give it one.
-    fn settle_silent_outputs(&mut self) {
-        for node in self.graph.nodes.iter().filter(|node| node.kind == Kind::Process && node.step().is_none()) {
+    fn type_silent_outputs(&mut self) {
+        for node in self.graph.nodes.iter().filter(|node| node.kind == Kind::Process) {
             let mut uses = node.functions().map(|function| function.context_use());
             let may_emit = uses.any(|found| found.escapes || found.methods.iter().any(|method| method == "emit"));
             if let Some(main) = node.main.filter(|&main| !may_emit && self.graph.streams[main].types.is_empty()) {

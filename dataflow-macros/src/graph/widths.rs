@@ -4,7 +4,7 @@ use super::{Graph, Node, NodeId, Width};
 use crate::errors::Errors;
 use crate::table::Kind;
 
-pub(super) fn settle(graph: &mut Graph, errors: &mut Errors) {
+pub(super) fn assign(graph: &mut Graph, errors: &mut Errors) {
     let upstream = |graph: &Graph, id: NodeId| -> Vec<NodeId> {
         graph.nodes[id].edges().map(|edge| graph.streams[edge.stream].node).collect()
     };

@@ -10,7 +10,7 @@ use super::Function;
 use super::tokens::{self, Tokens, contains_word, is_pair, is_punct, is_word, stream};
 
 /// How the body of a function that looks at a record refers to a part of it.
-pub enum Part {
+pub enum Projection {
     /// `r.id`, `&r.id` or `r.id.clone()`: these tokens name it, and looking has no effects.
     Field(TokenStream),
     /// `r.fields[index]`, which must be borrowed and not moved.
@@ -72,7 +72,7 @@ impl Function {
         if let [only] = body.as_slice() { tokens::group(only, Delimiter::Brace).unwrap_or(body) } else { body }
     }
 
-    pub fn part(&self) -> Part {
+    pub fn projection(&self) -> Projection {
         let body = self.bare_body();
         let borrowed = if body.first().is_some_and(|token| is_punct(token, '&')) { &body[1..] } else { &body };
         let place = match borrowed {
@@ -90,12 +90,12 @@ impl Function {
             None => false,
         };
         match body.as_slice() {
-            _ if self.output.is_some() || copies => Part::None,
-            _ if is_field(place) => Part::Field(stream(place)),
+            _ if self.output.is_some() || copies => Projection::None,
+            _ if is_field(place) => Projection::Field(stream(place)),
             [field @ .., index] if is_field(field) && tokens::group(index, Delimiter::Bracket).is_some() => {
-                Part::Element
+                Projection::Element
             }
-            _ => Part::None,
+            _ => Projection::None,
         }
     }
 

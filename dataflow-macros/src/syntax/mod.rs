@@ -16,10 +16,10 @@ use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 
 pub use annotation::{Annotations, Partitioner, Variable};
 pub use arms::Route;
-pub use body::Part;
+pub use body::Projection;
 pub use extent::Extent;
 pub use function::Function;
-pub use stage::{Call, Stage, StageBody};
+pub use stage::{Call, Shared, Stage, StageBody};
 
 use crate::errors::{Errors, Reported, Result, bail};
 use tokens::{Tokens, group, is_punct, is_word, split_commas, stream};
@@ -27,7 +27,7 @@ use tokens::{Tokens, group, is_punct, is_word, split_commas, stream};
 pub struct Job {
     pub annotations: Annotations,
     pub statements: Vec<Statement>,
-    /// Functions that are neither closures nor paths, to be evaluated once under these names.
+    /// What is to be evaluated once under these names: each [`Shared`], and functions that are neither closures nor paths.
     pub hoisted: Vec<(Ident, TokenStream)>,
 }
 

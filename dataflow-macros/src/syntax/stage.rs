@@ -1,9 +1,10 @@
 //! What comes after a `->`.
 
 use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
+use quote::format_ident;
 
 use super::tokens::{self, Tokens, group, is_punct, is_word, split_expressions, stream};
-use super::{Annotations, Function, Parser, Route, Variable};
+use super::{Annotations, Extent, Function, Parser, Route, Variable};
 use crate::errors::{Reported, Result, bail, list, suggest};
 use crate::table::{self, Argument, Kind, Operator, SHAPES, Shape};
 
@@ -23,7 +24,7 @@ pub struct Call {
     pub word: Ident,
     pub operator: &'static Operator,
     pub values: Vec<TokenStream>,
-    pub length: Option<TokenStream>,
+    pub custom: Option<Shared>,
     /// In the order of the arguments, or one for each input.
     pub functions: Vec<Function>,
     /// The `timer`, `wall_timer` and `end` arms.
@@ -38,6 +39,15 @@ pub struct WindowShape {
     pub shape: Shape,
     pub arguments: Vec<TokenStream>,
     pub offset: Option<TokenStream>,
+    pub assigner: Option<Shared>,
+    pub trigger: Option<Shared>,
+}
+
+/// A user's aggregate, assigner or trigger. It is evaluated once, and all subtasks borrow it.
+pub struct Shared {
+    /// The variable that holds it.
+    pub name: Ident,
+    pub written: Extent,
 }
 
 impl Call {
@@ -47,14 +57,6 @@ impl Call {
         let values = &self.values;
         let init = quote::quote_spanned!(name.span()=> __df::#name(#(#values),*));
         self.operator.is_step.then_some(Variable { name, ty: None, init })
-    }
-
-    /// Gives a step the functions that it would have if the user wrote it out, for `expand` to fill in.
-    fn stand_in_for_functions(&mut self) {
-        let (span, inputs) = (self.word.span(), 1 + usize::from(self.operator.needs_two_inputs()));
-        self.functions = vec![Function::unit(span); inputs];
-        self.hooks =
-            self.operator.arms.iter().skip(inputs).map(|arm| (Ident::new(arm, span), Function::unit(span))).collect();
     }
 
     pub fn hook(&self, name: &str) -> Option<&(Ident, Function)> {
@@ -82,13 +84,17 @@ impl Parser<'_> {
     }
 
     fn call(&mut self, word: &Ident, operator: &'static Operator, rest: &Tokens) -> Result<Call> {
-        let (values, length, functions, hooks, routes) = Default::default();
-        let mut call = Call { word: word.clone(), operator, values, length, functions, hooks, routes, shape: None };
+        let (values, custom, functions, hooks, routes) = Default::default();
+        let mut call = Call { word: word.clone(), operator, values, custom, functions, hooks, routes, shape: None };
         let inside = |delimiter| rest.first().and_then(|first| group(first, delimiter));
         match (inside(Delimiter::Parenthesis), inside(Delimiter::Brace), operator.arguments) {
+            (Some(argument), ..) if operator.word == "aggregate" && split_expressions(&argument).len() == 1 => {
+                call.operator = &table::CUSTOM_AGGREGATE;
+                self.arguments(&argument, &[Argument::Custom], &mut call)?;
+            }
             (Some(arguments), _, Some(wanted)) => self.arguments(&arguments, wanted, &mut call)?,
             (_, Some(arms), _) if operator.kind == Kind::Split => self.routes(&arms, &mut call)?,
-            (_, Some(arms), _) if !operator.arms.is_empty() && !operator.is_step => self.arms(&arms, &mut call)?,
+            (_, Some(arms), _) if !operator.arms.is_empty() => self.arms(&arms, &mut call)?,
             _ => return Err(self.misused(&call)),
         }
         self.nothing_more(&rest[1..]).map(|()| call)
@@ -110,12 +116,15 @@ impl Parser<'_> {
             match *argument {
                 Argument::Function(arity) => call.functions.push(self.function(tokens, arity, usage)?),
                 Argument::Measure(_) | Argument::Summand => call.functions.push(self.function(tokens, 1, usage)?),
-                Argument::Value | Argument::Label | Argument::Initial => call.values.push(stream(tokens)),
-                Argument::Length => call.length = Some(stream(tokens)),
+                Argument::Value | Argument::Label | Argument::Length | Argument::Initial => {
+                    call.values.push(stream(tokens))
+                }
+                Argument::Custom => call.custom = Some(self.shared(stream(tokens))),
             }
         }
         if call.operator.is_closed_step() {
-            call.stand_in_for_functions();
+            // It stands in for the function that `expand` writes.
+            call.functions.push(Function::unit(call.word.span()));
         }
         if lacks_value {
             // The function before it may still be being typed, and the editor needs that expanded.
@@ -142,17 +151,36 @@ impl Parser<'_> {
         let Some(arguments) = arguments.filter(|arguments| arguments.len() == count) else {
             bail!(self, word, "this window is written `{usage}`");
         };
-        let offset = match rest {
-            [] => None,
-            [_, offset, TokenTree::Group(span)]
-                if is_word(offset, "offset") && matches!(shape, Shape::Tumbling | Shape::Sliding) =>
-            {
-                Some(span.stream())
+        let assigner = (shape == Shape::Assigned).then(|| self.shared(arguments[0].clone()));
+        let mut window = WindowShape { word: word.clone(), shape, arguments, offset: None, assigner, trigger: None };
+        for method in rest.chunks(3) {
+            let argument = method.get(2).and_then(|argument| group(argument, Delimiter::Parenthesis));
+            let argument = argument.filter(|it| is_punct(&method[0], '.') && !it.is_empty()).map(|it| stream(&it));
+            let has_offset = matches!(shape, Shape::Tumbling | Shape::Sliding) && window.offset.is_none();
+            match argument {
+                Some(span) if has_offset && is_word(&method[1], "offset") => window.offset = Some(span),
+                Some(_) if shape.is_counted() && is_word(&method[1], "trigger") => bail!(
+                    self,
+                    &method[1],
+                    "`{word}` fires by its count; for a trigger of your own, write `until_end().trigger(..)`"
+                ),
+                Some(trigger) if window.trigger.is_none() && is_word(&method[1], "trigger") => {
+                    window.trigger = Some(self.shared(trigger));
+                }
+                _ => bail!(
+                    self,
+                    stream(method),
+                    "a window may be followed by one `.trigger(expr)`, and `tumbling` or `sliding` by one `.offset(span)`"
+                ),
             }
-            _ => {
-                bail!(self, stream(rest), "only `.offset(span)` may follow a window, and only `tumbling` or `sliding`");
-            }
-        };
-        Ok(WindowShape { word: word.clone(), shape, arguments, offset })
+        }
+        Ok(window)
+    }
+
+    fn shared(&mut self, expression: TokenStream) -> Shared {
+        let written = Extent::of(&expression);
+        let name = format_ident!("shared_{}", self.hoisted.len(), span = written.start.resolved_at(Span::mixed_site()));
+        self.hoisted.push((name.clone(), expression));
+        Shared { name, written }
     }
 }

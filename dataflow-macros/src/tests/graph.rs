@@ -1,5 +1,5 @@
 use super::{build, valid};
-use crate::graph::{Key, Width};
+use crate::graph::{Keying, Width};
 
 /// Whether the last stage of a job finds its input keyed, and timed.
 fn facts_after(stages: &str) -> (bool, bool) {
@@ -28,7 +28,7 @@ fn key_by_is_an_edge_unless_its_reader_takes_no_keys() {
     assert_eq!(labels("input -> key_by(f) -> count() -> out;"), ["input", "count", "out"]);
     assert_eq!(labels("input -> key_by(f) -> out;"), ["input", "key_by", "out"]);
     let graph = valid("input -> key_by(f) -> filter(f) -> count() -> out;");
-    assert!(matches!(graph.nodes[2].inputs[0].key, Some(Key::Kept((1, 0)))));
+    assert!(matches!(graph.nodes[2].inputs[0].key, Some(Keying::Kept((1, 0)))));
 }
 
 #[test]

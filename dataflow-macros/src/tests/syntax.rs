@@ -1,6 +1,6 @@
 use super::{squeezed, tokens};
 use crate::errors::{Errors, nearest};
-use crate::syntax::{self, Call, Head, Job, Part, StageBody};
+use crate::syntax::{self, Call, Head, Job, Projection, StageBody};
 
 fn parse(text: &str) -> (Job, Vec<String>) {
     let mut errors = Errors::default();
@@ -55,9 +55,9 @@ fn a_route_has_its_guard_and_its_tags() {
 
 #[test]
 fn a_key_is_a_part_of_its_record_only_if_looking_at_it_has_no_effect() {
-    let field = |function: &str| match call(&format!("key_by({function})")).functions[0].part() {
-        Part::Field(field) => Some(squeezed(&field)),
-        Part::Element | Part::None => None,
+    let field = |function: &str| match call(&format!("key_by({function})")).functions[0].projection() {
+        Projection::Field(field) => Some(squeezed(&field)),
+        Projection::Element | Projection::None => None,
     };
     for function in ["|r| r.a.b", "|r| &r.a.b", "|r| { r.a.b.clone() }"] {
         assert_eq!(field(function).as_deref(), Some("r.a.b"), "{function}");

@@ -1,10 +1,9 @@
 //! The aggregates that are all the user's own: `reduce`, `fold` and `aggregate`.
 
-use dataflow_core::error::Flow;
 use dataflow_core::kind::Kind;
-use dataflow_core::{Lend, Subtask};
+use dataflow_core::{Cause, Lend, Subtask};
 
-use super::{Add, Aggregate, Kept, Merge, Typed, typed};
+use super::{Add, Aggregator, Kept, Merge, Typed, typed};
 
 aggregate_type! {
     /// `reduce(f)`.
@@ -19,7 +18,7 @@ where
     Reduce { function: typed(function) }
 }
 
-impl<T, F> Aggregate for Reduce<T, F> {
+impl<T, F> Aggregator for Reduce<T, F> {
     type Acc = Kept<T>;
     type Value = T;
 
@@ -29,21 +28,21 @@ impl<T, F> Aggregate for Reduce<T, F> {
     }
 
     #[inline]
-    fn finish(kept: Kept<T>) -> Option<T> {
-        kept.0
+    fn finish(&self, kept: Kept<T>) -> Result<Option<T>, Cause> {
+        Ok(kept.0)
     }
 }
 
 impl<B: Lend, F: FnMut(B::Owned, B::Owned, &Subtask) -> B::Owned> Add<B> for Reduce<B::Owned, F> {
     #[inline]
-    fn add(&mut self, kept: &mut Self::Acc, record: B::Record<'_>, subtask: &Subtask) -> Flow {
+    fn add(&mut self, kept: &mut Self::Acc, record: B::Record<'_>, subtask: &Subtask) -> Result<(), Cause> {
         self.merge(kept, Kept(Some(B::keep(record))), subtask)
     }
 }
 
 impl<T, F: FnMut(T, T, &Subtask) -> T> Merge for Reduce<T, F> {
     #[inline]
-    fn merge(&mut self, kept: &mut Kept<T>, later: Kept<T>, subtask: &Subtask) -> Flow {
+    fn merge(&mut self, kept: &mut Kept<T>, later: Kept<T>, subtask: &Subtask) -> Result<(), Cause> {
         combine(kept, later, |a, b| (self.function.0)(a, b, subtask));
         Ok(())
     }
@@ -81,7 +80,7 @@ where
     Fold { function: typed((init, add, merge)) }
 }
 
-impl<A, I: FnMut() -> A, F, M> Aggregate for Fold<A, (I, F, M)> {
+impl<A, I: FnMut() -> A, F, M> Aggregator for Fold<A, (I, F, M)> {
     type Acc = Kept<A>;
     type Value = A;
 
@@ -91,14 +90,14 @@ impl<A, I: FnMut() -> A, F, M> Aggregate for Fold<A, (I, F, M)> {
     }
 
     #[inline]
-    fn finish(acc: Kept<A>) -> Option<A> {
-        acc.0
+    fn finish(&self, acc: Kept<A>) -> Result<Option<A>, Cause> {
+        Ok(acc.0)
     }
 }
 
 impl<B: Lend, A, I: FnMut() -> A, F: FnMut(A, B::Record<'_>, &Subtask) -> A, M> Add<B> for Fold<A, (I, F, M)> {
     #[inline]
-    fn add(&mut self, Kept(acc): &mut Kept<A>, record: B::Record<'_>, subtask: &Subtask) -> Flow {
+    fn add(&mut self, Kept(acc): &mut Kept<A>, record: B::Record<'_>, subtask: &Subtask) -> Result<(), Cause> {
         *acc = acc.take().map(|acc| (self.function.0.1)(acc, record, subtask));
         Ok(())
     }
@@ -106,7 +105,7 @@ impl<B: Lend, A, I: FnMut() -> A, F: FnMut(A, B::Record<'_>, &Subtask) -> A, M> 
 
 impl<A, I: FnMut() -> A, F, M: FnMut(A, A, &Subtask) -> A> Merge for Fold<A, (I, F, M)> {
     #[inline]
-    fn merge(&mut self, acc: &mut Kept<A>, later: Kept<A>, subtask: &Subtask) -> Flow {
+    fn merge(&mut self, acc: &mut Kept<A>, later: Kept<A>, subtask: &Subtask) -> Result<(), Cause> {
         combine(acc, later, |a, b| (self.function.0.2)(a, b, subtask));
         Ok(())
     }

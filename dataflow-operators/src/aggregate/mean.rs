@@ -1,10 +1,9 @@
 //! `mean`.
 
-use dataflow_core::error::Flow;
 use dataflow_core::kind::Kind;
-use dataflow_core::{Lend, Subtask};
+use dataflow_core::{Cause, Lend, Subtask};
 
-use super::{Add, Aggregate, Merge, Typed, typed};
+use super::{Add, Aggregator, Merge, Typed, typed};
 
 /// A value that has a mean.
 pub trait Number {
@@ -34,7 +33,7 @@ pub fn mean<B: Lend, V: Number, F: FnMut(&B::Record<'_>, &Subtask) -> V>(_: Kind
     Mean { function: typed(function) }
 }
 
-impl<V, F> Aggregate for Mean<V, F> {
+impl<V, F> Aggregator for Mean<V, F> {
     /// The sum and the count.
     type Acc = (f64, u64);
     type Value = f64;
@@ -45,24 +44,22 @@ impl<V, F> Aggregate for Mean<V, F> {
     }
 
     #[inline]
-    fn finish((sum, count): (f64, u64)) -> Option<f64> {
-        (count > 0).then(|| sum / count as f64)
+    fn finish(&self, (sum, count): (f64, u64)) -> Result<Option<f64>, Cause> {
+        Ok((count > 0).then(|| sum / count as f64))
     }
 }
 
 impl<B: Lend, V: Number, F: FnMut(&B::Record<'_>, &Subtask) -> V> Add<B> for Mean<V, F> {
     #[inline]
-    fn add(&mut self, acc: &mut (f64, u64), record: B::Record<'_>, subtask: &Subtask) -> Flow {
+    fn add(&mut self, acc: &mut (f64, u64), record: B::Record<'_>, subtask: &Subtask) -> Result<(), Cause> {
         let value = (self.function.0)(&record, subtask).to_f64();
         self.merge(acc, (value, 1), subtask)
     }
 }
 
 impl<V, F> Merge for Mean<V, F> {
-    const ANY_ORDER: bool = true;
-
     #[inline]
-    fn merge(&mut self, acc: &mut (f64, u64), (sum, count): (f64, u64), _: &Subtask) -> Flow {
+    fn merge(&mut self, acc: &mut (f64, u64), (sum, count): (f64, u64), _: &Subtask) -> Result<(), Cause> {
         *acc = (acc.0 + sum, acc.1 + count);
         Ok(())
     }

@@ -1,43 +1,63 @@
 //! The aggregates. The same ones serve a keyed stream, where each record gives a running value, and every window.
+//!
+//! A built-in aggregate implements [`Aggregator`] and [`Add`], and [`Merge`] if it can be computed in parts. Unlike the
+//! one trait of a user's [`Aggregate`], these take lent records, and let the compiler know what cannot be merged.
 
 use std::marker::PhantomData;
 
+use dataflow_core::codec::{Data, with_variant};
+use dataflow_core::kind::Kind;
+use dataflow_core::{Cause, Lend, Subtask};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use dataflow_core::error::{Flow, Halt};
-use dataflow_core::kind::Kind;
-use dataflow_core::{Lend, Subtask};
-
 /// Makes one value of many records.
-pub trait Aggregate {
+pub trait Aggregator {
     /// What it keeps for a key or a window.
     type Acc;
     /// What it gives.
     type Value;
 
-    /// The state before any record.
+    /// The accumulator before any record.
     fn start(&mut self) -> Self::Acc;
 
     /// The value, unless it needs a record and has had none.
-    fn finish(acc: Self::Acc) -> Option<Self::Value>;
+    fn finish(&self, acc: Self::Acc) -> Result<Option<Self::Value>, Cause>;
 
-    /// See [`Checkpointed::settings`](dataflow_state::snapshot::Checkpointed::settings).
+    /// See [`KeyedStore::settings`](dataflow_state::snapshot::KeyedStore::settings).
     fn settings(&self) -> String {
         String::new()
     }
 
-    /// Counts the records in a state from a checkpoint as having come before all that follow.
+    /// Counts the records in an accumulator from a checkpoint as having come before all that follow.
     fn resume(&mut self, _acc: &Self::Acc) {}
+
+    /// Does the work that [`Add::add`] has put off, so that it is not done again for each copy of the accumulator.
+    fn compact(&self, _acc: &mut Self::Acc) {}
 }
 
-/// The user's value as an operator keeps it: missing only before the first record, and while a function has it.
+/// An aggregate that takes the records of `B`.
+pub trait Add<B: Lend>: Aggregator {
+    /// Takes one more record.
+    fn add(&mut self, acc: &mut Self::Acc, record: B::Record<'_>, subtask: &Subtask) -> Result<(), Cause>;
+}
+
+/// An aggregate that can be computed in parts.
+pub trait Merge: Aggregator {
+    /// Takes in the accumulator of records that come after those of `acc`.
+    fn merge(&mut self, acc: &mut Self::Acc, later: Self::Acc, subtask: &Subtask) -> Result<(), Cause>;
+
+    /// Counts the records in an accumulator from another subtask as having just arrived.
+    fn adopt(&mut self, _acc: &mut Self::Acc) {}
+}
+
+/// The user's value as an operator keeps it. It is missing only before the first record, and while a function has it.
 #[derive(Clone)]
 pub struct Kept<T>(pub(crate) Option<T>);
 
-/// As the value alone, which may be an `Option` itself.
-impl<T: Serialize> Serialize for Kept<T> {
+/// It is saved as the value alone, which may be an `Option` itself.
+impl<T: Data> Serialize for Kept<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.as_ref().expect("a key has state only once it has had a record").serialize(serializer)
+        with_variant(self.0.as_ref().expect("a key has state only once it has had a record"), serializer)
     }
 }
 
@@ -45,24 +65,6 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Kept<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         T::deserialize(deserializer).map(|value| Self(Some(value)))
     }
-}
-
-/// An aggregate that takes the records of `B`, on input `SIDE` if it has two.
-pub trait Add<B: Lend, const SIDE: usize = 0>: Aggregate {
-    /// Takes one more record.
-    fn add(&mut self, acc: &mut Self::Acc, record: B::Record<'_>, subtask: &Subtask) -> Flow;
-}
-
-/// An aggregate that can be computed in parts.
-pub trait Merge: Aggregate {
-    /// Whether its value is the same in whatever order parts are merged, up to the rounding of floats.
-    const ANY_ORDER: bool = false;
-
-    /// Takes in the state of records that come after those of `acc`.
-    fn merge(&mut self, acc: &mut Self::Acc, later: Self::Acc, subtask: &Subtask) -> Flow;
-
-    /// Counts the records in a part made by another subtask as having just arrived.
-    fn adopt(&mut self, _part: &mut Self::Acc) {}
 }
 
 /// Adds a record, and gives the value so far.
@@ -73,9 +75,10 @@ pub fn running<B: Lend, A: Add<B, Acc: Clone>>(
     acc: &mut A::Acc,
     record: B::Record<'_>,
     subtask: &Subtask,
-) -> Result<A::Value, Halt> {
+) -> Result<A::Value, Cause> {
     aggregate.add(acc, record, subtask)?;
-    Ok(A::finish(acc.clone()).expect("it has had a record"))
+    aggregate.compact(acc);
+    Ok(aggregate.finish(acc.clone())?.expect("it has had a record"))
 }
 
 /// `count()`.
@@ -87,7 +90,7 @@ pub fn count<B>(_: Kind<B>) -> Count {
     Count
 }
 
-impl Aggregate for Count {
+impl Aggregator for Count {
     type Acc = u64;
     type Value = u64;
 
@@ -97,30 +100,28 @@ impl Aggregate for Count {
     }
 
     #[inline]
-    fn finish(count: u64) -> Option<u64> {
-        Some(count)
+    fn finish(&self, count: u64) -> Result<Option<u64>, Cause> {
+        Ok(Some(count))
     }
 }
 
 impl<B: Lend> Add<B> for Count {
     #[inline]
-    fn add(&mut self, count: &mut u64, _: B::Record<'_>, _: &Subtask) -> Flow {
+    fn add(&mut self, count: &mut u64, _: B::Record<'_>, _: &Subtask) -> Result<(), Cause> {
         *count += 1;
         Ok(())
     }
 }
 
 impl Merge for Count {
-    const ANY_ORDER: bool = true;
-
     #[inline]
-    fn merge(&mut self, count: &mut u64, later: u64, _: &Subtask) -> Flow {
+    fn merge(&mut self, count: &mut u64, later: u64, _: &Subtask) -> Result<(), Cause> {
         *count += later;
         Ok(())
     }
 }
 
-/// A function of the user's, and the types that it settles.
+/// A function of the user's, and the types that it decides.
 pub struct Typed<T, F>(F, PhantomData<fn() -> T>);
 
 impl<T, F: Copy> Clone for Typed<T, F> {
@@ -155,14 +156,18 @@ fn typed<T, F>(function: F) -> Typed<T, F> {
 }
 
 // After the macro, which they use.
+mod custom;
 mod fold;
 mod mean;
 mod rank;
 mod sum;
 mod to_vec;
+mod top;
 
+pub use custom::*;
 pub use fold::*;
 pub use mean::*;
 pub use rank::*;
 pub use sum::*;
 pub use to_vec::*;
+pub use top::*;

@@ -1,73 +1,226 @@
-//! `sum`, which knows when an integer overflows.
+//! `sum`, which fails the job if an integer overflows.
+//!
+//! A window's sum is computed in parts, which depend on the parallelism and the batch size. A part of a signed sum may
+//! overflow although the whole does not. So a window keeps a signed sum in a wider type, and only its result must fit.
+//! No part of an unsigned sum is larger than the whole. A running sum gives every total, so each must fit.
 
-use std::ops;
 use std::time::Duration;
+use std::{fmt, ops};
 
-use serde::{Deserialize, Serialize};
-
-use dataflow_core::error::{Flow, Halt};
+use dataflow_core::codec::Data;
 use dataflow_core::kind::Kind;
-use dataflow_core::{Lend, Subtask};
+use dataflow_core::{Cause, Lend, Subtask};
+use serde::de::{self, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Add, Aggregate, Merge, Typed, typed};
+use super::{Add, Aggregator, Merge, Typed, typed};
 
-/// A part of a sum.
+/// The sum of some values.
 pub trait Summand: Sized {
-    /// The number in it.
+    /// The type of the values.
     type Value;
-    /// Nothing yet.
+    /// The sum of none.
     const ZERO: Self;
 
-    /// Adds `other`, and says whether the sum fits.
-    fn accumulate(&mut self, other: Self) -> bool;
+    /// Adds `other`.
+    fn accumulate(&mut self, other: Self) -> Result<(), Cause>;
 
     /// The sum, unless there was nothing to add and the type has no zero.
-    fn value(self) -> Option<Self::Value>;
+    fn value(self) -> Result<Option<Self::Value>, Cause>;
 }
 
-macro_rules! summands {
-    ($zero:expr, |$a:ident, $b:ident| $sum:expr, $($type:ty),*) => {$(
-        impl Summand for $type {
-            type Value = Self;
-            const ZERO: Self = $zero;
+/// A number whose overflow is known, as a window sums it or as a running sum does.
+pub trait Addend<const IN_WINDOW: bool>: Sized {
+    /// What its sum is kept in. It reads what was saved as `Self`.
+    type Total: Copy + Send + Data;
+    /// The sum of no numbers.
+    const ZERO: Self::Total;
 
-            #[inline]
-            fn accumulate(&mut self, other: Self) -> bool {
-                let ($a, $b) = (*self, other);
-                $sum.map(|sum| *self = sum).is_some()
+    /// The sum of this one number.
+    fn widen(self) -> Self::Total;
+    /// The sum of two sums, if it fits.
+    fn add(a: Self::Total, b: Self::Total) -> Option<Self::Total>;
+    /// The result, if it fits.
+    fn narrow(total: Self::Total) -> Option<Self>;
+}
+
+macro_rules! addends {
+    ($([$($generics:tt)*] $in_window:tt $types:tt $definition:tt)*) => {
+        $(addends!(@each [$($generics)*] $in_window $types $definition);)*
+    };
+    (@each $generics:tt $in_window:tt ($($type:ty),*) $definition:tt) => {
+        $(addends!(@one $generics $in_window $type, $definition);)*
+    };
+    (@one [$($generics:tt)*] $in_window:tt $type:ty, { $total:ty = $zero:expr, $widen:expr, $add:expr, $narrow:expr }) => {
+        #[allow(clippy::redundant_closure_call)]
+        impl<$($generics)*> Addend<$in_window> for $type {
+            type Total = $total;
+            const ZERO: $total = $zero;
+
+            #[inline(always)]
+            fn widen(self) -> $total {
+                $widen(self)
             }
 
-            #[inline]
-            fn value(self) -> Option<Self> {
-                Some(self)
+            #[inline(always)]
+            fn add(a: $total, b: $total) -> Option<$total> {
+                $add(a, b)
+            }
+
+            #[inline(always)]
+            fn narrow(total: $total) -> Option<Self> {
+                $narrow(total)
             }
         }
-    )*};
+    };
 }
-summands!(0, |a, b| a.checked_add(b), u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
-summands!(0.0, |a, b| Some(a + b), f32, f64);
-summands!(Duration::ZERO, |a, b| a.checked_add(b), Duration);
 
-/// A number that knows its own overflow. The wrapper gives an unsettled `{integer}` one impl to go by.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Checked<V>(pub V);
+addends! {
+    [const ANY: bool] ANY (u8, u16, u32, u64, u128, usize) { Self = 0, Self::from, Self::checked_add, Some }
+    [const ANY: bool] ANY (Duration) { Self = Self::ZERO, Self::from, Self::checked_add, Some }
+    [const ANY: bool] ANY (f32, f64) { f64 = 0.0, f64::from, |a, b| Some(a + b), |sum| Some(sum as Self) }
+    [] false (i8, i16, i32, i64, i128, isize) { Self = 0, Self::from, Self::checked_add, Some }
+    [] true (i8, i16) { i64 = 0, i64::from, i64::checked_add, |sum| Self::try_from(sum).ok() }
+    [] true (i32, i64, isize) {
+        Wide = Wide(0),
+        |number| Wide(number as i128),
+        |a: Wide, b: Wide| Some(Wide(a.0 + b.0)),
+        |sum: Wide| Self::try_from(sum.0).ok()
+    }
+    [] true (i128) {
+        Wider = Wider(0, 0),
+        |number| Wider(number, 0),
+        |a, b| Some(Wider::add(a, b)),
+        |Wider(sum, wraps)| (wraps == 0).then_some(sum)
+    }
+}
 
-impl<V: Summand<Value = V>> Summand for Checked<V> {
+/// Holds the sum of any count of 64-bit numbers. With the alignment of an `i128`, each key's row would need padding.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(transparent)]
+#[repr(Rust, packed(8))]
+pub struct Wide(i128);
+
+/// In a checkpoint it is an ordinary number whenever that can hold it.
+impl Serialize for Wide {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match i64::try_from(self.0) {
+            Ok(sum) if serializer.is_human_readable() => serializer.serialize_i64(sum),
+            _ => serializer.serialize_i128(self.0),
+        }
+    }
+}
+
+/// A wrapping sum of `i128`s, and how often it has wrapped upwards less how often downwards.
+#[derive(Clone, Copy)]
+pub struct Wider(i128, i64);
+
+impl Wider {
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        let (sum, has_wrapped) = self.0.overflowing_add(other.0);
+        Self(sum, self.1 + other.1 + if has_wrapped { other.0.signum() as i64 } else { 0 })
+    }
+}
+
+/// In a checkpoint it is an `i128` whenever that can hold it, and otherwise a pair.
+impl Serialize for Wider {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self(sum, 0) if serializer.is_human_readable() => sum.serialize(serializer),
+            Self(sum, wraps) => (sum, wraps).serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Wider {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let zero = Self(0, 0);
+        if deserializer.is_human_readable() {
+            deserializer.deserialize_any(zero)
+        } else {
+            deserializer.deserialize_tuple(2, zero)
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Wider {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an integer")
+    }
+
+    fn visit_i64<E>(self, sum: i64) -> Result<Self, E> {
+        Ok(Self(sum.into(), 0))
+    }
+
+    fn visit_u64<E>(self, sum: u64) -> Result<Self, E> {
+        Ok(Self(sum.into(), 0))
+    }
+
+    /// This is how MessagePack has an `i128`.
+    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Self, E> {
+        Ok(Self(i128::from_be_bytes(bytes.try_into().map_err(E::custom)?), 0))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, pair: A) -> Result<Self, A::Error> {
+        Deserialize::deserialize(de::value::SeqAccessDeserializer::new(pair)).map(|(sum, wraps)| Self(sum, wraps))
+    }
+}
+
+/// A sum of numbers. The wrapper also gives an `{integer}` whose type is still open one impl to go by.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent, bound = "")]
+pub struct Checked<V: Addend<IN_WINDOW>, const IN_WINDOW: bool>(pub V::Total);
+
+impl<V: Addend<IN_WINDOW>, const IN_WINDOW: bool> Clone for Checked<V, IN_WINDOW> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0)
+    }
+}
+
+impl<V: Addend<IN_WINDOW>, const IN_WINDOW: bool> Summand for Checked<V, IN_WINDOW> {
     type Value = V;
     const ZERO: Self = Self(V::ZERO);
 
     #[inline]
-    fn accumulate(&mut self, other: Self) -> bool {
-        self.0.accumulate(other.0)
+    fn accumulate(&mut self, other: Self) -> Result<(), Cause> {
+        self.0 = V::add(self.0, other.0).ok_or_else(overflow::<V>)?;
+        Ok(())
     }
 
     #[inline]
-    fn value(self) -> Option<V> {
-        Some(self.0)
+    fn value(self) -> Result<Option<V>, Cause> {
+        V::narrow(self.0).map(Some).ok_or_else(overflow::<V>)
     }
 }
 
-/// Any other type that has `+`.
+/// The error for a sum that does not fit in the type of this name.
+#[derive(Debug)]
+struct Overflow(&'static str);
+
+impl fmt::Display for Overflow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the sum overflows `{}`; convert the values to a wider type", self.0)
+    }
+}
+
+impl std::error::Error for Overflow {}
+
+/// A call that returned a whole `Cause` would keep its callers from being inlined into a loop with wider instructions.
+#[inline(always)]
+fn overflow<V>() -> Cause {
+    #[cold]
+    #[inline(never)]
+    fn boxed<V>() -> Box<Overflow> {
+        Box::new(Overflow(std::any::type_name::<V>()))
+    }
+    boxed::<V>()
+}
+
+/// A sum of any other type that has `+`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plus<V>(pub Option<V>);
 
@@ -75,13 +228,13 @@ impl<V: ops::Add<Output = V>> Summand for Plus<V> {
     type Value = V;
     const ZERO: Self = Self(None);
 
-    fn accumulate(&mut self, other: Self) -> bool {
+    fn accumulate(&mut self, other: Self) -> Result<(), Cause> {
         self.0 = self.0.take().into_iter().chain(other.0).reduce(V::add);
-        true
+        Ok(())
     }
 
-    fn value(self) -> Option<V> {
-        self.0
+    fn value(self) -> Result<Option<V>, Cause> {
+        Ok(self.0)
     }
 }
 
@@ -95,7 +248,7 @@ pub fn sum<B: Lend, S, F: FnMut(&B::Record<'_>, &Subtask) -> S>(_: Kind<B>, func
     Sum { function: typed(function) }
 }
 
-impl<S: Summand, F> Aggregate for Sum<S, F> {
+impl<S: Summand, F> Aggregator for Sum<S, F> {
     type Acc = S;
     type Value = S::Value;
 
@@ -105,29 +258,21 @@ impl<S: Summand, F> Aggregate for Sum<S, F> {
     }
 
     #[inline]
-    fn finish(sum: S) -> Option<S::Value> {
+    fn finish(&self, sum: S) -> Result<Option<S::Value>, Cause> {
         sum.value()
     }
 }
 
 impl<B: Lend, S: Summand, F: FnMut(&B::Record<'_>, &Subtask) -> S> Add<B> for Sum<S, F> {
     #[inline]
-    fn add(&mut self, sum: &mut S, record: B::Record<'_>, subtask: &Subtask) -> Flow {
-        let part = (self.function.0)(&record, subtask);
-        self.merge(sum, part, subtask)
+    fn add(&mut self, sum: &mut S, record: B::Record<'_>, subtask: &Subtask) -> Result<(), Cause> {
+        sum.accumulate((self.function.0)(&record, subtask))
     }
 }
 
 impl<S: Summand, F> Merge for Sum<S, F> {
-    const ANY_ORDER: bool = true;
-
     #[inline]
-    fn merge(&mut self, sum: &mut S, later: S, subtask: &Subtask) -> Flow {
-        if sum.accumulate(later) { Ok(()) } else { Err(overflow(std::any::type_name::<S::Value>(), subtask)) }
+    fn merge(&mut self, sum: &mut S, later: S, _: &Subtask) -> Result<(), Cause> {
+        sum.accumulate(later)
     }
-}
-
-#[cold]
-fn overflow(number: &str, subtask: &Subtask) -> Halt {
-    subtask.fail(format!("the sum overflows `{number}`; convert the values to a wider type"))
 }

@@ -1,10 +1,25 @@
 //! `to_vec`, over one input or two.
 
+use dataflow_core::batch::Either;
+use dataflow_core::codec::{Data, ExactRef};
 use dataflow_core::error::Flow;
 use dataflow_core::kind::Kind;
-use dataflow_core::{Lend, Subtask};
+use dataflow_core::{Cause, Lend, Subtask};
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Add, Aggregate, Merge, Typed, typed};
+use super::{Add, Aggregator, Merge, Typed, typed};
+use crate::operator::Pair;
+
+/// The records of a window, from one input.
+#[derive(Clone, Deserialize)]
+#[serde(transparent)]
+pub struct Records<T>(Vec<T>);
+
+impl<T: Data> Serialize for Records<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(ExactRef))
+    }
+}
 
 /// `to_vec()`.
 pub type ToVec<T> = Typed<Vec<T>, ()>;
@@ -14,30 +29,30 @@ pub fn to_vec<B: Lend>(_: Kind<B>) -> ToVec<B::Owned> {
     typed(())
 }
 
-impl<T> Aggregate for ToVec<T> {
-    type Acc = Vec<T>;
+impl<T> Aggregator for ToVec<T> {
+    type Acc = Records<T>;
     type Value = Vec<T>;
 
-    fn start(&mut self) -> Vec<T> {
-        Vec::new()
+    fn start(&mut self) -> Records<T> {
+        Records(Vec::new())
     }
 
-    fn finish(records: Vec<T>) -> Option<Vec<T>> {
-        Some(records)
+    fn finish(&self, records: Records<T>) -> Result<Option<Vec<T>>, Cause> {
+        Ok(Some(records.0))
     }
 }
 
 impl<B: Lend> Add<B> for ToVec<B::Owned> {
     #[inline]
-    fn add(&mut self, records: &mut Self::Acc, record: B::Record<'_>, _: &Subtask) -> Flow {
-        records.push(B::keep(record));
+    fn add(&mut self, records: &mut Self::Acc, record: B::Record<'_>, _: &Subtask) -> Result<(), Cause> {
+        records.0.push(B::keep(record));
         Ok(())
     }
 }
 
 impl<T> Merge for ToVec<T> {
-    fn merge(&mut self, records: &mut Vec<T>, later: Vec<T>, _: &Subtask) -> Flow {
-        records.extend(later);
+    fn merge(&mut self, records: &mut Records<T>, later: Records<T>, _: &Subtask) -> Result<(), Cause> {
+        records.0.extend(later.0);
         Ok(())
     }
 }
@@ -46,43 +61,48 @@ impl<T> Merge for ToVec<T> {
 pub type ToVecs<L, R> = Typed<(Vec<L>, Vec<R>), ()>;
 
 /// Makes a [`ToVecs`].
-pub fn to_vecs<L: Lend, R: Lend>(_: Kind<L>, _: Kind<R>) -> ToVecs<L::Owned, R::Owned> {
+pub fn to_vecs<L: Lend, R: Lend>(_: Kind<Pair<L, R>>) -> ToVecs<L::Owned, R::Owned> {
     typed(())
 }
 
-impl<L, R> Aggregate for ToVecs<L, R> {
-    type Acc = (Vec<L>, Vec<R>);
+impl<L, R> Aggregator for ToVecs<L, R> {
+    type Acc = (Records<L>, Records<R>);
     type Value = (Vec<L>, Vec<R>);
 
     fn start(&mut self) -> Self::Acc {
-        Default::default()
+        (Records(Vec::new()), Records(Vec::new()))
     }
 
-    fn finish(records: Self::Acc) -> Option<Self::Value> {
-        Some(records)
-    }
-}
-
-impl<B: Lend, R> Add<B, 0> for ToVecs<B::Owned, R> {
-    #[inline]
-    fn add(&mut self, records: &mut Self::Acc, record: B::Record<'_>, _: &Subtask) -> Flow {
-        records.0.push(B::keep(record));
-        Ok(())
+    fn finish(&self, (left, right): Self::Acc) -> Result<Option<Self::Value>, Cause> {
+        Ok(Some((left.0, right.0)))
     }
 }
 
-impl<B: Lend, L> Add<B, 1> for ToVecs<L, B::Owned> {
-    #[inline]
-    fn add(&mut self, records: &mut Self::Acc, record: B::Record<'_>, _: &Subtask) -> Flow {
-        records.1.push(B::keep(record));
+impl<L: Lend, R: Lend> Add<Pair<L, R>> for ToVecs<L::Owned, R::Owned> {
+    #[inline(always)]
+    fn add(
+        &mut self,
+        (left, right): &mut Self::Acc,
+        record: <Pair<L, R> as Lend>::Record<'_>,
+        _: &Subtask,
+    ) -> Result<(), Cause> {
+        match record {
+            Either::Left(record) => left.0.push(L::keep(record)),
+            Either::Right(record) => right.0.push(R::keep(record)),
+        }
         Ok(())
     }
 }
 
 impl<L, R> Merge for ToVecs<L, R> {
-    fn merge(&mut self, records: &mut Self::Acc, later: Self::Acc, _: &Subtask) -> Flow {
-        records.0.extend(later.0);
-        records.1.extend(later.1);
+    fn merge(&mut self, (left, right): &mut Self::Acc, later: Self::Acc, _: &Subtask) -> Result<(), Cause> {
+        left.0.extend(later.0.0);
+        right.0.extend(later.1.0);
         Ok(())
     }
+}
+
+/// Every left record of a window with every right one: the result of a `window_join`.
+pub fn pairs<L: Clone, R: Clone>((left, right): (Vec<L>, Vec<R>), mut emit: impl FnMut((L, R)) -> Flow) -> Flow {
+    left.iter().try_for_each(|left| right.iter().try_for_each(|right| emit((left.clone(), right.clone()))))
 }

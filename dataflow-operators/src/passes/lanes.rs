@@ -91,9 +91,9 @@ impl<T> Lanes<T> {
     /// Takes the records out, in the order of their lanes.
     #[inline(always)]
     pub fn take(&mut self) -> Taken<'_, T> {
-        let Some(many) = &mut self.many else { return Taken(Source::One(self.one.take())) };
+        let Some(many) = &mut self.many else { return Taken(Lane::One(self.one.take())) };
         let len = list_filled(&mut many.filled, &mut many.order);
-        Taken(Source::Many(&many.records, many.order[..len].iter()))
+        Taken(Lane::Many(&many.records, many.order[..len].iter()))
     }
 }
 
@@ -106,9 +106,9 @@ impl<T> Many<T> {
 }
 
 /// What [`Lanes::take`] gives: each record, after its lane.
-pub struct Taken<'l, T>(Source<'l, T>);
+pub struct Taken<'l, T>(Lane<'l, T>);
 
-enum Source<'l, T> {
+enum Lane<'l, T> {
     One(Option<T>),
     Many(&'l [MaybeUninit<T>; LANES], slice::Iter<'l, u8>),
 }
@@ -120,8 +120,8 @@ impl<T> Iterator for Taken<'_, T> {
     #[allow(unsafe_code)]
     fn next(&mut self) -> Option<Self::Item> {
         match &mut self.0 {
-            Source::One(record) => Some((0, record.take()?)),
-            Source::Many(records, lanes) => {
+            Lane::One(record) => Some((0, record.take()?)),
+            Lane::Many(records, lanes) => {
                 let lane = usize::from(*lanes.next()?);
                 // SAFETY: `lanes` lists each filled lane once, and `put` marks a lane as filled only with a value. The
                 // marks were cleared by the listing, so this value is never read again.

@@ -5,9 +5,9 @@ use std::cell::Cell;
 use dataflow_core::error::Flow;
 use dataflow_core::time::TIME_IS_UP;
 use dataflow_core::{Span, Subtask};
+use dataflow_state::TimerRequests;
 
 use super::Emitter;
-use dataflow_state::Requests;
 
 /// What a function may know and do beside its record. Take it as the last parameter; its type never needs writing.
 pub struct Ctx<'a, Time = Absent, Key = Absent, Out = Absent, EventTimers = Absent, WallTimers = Absent> {
@@ -91,13 +91,13 @@ impl<'a, Q: ?Sized> HasKey for WithKey<'a, Q> {
     note = "write `process {{ record(r, ctx) => .., timer(time, ctx) => .. }}`, after `event_time(..)` and `key_by(..)`"
 )]
 pub trait HasTimerArm {
-    fn requests(&self) -> &Requests;
+    fn requests(&self) -> &TimerRequests;
 }
 
 #[diagnostic::do_not_recommend]
-impl HasTimerArm for &Requests {
+impl HasTimerArm for &TimerRequests {
     #[inline]
-    fn requests(&self) -> &Requests {
+    fn requests(&self) -> &TimerRequests {
         self
     }
 }
@@ -108,13 +108,13 @@ impl HasTimerArm for &Requests {
     note = "write `process {{ record(r, ctx) => .., wall_timer(time, ctx) => .. }}`, after `key_by(..)`"
 )]
 pub trait HasWallTimerArm {
-    fn requests(&self) -> &Requests;
+    fn requests(&self) -> &TimerRequests;
 }
 
 #[diagnostic::do_not_recommend]
-impl HasWallTimerArm for &Requests {
+impl HasWallTimerArm for &TimerRequests {
     #[inline]
-    fn requests(&self) -> &Requests {
+    fn requests(&self) -> &TimerRequests {
         self
     }
 }

@@ -1,6 +1,6 @@
 //! Outputs that are written from several places: those of `process`, side outputs, and merges within a chain.
 //!
-//! The code that writes is typed first and settles `T`; then the code downstream is typed for any lifetime. Since both
+//! The code that writes is typed first and decides `T`. Then the code downstream is typed for any lifetime. Since both
 //! types here are covariant in `T` and `send` takes `&self`, each call picks its own lifetime, and may lend a `&str`.
 
 use std::cell::{Cell, RefCell};

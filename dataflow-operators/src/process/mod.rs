@@ -2,8 +2,6 @@
 
 mod ctx;
 mod emitter;
-mod step;
 
 pub use ctx::{Absent, Ctx, Output, Timed, WithKey};
 pub use emitter::{Emitter, Port};
-pub use step::*;

@@ -9,7 +9,7 @@ use dataflow_core::codec::Encoder;
 use dataflow_core::splits::{SplitEvent, SplitId, SplitKind, SplitUpdate};
 use dataflow_core::time::{StreamClock, TIME_IS_UP, resting_watermark, system_time};
 use dataflow_core::{Cause, Span};
-use dataflow_state::snapshot::{Checkpointed, Loading};
+use dataflow_state::snapshot::ListState;
 
 use super::latest::{Judge, LatestTime, Leap, SLACK};
 
@@ -322,7 +322,9 @@ fn kind_name(kind: &SplitKind) -> Option<Option<Arc<str>>> {
     }
 }
 
-impl Checkpointed for EventTime {
+impl ListState for EventTime {
+    type Saved = (Option<Arc<str>>, i64);
+
     fn save(&mut self, out: &mut Encoder) -> Result<(), Cause> {
         let splits = &self.splits;
         // Until it knows its splits, any of those that it resumed with may be its own.
@@ -338,15 +340,11 @@ impl Checkpointed for EventTime {
         Ok(())
     }
 
-    fn load(&mut self, part: &Loading<'_>) -> Result<(), Cause> {
-        for entry in part.values() {
-            let (name, latest): (Option<Arc<str>>, i64) = entry?;
-            let is_named = name.is_some();
-            let known = self.splits.resumed.entry(name).or_insert(latest);
-            // A named split has come as far as any subtask saw. The records of splits without a name may now go to any
-            // subtask, so all of them start from the lowest.
-            *known = if is_named { latest.max(*known) } else { latest.min(*known) };
-        }
-        Ok(())
+    fn load(&mut self, (name, latest): Self::Saved) {
+        let is_named = name.is_some();
+        let known = self.splits.resumed.entry(name).or_insert(latest);
+        // A named split has come as far as any subtask saw. The records of splits without a name may now go to any
+        // subtask, so all of them start from the lowest.
+        *known = if is_named { latest.max(*known) } else { latest.min(*known) };
     }
 }

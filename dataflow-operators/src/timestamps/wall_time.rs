@@ -3,7 +3,7 @@
 use dataflow_core::Cause;
 use dataflow_core::codec::Encoder;
 use dataflow_core::time::StreamClock;
-use dataflow_state::snapshot::{Checkpointed, Loading};
+use dataflow_state::snapshot::ListState;
 
 /// One subtask of `wall_time`.
 #[derive(Default)]
@@ -25,12 +25,14 @@ impl WallTime {
     }
 }
 
-impl Checkpointed for WallTime {
+impl ListState for WallTime {
+    type Saved = i64;
+
     fn save(&mut self, out: &mut Encoder) -> Result<(), Cause> {
         out.put(&self.now)
     }
 
-    fn load(&mut self, part: &Loading<'_>) -> Result<(), Cause> {
-        part.values().try_for_each(|now| now.map(|now| self.now = self.now.max(now)))
+    fn load(&mut self, now: i64) {
+        self.now = self.now.max(now);
     }
 }

@@ -1,182 +1,278 @@
 //! Session windows: a key's records belong together until there is a gap between them.
 
-use std::borrow::Borrow;
-
 use dataflow_core::codec::{Data, Encoder};
-use dataflow_core::error::Flow;
-use dataflow_core::key::{Key, KeySelector};
-use dataflow_core::kind::Kind;
-use dataflow_core::{Cause, Lend, Span, Subtask};
-use dataflow_state::snapshot::{Checkpointed, Loading, SavedKey};
-use dataflow_state::{Table, TimerWheel};
+use dataflow_core::key::KeyHash;
+use dataflow_core::{Cause, Lend, Span};
+use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores, keys_collide};
+use dataflow_state::{HashedKey, Key, KeyRef, KeyedState, Row, TimeRange, TimerEntry, TimerId, TimerWheel};
 
-use super::few::Few;
-use super::{KeyedRecord, Late, Retain, Windowed, fire, out_of_range};
-use crate::aggregate::{Add, Aggregate, Merge};
+use super::assigner::Lateness;
+use super::firing::{Firing, WindowState, Windowed};
+use super::trigger::{Action, Trigger, TriggerContext, TriggerState};
+use crate::aggregate::{Add, Aggregator, Merge};
+use crate::operator::{Context, Operator, Record, out_of_range};
+use crate::time_map::TimeMap;
 
-/// The settings of `session(gap)`.
-#[derive(Clone, Copy)]
-pub struct Gap {
-    gap: i64,
-    lateness: i64,
-}
-
-impl Gap {
-    /// Checks them.
-    pub fn new(gap: Span, lateness: Span) -> Result<Self, String> {
-        Ok(Self { gap: gap.positive("the session's gap")?, lateness: lateness.not_negative("the allowed lateness")? })
-    }
+/// Checks the setting of `session(gap)`.
+pub fn session_gap(gap: Span) -> Result<i64, String> {
+    gap.positive("the session's gap")
 }
 
 /// One subtask of a session window.
-pub struct Sessions<K, A: Aggregate> {
-    settings: Gap,
-    aggregate: A,
-    retain: Retain<A::Acc>,
-    subtask: Subtask,
-    watermark: i64,
-    /// Each key's sessions, in order and apart.
-    keys: Table<K, Few<Session<A::Acc>>>,
-    due: TimerWheel<K>,
+pub struct SessionWindows<K, B, A: Aggregator, T, S> {
+    gap: i64,
+    lateness: Lateness,
+    firing: Firing<K, B, A, T, S>,
+    /// Each key's sessions by their starts. They never touch, and they only grow.
+    keys: KeyedState<K, TimeMap<Session<WindowState<A::Acc, S>>>>,
+    /// A timer for each session, with its key and a time in it.
+    timers: TimerWheel<(K, i64)>,
 }
 
-struct Session<Acc> {
-    start: i64,
+struct Session<State> {
     end: i64,
-    acc: Acc,
-    has_fired: bool,
-    /// When it is next looked at, which is no later than [`Session::due`].
-    reminder: Option<i64>,
+    has_ended: bool,
+    /// It is due no later than [`due`]. Setting it again when it fires costs less than moving it for every record.
+    timer: TimerId,
+    state: State,
 }
 
-impl<Acc> Session<Acc> {
-    /// The watermark at which it fires or, after that, is dropped.
-    fn due(&self, settings: Gap) -> i64 {
-        (self.end - 1).saturating_add(if self.has_fired { settings.lateness } else { 0 })
-    }
+/// The watermark at which a session ends or, after that, is dropped.
+#[inline]
+fn due(end: i64, has_ended: bool, lateness: Lateness) -> i64 {
+    (end - 1).saturating_add(if has_ended { lateness.0 } else { 0 })
 }
 
-impl<K: Clone + Eq, A: Merge> Sessions<K, A> {
+impl<K: Key, B: Lend, A: Add<B> + Merge, T: for<'r> Trigger<B::Record<'r>, State = S>, S: TriggerState>
+    SessionWindows<K, B, A, T, S>
+{
     /// No sessions yet.
-    pub fn new(_: Kind<K>, settings: Gap, aggregate: A, retain: Retain<A::Acc>, subtask: Subtask) -> Self {
-        Self {
-            settings,
-            aggregate,
-            retain,
-            subtask,
-            watermark: i64::MIN,
-            keys: Table::default(),
-            due: TimerWheel::default(),
-        }
+    pub fn new(firing: Firing<K, B, A, T, S>, gap: i64, lateness: Lateness) -> Self {
+        Self { gap, lateness, firing, keys: KeyedState::new(), timers: TimerWheel::default() }
     }
 
-    /// How many keys have state.
-    pub fn keys(&self) -> usize {
-        self.keys.len()
-    }
-
-    /// Adds a record to the session that it opens, extends or makes of several.
-    #[inline(always)]
-    pub fn add<'r, const SIDE: usize, B: Lend, F: KeySelector<B, Key: Key<Owned = K>>>(
+    /// Sees to it that one session starts at or before the window of a record, and takes in any other that the window
+    /// touches. Sessions are at least a gap long, so the window touches at most one on each side.
+    fn make_room(
         &mut self,
-        selector: &F,
-        (record, carried): KeyedRecord<'r, B, F>,
-        time: i64,
-        mut emit: impl FnMut(Windowed<K, A::Value>) -> Flow,
-    ) -> Late<'r, B>
-    where
-        A: Add<B, SIDE>,
-        K: Borrow<F::Key>,
-    {
-        let end = time.checked_add(self.settings.gap).ok_or_else(|| out_of_range(time, &self.subtask))?;
-        self.keys.prefetch(carried.ahead);
-        let slot = self.keys.slot(carried.hash, selector.view(&record, &carried.key), Few::default);
-        let (key, sessions) = self.keys.at(slot);
-        let first = sessions.partition_point(|session| session.end < time);
-        if sessions.get(first).is_none_or(|session| session.start > end) {
-            if (end - 1).saturating_add(self.settings.lateness) <= self.watermark {
-                if sessions.is_empty() {
-                    self.keys.remove(slot);
-                }
-                return Ok(Some(record));
+        row: Row,
+        hash: KeyHash,
+        window: TimeRange,
+        ctx: &impl Context<K, Windowed<K, A::Value>>,
+    ) -> Result<(), Cause> {
+        let (key, sessions) = self.keys.at(row);
+        let has_later = sessions.last_until(window.end).is_some_and(|(start, _)| start > window.start);
+        let later = if has_later { sessions.remove_last_until(window.end) } else { None };
+        match (sessions.last_until(window.start).filter(|(_, earlier)| earlier.end >= window.start), later) {
+            (Some((start, earlier)), Some(later)) => {
+                self.timers.cancel(later.timer);
+                earlier.end = later.end;
+                self.firing.merge(
+                    (key, &mut earlier.state),
+                    TimeRange::new(start, later.end),
+                    later.state,
+                    ctx.subtask(),
+                )?;
             }
-            let acc = self.aggregate.start();
-            sessions.insert(first, Session { start: time, end, acc, has_fired: false, reminder: None });
+            (Some(_), None) => {}
+            (None, Some(later)) => sessions.insert(window.start, later),
+            (None, None) => {
+                let has_ended = window.end - 1 <= ctx.watermark();
+                let timer =
+                    self.timers.set(due(window.end, has_ended, self.lateness), hash, (key.clone(), window.start));
+                sessions
+                    .insert(window.start, Session { end: window.end, has_ended, timer, state: self.firing.start() });
+            }
         }
-        // Sessions are at least a gap long, so a record can bridge no more than two.
-        if sessions.get(first + 1).is_some_and(|next| next.start <= end) {
-            let next = sessions.remove(first + 1);
-            sessions.at(first).end = next.end;
-            self.aggregate.merge(&mut sessions.at(first).acc, next.acc, &self.subtask)?;
-        }
-        let session = sessions.at(first);
-        (session.start, session.end) = (session.start.min(time), session.end.max(end));
-        self.aggregate.add(&mut session.acc, record, &self.subtask)?;
-        session.has_fired = session.end - 1 <= self.watermark;
-        let due = session.due(self.settings);
-        if session.reminder.is_none_or(|reminder| reminder > due) {
-            session.reminder = Some(due);
-            self.due.push(due, carried.hash, key.clone());
-        }
-        if let Some(copy) = self.retain.filter(|_| session.has_fired) {
-            fire::<K, A>(key.clone(), (session.start, session.end), copy(&session.acc), &mut emit)?;
-        }
-        Ok(None)
+        Ok(())
     }
 
-    /// Fires the sessions that `watermark` has reached, and drops those that can take no more records.
-    #[inline]
-    pub fn advance(&mut self, watermark: i64, mut emit: impl FnMut(Windowed<K, A::Value>) -> Flow) -> Flow {
-        self.watermark = watermark;
-        while let Some(reminder) = self.due.pop(watermark) {
-            self.due.ahead().into_iter().for_each(|ahead| self.keys.prefetch(ahead));
-            let Some(slot) = self.keys.find::<K>(reminder.hash, &reminder.key) else { continue };
-            let sessions = self.keys.at(slot).1;
-            let has_begun = |session: &&Session<_>| session.start <= reminder.time;
-            let is_meant = |session: &Session<_>| session.reminder == Some(reminder.time);
-            let Some(index) = sessions.iter_from(0).take_while(has_begun).position(is_meant) else { continue };
-            let session = sessions.at(index);
-            let bounds = (session.start, session.end);
-            if let Some(copy) = self.retain.filter(|_| !session.has_fired && session.end - 1 <= reminder.time) {
-                session.has_fired = true;
-                fire::<K, A>(reminder.key.clone(), bounds, copy(&session.acc), &mut emit)?;
-            }
-            let due = session.due(self.settings);
-            if due > reminder.time {
-                session.reminder = Some(due);
-                self.due.push(due, reminder.hash, reminder.key);
-                continue;
-            }
-            let unfired = Some(sessions.remove(index)).filter(|session| !session.has_fired);
-            if sessions.is_empty() {
-                self.keys.remove(slot);
-            }
-            unfired.map_or(Ok(()), |session| fire::<K, A>(reminder.key, bounds, session.acc, &mut emit))?;
+    /// Does what the trigger has said of the session at `time` in `row`.
+    #[inline(always)]
+    fn act(
+        &mut self,
+        row: Row,
+        time: i64,
+        action: Action,
+        ctx: &mut impl Context<K, Windowed<K, A::Value>>,
+    ) -> Result<(), Cause> {
+        if action == Action::Continue {
+            return Ok(());
         }
+        let (key, sessions) = self.keys.at(row);
+        let (start, session) = sessions.last_until(time).expect(HOLDS_TIME);
+        let window = TimeRange::new(start, session.end);
+        if !action.purges() {
+            return self.firing.fire((key, &mut session.state), window, ctx);
+        }
+        self.timers.cancel(session.timer);
+        let key = key.clone();
+        self.close(row, key, window, action, ctx)
+    }
+
+    /// Drops a session that has no timer any more.
+    #[inline]
+    fn close(
+        &mut self,
+        row: Row,
+        key: K,
+        window: TimeRange,
+        action: Action,
+        ctx: &mut impl Context<K, Windowed<K, A::Value>>,
+    ) -> Result<(), Cause> {
+        let sessions = self.keys.at(row).1;
+        let session = sessions.remove_last_until(window.start).expect(HOLDS_TIME);
+        if sessions.is_empty() {
+            self.keys.remove_row(row);
+        }
+        self.firing.close((key, session.state), window, action, ctx)
+    }
+
+    /// Fires a timer of the trigger.
+    fn on_trigger_timer(
+        &mut self,
+        TimerEntry { time, hash, payload: (key, window), .. }: TimerEntry<(K, TimeRange)>,
+        ctx: &mut impl Context<K, Windowed<K, A::Value>>,
+    ) -> Result<(), Cause> {
+        let row = self.keys.find(HashedKey(&key, hash, None)).expect(HOLDS_TIME);
+        let (start, session) = self.keys.at(row).1.last_until(window.start).expect(HOLDS_TIME);
+        let at = TriggerContext::new(TimeRange::new(start, session.end), session.has_ended, Some(time));
+        let action = self.firing.on_timer((&key, &mut session.state), at)?;
+        self.act(row, start, action, ctx)
+    }
+
+    /// Ends a session, drops it, or sets its timer again if it has grown.
+    #[inline]
+    fn on_session_timer(
+        &mut self,
+        TimerEntry { time, hash, payload: (key, within), .. }: TimerEntry<(K, i64)>,
+        ctx: &mut impl Context<K, Windowed<K, A::Value>>,
+    ) -> Result<(), Cause> {
+        let row = self.keys.find(HashedKey(&key, hash, self.timers.ahead())).expect(HOLDS_TIME);
+        let (start, session) = self.keys.at(row).1.last_until(within).expect(HOLDS_TIME);
+        let (window, mut action) = (TimeRange::new(start, session.end), Action::Continue);
+        if !session.has_ended && session.end - 1 <= time {
+            session.has_ended = true;
+            action = self.firing.on_end((&key, &mut session.state), window)?;
+        }
+        let due = due(session.end, session.has_ended, self.lateness);
+        if due <= time || action.purges() {
+            return self.close(row, key, window, action, ctx);
+        }
+        if action.fires() {
+            self.firing.fire((&key, &mut session.state), window, ctx)?;
+        }
+        session.timer = self.timers.set(due, hash, (key, start));
         Ok(())
     }
 }
 
-impl<K: SavedKey, A: Merge<Acc: Data>> Checkpointed for Sessions<K, A> {
+const HOLDS_TIME: &str = "a session holds this time";
+
+impl<'r, K: Key, B: Lend, A: Add<B> + Merge, T: for<'any> Trigger<B::Record<'any>, State = S>, S: TriggerState>
+    Operator<K, B::Record<'r>> for SessionWindows<K, B, A, T, S>
+{
+    type Out = Windowed<K, A::Value>;
+
+    #[inline(always)]
+    fn on_record(
+        &mut self,
+        record: impl Record<K, B::Record<'r>>,
+        ctx: &mut impl Context<K, Self::Out>,
+    ) -> Result<(), Cause> {
+        let (time, hash) = (record.time(), record.key().key_hash());
+        let end = time.checked_add(self.gap).ok_or_else(|| out_of_range(time))?;
+        let (row, _, sessions) = self.keys.entry(record.key(), TimeMap::default);
+        if !sessions.last_until(end).is_some_and(|(start, session)| start <= time && time <= session.end) {
+            self.make_room(row, hash, TimeRange::new(time, end), ctx)?;
+        }
+        let (key, sessions) = self.keys.at(row);
+        let (start, session) = sessions.last_until(time).expect(HOLDS_TIME);
+        session.end = session.end.max(end);
+        if session.has_ended && session.end - 1 > ctx.watermark() {
+            self.timers.cancel(session.timer);
+            (session.has_ended, session.timer) = (false, self.timers.set(session.end - 1, hash, (key.clone(), start)));
+        }
+        let at = TriggerContext::new(TimeRange::new(start, session.end), session.has_ended, Some(time));
+        let action = self.firing.on_record((key, &mut session.state), record.into_value(), at, ctx.subtask())?;
+        self.act(row, start, action, ctx)
+    }
+
+    /// Fires the sessions' timers and the trigger's in the order of their times. The trigger's come first in a tie.
+    #[inline(always)]
+    fn on_watermark(&mut self, watermark: i64, ctx: &mut impl Context<K, Self::Out>) -> Result<(), Cause> {
+        loop {
+            let of_trigger = self.firing.next_timer().filter(|&next| next <= watermark);
+            let before_that = of_trigger.map_or(Some(watermark), |next| next.checked_sub(1));
+            if let Some(timer) = before_that.and_then(|now| self.timers.pop(now)) {
+                self.on_session_timer(timer, ctx)?;
+            } else if let Some(now) = of_trigger {
+                self.firing.pop_timer(now).map_or(Ok(()), |timer| self.on_trigger_timer(timer, ctx))?;
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A record is late if a session of its own would be gone already, and it touches no other.
+    #[inline(always)]
+    fn is_late(&mut self, record: &impl Record<K, B::Record<'r>>, watermark: i64) -> bool {
+        let time = record.time();
+        time <= watermark
+            && time.checked_add(self.gap).is_some_and(|end| {
+                self.lateness.is_gone(end, watermark)
+                    && self
+                        .keys
+                        .get_mut(record.key())
+                        .and_then(|it| it.last_until(end))
+                        .is_none_or(|(_, last)| last.end < time)
+            })
+    }
+
+    fn keys(&self) -> usize {
+        self.keys.len()
+    }
+}
+
+impl<K, B, A: Aggregator, T, S> Checkpointed for SessionWindows<K, B, A, T, S>
+where
+    Self: KeyedStore,
+{
+    fn stores(&mut self, stores: &mut Stores<'_>) -> Result<(), Cause> {
+        stores.add_by_word(self)
+    }
+}
+
+impl<K: Key + Data, B, A: Aggregator<Acc: Data>, T, S: TriggerState + Data> KeyedStore
+    for SessionWindows<K, B, A, T, S>
+{
+    type Key = K;
+    /// A session's start and end, whether it has ended, and its state.
+    type Saved = (i64, i64, bool, WindowState<A::Acc, S>);
+
     fn settings(&self) -> String {
-        let Gap { gap, lateness } = self.settings;
-        format!("{} in sessions with a gap of {gap} ms and {lateness} ms of lateness", self.aggregate.settings())
+        self.firing
+            .settings(&format!(" in sessions with a gap of {} ms and {} ms of lateness", self.gap, self.lateness.0))
     }
 
-    fn save(&mut self, out: &mut Encoder) -> Result<(), Cause> {
-        let mut sessions = self.keys.iter().flat_map(|(key, sessions)| sessions.iter_from(0).map(move |it| (key, it)));
-        sessions.try_for_each(|(key, it)| out.put(&(key, (it.start, it.end, it.has_fired, &it.acc))))
+    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
+        self.keys.iter().try_for_each(|(key, sessions)| {
+            sessions.try_for_all(|start, session| {
+                out.put_pair(key, &(start, session.end, session.has_ended, &session.state))
+            })
+        })
     }
 
-    fn load(&mut self, part: &Loading<'_>) -> Result<(), Cause> {
-        part.own_keys(|hash, key: K, (start, end, has_fired, acc)| {
-            self.aggregate.resume(&acc);
-            let mut session = Session { start, end, acc, has_fired, reminder: None };
-            let due = session.due(self.settings);
-            session.reminder = Some(due);
-            let sessions = self.keys.value(hash, &key, Few::default);
-            sessions.insert(sessions.partition_point(|earlier| earlier.start < start), session);
-            self.due.push(due, hash, key);
+    fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {
+        entries.for_each(|hash, key, (start, end, has_ended, mut state)| {
+            self.firing.resume(&key, TimeRange::new(start, end), &mut state);
+            let sessions = self.keys.get_or_insert_with(HashedKey(&key, hash, None), TimeMap::default);
+            if sessions.last_until(end).is_some_and(|(_, other)| other.end >= start) {
+                return Err(keys_collide());
+            }
+            let timer = self.timers.set(due(end, has_ended, self.lateness), hash, (key, start));
+            sessions.insert(start, Session { end, has_ended, timer, state });
+            Ok(())
         })
     }
 }

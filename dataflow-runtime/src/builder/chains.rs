@@ -29,8 +29,7 @@ impl<'a> JobBuilder<'a> {
             return Ok(outlet);
         }
         if let Some(checkpoint) = self.resumed_by(chain, POSITION)?.filter(|_| self.takes_part(chain)) {
-            let positions = checkpoint.values().collect::<Result<_, Cause>>();
-            let positions = positions.map_err(|cause| self.job.plan.refusal(node, &cause))?;
+            let positions = checkpoint.restore().map_err(|cause| self.job.plan.refusal(node, &cause))?;
             self.call(chain, || source.resume(positions))?;
         }
         if self.open_source(chain, &mut |opening| source.open(opening))? {

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use dataflow_core::codec::{Encoder, verify};
+use dataflow_core::codec::{Encoder, Exact};
 use dataflow_core::error::{Flow, Halt};
 use dataflow_core::{Batch, Cause, Checkpoint, Intake, Poll, Polled, Reader, Replay, Source};
 
@@ -36,8 +36,9 @@ impl<S: Replay> TaskFactory for ReplayFactory<'_, S> {
     }
 
     fn save_position(&self, out: &mut Encoder) -> Result<(), Cause> {
-        out.put(&self.0.source.position()?)?;
-        verify::<S::Position>(&out.0)
+        out.put(&Exact(self.0.source.position()?))?;
+        out.expect::<Exact<S::Position>>();
+        Ok(())
     }
 
     fn acknowledge(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {

@@ -109,8 +109,9 @@ impl Commits {
         let mut draft = Draft::new(*number);
         prepare(&mut draft)?;
         let (values, async_phases) = draft.into_parts();
+        values.verify()?;
         async_phases.into_iter().try_for_each(|work| work())?;
-        sink.commit(&Checkpoint::new(*number, &self.job_id, vec![&values.0]))
+        sink.commit(&Checkpoint::new(*number, &self.job_id, vec![&values.bytes]))
     }
 }
 

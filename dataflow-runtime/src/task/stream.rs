@@ -185,7 +185,8 @@ impl Task for StreamTask<'_> {
         let mut states: Vec<(usize, &SubtaskState)> = states.collect();
         // Idle inputs can leave subtasks at different watermarks. The keys of those that were behind catch up, as they
         // would have, before the others' keys join them.
-        states.sort_by_key(|(_, state)| state.watermark);
+        // Otherwise each subtask begins at another part, since the first to reach a part indexes it for all.
+        states.sort_by_key(|(_, state)| (state.watermark, state.subtask < task.subtask.index()));
         for (node, state) in states {
             let watermark = state.watermark.filter(|_| plan.resumes_watermark(node));
             if watermark.is_some_and(|watermark| self.inbox.resume_at(watermark)) {

@@ -1,6 +1,10 @@
 //! The list of what a checkpoint holds. This is a released format: docs/checkpoints.md describes it, and
 //! tests/checkpoints/fixtures has files that must always open.
 
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use dataflow_core::codec::ReadBack;
 use serde::{Deserialize, Serialize};
 
 /// The first line of a manifest is this, the version, and the checksum of the other lines.
@@ -57,6 +61,12 @@ pub struct StatePart {
     /// The bytes themselves.
     #[serde(skip)]
     pub bytes: Vec<u8>,
+    /// In a checkpoint that is being taken, the check that the bytes must pass before it is published.
+    #[serde(skip)]
+    pub read_back: Option<ReadBack>,
+    /// In a checkpoint that is being resumed, which of the bytes belong to each subtask.
+    #[serde(skip)]
+    pub(super) by_owner: OnceLock<Result<Vec<Vec<Range<usize>>>, String>>,
 }
 
 impl Manifest {

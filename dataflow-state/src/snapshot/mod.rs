@@ -1,18 +1,20 @@
 //! Saving state, and loading it again.
 //!
-//! Each store implements [`Checkpointed`]. A [`StateVisitor`] leads a worker's stores into a [`WorkerSnapshot`], whose
-//! bytes the runtime writes to the [`Folder`] under a [`Manifest`]. On resuming, a visitor offers each saved
-//! [`StatePart`] to the stores of its operator.
+//! Each store is a [`KeyedStore`] or a [`ListState`]. A [`StateVisitor`] leads a worker's stores into a
+//! [`WorkerSnapshot`]. The runtime has [`verify`] read its bytes back, and then writes them to the [`Folder`] under a
+//! [`Manifest`]. On resuming, a visitor offers each saved [`StatePart`] to the stores of its operator.
 
 mod folder;
 mod manifest;
+mod store;
 mod visitor;
 mod worker;
 
 pub use folder::{Folder, Newest};
 pub use manifest::{Manifest, StatePart, SubtaskState};
-pub use visitor::{Checkpointed, Loading, SavedKey, StateError, StateVisitor};
-pub use worker::{SpareBuffers, WorkerSnapshot};
+pub use store::{KeyedStore, ListState, SavedEntries, keys_collide};
+pub use visitor::{Checkpointed, StateError, StateVisitor, Stores};
+pub use worker::{SpareBuffers, WorkerSnapshot, verify};
 
 /// What the part of a source is said to hold.
 pub const POSITION: &str = "position";

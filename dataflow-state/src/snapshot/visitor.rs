@@ -1,71 +1,64 @@
 //! How the stores of a chain are saved and loaded.
 
-use std::hash;
-
-use dataflow_core::codec::{Data, Encoder, values, verify};
-use dataflow_core::key::KeyHash;
+use dataflow_core::codec::Data;
+use dataflow_core::kind::Kind;
 use dataflow_core::panics::Blame;
 use dataflow_core::{Cause, Subtask};
 
+use super::store::{AnyStore, Broadcast, KeyedStore, ListState, Listed, Loading};
 use super::{SpareBuffers, StatePart, SubtaskState, WorkerSnapshot};
 
-/// With no decoding between them, the insertions of so many keys wait for memory side by side.
-const KEYS_AT_ONCE: usize = 1024;
-
-/// A stored key that can be saved.
-pub trait SavedKey: Data + hash::Hash + Eq + Clone {}
-
-impl<K: Data + hash::Hash + Eq + Clone> SavedKey for K {}
-
-/// Something that a subtask keeps. What it writes is a released format, and must not depend on the parallelism.
+/// An operator whose state can be saved, as every operator of a `#![checkpointed]` job must be.
+///
+/// Its timers are saved in any case. A field that it does not list is built anew in each run.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not say what state it keeps, so a `#![checkpointed]` job could not save it",
+    label = "needs `Checkpointed`",
+    note = "implement `dataflow::operator::Checkpointed`, and list each `KeyedState` there with `stores.add(name, ..)`"
+)]
 pub trait Checkpointed {
-    /// What else the saved values depend on, in words that follow the name of what they are.
-    fn settings(&self) -> String {
-        String::new()
+    /// Lists its stores. This is called both to save them and to load them.
+    fn stores(&mut self, stores: &mut Stores<'_>) -> Result<(), Cause>;
+
+    /// What generated code names to hold an operator to this trait, as with those in `dataflow::bounds`.
+    #[doc(hidden)]
+    fn check(_: &impl AsRef<Kind<Self>>)
+    where
+        Self: Sized,
+    {
     }
+}
 
-    /// Writes all of it.
-    fn save(&mut self, out: &mut Encoder) -> Result<(), Cause>;
+/// The list of an operator's stores. See [`Checkpointed`].
+pub struct Stores<'s> {
+    word: &'s str,
+    visit: &'s mut dyn FnMut(String, &mut dyn AnyStore) -> Result<(), Cause>,
+    listed: Vec<String>,
+}
 
-    /// Takes what is its own from the part of one earlier subtask. It is given each such part in turn, and by then has
-    /// been told of the watermark that the part was saved at.
+impl Stores<'_> {
+    /// Lists a [`KeyedState`](crate::KeyedState), whose keys and values are `Serialize` and `Deserialize`.
     ///
-    /// What it has just saved also comes here, so that its types are tried out. That part gives no values, and must
-    /// change nothing.
-    fn load(&mut self, part: &Loading<'_>) -> Result<(), Cause>;
-}
-
-/// A part on its way into a subtask.
-pub struct Loading<'a> {
-    /// None for a part that is only tried out.
-    state: Option<&'a SubtaskState>,
-    bytes: &'a [u8],
-    subtask: &'a Subtask,
-}
-
-impl Loading<'_> {
-    /// Its values, in the order in which they were saved.
-    pub fn values<T: Data>(&self) -> impl Iterator<Item = Result<T, Cause>> {
-        let (loaded, tried) = if self.state.is_some() { (self.bytes, &[][..]) } else { (&[][..], self.bytes) };
-        verify::<T>(tried).err().map(Err).into_iter().chain(values(loaded))
+    /// It is saved under `name`. A store with a new name starts empty, and a job refuses to resume from a checkpoint
+    /// that has values under a name which is no longer listed.
+    pub fn add(&mut self, name: &str, store: &mut impl KeyedStore) -> Result<(), Cause> {
+        if self.listed.iter().any(|listed| listed == name) {
+            return Err(format!("it lists two stores as `{name}`; give each a name of its own").into());
+        }
+        self.listed.push(name.to_owned());
+        self.add_as(&format!("state({name})"), store)
     }
 
-    /// Hands over those of its `(key, value)` pairs whose key belongs to this subtask. Keys are routed afresh, so
-    /// neither the parallelism nor the hash function need be that of the run which saved them.
-    pub fn own_keys<K: SavedKey, V: Data>(&self, mut take: impl FnMut(KeyHash, K, V)) -> Result<(), Cause> {
-        let (subtask, mut own) = (self.subtask, Vec::new());
-        for pair in self.values::<(K, V)>() {
-            let (key, value) = pair?;
-            let hash = KeyHash::of(&key);
-            if hash.owner(subtask.parallelism()) == subtask.index() {
-                own.push((hash, key, value));
-            }
-            if own.len() == KEYS_AT_ONCE {
-                own.drain(..).for_each(|(hash, key, value)| take(hash, key, value));
-            }
-        }
-        own.into_iter().for_each(|(hash, key, value)| take(hash, key, value));
-        Ok(())
+    /// Lists a store that holds `what`.
+    #[doc(hidden)]
+    pub fn add_as(&mut self, what: &str, store: &mut impl KeyedStore) -> Result<(), Cause> {
+        (self.visit)(format!("{what}{}", store.settings()), store)
+    }
+
+    /// Lists a store under the word of its operator, or of its window's aggregate.
+    #[doc(hidden)]
+    pub fn add_by_word(&mut self, store: &mut impl KeyedStore) -> Result<(), Cause> {
+        self.add_as(self.word, store)
     }
 }
 
@@ -89,7 +82,6 @@ enum Purpose<'v> {
     Save(&'v mut WorkerSnapshot, &'v SpareBuffers),
     Load {
         node: usize,
-        holds: &'v str,
         loading: Loading<'v>,
         /// What the node's stores hold that have turned the part down, or `None` once one has taken it.
         declined: Option<Vec<String>>,
@@ -115,8 +107,7 @@ impl StateVisitor<'_> {
         subtask: &Subtask,
         tour: Tour<'_>,
     ) -> Result<(), StateError> {
-        let loading = Loading { state: Some(state), bytes: &part.bytes, subtask };
-        let purpose = Purpose::Load { node, holds: &part.holds, loading, declined: Some(Vec::new()) };
+        let purpose = Purpose::Load { node, loading: Loading { state, part, subtask }, declined: Some(Vec::new()) };
         let mut visitor = StateVisitor { subtask, purpose };
         tour(&mut visitor)?;
         let Purpose::Load { declined: Some(declined), .. } = visitor.purpose else { return Ok(()) };
@@ -124,50 +115,50 @@ impl StateVisitor<'_> {
         Err(StateError { node, cause: format!("it was `{}`, and is now {now}", part.holds).into() })
     }
 
-    /// Saves or loads one store of `node`, which holds `what`.
-    pub fn store(&mut self, node: usize, what: &str, store: &mut dyn Checkpointed) -> Result<(), StateError> {
-        let holds = format!("{what}{}", store.settings());
-        let blame = Blame(node);
+    /// Visits a keyed store of `node`, which holds `what`.
+    pub fn keyed(&mut self, node: usize, what: &str, store: &mut impl KeyedStore) -> Result<(), StateError> {
+        on_behalf_of(node, || self.visit(node, format!("{what}{}", store.settings()), store))
+    }
+
+    /// Visits a store without keys.
+    pub fn list(&mut self, node: usize, what: &str, store: &mut impl ListState) -> Result<(), StateError> {
+        on_behalf_of(node, || self.visit(node, what.to_owned(), &mut Listed(store)))
+    }
+
+    /// Visits a variable of `#[broadcast_state]`.
+    pub fn broadcast<T: Data>(&mut self, node: usize, what: &str, value: &mut T) -> Result<(), StateError> {
+        on_behalf_of(node, || self.visit(node, what.to_owned(), &mut Broadcast(value)))
+    }
+
+    /// Visits the stores of an operator, which a job calls by `word`.
+    pub fn operator(&mut self, node: usize, word: &str, operator: &mut impl Checkpointed) -> Result<(), StateError> {
+        let visit = &mut |holds, store: &mut dyn AnyStore| self.visit(node, holds, store);
+        on_behalf_of(node, || operator.stores(&mut Stores { word, visit, listed: Vec::new() }))
+    }
+
+    fn visit(&mut self, node: usize, holds: String, store: &mut dyn AnyStore) -> Result<(), Cause> {
         match &mut self.purpose {
             Purpose::Save(snapshot, spares) => {
                 let mut out = spares.take(node, self.subtask.index(), &holds);
-                let saved = store.save(&mut out);
-                let saved =
-                    saved.and_then(|()| store.load(&Loading { state: None, bytes: &out.0, subtask: self.subtask }));
-                saved.map_err(|cause| StateError { node, cause })?;
+                store.save(&mut out)?;
                 snapshot.add(node, holds, out);
             }
             Purpose::Load { node: wanted, .. } if *wanted != node => {}
-            Purpose::Load { holds: offered, loading, declined, .. } if *offered == holds => {
+            Purpose::Load { loading, declined, .. } if loading.part.holds == holds => {
                 *declined = None;
-                store.load(loading).map_err(|cause| StateError { node, cause })?;
+                store.load(*loading)?;
             }
             Purpose::Load { declined: Some(declined), .. } => declined.push(holds),
             Purpose::Load { declined: None, .. } => {}
         }
-        blame.lift();
         Ok(())
-    }
-
-    /// As [`store`](Self::store), for a variable of `#[broadcast_state]`.
-    pub fn broadcast<T: Data>(&mut self, node: usize, what: &str, value: &mut T) -> Result<(), StateError> {
-        self.store(node, what, &mut Copied(value))
     }
 }
 
-/// A value that every subtask has a copy of. Further subtasks take the earlier ones' copies in turn.
-struct Copied<'a, T>(&'a mut T);
-
-impl<T: Data> Checkpointed for Copied<'_, T> {
-    fn save(&mut self, out: &mut Encoder) -> Result<(), Cause> {
-        out.put(self.0)
-    }
-
-    fn load(&mut self, part: &Loading<'_>) -> Result<(), Cause> {
-        let index = part.subtask.index();
-        if part.state.is_some_and(|state| index.checked_rem(state.parallelism) != Some(state.subtask)) {
-            return Ok(());
-        }
-        part.values().try_for_each(|value| value.map(|value| *self.0 = value))
-    }
+/// Runs code whose failure or panic is that of `node`.
+fn on_behalf_of(node: usize, code: impl FnOnce() -> Result<(), Cause>) -> Result<(), StateError> {
+    let blame = Blame(node);
+    let outcome = code();
+    blame.lift();
+    outcome.map_err(|cause| StateError { node, cause })
 }

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::thread;
 
 use dataflow_core::codec::Encoder;
 use dataflow_core::connector::AsyncPhase;
+use dataflow_core::panics::catch_cause;
 use dataflow_core::sync::lock;
 
-use super::{StatePart, SubtaskState};
+use super::{StateError, StatePart, SubtaskState};
 
 /// The state of the subtasks that one worker runs.
 pub struct WorkerSnapshot {
@@ -31,11 +33,37 @@ impl WorkerSnapshot {
     }
 
     /// Adds a part to the state of `node`, unless it has no values.
-    pub fn add(&mut self, node: usize, holds: String, Encoder(bytes): Encoder) {
-        if let Some(state) = self.state_of(node).filter(|_| !bytes.is_empty()) {
-            state.parts.push(StatePart { holds, bytes, ..StatePart::default() });
+    pub fn add(&mut self, node: usize, holds: String, values: Encoder) {
+        if let Some(state) = self.state_of(node).filter(|_| !values.bytes.is_empty()) {
+            state.parts.push(StatePart {
+                holds,
+                read_back: values.read_back(),
+                bytes: values.bytes,
+                ..StatePart::default()
+            });
         }
     }
+}
+
+/// Proves that every value in `states` reads back as it was saved. Large parts are read side by side.
+pub fn verify(states: &[(usize, SubtaskState)]) -> Result<(), StateError> {
+    const WORTH_A_THREAD: usize = 1 << 20;
+    let check = |&(node, part): &(usize, &StatePart)| {
+        let outcome = catch_cause(|| part.read_back.map_or(Ok(()), |check| check.run(&part.bytes)));
+        outcome.map_err(|cause| StateError { node, cause: format!("cannot save its state: {cause}").into() })
+    };
+    let parts = states.iter().flat_map(|(node, state)| state.parts.iter().map(|part| (*node, part)));
+    let (large, small): (Vec<_>, Vec<_>) = parts.partition(|(_, part)| part.bytes.len() >= WORTH_A_THREAD);
+    thread::scope(|scope| {
+        let spawn =
+            |part| thread::Builder::new().name("dataflow-verify".into()).spawn_scoped(scope, move || check(part));
+        let threads: Vec<_> = large.iter().map(|part| (part, spawn(part))).collect();
+        small.iter().try_for_each(check)?;
+        // A part whose thread could not be started is read here.
+        threads
+            .into_iter()
+            .try_for_each(|(part, thread)| thread.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| check(part)))
+    })
 }
 
 /// The emptied buffers of the latest checkpoint, by node, subtask and what they held. Encoding into fresh memory would
@@ -58,6 +86,6 @@ impl SpareBuffers {
     }
 
     pub(super) fn take(&self, node: usize, subtask: usize, holds: &str) -> Encoder {
-        Encoder(lock(&self.0).remove(&(node, subtask, holds.to_owned())).unwrap_or_default())
+        Encoder::reusing(lock(&self.0).remove(&(node, subtask, holds.to_owned())).unwrap_or_default())
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::hash::Hash;
 
+use dataflow::Cause;
+use dataflow::operator::{Context, KeyedState, Operator, Record};
 use dataflow::prelude::*;
 use foldhash::{HashMap, HashSet};
 
@@ -25,6 +27,10 @@ pub const CASES: &[Case] = &[
         counts_of((0..n).map(mix))),
     case!("one key has 90%", |n| { range(0..n) -> key_by(|i| skewed(*i)) -> use counts() },
         counts_of((0..n).map(skewed))),
+    case!("keys chosen to collide", |n| { range(0..n) -> key_by(|i| colliding(*i)) -> use counts() },
+        counts_of((0..n).map(colliding))),
+    case!("transform", |n| { use sales(n) -> transform(Counting(KeyedState::new())) },
+        counts_of(sales_of(n).map(|sale| sale.0))),
     case!("reduce", |n| { use sales(n) -> reduce(|a, b| (a.0, a.1 ^ b.1)) -> map(|(_, sale)| sale.1) }, {
         let mut all = HashMap::<u64, u64>::default();
         sales_of(n).map(|(shop, price)| *all.entry(shop).and_modify(|all| *all ^= price).or_insert(price)).collect()
@@ -80,6 +86,14 @@ pub const CASES: &[Case] = &[
         }
         best.into_iter().collect()
     }),
+    case!("top tenth of all", |n| {
+        range(0..n) -> map(mix) -> window_all(until_end()) -> top(n as usize / 10, |x| *x) -> flat_map(|best| best)
+    }, {
+        let mut all: Vec<u64> = (0..n).map(mix).collect();
+        let (best, ..) = all.select_nth_unstable_by(n as usize / 10, |a, b| b.cmp(a));
+        best.sort_by(|a, b| b.cmp(a));
+        best.iter().copied().collect()
+    }),
     case!("tumbling_count", |n| { use sales(n) -> window(tumbling_count(10)) -> sum(|sale| sale.1) }, {
         let (mut digest, mut open) = (Digest::default(), HashMap::<u64, (u64, u64)>::default());
         for (shop, price) in sales_of(n) {
@@ -110,6 +124,18 @@ pub const CASES: &[Case] = &[
         unfired.for_each(|(shop, (_, prices))| digest.add((shop, prices.iter().sum::<u64>())));
         digest
     }),
+    case!("sliding_count, 1,000 slides long", |n| { use sales(n) -> window(sliding_count(1000, 1)) -> sum(|sale| sale.1) }, {
+        let mut latest = HashMap::<u64, (u64, VecDeque<u64>)>::default();
+        sales_of(n).map(|(shop, price)| {
+            let (sum, prices) = latest.entry(shop).or_default();
+            if prices.len() == 1000 {
+                *sum -= prices.pop_front().unwrap_or(0);
+            }
+            prices.push_back(price);
+            *sum += price;
+            (shop, *sum)
+        }).collect()
+    }),
 ];
 
 stages! {
@@ -121,6 +147,25 @@ stages! {
         connect(use sales(records), #[first] range(0..known) -> map(rent) -> key_by(|rent| rent.0)) -> with_latest()
             -> map(|(sale, rent)| sale.1 + rent.map_or(0, |rent| rent.1))
     }
+}
+
+/// A user's own operator, which gives a running count.
+struct Counting(KeyedState<u64, u64>);
+
+impl<T> Operator<u64, T> for Counting {
+    type Out = u64;
+
+    fn on_record(&mut self, record: impl Record<u64, T>, ctx: &mut impl Context<u64, u64>) -> Result<(), Cause> {
+        let count = self.0.get_or_insert_with(record.key(), || 0);
+        *count += 1;
+        ctx.emit(*count)
+    }
+}
+
+/// Keys that all have the same hash under foldhash's fixed seed, which their second number cancels.
+#[inline]
+fn colliding(i: u64) -> (u64, u64) {
+    (mix(i) % 100_000, 0xc0ac_29b7_c97c_50dd)
 }
 
 /// A shop and what it pays.

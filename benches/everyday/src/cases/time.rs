@@ -27,9 +27,11 @@ pub const CASES: &[Case] = &[
     over!("tumbling, idle_after", 1_000, 60_000, idling_job, plain_tumbling),
     over!("sliding, 6 slides long", 100, 6 * SLIDE, sliding_job, plain_sliding),
     over!("sliding, 600 slides long", 100, 600 * SLIDE, sliding_job, plain_sliding),
+    over!("sliding, 600 slides long, 1% behind", 100, 600 * SLIDE, straggling_job, plain_straggling),
     over!("sliding, 100 slides of lateness", 1_000_000, 100 * SLIDE, lenient_job, plain_lenient),
     over!("sessions, 10,000 keys", 10_000, 10_000, sessions_job, plain_sessions),
     over!("sessions, 100,000 keys", 100_000, 100_000, sessions_job, plain_sessions),
+    over!("sessions, 1,000 gaps of lateness", 1_000, 1_000, lenient_sessions_job, plain_sessions),
     over!("timers, 100,000 keys", 100_000, 100_000, timeouts_job, plain_timeouts),
     over!("debounce, 100,000 keys", 100_000, 100_000, debounce_job, plain_debounce),
     over!("ttl, 100,000 keys", 100_000, 100_000, expiring_job, plain_expiring),
@@ -118,6 +120,42 @@ fn plain_sliding(input: Input) -> Digest {
     digest
 }
 
+/// Some records are behind the watermark, and count only in those of their windows that have not fired.
+fn straggling_job(input: Input, options: Options) -> Digest {
+    digested! { options,
+        range(0..input.records) -> map(|n| input.straggler(n)) -> event_time(|r| r.1, millis(DELAY)) -> key_by(|r| r.0)
+            -> #[drop_late] window(sliding(millis(input.span), millis(SLIDE))) -> count() -> map(|w| (w.key, w.end, w.value))
+    }
+}
+
+fn plain_straggling(input: Input) -> Digest {
+    // `totals` are those of the next window to fire, which ends at `end`.
+    let (mut digest, mut panes) = (Digest::default(), BTreeMap::<i64, Counts>::new());
+    let (mut totals, mut end) = (Counts::default(), SLIDE);
+    in_event_time((0..input.records).map(|n| input.straggler(n)), DELAY, |step| match step {
+        Step::Record(key, time, _) if time >= end - input.span => {
+            *panes.entry(time - time.rem_euclid(SLIDE)).or_default().entry(key).or_default() += 1;
+            if time < end {
+                *totals.entry(key).or_default() += 1;
+            }
+        }
+        Step::Record(..) => {}
+        Step::Watermark(watermark) => {
+            while end - 1 <= watermark && !panes.is_empty() {
+                totals.iter().filter(|(_, count)| **count > 0).for_each(|(key, count)| digest.add((key, end, count)));
+                for (key, count) in panes.remove(&(end - input.span)).into_iter().flatten() {
+                    *totals.entry(key).or_default() -= count;
+                }
+                for (&key, count) in panes.get(&end).into_iter().flatten() {
+                    *totals.entry(key).or_default() += count;
+                }
+                end += SLIDE;
+            }
+        }
+    });
+    digest
+}
+
 /// Windows of two slides, which take late records for the span.
 fn lenient_job(input: Input, options: Options) -> Digest {
     digested! { options,
@@ -159,6 +197,14 @@ fn sessions_job(input: Input, options: Options) -> Digest {
     digested! { options,
         use keyed(input) -> #[drop_late] window(session(millis(input.span))) -> count()
             -> map(|w| (w.key, w.start, w.end, w.value))
+    }
+}
+
+/// No record is late, but each key keeps hundreds of sessions that have fired.
+fn lenient_sessions_job(input: Input, options: Options) -> Digest {
+    digested! { options,
+        use keyed(input) -> #[drop_late] #[allowed_lateness(millis(1000 * input.span))] window(session(millis(input.span)))
+            -> count() -> map(|w| (w.key, w.start, w.end, w.value))
     }
 }
 

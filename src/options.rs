@@ -257,7 +257,7 @@ impl Options {
     /// The settings that the runtime needs.
     pub(crate) fn config(&self) -> Config {
         #[cfg(feature = "cluster")]
-        let bootstrap: Option<dataflow_runtime::network::Bootstrap> = Some(dataflow_cluster::meet);
+        let bootstrap: Option<dataflow_runtime::network::Bootstrap> = Some(dataflow_cluster::bootstrap);
         #[cfg(not(feature = "cluster"))]
         let bootstrap = None;
         Config {

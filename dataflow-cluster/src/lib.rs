@@ -1,11 +1,12 @@
 //! The network under a `#![distributed]` job. Users reach it through the feature `cluster` of the `dataflow` library.
 //!
-//! In the `meeting`, processes find each other and prove who they are. Their connections then become a `mesh` of timely
-//! workers, which carries the batches that the `codec` has turned into bytes.
+//! - `bootstrap` connects the processes to each other, and checks that they belong to one job.
+//! - `network` carries messages over those connections, on timely's communication layer.
+//! - `codec` turns the records in those messages into bytes, and back.
 
+mod bootstrap;
 mod codec;
-mod meeting;
-mod mesh;
+mod network;
 
+pub use bootstrap::bootstrap;
 pub use codec::Column;
-pub use meeting::meet;

@@ -30,10 +30,10 @@ impl Execution {
     pub fn prepare(description: &Arc<Description>, config: Config, observers: &[Observer]) -> Result<Self> {
         Plan::new(description, &config).check_checkpoints(&config)?;
         let cluster = cluster::join(description, &config, !observers.is_empty())?;
-        let cards = || cluster.iter().flat_map(|(_, connections)| &connections.cards);
-        let plan = Plan::for_cores(description, &config, cards().map(|card| card.cores).fold(*CORES, usize::min));
+        let processes = || cluster.iter().flat_map(|(_, cluster)| &cluster.processes);
+        let plan = Plan::for_cores(description, &config, processes().map(|it| it.cores).fold(*CORES, usize::min));
         // Every process keeps the gauges that an observer in any of them will show.
-        let is_observed = !observers.is_empty() || cards().any(|card| card.is_observed);
+        let is_observed = !observers.is_empty() || processes().any(|it| it.is_observed);
         let job = JobState::new(plan, config, cluster, is_observed);
         let control_plane = ControlPlane::start(&job)?;
         let observation = Observation::start(&job, observers).inspect_err(|it| _ = job.lifecycle.fail(it.clone()))?;

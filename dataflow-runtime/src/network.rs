@@ -7,74 +7,78 @@ use std::time::Duration;
 use dataflow_core::Cause;
 use serde::{Deserialize, Serialize};
 
-/// Waits until all the processes of a job have met.
-pub type Bootstrap = fn(&Invitation<'_>) -> Result<Connections, Cause>;
+/// Waits until all the processes of a job are connected to each other.
+pub type Bootstrap = fn(&ClusterConfig<'_>) -> Result<Cluster, Cause>;
 
-/// What one process brings to the meeting.
-pub struct Invitation<'a> {
+/// What one process needs to join its cluster.
+pub struct ClusterConfig<'a> {
     /// `HOST:PORT` for each process.
     pub hosts: &'a [String],
-    /// Its own place in `hosts`.
+    /// This process's index in `hosts`.
     pub process: usize,
-    /// How long to wait for the others.
+    /// How long to wait for the other processes.
     pub timeout: Duration,
-    /// What must be the same in every process, each under the name that a refusal gives it.
-    pub terms: Vec<(String, String)>,
-    /// What may differ between them.
-    pub card: Card,
-    /// Whether it may tell the standard error whom it is waiting for.
+    /// The names and values of the settings that must be the same in every process.
+    pub settings: Vec<(String, String)>,
+    /// What the other processes must know of this one.
+    pub info: ProcessInfo,
+    /// Whether this process may say on the standard error which processes it is waiting for.
     pub owns_terminal: bool,
 }
 
-/// What the others must know of a process before they plan the job.
+/// The facts that may differ between processes, and that all need in order to plan the job alike.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Card {
-    /// How many cores it has.
+pub struct ProcessInfo {
+    /// How many cores the process has.
     pub cores: usize,
-    /// Whether anything there watches the job's metrics.
+    /// Whether anything in the process watches the job's metrics.
     pub is_observed: bool,
 }
 
-/// The connections to all other processes.
-pub struct Connections {
-    /// For what processes tell each other, which must not queue behind records.
-    pub control: Box<dyn Mesh>,
-    /// For the edges.
-    pub data: Box<dyn Mesh>,
-    /// One for each process.
-    pub cards: Vec<Card>,
+/// A cluster whose processes have all connected.
+pub struct Cluster {
+    /// The connections to the other processes.
+    pub network: Box<dyn Network>,
+    /// One for each process, this one included.
+    pub processes: Vec<ProcessInfo>,
 }
 
-/// One connection to each other process, shared by several threads.
-pub trait Mesh: Send + Sync {
-    /// Makes the ends for so many threads. Every process must do so at about the same time, once, and with one number.
-    fn open(&self, ends: usize) -> io::Result<Vec<Box<dyn Plug>>>;
+/// Carries messages between the *endpoints* of different processes. An endpoint is a numbered inbox that one thread reads.
+///
+/// Messages from one thread to one endpoint keep their order. Nothing limits how many are on their way.
+pub trait Network: Send + Sync {
+    /// Starts to carry messages, with an endpoint for each of `wakers`. Call this once, before the other methods.
+    ///
+    /// From then on, send something to every other process at least once a second. A silent process is taken for lost.
+    fn open(&self, wakers: Vec<Waker>) -> io::Result<()>;
 
-    /// The first process whose connection broke or fell silent, and what was seen of that. Whatever it sent before has
-    /// been delivered.
-    fn loss(&self) -> Option<(usize, String)>;
+    /// Sends `message` to an endpoint of another process, without waiting. It is dropped if the network is closed.
+    fn send(&self, process: usize, endpoint: usize, message: &[u8]);
 
-    /// How many bytes this process has sent through it.
+    /// Hands over the messages that have arrived for an endpoint of this process.
+    fn receive(&self, endpoint: usize, take: &mut dyn FnMut(Frame));
+
+    /// The first process whose connection broke or fell silent, and which of these happened. Every whole message that
+    /// came from that process can already be received.
+    fn lost_process(&self) -> Option<(usize, String)>;
+
+    /// How many bytes this process has sent.
     fn bytes_sent(&self) -> u64;
 
-    /// Gives the others this long to receive what was sent and to close too. All ends must have been dropped.
-    fn close(&self, patience: Duration);
+    /// Ends the connections, once the other processes have received everything and closed too, or after `timeout`.
+    fn close(&self, timeout: Duration);
 }
 
-/// An end of a mesh on its way to its thread. Plugging it in waits until the others are plugged in or dropped.
-pub trait Plug: Send {
-    /// From now on, a message for this end unparks the calling thread.
-    fn plug_in(self: Box<Self>) -> Box<dyn Link>;
-}
+/// Wakes the thread that reads an endpoint, because a message has arrived or a connection has ended.
+pub type Waker = Box<dyn Fn() + Send + Sync>;
 
-/// One thread's end of a mesh. Messages keep their order from one end to another, and nothing limits how many wait.
-pub trait Link {
-    /// Sends `message` to an end in another process. It leaves the buffer's contents unspecified.
-    fn send(&mut self, process: usize, end: usize, message: &mut Vec<u8>);
-
-    /// Hands over the messages that have arrived.
-    fn receive(&mut self, take: &mut dyn FnMut(Frame));
-}
-
-/// A message, where the network left it.
+/// A message that has been received. It is still in the network's buffer.
 pub type Frame = Box<dyn Deref<Target = [u8]> + Send>;
+
+/// The endpoint of the control plane.
+pub(crate) const CONTROL_ENDPOINT: usize = 0;
+
+/// The endpoint of the worker that has this rank among those of its process.
+pub(crate) fn worker_endpoint(rank: usize) -> usize {
+    CONTROL_ENDPOINT + 1 + rank
+}

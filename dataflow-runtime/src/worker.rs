@@ -15,7 +15,7 @@ use dataflow_state::snapshot::{SubtaskState, WorkerSnapshot};
 use crate::context::{Scheduler, TaskContext, TaskState, WriteFrame};
 use crate::exchange::Exchanges;
 use crate::job::{JobState, Notice};
-use crate::network::{Link, Plug};
+use crate::network::worker_endpoint;
 use crate::plan::CORES;
 use crate::restored::Restored;
 use crate::task::{Environment, Factories, Task};
@@ -30,18 +30,12 @@ struct Worker<'w> {
     index: usize,
     job: &'w JobState,
     exchanges: &'w Exchanges,
-    /// None on one machine.
-    endpoint: Option<RefCell<NetworkEndpoint>>,
+    /// The buffer in which it writes each message for another process.
+    message: RefCell<Vec<u8>>,
     /// By level, then by chain.
     slots: Vec<TaskSlot<'w>>,
     /// For each chain, its place in `slots`.
     slot_of: Vec<usize>,
-}
-
-/// One worker's end of the network.
-struct NetworkEndpoint {
-    link: Box<dyn Link>,
-    message: Vec<u8>,
 }
 
 struct TaskSlot<'w> {
@@ -62,11 +56,9 @@ pub(crate) fn run<'w>(
     environment: &Environment<'w>,
     factories: &'w Factories<'_>,
     restored: Option<Arc<Restored>>,
-    plug: Option<Box<dyn Plug>>,
 ) {
-    let endpoint = plug.map(|plug| RefCell::new(NetworkEndpoint { link: plug.plug_in(), message: Vec::new() }));
     let (exchanges, slot_of) = (environment.exchanges, vec![0; job.graph().chains.len()]);
-    let mut worker = Worker { index, job, exchanges, endpoint, slots: Vec::new(), slot_of };
+    let mut worker = Worker { index, job, exchanges, message: RefCell::default(), slots: Vec::new(), slot_of };
     let report = |panic: Panic| match panic.node {
         // A stage of one subtask may run on any worker. Subtask `i` of a wider stage runs on worker `i`.
         Some(node) => job.fail(node, Some(if job.plan.parallelism(node) == 1 { 0 } else { index }), panic.into()),
@@ -162,7 +154,7 @@ impl<'w> Worker<'w> {
 
     /// Runs the tasks above `level` for as long as `go_on` says, and parks whenever they have nothing to do.
     fn work_while(&self, level: usize, go_on: &mut dyn FnMut() -> bool) -> Flow {
-        let has_core = self.endpoint.is_none() && self.job.notifier.workers.len() <= *CORES;
+        let has_core = self.job.peers.network.is_none() && self.job.notifier.workers.len() <= *CORES;
         let mut looks = 0;
         while go_on() {
             self.job.lifecycle.check()?;
@@ -171,8 +163,7 @@ impl<'w> Worker<'w> {
             } else if has_core && looks < LOOKS_BEFORE_PARKING {
                 looks += 1;
                 thread::yield_now();
-            } else if !self.receive() {
-                // No task has run since that look at the network, so none can have used up the network's wake-up.
+            } else {
                 let deadline = self.above(level).filter_map(|slot| slot.state.deadline()).min();
                 self.job.notifier.workers[self.index].park(deadline);
             }
@@ -182,9 +173,9 @@ impl<'w> Worker<'w> {
 
     /// Takes in what other processes have sent, and says whether there was anything.
     fn receive(&self) -> bool {
-        let Some(endpoint) = &self.endpoint else { return false };
+        let Some(network) = &self.job.peers.network else { return false };
         let mut any = false;
-        endpoint.borrow_mut().link.receive(&mut |frame| {
+        network.receive(worker_endpoint(self.job.member().rank_of(self.index)), &mut |frame| {
             self.exchanges.deliver(frame);
             any = true;
         });
@@ -276,11 +267,11 @@ impl Scheduler for Worker<'_> {
     }
 
     fn send_remote(&self, worker: usize, write: WriteFrame<'_>) -> Result<(), Cause> {
-        let endpoint = self.endpoint.as_ref().expect("only a cluster has channels to other processes");
-        let (NetworkEndpoint { link, message }, member) = (&mut *endpoint.borrow_mut(), self.job.member());
+        let network = self.job.peers.network.as_ref().expect("only a cluster has channels to other processes");
+        let (message, member) = (&mut *self.message.borrow_mut(), self.job.member());
         message.clear();
         write(message)?;
-        link.send(member.process_of(worker), member.rank_of(worker), message);
+        network.send(member.process_of(worker), worker_endpoint(member.rank_of(worker)), message);
         Ok(())
     }
 }

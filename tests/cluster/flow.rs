@@ -50,7 +50,7 @@ fn records_that_stay_in_their_process_need_no_serde_and_send_nothing() {
         first(cluster(2, &at(2)), move |options| {
             let job = dataflow! {
                 #![distributed]
-                generate(|_, _| (0..200_000).map(|n| Opaque(u64::MAX - n))) -> #[forward] map(|opaque| opaque.0)
+                generate(|_, _| (0..200_000).map(|n| Opaque(u64::MAX / (n + 1)))) -> #[forward] map(|opaque| opaque.0)
                     -> #[partition_custom(|_, _, ctx| (ctx.subtask() + usize::from(crosses)) % 2)] discard();
             };
             Ok(job.run_with(options)?.network_bytes())

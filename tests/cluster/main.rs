@@ -1,13 +1,13 @@
 //! Jobs in several processes, on loopback. `tests/behaviour` and `tests/random` run on real processes too.
 #![cfg(all(feature = "cluster", target_os = "linux"))]
 
+mod bootstrap;
 mod checkpoints;
 #[path = "../common/mod.rs"]
 mod common;
 mod failures;
 mod files;
 mod flow;
-mod meeting;
 mod member;
 mod metrics;
 #[path = "../common/processes.rs"]

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::net::IpAddr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::*;
@@ -11,12 +11,10 @@ use super::*;
 fn formats<T: Serialize + DeserializeOwned + PartialEq + Debug, const N: usize>(batches: [Vec<T>; N]) -> [Format; N] {
     let mut column = Column::default();
     batches.map(|batch| {
-        let (mut bytes, mut back) = (vec![7], Vec::<T>::new());
+        let mut bytes = vec![7];
         column.encode(&batch, &mut bytes).unwrap();
-        let mut rest = &bytes[1..];
-        Column::decode(&mut rest, &mut back).unwrap();
-        assert_eq!((back, rest.len()), (batch, 0));
-        Format::numbered(bytes[1]).unwrap()
+        assert_eq!(Column::decode::<T>(&bytes[1..]).unwrap(), batch);
+        column.format
     })
 }
 
@@ -25,11 +23,12 @@ fn refusal<T: Serialize + DeserializeOwned>(value: T) -> String {
 }
 
 #[test]
-fn large_numbers_are_copied_and_small_ones_shortened() {
-    #[derive(Debug, PartialEq, Serialize, Deserialize)]
-    struct Point(u64, (f32, i64));
-    let batches = [vec![Point(u64::MAX, (0.5, i64::MIN)), Point(3, (-1.0, 4))], vec![Point(1, (2.0, -3))], vec![]];
-    assert_eq!(formats(batches), [Format::Numbers, Format::Postcard, Format::Numbers]);
+fn numbers_take_no_more_bytes_than_their_batch_needs() {
+    let size = |batch: Vec<u64>| {
+        assert_eq!(formats([batch.clone(), vec![]]), [Format::Compact; 2]);
+        Format::Compact.encode(&batch).unwrap().len() / batch.len()
+    };
+    assert_eq!([size((0..100).collect()), size((0..100).map(|n| u64::MAX / (n + 1)).collect())], [1, 8]);
 }
 
 #[test]
@@ -41,8 +40,8 @@ fn ordinary_types_need_no_names() {
     }
     let tags = (0..20).map(|n| (n.to_string(), vec![n; n.into()])).collect();
     let visit = Event::Visit { page: "ä".into(), from: [10, 0, 0, 1].into(), tags, patch: Some(None) };
-    assert_eq!(formats([vec![Event::Tick, visit]]), [Format::Postcard]);
-    assert_eq!(formats([vec![(); 5]]), [Format::Postcard]);
+    assert_eq!(formats([vec![Event::Tick, visit]]), [Format::Compact]);
+    assert_eq!(formats([vec![(); 5], vec![(); 70_000]]), [Format::Compact, Format::Named]);
 }
 
 #[test]
@@ -55,13 +54,31 @@ fn a_field_that_is_left_out_only_later_moves_the_column_to_names() {
     }
     let sparse = |note| Sparse { note, rest: (0, 1) };
     let batches = [vec![sparse(Some(1))], vec![sparse(Some(2)), sparse(None)], vec![sparse(Some(3))]];
-    assert_eq!(formats(batches), [Format::Postcard, Format::MessagePack, Format::MessagePack]);
+    assert_eq!(formats(batches), [Format::Compact, Format::Named, Format::Named]);
 }
 
 #[test]
 fn a_json_value_deep_in_a_later_record_is_found() {
     let batches = [vec![(1, vec![None])], vec![(2, vec![None, Some(json!({"a": [1, -2.5, null, "x"]}))])]];
-    assert_eq!(formats::<(u8, Vec<Option<Value>>), 2>(batches), [Format::Postcard, Format::MessagePack]);
+    assert_eq!(formats::<(u8, Vec<Option<Value>>), 2>(batches), [Format::Compact, Format::Named]);
+}
+
+/// A panic of bitcode's would be caught here, but would end a program that aborts on panics.
+#[test]
+fn records_that_would_make_bitcode_panic_never_reach_it() {
+    #[derive(Serialize)]
+    struct Flat {
+        #[serde(flatten)]
+        rest: HashMap<u8, u8>,
+    }
+    fn are_regular(values: &[impl Serialize]) -> bool {
+        let mut shapes = Shapes::default();
+        shapes.add(values).unwrap();
+        shapes.are_regular()
+    }
+    assert!(!are_regular(&[json!([1, "x"])]) && !are_regular(&[json!({"a": [], "b": {}})]));
+    assert!(!are_regular(&[(None, json!(1)), (Some(1), json!("x"))]) && !are_regular(&[Flat { rest: HashMap::new() }]));
+    assert!(are_regular(&[(vec![Ok(1), Err("x")], None), (vec![], Some((1.5, 'x')))]));
 }
 
 #[test]
@@ -117,8 +134,8 @@ fn a_record_that_no_format_gives_back_is_refused_by_its_type() {
         Wide(u64),
     }
     let refusal_of_alike = refusal(Alike::Wide(1));
-    assert!(refusal_of_alike.contains("Alike` cannot be sent") && refusal_of_alike.contains("another value"));
-    assert!(refusal((json!(1), Some(None::<u8>))).contains("another value"));
+    assert!(refusal_of_alike.contains("Alike` cannot be sent") && refusal_of_alike.contains("come back as another"));
+    assert!(refusal((json!(1), Some(None::<u8>))).contains("`Some(None)`"));
 }
 
 #[test]
@@ -142,5 +159,5 @@ fn a_field_that_is_written_but_not_read_is_refused() {
         #[serde(skip_deserializing)]
         country: String,
     }
-    assert!(refusal(Visit { page: "/".into(), country: "fi".into() }).contains("another value"));
+    assert!(refusal(Visit { page: "/".into(), country: "fi".into() }).contains("come back as another"));
 }

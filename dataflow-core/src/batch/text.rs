@@ -3,7 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
-use super::wire::{Codec, ColumnWriter, WireFormat, take_bytes};
+use super::wire::{Codec, ColumnWriter, WireFormat, take_bytes, take_values};
 use super::{Batch, Duplicate, Lend};
 use crate::error::Cause;
 
@@ -187,8 +187,7 @@ impl WireFormat for Text {
     }
 
     fn unpack<C: Codec>(&mut self, bytes: &mut &[u8]) -> Result<(), Cause> {
-        let (mut lens, mut end) = (Vec::<u32>::new(), 0);
-        C::decode(bytes, &mut lens)?;
+        let (lens, mut end) = (take_values::<C, u32>(bytes)?, 0);
         self.buffer.push_str(str::from_utf8(take_bytes(bytes)?)?);
         self.spans.extend(lens.into_iter().map(|len| {
             end += len;

@@ -11,8 +11,8 @@ pub trait Codec: Default + 'static {
     /// Adds the values to `out`.
     fn encode<T: Serialize + DeserializeOwned>(&mut self, values: &[T], out: &mut Vec<u8>) -> Result<(), Cause>;
 
-    /// Takes what one call of [`encode`](Self::encode) wrote off the front of `bytes`, and adds it to `values`.
-    fn decode<T: DeserializeOwned>(bytes: &mut &[u8], values: &mut Vec<T>) -> Result<(), Cause>;
+    /// Reads what one call of [`encode`](Self::encode) wrote.
+    fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, Cause>;
 }
 
 /// A batch that can go to another process.
@@ -27,7 +27,7 @@ pub trait WireFormat: Batch {
 /// Where a batch writes its columns.
 pub struct ColumnWriter<'p, C> {
     out: &'p mut Vec<u8>,
-    /// One for each column of values, as a codec learns what its values need.
+    /// One for each column of values, because a codec remembers what it has learnt about them.
     codecs: &'p mut Vec<C>,
     column: usize,
 }
@@ -38,25 +38,38 @@ impl<'p, C: Codec> ColumnWriter<'p, C> {
         Self { out, codecs, column: 0 }
     }
 
-    /// Writes a column for [`Codec::decode`].
+    /// Writes a column for [`take_values`].
     pub(crate) fn values<T: Serialize + DeserializeOwned>(&mut self, values: &[T]) -> Result<(), Cause> {
         if self.column == self.codecs.len() {
             self.codecs.push(C::default());
         }
         self.column += 1;
-        self.codecs[self.column - 1].encode(values, self.out)
+        let codec = &mut self.codecs[self.column - 1];
+        with_length(self.out, |out| codec.encode(values, out))
     }
 
     /// Writes a column for [`take_bytes`].
     pub(crate) fn bytes(&mut self, fill: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.out.len() + size_of::<u64>();
-        self.out.resize(start, 0);
-        fill(self.out);
-        let len = (self.out.len() - start) as u64;
-        self.out[start - size_of::<u64>()..start].copy_from_slice(&len.to_le_bytes());
+        with_length(self.out, fill);
     }
 }
 
+/// Puts the number of bytes that `fill` adds in front of them.
+fn with_length<R>(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> R) -> R {
+    let start = out.len() + size_of::<u64>();
+    out.resize(start, 0);
+    let result = fill(out);
+    let len = (out.len() - start) as u64;
+    out[start - size_of::<u64>()..start].copy_from_slice(&len.to_le_bytes());
+    result
+}
+
+/// Takes a column of values off the front of `bytes`.
+pub(crate) fn take_values<C: Codec, T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<Vec<T>, Cause> {
+    C::decode(take_bytes(bytes)?)
+}
+
+/// Takes a column of bytes off the front of `bytes`.
 pub(crate) fn take_bytes<'b>(bytes: &mut &'b [u8]) -> Result<&'b [u8], Cause> {
     let column = bytes.split_first_chunk().and_then(|(len, rest)| rest.split_at_checked(u64::from_le_bytes(*len) as _));
     let (column, rest) = column.ok_or("a batch from another process is cut short")?;
@@ -70,7 +83,7 @@ impl<T: Serialize + DeserializeOwned> WireFormat for Vec<T> {
     }
 
     fn unpack<C: Codec>(&mut self, bytes: &mut &[u8]) -> Result<(), Cause> {
-        C::decode(bytes, self)
+        take_values::<C, T>(bytes).map(|values| *self = values)
     }
 }
 
@@ -90,9 +103,9 @@ pub fn unpack_stamps<C: Codec>(stamps: &mut Stamps, bytes: &mut &[u8]) -> Result
         *sum = sum.wrapping_add(step);
         *sum
     };
-    let (mut time, mut index, mut watermark, mut marks) = (0, 0, 0, Vec::<(i64, i64)>::new());
-    C::decode(bytes, &mut stamps.times)?;
-    C::decode(bytes, &mut marks)?;
+    let (mut time, mut index, mut watermark) = (0, 0, 0);
+    stamps.times = take_values::<C, i64>(bytes)?;
+    let marks = take_values::<C, (i64, i64)>(bytes)?;
     stamps.times.iter_mut().for_each(|step| *step = add(&mut time, *step));
     let mark =
         |(records, span)| Mark { index: add(&mut index, records) as usize, watermark: add(&mut watermark, span) };

@@ -5,6 +5,8 @@
 
 mod round_trip;
 
+use std::cell::Cell;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -29,7 +31,7 @@ impl Encoder {
     #[inline]
     pub fn put(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), Cause> {
         let mut serializer = rmp_serde::Serializer::new(&mut self.0).with_struct_map().with_human_readable();
-        Ok(RoundTripCheck::new(value).serialize(&mut serializer)?)
+        Ok(RoundTripCheck::new(value, None).serialize(&mut serializer)?)
     }
 }
 
@@ -62,6 +64,17 @@ pub fn verify<T: Data>(bytes: &[u8]) -> Result<(), Cause> {
         }
     }
     Ok(())
+}
+
+/// Fails unless `back`, which is what `value` was decoded as, is the same value.
+pub fn check_same<T: Serialize>(value: &T, back: &T) -> Result<(), Cause> {
+    let describe = |value| {
+        let (mut bytes, types) = (Vec::new(), Cell::new(0));
+        let mut serializer = rmp_serde::Serializer::new(&mut bytes).with_struct_map().with_human_readable();
+        RoundTripCheck::new(value, Some(&types)).serialize(&mut serializer)?;
+        Ok::<_, Cause>((tally(&bytes), types.get()))
+    };
+    if describe(value)? == describe(back)? { Ok(()) } else { Err(lopsided("would come back as another")) }
 }
 
 /// How often each byte occurs.

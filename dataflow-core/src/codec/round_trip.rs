@@ -2,27 +2,40 @@
 //!
 //! Like every self-describing encoding in use with serde, MessagePack writes `Some(x)` as `x`. So `Some(None)` and
 //! `Some(())` would be read as `None`. This passes all else on unchanged.
+//!
+//! For a comparison of two values it refuses nothing, and sums a fingerprint of the types that the bytes do not show.
+
+use std::cell::Cell;
 
 use serde::ser::{self, Error, Serialize, Serializer};
 
 /// A value, a serializer or one of its compounds.
-pub(super) struct RoundTripCheck<T> {
+pub(super) struct RoundTripCheck<'t, T> {
     inner: T,
     /// Whether this is all that a `Some` holds.
     in_some: bool,
+    /// Set for a comparison.
+    types: Option<&'t Cell<u64>>,
 }
 
-impl<T> RoundTripCheck<T> {
+impl<'t, T> RoundTripCheck<'t, T> {
     #[inline]
-    pub fn new(inner: T) -> Self {
-        Self { inner, in_some: false }
+    pub fn new(inner: T, types: Option<&'t Cell<u64>>) -> Self {
+        Self { inner, in_some: false, types }
+    }
+
+    #[inline]
+    fn note(&self, method: &str) {
+        if let Some(types) = self.types {
+            types.update(|sum| sum + u64::from(crate::key::KeyHash::of(method).get()));
+        }
     }
 }
 
-impl<T: Serialize + ?Sized> Serialize for RoundTripCheck<&T> {
+impl<T: Serialize + ?Sized> Serialize for RoundTripCheck<'_, &T> {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.inner.serialize(RoundTripCheck { inner: serializer, in_some: self.in_some })
+        self.inner.serialize(RoundTripCheck { inner: serializer, in_some: self.in_some, types: self.types })
     }
 }
 
@@ -40,6 +53,7 @@ macro_rules! scalars {
     ($($method:ident($($argument:ident: $type:ty),*))*) => {$(
         #[inline]
         fn $method(self, $($argument: $type),*) -> Result<S::Ok, S::Error> {
+            self.note(stringify!($method));
             self.inner.$method($($argument),*)
         }
     )*};
@@ -47,16 +61,16 @@ macro_rules! scalars {
 
 macro_rules! openers {
     ($($compound:ident $method:ident($($argument:ident: $type:ty),*))*) => {$(
-        type $compound = RoundTripCheck<S::$compound>;
+        type $compound = RoundTripCheck<'t, S::$compound>;
 
         #[inline]
         fn $method(self, $($argument: $type),*) -> Result<Self::$compound, S::Error> {
-            self.inner.$method($($argument),*).map(RoundTripCheck::new)
+            self.inner.$method($($argument),*).map(|inner| RoundTripCheck::new(inner, self.types))
         }
     )*};
 }
 
-impl<S: Serializer> Serializer for RoundTripCheck<S> {
+impl<'t, S: Serializer> Serializer for RoundTripCheck<'t, S> {
     type Ok = S::Ok;
     type Error = S::Error;
 
@@ -90,12 +104,14 @@ impl<S: Serializer> Serializer for RoundTripCheck<S> {
 
     #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<S::Ok, S::Error> {
-        self.inner.serialize_some(&RoundTripCheck { inner: value, in_some: true })
+        self.note("serialize_some");
+        self.inner.serialize_some(&RoundTripCheck { inner: value, in_some: self.types.is_none(), types: self.types })
     }
 
     #[inline]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Result<S::Ok, S::Error> {
-        self.inner.serialize_newtype_struct(name, &RoundTripCheck { inner: value, in_some: self.in_some })
+        self.inner
+            .serialize_newtype_struct(name, &RoundTripCheck { inner: value, in_some: self.in_some, types: self.types })
     }
 
     #[inline]
@@ -106,7 +122,7 @@ impl<S: Serializer> Serializer for RoundTripCheck<S> {
         variant: Name,
         value: &T,
     ) -> Result<S::Ok, S::Error> {
-        self.inner.serialize_newtype_variant(name, index, variant, &RoundTripCheck::new(value))
+        self.inner.serialize_newtype_variant(name, index, variant, &RoundTripCheck::new(value, self.types))
     }
 
     fn is_human_readable(&self) -> bool {
@@ -116,14 +132,14 @@ impl<S: Serializer> Serializer for RoundTripCheck<S> {
 
 macro_rules! compounds {
     ($($compound:ident $(: $method:ident($($field:ident)?))+)*) => {$(
-        impl<S: ser::$compound> ser::$compound for RoundTripCheck<S> {
+        impl<S: ser::$compound> ser::$compound for RoundTripCheck<'_, S> {
             type Ok = S::Ok;
             type Error = S::Error;
 
             $(
                 #[inline]
                 fn $method<T: Serialize + ?Sized>(&mut self, $($field: Name,)? value: &T) -> Result<(), S::Error> {
-                    self.inner.$method($($field,)? &RoundTripCheck::new(value))
+                    self.inner.$method($($field,)? &RoundTripCheck::new(value, self.types))
                 }
             )+
 

@@ -11,9 +11,7 @@ use dataflow_core::{Error, Result, Stopping};
 
 use super::JobBuilder;
 use crate::coordinator::Coordinator;
-use crate::job::JobState;
 use crate::metrics::Report;
-use crate::network::Plug;
 use crate::task::{Environment, Factories};
 use crate::worker;
 
@@ -47,21 +45,21 @@ impl JobBuilder<'_> {
         factories.sort_by_key(|&(chain, _)| (job.graph().chains[chain].level, chain));
         let (job, factories, exchanges) =
             (&*job, factories.as_slice(), exchanges.as_ref().expect("the job is planned"));
-        let mut plugs = connect_workers(job).into_iter();
+        // No worker starts until every process has opened its sources and sinks. A failure is stored in the job.
+        let _ = job.peers.gather(());
         // Each thread of a source has a sender, so the channel closes when the last has ended.
         let (alive, sources_alive) = bounded::<()>(0);
         thread::scope(|scope: &Scope<'_, '_>| {
             let mut workers = Vec::new();
             for index in job.member().share(job.plan.slots()).take_while(|_| job.lifecycle.check().is_ok()) {
-                let (restored, plug, alive, idle_spans) =
-                    (restored.clone(), plugs.next(), alive.clone(), &**idle_spans);
+                let (restored, alive, idle_spans) = (restored.clone(), alive.clone(), &**idle_spans);
                 let work = move || {
                     let spawn = Box::new(move |read: Box<dyn FnOnce() + Send>| {
                         let (thread, alive) = (thread::Builder::new().name("dataflow-source".into()), alive.clone());
                         thread.spawn_scoped(scope, move || drop((read(), alive))).map(drop)
                     });
                     let environment = Environment { job, exchanges, idle_spans, spawn };
-                    worker::run(index, job, &environment, factories, restored, plug);
+                    worker::run(index, job, &environment, factories, restored);
                 };
                 let thread = thread::Builder::new().name(format!("dataflow-{index}")).stack_size(STACK_BYTES);
                 match thread.spawn_scoped(scope, work) {
@@ -71,7 +69,7 @@ impl JobBuilder<'_> {
                     }
                 }
             }
-            drop((plugs, alive));
+            drop(alive);
             if let Some((coordinator, restored)) = coordinator.as_mut().zip(restored.take()) {
                 // Its failure is stored in the job, like a task's.
                 let _ = coordinator.run(restored, factories);
@@ -118,16 +116,6 @@ impl JobBuilder<'_> {
         let is_lost = job.lifecycle.is_interrupted.load(SeqCst) && !is_saved;
         if is_cut_short && (needs_whole || is_lost) { Err(Error::from(Stopping)) } else { Ok(()) }
     }
-}
-
-/// The ends of the network for this process's workers, once every process has opened its sources and sinks. There are
-/// none on one machine, or if the job has failed.
-fn connect_workers(job: &JobState) -> Vec<Box<dyn Plug>> {
-    let Some(connections) = job.peers.connections.as_ref().filter(|_| job.peers.gather(()).is_ok()) else {
-        return Vec::new();
-    };
-    let plugs = connections.data.open(job.plan.slots().div_ceil(job.member().processes));
-    plugs.map_err(|error| job.lifecycle.fail(format!("cannot use the network: {error}").into())).unwrap_or_default()
 }
 
 /// Adds to a job's error what its sinks and its checkpoints have kept.

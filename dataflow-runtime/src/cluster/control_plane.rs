@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::status::Status;
 use crate::job::{BlockCursor, JobState, Notice};
-use crate::network::{Connections, Link};
+use crate::network::{CONTROL_ENDPOINT, Frame, Network, Waker};
 
 /// The least time between two statuses, for each process that they go to.
 const STATUS_GAP: Duration = Duration::from_millis(2);
-/// How often counts and gauges are sent when there is no other news.
+/// How often counts and gauges are sent when there is no other news. This is also the process's heartbeat.
 const REFRESH: Duration = Duration::from_millis(200);
 /// How long the others get to read this process's last messages, without which they would take it for lost. Only a
 /// process that is silent makes it wait so long.
@@ -50,15 +50,22 @@ pub(crate) struct ControlPlane {
 impl ControlPlane {
     /// None on one machine.
     pub fn start(job: &Arc<JobState>) -> Result<Option<Self>> {
-        let Some(connections) = &job.peers.connections else { return Ok(None) };
-        let plug = connections.control.open(1)?.pop().expect("one end was asked for");
+        let Some(network) = &job.peers.network else { return Ok(None) };
+        // In the order of their endpoints.
+        let notifier = Arc::clone(&job.notifier);
+        let mut wakers: Vec<Waker> = vec![Box::new(move || notifier.control_plane.unpark())];
+        for worker in job.member().share(job.plan.slots()) {
+            let notifier = Arc::clone(&job.notifier);
+            wakers.push(Box::new(move || notifier.workers[worker].unpark()));
+        }
+        network.open(wakers)?;
         let (shared, is_done) = (Arc::clone(job), Arc::new(AtomicBool::new(false)));
         let until = Arc::clone(&is_done);
         let thread = thread::Builder::new().name("dataflow-control".into()).spawn(move || {
-            let connections = shared.peers.connections.as_ref().expect("they have just been seen");
+            let network = shared.peers.network.as_deref().expect("it has just been opened");
             let halted = vec![false; shared.member().processes];
-            ControlLoop { job: &shared, connections, link: plug.plug_in(), halted, adopted: None }.run(&until);
-            connections.control.close(PARTING);
+            ControlLoop { job: &shared, network, halted, adopted: None }.run(&until);
+            network.close(PARTING);
         })?;
         Ok(Some(Self { job: Arc::clone(job), thread: Some(thread), is_done }))
     }
@@ -74,17 +81,12 @@ impl Drop for ControlPlane {
         if let Some(thread) = self.thread.take() {
             let _ = thread.join();
         }
-        // Every process has now finished or heard of the failure, so none will take this for a loss.
-        if let Some(connections) = &self.job.peers.connections {
-            connections.data.close(Duration::ZERO);
-        }
     }
 }
 
 struct ControlLoop<'j> {
     job: &'j JobState,
-    connections: &'j Connections,
-    link: Box<dyn Link>,
+    network: &'j dyn Network,
     /// For each process, whether it has frozen its cursors for good.
     halted: Vec<bool>,
     /// The job's failure, if another process found it.
@@ -100,7 +102,7 @@ impl ControlLoop<'_> {
         loop {
             // Each of these is read before what it could overtake: the last notices, and a peer's last messages.
             let is_done = is_done.load(SeqCst);
-            let loss = self.connections.control.loss().or_else(|| self.connections.data.loss());
+            let loss = self.network.lost_process();
             self.listen();
             if let Some((process, how)) = loss.filter(|_| !is_done) {
                 let cause = format!("{} is lost: {how}", self.name(process));
@@ -135,15 +137,16 @@ impl ControlLoop<'_> {
         format!("process {process} at {}", self.job.config.hosts[process])
     }
 
-    fn send(&mut self, message: &ControlMessage) {
+    fn send(&self, message: &ControlMessage) {
         let member = self.job.member();
         let bytes = rmp_serde::to_vec(&(member.process, message)).expect("a message is numbers and text");
-        member.others().for_each(|process| self.link.send(process, 0, &mut bytes.clone()));
+        member.others().for_each(|process| self.network.send(process, CONTROL_ENDPOINT, &bytes));
     }
 
     fn listen(&mut self) {
         let (job, mut messages) = (self.job, Vec::<(usize, ControlMessage)>::new());
-        self.link.receive(&mut |frame| messages.push(rmp_serde::from_slice(&frame).expect("a peer runs this code")));
+        let mut decode = |frame: Frame| messages.push(rmp_serde::from_slice(&frame).expect("a peer runs this code"));
+        self.network.receive(CONTROL_ENDPOINT, &mut decode);
         for (sender, message) in messages {
             match message {
                 ControlMessage::Status(status) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dataflow_core::Result;
 
 use crate::config::Config;
-use crate::network::{Card, Connections, Invitation};
+use crate::network::{Cluster, ClusterConfig, ProcessInfo};
 use crate::plan::{CORES, Description, Member, Plan};
 
 /// Waits for the other processes, if `config` names any.
@@ -13,22 +13,22 @@ pub(crate) fn join(
     description: &Arc<Description>,
     config: &Config,
     is_observed: bool,
-) -> Result<Option<(Member, Connections)>> {
+) -> Result<Option<(Member, Cluster)>> {
     let Some(member) = member(description, config)?.filter(|member| member.processes > 1) else { return Ok(None) };
     let bootstrap =
         config.bootstrap.ok_or("--hosts needs a program built with the feature `cluster` of dataflow-dsl")?;
     if config.clock.is_some() {
         return Err("a test's clock cannot reach other processes, so run this job without hosts".into());
     }
-    let connections = bootstrap(&Invitation {
+    let cluster = bootstrap(&ClusterConfig {
         hosts: &config.hosts,
         process: member.process,
         timeout: config.join_timeout,
-        terms: terms(description, config),
-        card: Card { cores: *CORES, is_observed },
+        settings: settings(description, config),
+        info: ProcessInfo { cores: *CORES, is_observed },
         owns_terminal: config.owns_terminal,
     })?;
-    Ok(Some((member, connections)))
+    Ok(Some((member, cluster)))
 }
 
 fn member(description: &Description, config: &Config) -> Result<Option<Member>> {
@@ -49,11 +49,11 @@ fn member(description: &Description, config: &Config) -> Result<Option<Member>> 
 }
 
 /// All that decides how records are routed, and how the processes take turns.
-fn terms(description: &Arc<Description>, config: &Config) -> Vec<(String, String)> {
+fn settings(description: &Arc<Description>, config: &Config) -> Vec<(String, String)> {
     // The default depends on the cores of hosts that are yet to be met, so any number stands for it.
     let plan = Plan::for_cores(description, config, 1);
     let parallelism = config.parallelism.or(description.parallelism);
-    let terms = [
+    let settings = [
         ("job", plan.job_name().to_owned()),
         ("--parallelism", parallelism.map_or("the default".to_owned(), |subtasks| subtasks.to_string())),
         ("plan", plan.to_string()),
@@ -62,5 +62,5 @@ fn terms(description: &Arc<Description>, config: &Config) -> Vec<(String, String
         ("batch size", config.batch_size.to_string()),
         ("queue size", config.queue_size.to_string()),
     ];
-    terms.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    settings.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }

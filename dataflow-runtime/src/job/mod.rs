@@ -31,7 +31,7 @@ pub(crate) use self::lifecycle::{Lifecycle, LifecycleStatus};
 pub(crate) use self::parking::Notifier;
 pub(crate) use self::peers::{Notice, Peers, Topic};
 use crate::config::Config;
-use crate::network::Connections;
+use crate::network::Cluster;
 use crate::plan::{ExecutionGraph, Member, Plan};
 
 /// How often a writer that waits for a checkpoint looks for it. This is short beside a commit.
@@ -56,7 +56,7 @@ pub(crate) struct JobState {
 }
 
 impl JobState {
-    pub fn new(plan: Plan, config: Config, cluster: Option<(Member, Connections)>, is_observed: bool) -> Arc<Self> {
+    pub fn new(plan: Plan, config: Config, cluster: Option<(Member, Cluster)>, is_observed: bool) -> Arc<Self> {
         let notifier = Arc::new(Notifier::new(plan.slots()));
         let lifecycle = Arc::new(Lifecycle::new(Arc::clone(&notifier)));
         if let Some(clock) = &config.clock {

@@ -10,8 +10,7 @@ use crossbeam_utils::CachePadded;
 
 /// Lets one thread sleep until another has work for it.
 ///
-/// It parks the thread itself, so that a cluster's network can wake a worker with `Thread::unpark`. A user's function may
-/// park the thread too and use up such a wake-up, so each wake-up from within the job is also noted in a flag.
+/// A user's function may park the thread too and use up a `Thread::unpark`, so each wake-up is also noted in a flag.
 #[derive(Default)]
 pub(crate) struct Parker {
     is_notified: AtomicBool,

@@ -12,12 +12,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{BlockCursor, Lifecycle, Notifier};
-use crate::network::Connections;
+use crate::network::{Cluster, Network};
 use crate::plan::{Member, Plan};
 
 pub(crate) struct Peers {
     pub member: Member,
-    pub connections: Option<Connections>,
+    pub network: Option<Box<dyn Network>>,
     /// In a cluster, one for each chain. Only those of sources in blocks ever move.
     pub cursors: Vec<BlockCursor>,
     /// How many processes, this one included, have frozen their cursors because the job is ending.
@@ -58,16 +58,16 @@ pub(crate) enum Topic {
 
 impl Peers {
     pub fn new(
-        cluster: Option<(Member, Connections)>,
+        cluster: Option<(Member, Cluster)>,
         plan: &Plan,
         notifier: Arc<Notifier>,
         lifecycle: Arc<Lifecycle>,
     ) -> Self {
-        let (member, connections) = cluster.map_or((Member::ALONE, None), |(member, all)| (member, Some(all)));
-        let chains = 0..if connections.is_some() { plan.spec().chains.len() } else { 0 };
+        let (member, network) = cluster.map_or((Member::ALONE, None), |(member, all)| (member, Some(all.network)));
+        let chains = 0..if network.is_some() { plan.spec().chains.len() } else { 0 };
         Self {
             member,
-            connections,
+            network,
             cursors: chains.map(|chain| BlockCursor::new(member, plan.chain_parallelism(chain))).collect(),
             halted: 0.into(),
             outgoing: Mutex::default(),
@@ -84,7 +84,7 @@ impl Peers {
     }
 
     pub fn own_bytes_sent(&self) -> u64 {
-        self.connections.as_ref().map_or(0, |it| it.control.bytes_sent() + it.data.bytes_sent())
+        self.network.as_ref().map_or(0, |it| it.bytes_sent())
     }
 
     /// Whether every process has said where it stops reading.
@@ -94,7 +94,7 @@ impl Peers {
 
     /// Sends a notice to every other process. This process's status, as it is now, arrives before it.
     pub fn send(&self, notice: impl FnOnce() -> Notice) {
-        if self.connections.is_some() {
+        if self.network.is_some() {
             lock(&self.outgoing).push(notice());
             self.notifier.control_plane.unpark();
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Where a process is. A name is looked up anew at each call, as it may not exist until its process has started.
+/// Where a process listens. A name is looked up at each attempt, because it may not exist until its process has started.
 #[derive(Clone, PartialEq)]
 pub(super) enum Address {
     Literal(SocketAddr),
@@ -34,13 +34,13 @@ impl Address {
         }
     }
 
-    /// No name counts, since what it stands for may change.
+    /// A name never counts as loopback, because the address that it resolves to may change.
     pub fn is_loopback(&self) -> bool {
         matches!(self, Self::Literal(address) if address.ip().is_loopback())
     }
 
-    /// Listens at this address if it is one of the machine's own. A name may stand for another address here than
-    /// elsewhere, and an address may be that of a router, so those listen on every interface.
+    /// Listens at this address if it is one of the machine's own, and otherwise on every interface. The address may be
+    /// a router's, and a name may resolve differently here than on the other hosts.
     pub fn listen(&self) -> io::Result<TcpListener> {
         let everywhere = |is_v6| {
             let any: IpAddr = if is_v6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };

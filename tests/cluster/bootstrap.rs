@@ -66,11 +66,11 @@ fn stray_connections_neither_join_nor_delay_the_start() {
     let hosts = hosts(2);
     let mut first = Member::with_secret("right", "short", &hosts, 0);
     let _silent: Vec<TcpStream> = (0..150).map(|_| call(&hosts[0])).collect();
-    for noise in [&b"GET / HTTP/1.1\r\n\r\n"[..], &[0xFF; 4096], b"dataflow calls 1", b""] {
+    for noise in [&b"GET / HTTP/1.1\r\n\r\n"[..], &[0xFF; 4096], b"dataflow calls 2", b""] {
         call(&hosts[0]).write_all(noise).unwrap();
     }
     let mut guesser = call(&hosts[0]);
-    guesser.write_all(&[&b"dataflow calls 1"[..], &[0; 64]].concat()).unwrap();
+    guesser.write_all(&[&b"dataflow calls 2"[..], &[0; 64]].concat()).unwrap();
     let mut answer = Vec::new();
     guesser.read_to_end(&mut answer).unwrap();
     assert_eq!((answer.len(), answer[48]), (49, 0), "only a greeting, a challenge and a refusal");

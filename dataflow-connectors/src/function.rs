@@ -8,18 +8,18 @@ use dataflow_core::{Cause, Feed, Reader, Source, Subtask};
 use crate::lock;
 
 /// A function of your own, on one subtask, which sends records with `out.emit(record)?`. It may block. Once the job is
-/// stopping, `out.is_stopping()` is true and `emit` fails.
+/// stopping, `out.is_stopping()` is true and `emit` fails. [`Feed::emit_with`] sends many records at once.
 pub fn source<T, F>(read: F) -> FromFunction<F, T>
 where
     F: FnOnce(&Feed<Vec<T>>) -> Result<(), Cause> + Send,
     T: Send,
 {
-    FromFunction { read: TakenOnce::new(read), record: PhantomData }
+    FromFunction { read: TakeOnce::new(read), record: PhantomData }
 }
 
 /// The source that [`source`] makes.
 pub struct FromFunction<F, T> {
-    read: TakenOnce<F>,
+    read: TakeOnce<F>,
     record: PhantomData<fn() -> T>,
 }
 
@@ -32,9 +32,9 @@ impl<T: Send, F: FnOnce(&Feed<Vec<T>>) -> Result<(), Cause> + Send> Source for F
 }
 
 /// Holds a value for a source's only reader. It is `Sync` even if the value is not.
-pub(crate) struct TakenOnce<T>(Mutex<Option<T>>);
+pub(crate) struct TakeOnce<T>(Mutex<Option<T>>);
 
-impl<T> TakenOnce<T> {
+impl<T> TakeOnce<T> {
     pub fn new(value: T) -> Self {
         Self(Mutex::new(Some(value)))
     }

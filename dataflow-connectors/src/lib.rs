@@ -7,11 +7,10 @@ mod bad_record;
 mod channel;
 mod collected;
 mod compression;
-mod elements;
 mod fingerprint;
 mod format;
 mod function;
-mod generate;
+mod iterator;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod kept;
@@ -21,7 +20,6 @@ mod positioned;
 mod print;
 mod range;
 mod read;
-mod taken;
 mod text;
 mod write;
 
@@ -34,7 +32,6 @@ pub use channel::{FromChannel, ToChannel, from_channel, to_channel};
 pub use collected::Collected;
 #[doc(hidden)]
 pub use collected::SavedCollected;
-pub use elements::{Elements, elements};
 pub use format::csv::{ReadCsv, WriteCsv, read_csv, write_csv};
 pub use format::jsonl::{ReadJsonl, WriteJsonl, read_jsonl, write_jsonl};
 pub use format::lines::{Lines, read_lines, write_lines};
@@ -42,7 +39,9 @@ pub use format::on_bad::{FailOnBad, KeepBad};
 #[cfg(feature = "parquet")]
 pub use format::parquet::{ReadParquet, WriteParquet, read_parquet, write_parquet};
 pub use function::{FromFunction, source};
-pub use generate::{Generate, GenerateBlocking, generate};
+pub use iterator::{Elements, Generate, GenerateBlocking, IteratorPosition, elements, generate};
+#[doc(hidden)]
+pub use iterator::{hash_by_debug, hash_by_hash, hash_by_serialize};
 pub use live::{SocketLines, StdinLines, socket_lines, stdin_lines};
 pub use print::Print;
 pub use range::{Integer, RangeSource, range};

@@ -6,6 +6,7 @@ mod claim;
 mod connectors;
 mod kept;
 mod probe;
+mod replay;
 mod shape;
 
 pub use dataflow_connectors::SavedCollected;
@@ -33,6 +34,7 @@ pub use self::claim::{Claim, Passed, claim};
 pub use self::connectors::*;
 pub use self::kept::*;
 pub use self::probe::*;
+pub use self::replay::*;
 pub use self::shape::*;
 #[cfg(feature = "tokio")]
 pub use crate::async_runtime::start_runtime;

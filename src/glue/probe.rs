@@ -61,6 +61,11 @@ pub trait Otherwise<T: ?Sized> {
         &()
     }
 
+    /// Stands for what must be `Replay` if a source of this type is. `replay.rs` has the special cases.
+    fn replayed(&self) -> &T {
+        super::never()
+    }
+
     /// The record as `print` shows it.
     #[inline(always)]
     fn shown<'r>(&self, record: &'r T) -> ByDebug<'r, T> {

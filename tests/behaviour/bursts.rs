@@ -1,4 +1,4 @@
-//! Input that comes as fast as it can, where batches fill and a source's thread hands them over with no lock.
+//! Input that comes as fast as it can, where batches fill and a source's thread hands them over in bulk.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -27,6 +27,36 @@ fn the_end_of_a_burst_leaves_while_the_source_waits() {
         }) -> for_each(|n| assert_eq!(n, arrived.fetch_add(1, SeqCst)));
     };
     run(job, at(1));
+}
+
+#[test]
+fn an_iterator_that_blocks_hides_none_of_its_earlier_items() {
+    for knows_its_length in [false, true] {
+        let arrived = Arc::new(AtomicU64::new(0));
+        let (seen, mut random, mut end) = (Arc::clone(&arrived), fastrand::Rng::with_seed(1), 1);
+        let bursts = (0..300_000).inspect(move |&n| {
+            if n == end {
+                eventually("the burst has arrived", || seen.load(SeqCst) == n);
+                end += 1 << random.u32(..15);
+            }
+        });
+        let items: Box<dyn Iterator<Item = u64> + Send> =
+            if knows_its_length { Box::new(bursts) } else { Box::new(bursts.filter(|_| true)) };
+        run(dataflow! { elements(items) -> for_each(|n| assert_eq!(n, arrived.fetch_add(1, SeqCst))); }, at(1));
+    }
+}
+
+#[test]
+fn a_slow_job_takes_few_items_from_an_iterator_before_it_needs_them() {
+    let (taken, most) = (&AtomicU64::new(0), &AtomicU64::new(0));
+    let job = dataflow! {
+        elements((0..20).inspect(|_| _ = taken.fetch_add(1, SeqCst))) -> for_each(|n| {
+            thread::sleep(std::time::Duration::from_millis(20));
+            most.fetch_max(taken.load(SeqCst) - n, SeqCst);
+        });
+    };
+    job.run_with(at(1)).unwrap();
+    assert!(most.load(SeqCst) <= 4, "{most:?}");
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod events;
 mod exact;
 mod flushing;
 mod folder;
+mod iterators;
 mod ordeal;
 mod released;
 mod steps;

@@ -107,3 +107,17 @@ fn value_of_changes() {
 }
 
 fn main() {}
+
+fn elements_of_a_channel(receiver: std::sync::mpsc::Receiver<u32>) {
+    let _ = dataflow! {
+        #![checkpointed]
+        elements(receiver) -> print();
+    };
+}
+
+fn generate_over_a_channel(receiver: crossbeam_channel::Receiver<u32>) {
+    let _ = dataflow! {
+        #![checkpointed]
+        generate(|_, _| receiver.iter()).blocking() -> print();
+    };
+}

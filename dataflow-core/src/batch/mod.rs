@@ -5,8 +5,6 @@ mod stamps;
 mod text;
 pub mod wire;
 
-use std::mem::MaybeUninit;
-
 pub use mixed::{Either, Mixed};
 pub use stamps::{Mark, Runs, Stamp, Stamps};
 pub use text::{Text, TextPairs};
@@ -58,10 +56,6 @@ pub trait Batch: Lend + Default {
     fn push_reserved(&mut self, record: Self::Record<'_>) {
         self.push(record);
     }
-
-    /// Writes over the room for so many `records` in an empty batch that another core has read. That brings it to this
-    /// core at once, where adding records would wait for each cache line in turn.
-    fn claim(&mut self, _records: usize) {}
 
     /// Hands out the records in order. Call [`clear`](Self::clear) before using the batch again.
     fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>>;
@@ -119,10 +113,6 @@ impl<T> Batch for Vec<T> {
     fn push_reserved(&mut self, record: T) {
         assert!(Vec::len(self) != self.capacity(), "no room was reserved for this record");
         Vec::push(self, record);
-    }
-
-    fn claim(&mut self, records: usize) {
-        self.spare_capacity_mut().iter_mut().take(records).for_each(|spare| *spare = MaybeUninit::zeroed());
     }
 
     #[inline]

@@ -1,11 +1,13 @@
 //! How a source or a sink takes part in checkpoints.
 
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Source;
+use crate::batch::Lend;
 use crate::codec::{Encoder, values, verify};
 use crate::error::Cause;
 use crate::kind::Kind;
@@ -20,7 +22,7 @@ pub type AsyncPhase = Box<dyn FnOnce() -> Result<(), Cause> + Send>;
 #[diagnostic::on_unimplemented(
     message = "this source cannot read its records again, so a `#![checkpointed]` job could not resume from it",
     label = "cannot go back to a saved position",
-    note = "files, Kafka, `range`, `elements` and `generate` can; sockets, channels and `source(..)` cannot",
+    note = "files, Kafka, `range`, `elements` and `generate` can; sockets, `source(..)` and channels, even in `elements`, cannot",
     note = "a source of your own implements `dataflow::Replay`, and a generic one needs that bound"
 )]
 pub trait Replay: Source {
@@ -40,12 +42,48 @@ pub trait Replay: Source {
         Ok(())
     }
 
+    /// Where generated code is to say how the records can be hashed, if this source wants to know.
+    #[doc(hidden)]
+    fn record_hasher(&self) -> RecordHasher<<Self::Batch as Lend>::Owned> {
+        RecordHasher::default()
+    }
+
     /// What generated code names to hold a source to this trait, as with those in `dataflow::bounds`.
     #[doc(hidden)]
     fn check(_: &impl AsRef<Kind<Self>>)
     where
         Self: Sized,
     {
+    }
+}
+
+/// A function that hashes a source's records, if their type offers any way to. Only generated code sees which traits
+/// the type has. It sets the function once the whole job's types are known, which is before any reader is made.
+pub struct RecordHasher<T>(Arc<OnceLock<Option<HashFn<T>>>>);
+
+type HashFn<T> = fn(&T) -> u64;
+
+impl<T> RecordHasher<T> {
+    /// Sets the function for all the clones of this value.
+    pub fn set(&self, hash: Option<HashFn<T>>) {
+        self.0.get_or_init(|| hash);
+    }
+
+    /// The function, if there is one.
+    pub fn get(&self) -> Option<HashFn<T>> {
+        *self.0.get()?
+    }
+}
+
+impl<T> Default for RecordHasher<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> Clone for RecordHasher<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
     }
 }
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::united::United;
+use super::multi_split::MultiSplit;
 use super::{Feed, Meter};
 use crate::batch::Batch;
 use crate::error::{Cause, Stopping};
+use crate::panics;
 use crate::subtask::Subtask;
 
 /// Where records come from. An expression of such a type can start a pipeline.
@@ -167,10 +168,20 @@ impl<'a, B: Batch> Reader<'a, B> {
     where
         B: Send + 'a,
     {
-        let (feed, drain) = Feed::new(subtask);
-        let mut reader = Self::polled(drain);
-        reader.threads.joined.push(Box::new(move || feed.fill_with(read)));
-        reader
+        let (feed, reader) = Feed::new(subtask);
+        Self::polled(reader).with_thread(subtask, move |_| feed.fill_with(read))
+    }
+
+    /// Adds a thread that works for this reader. Its error or panic fails the job, and the job's end waits for it.
+    #[doc(hidden)]
+    pub fn with_thread(
+        mut self,
+        subtask: &Subtask,
+        work: impl FnOnce(&Subtask) -> Result<(), Cause> + Send + 'a,
+    ) -> Self {
+        let subtask = subtask.clone();
+        self.threads.joined.push(Box::new(move || run_thread(&subtask, work)));
+        self
     }
 
     /// As [`blocking`](Self::blocking), for a wait that cannot be interrupted: the job's end leaves the thread behind.
@@ -178,9 +189,9 @@ impl<'a, B: Batch> Reader<'a, B> {
     where
         B: Send + 'static,
     {
-        let (feed, drain) = Feed::new(subtask);
-        let mut reader = Self::polled(drain);
-        reader.threads.detached.push(Box::new(move || feed.fill_with(read)));
+        let ((feed, reader), subtask) = (Feed::new(subtask), subtask.clone());
+        let mut reader = Self::polled(reader);
+        reader.threads.detached.push(Box::new(move || run_thread(&subtask, |_| feed.fill_with(read))));
         reader
     }
 
@@ -195,8 +206,19 @@ impl<'a, B: Batch> Reader<'a, B> {
             threads.joined.extend(reader.threads.joined);
             threads.detached.extend(reader.threads.detached);
         }
-        Self { poll: Box::new(United(polls)), threads }
+        Self { poll: Box::new(MultiSplit(polls)), threads }
     }
+}
+
+/// The whole life of a reader's thread.
+fn run_thread(subtask: &Subtask, work: impl FnOnce(&Subtask) -> Result<(), Cause>) {
+    match panics::catch_cause(|| work(subtask)) {
+        Err(cause) if cause.is::<Stopping>() && subtask.is_stopping() => {}
+        // The worker may have left already, or be waiting in a sink, so a failure cannot wait for it to look.
+        Err(cause) => _ = subtask.fail(cause),
+        Ok(()) => {}
+    }
+    subtask.wake();
 }
 
 /// A reader that never waits. A closure with the signature of [`poll`](Self::poll) is one.
@@ -205,6 +227,12 @@ impl<'a, B: Batch> Reader<'a, B> {
 /// the job polls the one that is furthest behind. The reader is finished when all its splits have ended and it
 /// expects no more.
 pub trait Poll<B> {
+    /// Called once, after the reader's threads have started and before any source of the job is polled. It may wait.
+    #[doc(hidden)]
+    fn start(&mut self) -> Result<(), Cause> {
+        Ok(())
+    }
+
     /// Reads about [`Intake::wanted`] records of [`Intake::split`] into [`Intake::batch`].
     fn poll(&mut self, intake: &mut Intake<'_, B>) -> Result<Polled, Cause>;
 

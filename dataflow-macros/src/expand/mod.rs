@@ -112,6 +112,8 @@ impl Expander<'_> {
             self.nodes_of(|kind| matches!(kind, Kind::MapAsync { .. })).map(|id| self.async_limit(id)).collect();
         let chains: Vec<TokenStream> =
             (0..self.chains.chains.len()).flat_map(|chain| [self.admit(chain), self.chain(chain)]).collect();
+        let hashers = self.nodes_of(|kind| kind == Kind::Source && graph.is_checkpointed());
+        let hashers = hashers.map(|id| var(span, "hasher", id));
         let outputs = self.outputs();
         code!(span=> __df::launcher(move |job| {
             #(#hoisted)*
@@ -120,6 +122,7 @@ impl Expander<'_> {
             #(#limits)*
             #(#sources)*
             #(#chains)*
+            #(#hashers.set(__df::choose_hash(&#hashers).function());)*
             #outputs
         }))
     }
@@ -131,7 +134,15 @@ impl Expander<'_> {
         let typed = for_types(span, code!(span=> #connector.is(&source);));
         let claim = |bound| Claim::new(bound, Extent::of(expression), code!(span=> source)).require();
         let (checked, add) = match self.graph.is_checkpointed() {
-            true => ([claim("StartsPipeline"), claim("Replay")].into_iter().collect(), code!(span=> replayed)),
+            true => {
+                let (starts, hasher) = (claim("StartsPipeline"), var(span, "hasher", id));
+                let replayed = code!(span=> *(&(&source).__probe()).replayed());
+                let replays = Claim::new("Replay", Extent::of(expression), replayed).guard(&code!(span=> source));
+                (
+                    code!(span=> #starts #replays let #hasher = __df::bounds::Replay::record_hasher(&source);),
+                    code!(span=> replayed),
+                )
+            }
             false => (claim("StartsPipeline"), code!(span=> source)),
         };
         let outlet = self.own_outlet(id, code!(span=> launch.#add(#chain, source)?));

@@ -64,11 +64,12 @@ fn start<'b, B: Batch>(
     task: &TaskState,
     environment: &Environment<'b>,
 ) -> Result<Box<dyn Task + 'b>, Halt> {
-    let (reader, threads) = reader.into_parts();
+    let (mut reader, threads) = reader.into_parts();
     for fill in threads.detached {
         task.check_own(thread::Builder::new().name("dataflow-source".into()).spawn(fill))?;
     }
     task.check_own(threads.joined.into_iter().try_for_each(&environment.spawn))?;
+    task.check_own(reader.start())?;
     let reader = TypedReader { reader, output: outlet.open(&task.subtask) };
     Ok(Box::new(SourceTask::new(Box::new(reader), task, environment)))
 }

@@ -17,6 +17,11 @@ pub const CASES: &[Case] = &[
         (0..n).map(mix).map(mix).collect()),
     case!("source function", |n| { source(|out| { for i in 0..n { out.emit(mix(i))?; } Ok(()) }) -> map(mix) },
         (0..n).map(mix).map(mix).collect()),
+    case!("source function, 100 at a time", |n| { source(|out| {
+            for at in (0..n).step_by(100) { out.emit_with(|batch: &mut Vec<u64>| batch.extend((at..n.min(at + 100)).map(mix)))?; }
+            Ok(())
+        }) -> map(mix) },
+        (0..n).map(mix).map(mix).collect()),
     Case::new("collect", collected, |n| black_box(Vec::from_iter(kept(n))).into_iter().collect()),
 ];
 

@@ -1,13 +1,17 @@
-//! Several readers of one split each, as the splits of one.
+//! Several readers of one split each, combined into one reader with several splits.
 
 use super::{Intake, Poll, Polled};
 use crate::batch::Batch;
 use crate::error::Cause;
 
 /// Each reader with the name of its split.
-pub(super) struct United<'a, B>(pub Vec<(String, Box<dyn Poll<B> + 'a>)>);
+pub(super) struct MultiSplit<'a, B>(pub Vec<(String, Box<dyn Poll<B> + 'a>)>);
 
-impl<B: Batch> Poll<B> for United<'_, B> {
+impl<B: Batch> Poll<B> for MultiSplit<'_, B> {
+    fn start(&mut self) -> Result<(), Cause> {
+        self.0.iter_mut().try_for_each(|(_, reader)| reader.start())
+    }
+
     fn poll(&mut self, intake: &mut Intake<'_, B>) -> Result<Polled, Cause> {
         self.0[intake.split()].1.poll(intake)
     }

@@ -70,7 +70,8 @@ pub fn place(slots: &mut [u32], hash: KeyHash, row: usize) -> bool {
 /// How many slots of a group are in use. It fills from its start, so this is also its first free one, found with no branch.
 #[inline(always)]
 fn used(&[a, b, c, d]: &[u32; NEAR]) -> usize {
-    let free = u32::from(a == EMPTY) | u32::from(b == EMPTY) << 1 | u32::from(c == EMPTY) << 2 | u32::from(d == EMPTY) << 3;
+    let free =
+        u32::from(a == EMPTY) | u32::from(b == EMPTY) << 1 | u32::from(c == EMPTY) << 2 | u32::from(d == EMPTY) << 3;
     (free | 1 << NEAR).trailing_zeros() as usize
 }
 

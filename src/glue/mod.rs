@@ -6,6 +6,7 @@ mod claim;
 mod connectors;
 mod kept;
 mod probe;
+mod replay;
 mod shape;
 mod stores;
 
@@ -34,6 +35,7 @@ pub use self::claim::{Claim, Passed, claim};
 pub use self::connectors::*;
 pub use self::kept::*;
 pub use self::probe::*;
+pub use self::replay::*;
 pub use self::shape::*;
 pub use self::stores::*;
 #[cfg(feature = "tokio")]

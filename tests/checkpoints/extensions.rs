@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use dataflow::Cause;
 use dataflow::operator::{Checkpointed, Context, KeyedState, Operator, Record, Stores, TimeRange, WindowAssigner};
 use dataflow::prelude::*;
 use dataflow::testing::{Script, Scripted};
-use dataflow::Cause;
 use dataflow_test_library::extensions::{Distinct, Early, Full, Growing, Squares, sorted_by_time, zip};
 
 use crate::common::{at, sorted, within_deadline};
@@ -54,7 +54,11 @@ fn an_operator_keeps_its_state_and_its_timers_and_sets_late_records_aside() {
     };
     let (mut latest, mut punctual, mut late) = (i64::MIN + 21, Vec::new(), Vec::new());
     for e in (0..RECORDS).map(event) {
-        if e.time <= latest - 21 { late.push(e) } else { punctual.push((e, e.time)) }
+        if e.time <= latest - 21 {
+            late.push(e)
+        } else {
+            punctual.push((e, e.time))
+        }
         latest = latest.max(e.time);
     }
     punctual.sort_by_key(|(e, _)| (e.key, e.time));
@@ -126,7 +130,9 @@ fn an_assigner_chooses_windows_that_overlap_or_leave_gaps() {
             let squares = keyed -> #[drop_late] window(assigned_by(Squares)) -> to_vec() -> map(plain) -> collect();
         }
     };
-    let rows = |groups: BTreeMap<(u32, i64, i64), Vec<Event>>| Vec::from_iter(groups.into_iter().map(|((a, b, c), d)| (a, b, c, d)));
+    let rows = |groups: BTreeMap<(u32, i64, i64), Vec<Event>>| {
+        Vec::from_iter(groups.into_iter().map(|((a, b, c), d)| (a, b, c, d)))
+    };
     let growing = grouped(|time| {
         let [(start, _)] = tumbling(300)(time);
         [100, 200, 300].into_iter().map(move |len| (start, start + len)).filter(move |&(_, end)| time < end)

@@ -208,7 +208,11 @@ fn a_value_may_be_ten_thousand_levels_deep_and_a_deeper_one_is_refused() {
 }
 
 /// Resumes from `folder`, and gives each key a record in every kind of keyed store that `which` names.
-fn keep_keys<K: Data + Hash + Eq + Clone + Send + Sync + 'static>(folder: &Path, which: usize, keys: Vec<K>) -> Result<(), String> {
+fn keep_keys<K: Data + Hash + Eq + Clone + Send + Sync + 'static>(
+    folder: &Path,
+    which: usize,
+    keys: Vec<K>,
+) -> Result<(), String> {
     macro_rules! jobs {
         ($(|$keyed:ident| { $($stages:tt)* })*) => {
             [$(|keys| dataflow! {
@@ -257,7 +261,9 @@ fn keys_that_would_collide_are_refused_when_they_are_saved_or_resumed() {
 }
 
 /// The outcome of resuming with `After` as the type of state that was saved as `before`.
-fn change<Before: Data + Default + Send + 'static, After: Data + Default + Send + 'static>(before: Before) -> Result<(), String> {
+fn change<Before: Data + Default + Send + 'static, After: Data + Default + Send + 'static>(
+    before: Before,
+) -> Result<(), String> {
     let folder = tempdir().unwrap();
     keep(folder.path(), vec![before], Before::default).unwrap();
     keep(folder.path(), Vec::new(), After::default)
@@ -299,7 +305,9 @@ fn changes<After: Data + Default + Send + 'static>() -> [Result<(), String>; 7] 
     [
         change::<_, After>(BIDS),
         change::<_, Vec<Option<After>>>(vec![None, Some(BIDS)]),
-        change::<_, HashMap<String, Outer<After>>>((0..9).map(|n| (n.to_string(), Outer { inner: BIDS })).collect::<BTreeMap<_, _>>()),
+        change::<_, HashMap<String, Outer<After>>>(
+            (0..9).map(|n| (n.to_string(), Outer { inner: BIDS })).collect::<BTreeMap<_, _>>(),
+        ),
         change::<_, Vec<Result<After, ()>>>(vec![Ok::<_, ()>(BIDS)]),
         change::<_, Flattened<After>>(Flattened { id: 1, rest: BIDS }),
         change::<_, Tagged<After>>(Tagged::Something { inner: BIDS }),
@@ -317,7 +325,13 @@ fn a_field_that_vanishes_while_another_appears_is_refused_at_any_depth() {
 
 #[test]
 fn an_alias_a_plain_removal_and_a_plain_addition_go_on() {
-    let all = [changes::<Aliased>, changes::<AliasedAndRemoved>, changes::<AliasedAndAdded>, changes::<Removed>, changes::<Added>];
+    let all = [
+        changes::<Aliased>,
+        changes::<AliasedAndRemoved>,
+        changes::<AliasedAndAdded>,
+        changes::<Removed>,
+        changes::<Added>,
+    ];
     for outcomes in all {
         assert_eq!(outcomes(), [const { Ok(()) }; 7]);
     }

@@ -64,7 +64,11 @@ pub fn zip<K, L, R>() -> Zip<K, L, R> {
 impl<K: Key, L, R> Operator<K, Either<L, R>> for Zip<K, L, R> {
     type Out = (Option<L>, Option<R>);
 
-    fn on_record(&mut self, record: impl Record<K, Either<L, R>>, ctx: &mut impl Context<K, Self::Out>) -> Result<(), Cause> {
+    fn on_record(
+        &mut self,
+        record: impl Record<K, Either<L, R>>,
+        ctx: &mut impl Context<K, Self::Out>,
+    ) -> Result<(), Cause> {
         let left = self.left.get_or_insert_with(record.key(), VecDeque::new);
         let right = self.right.get_or_insert_with(record.key(), VecDeque::new);
         match record.into_value() {

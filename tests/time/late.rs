@@ -9,7 +9,10 @@ use crate::common::{at, within_deadline};
 fn assert_names_both_remedies(outcome: dataflow::Result<Report>, operator: &str) {
     let error = outcome.unwrap_err();
     let text = error.to_string();
-    assert!(error.operator() == Some(operator) && text.contains("`#[side(late") && text.contains("`#[drop_late]`"), "{text}");
+    assert!(
+        error.operator() == Some(operator) && text.contains("`#[side(late") && text.contains("`#[drop_late]`"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -356,9 +356,15 @@ fn long_sliding_windows_merge_their_panes_in_order_whatever_comes_late() {
             let (size, slide) = (random.i64(60..250), random.i64(1..4));
             let (events, lateness) = (model::events(&mut random, 400, 2, size + 40), [0, 9, 300][seed as usize / 4]);
             let case = &Case { events, size, slide, offset: 0, lateness, ..Case::new(seed, true) };
-            let (_, outcome) = timed_job!(side, case, [], [sliding(millis(size), millis(slide))],
-                aggregate(Vec::new(), |ids, e| [ids, vec![e.id]].concat(), |a, b| [a, b].concat()));
-            let pane = |e: &Event| (e.time.div_euclid(slide), size % slide > 0 && e.time.rem_euclid(slide) >= size % slide);
+            let (_, outcome) = timed_job!(
+                side,
+                case,
+                [],
+                [sliding(millis(size), millis(slide))],
+                aggregate(Vec::new(), |ids, e| [ids, vec![e.id]].concat(), |a, b| [a, b].concat())
+            );
+            let pane =
+                |e: &Event| (e.time.div_euclid(slide), size % slide > 0 && e.time.rem_euclid(slide) >= size % slide);
             let fired = Windows::new(case.grid(), lateness).over(&case.events, case.delay).fired;
             let ids = |events| by_key(events, pane).iter().map(|e| e.id).collect::<Vec<_>>();
             let rows = fired.into_iter().map(|w| (w.key, w.start, w.end, format!("{:?}", ids(w.events))));

@@ -14,8 +14,8 @@ use std::hash::Hash;
 use serde::Serialize;
 
 use super::message_pack::{decode, digest, split};
-use super::serializer::encode;
-use super::{Data, with_stack};
+use super::serializer::{describe, encode};
+use super::{Data, ExactRef, with_stack};
 use crate::error::Cause;
 use crate::key::KeyHash;
 
@@ -134,6 +134,15 @@ fn read_back<T: Data>(bytes: &[u8], key_hash: impl Fn(&T) -> u64) -> Result<Fing
         })?;
     }
     Ok(Fingerprint { keys, ..again.fingerprint })
+}
+
+/// Fails unless `back`, which is what `value` was decoded as in any format, is the same value.
+pub fn check_same<T: Data>(value: &T, back: &T) -> Result<(), Cause> {
+    let summary = |value| {
+        let mut bytes = Vec::new();
+        describe(&ExactRef(value), &mut bytes).map(|types| (types, digest(&bytes)))
+    };
+    if summary(value)? == summary(back)? { Ok(()) } else { Err(one_way("would come back as another")) }
 }
 
 #[cold]

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::changes::restore;
-pub use self::encoder::{Encoder, ReadBack};
+pub use self::encoder::{Encoder, ReadBack, check_same};
 pub use self::message_pack::{pair_keys, values};
 pub use self::variant::{Exact, ExactRef, with_variant};
 

@@ -31,7 +31,16 @@ pub(super) fn encode<T: Serialize + ?Sized>(
     out: &mut Vec<u8>,
     skipped: Option<&SkippedFields>,
 ) -> Result<u64, Cause> {
-    let notes = Notes { fingerprint: Cell::new(0), skipped };
+    encode_with(value, out, Notes { fingerprint: Cell::new(0), skipped, is_read_again: true })
+}
+
+/// As [`encode`], for bytes that are only to be compared. The fingerprint tells `Some(None)` from `None`.
+pub(super) fn describe(value: &impl Serialize, out: &mut Vec<u8>) -> Result<u64, Cause> {
+    encode_with(value, out, Notes { fingerprint: Cell::new(0), skipped: None, is_read_again: false })
+}
+
+#[inline]
+fn encode_with<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>, notes: Notes<'_>) -> Result<u64, Cause> {
     let inner = &mut rmp_serde::Serializer::new(out).with_struct_map().with_human_readable();
     value.serialize(RoundTripCheck { inner, notes: &notes, depth: 0, is_in_some: false })?;
     Ok(notes.fingerprint.get())
@@ -40,6 +49,7 @@ pub(super) fn encode<T: Serialize + ?Sized>(
 struct Notes<'n> {
     fingerprint: Cell<u64>,
     skipped: Option<&'n SkippedFields>,
+    is_read_again: bool,
 }
 
 /// A value, a serializer or one of its compounds.
@@ -163,7 +173,7 @@ impl<'n, S: Serializer> Serializer for RoundTripCheck<'n, S> {
     #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<S::Ok, S::Error> {
         self.note("serialize_some");
-        let value = self.nested(value, true);
+        let value = self.nested(value, self.notes.is_read_again);
         self.inner.serialize_some(&value)
     }
 

@@ -86,10 +86,10 @@ impl<B: Batch, C: Batch> Batch for Keyed<B, C> {
         self.keys.reserve(records);
     }
 
-    fn claim(&mut self, records: usize) {
-        self.records.claim(records);
-        self.hashes.claim(records);
-        self.keys.claim(records);
+    fn prefetch(&mut self, records: usize) {
+        self.records.prefetch(records);
+        self.hashes.prefetch(records);
+        self.keys.prefetch(records);
     }
 
     #[inline]

@@ -114,10 +114,8 @@ impl<B: Batch> PartitionBuffers<B> {
         let sizes = vec![PacketSize::default(); if outbox.edge().is_wide() { outbox.targets() } else { 0 }];
         let packets = (0..outbox.targets()).map(|_| Packet::default()).collect();
         // Together they hold no more than a few batches, however many they are.
-        let limit =
-            outbox.edge().batch_limit::<B>().times(outbox.edge().spread).shared_by(outbox.targets().div_ceil(
-                if outbox.targets() > 8 { std::env::var("BUF").map_or(8, |v| v.parse().unwrap()) } else { 4 },
-            ));
+        let (edge, batches) = (outbox.edge(), if outbox.targets() > 8 { 16 } else { 4 });
+        let limit = edge.batch_limit::<B>().times(edge.spread).shared_by(outbox.targets().div_ceil(batches));
         Self { worker: outbox.worker, outbox, packets, limit, sizes }
     }
 
@@ -138,7 +136,7 @@ impl<B: Batch> PartitionBuffers<B> {
     fn refill(&mut self, target: usize) {
         if let Some(&size) = self.sizes.get(target) {
             self.packets[target] = self.outbox.queues.spare(self.worker);
-            self.packets[target].claim(size);
+            self.packets[target].prefetch(size);
         }
     }
 

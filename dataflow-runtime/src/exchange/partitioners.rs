@@ -115,23 +115,6 @@ impl<B: Batch> RoundRobin<B> {
         Ok(())
     }
 
-    /// Hands a source's large block on in batches that fit the cache. A source's records have no times.
-    fn send_in_pieces(&mut self, packet: &mut Packet<B>, header: &Header, task: &TaskContext<'_>) -> Flow {
-        let (mut left, limit) = (packet.records.len(), BatchLimit::of::<B>(self.outbox.edge().batch_size).records);
-        let splits = SplitUpdate { current: header.splits.current, events: Vec::new() };
-        let block = header.block.map(|block| Block { ends: false, ..block });
-        let (unfinished, mut records) = (Header { block, splits, signal: None, ..*header }, packet.records.records());
-        while left > limit {
-            self.run.records.reserve(limit);
-            records.by_ref().take(limit).for_each(|record| self.run.records.push_reserved(record));
-            self.outbox.send(0, &mut self.run, &unfinished, task)?;
-            left -= limit;
-        }
-        records.for_each(|record| self.run.records.push(record));
-        packet.clear();
-        self.outbox.send(0, &mut self.run, header, task)
-    }
-
     fn deal(&mut self, packet: &mut Packet<B>, watermark: i64, splits: SplitUpdate, task: &TaskContext<'_>) -> Flow {
         let (target, header) = self.turns.next(packet.records.len(), watermark, splits);
         self.outbox.send(target, packet, &header, task)
@@ -141,9 +124,6 @@ impl<B: Batch> RoundRobin<B> {
 impl<B: Batch> Router<B> for RoundRobin<B> {
     fn route(&mut self, packet: &mut Packet<B>, mut header: Header, task: &TaskContext<'_>) -> Flow {
         if self.turns.targets == 1 {
-            if self.outbox.edge().batches_per_block > 1 {
-                return self.send_in_pieces(packet, &header, task);
-            }
             return self.outbox.send(0, packet, &header, task);
         }
         // The targets that get none of these records must not take them for records that a filter has dropped.

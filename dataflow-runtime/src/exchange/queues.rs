@@ -21,7 +21,8 @@ pub(crate) struct BatchQueues<B> {
     pub channels: Arc<Channels>,
     /// One for each channel.
     queues: Vec<Mutex<VecDeque<Packet<B>>>>,
-    /// One for each worker, or for each core if they are fewer. A packet that a worker has just read is in its cache, so it is the best one to fill.
+    /// One for each worker, or for each core if they are fewer. A packet that a worker has just read is in its cache,
+    /// so it is the best one to fill.
     spares: Vec<Mutex<Vec<Packet<B>>>>,
     /// Set if the edge may lead to another process.
     serializer: OnceLock<Serializer<B>>,

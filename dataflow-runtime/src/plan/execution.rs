@@ -23,6 +23,15 @@ use super::spec::{Partitioner, Side};
 use super::{CORES, Member, Plan};
 use crate::config::Config;
 
+/// A sender gathers a batch's worth of records for every so many receivers of a wide edge.
+const RECEIVERS_PER_BATCH: usize = 8;
+
+/// The most batches' worth that a sender gathers. More would not fit in a core's cache.
+const MAX_SPREAD: usize = 8;
+
+/// How many steps' worth of records may wait on a wide edge, besides two for each core.
+const BACKLOG_STEPS: usize = 12;
+
 /// The most records dealt at once to a subtask of a `map_async`. The results of a longer run would fill the queue behind
 /// it while they wait for their turn, and only one subtask would have futures in flight.
 const DEALT_ASYNC_BATCH: usize = 8;
@@ -100,7 +109,7 @@ impl ExecutionEdge {
 
     /// For a wide edge, the most records that should be under way on it.
     pub fn backlog_limit(&self) -> Option<usize> {
-        let steps = knob("STEPS", 12) + 2 * self.senders.min(*CORES);
+        let steps = BACKLOG_STEPS + 2 * self.senders.min(*CORES);
         self.is_wide().then(|| self.batch_size.saturating_mul(self.spread * steps))
     }
 
@@ -311,7 +320,7 @@ impl ExecutionGraph {
         for edge in &mut self.edges {
             use Partitioner::{Broadcast, Forward, Rebalance, Rescale};
             if !matches!(edge.partitioner, Forward | Rebalance | Rescale | Broadcast) {
-                edge.spread = (edge.receivers / knob("DIV", 8)).clamp(1, knob("MAXK", 8));
+                edge.spread = (edge.receivers / RECEIVERS_PER_BATCH).clamp(1, MAX_SPREAD);
             }
         }
         for index in 0..self.edges.len() {
@@ -374,9 +383,6 @@ impl ExecutionGraph {
     }
 }
 
-pub fn knob(n: &str, d: usize) -> usize {
-    std::env::var(n).map_or(d, |v| v.parse().unwrap())
-}
 fn only_edge_into(plan: &Plan, chain: usize) -> Option<usize> {
     let mut edges = plan.spec().edges.iter().enumerate().filter(|(_, edge)| edge.to == chain);
     let (index, _) = edges.next()?;

@@ -62,7 +62,8 @@ impl<T: Integer> Unclaimed<T> {
     fn claim(&mut self, wanted: usize, parallelism: usize) -> Option<Block<T>> {
         let (first, last) = self.left?;
         let after_first = first.steps_to(last);
-        let len = wanted.min(self.handed_out.saturating_add(after_first) / (4 * parallelism)).max(1);
+        let share = self.handed_out.saturating_add(after_first) / (4 * parallelism);
+        let len = wanted.min(share).min(after_first.saturating_add(1)).max(1);
         let number = self.next_block;
         self.left = (len <= after_first).then(|| (first.plus(len), last));
         self.handed_out = self.handed_out.saturating_add(len);
@@ -204,8 +205,9 @@ mod tests {
     }
 
     #[test]
-    fn blocks_grow_from_one_record_and_shrink_at_the_end() {
-        let lens: Vec<usize> = blocks(0..100_000).map(|block| block.len()).collect();
-        assert_eq!((lens[0], lens.iter().max(), lens[lens.len() - 1]), (1, Some(&1000), 1));
+    fn the_last_block_ends_where_the_range_does() {
+        for end in (0..300).chain([100_001]) {
+            assert!(blocks(0..end).flatten().eq(0..end), "0..{end}");
+        }
     }
 }

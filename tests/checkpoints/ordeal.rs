@@ -49,7 +49,7 @@ impl Fuse {
         self.0.left.load(SeqCst) <= 0
     }
 
-    fn release(&self) {
+    pub fn release(&self) {
         self.0.is_released.store(true, SeqCst);
     }
 

@@ -8,10 +8,10 @@ use dataflow::testing::{Script, Scripted};
 use serde_json::Value;
 use tempfile::tempdir;
 
-use crate::common::{sorted, within_deadline};
+use crate::common::{eventually, sorted, within_deadline};
 use crate::events::plain;
 use crate::folder::latest;
-use crate::ordeal::{saving_to, stop_after};
+use crate::ordeal::{Fuse, saving_to, stop_after};
 
 type Counts = Collected<(char, i64, i64, u64)>;
 
@@ -144,4 +144,25 @@ fn wall_time_does_not_go_back_with_the_clock() {
         job(Script::new().record(2).source(), out.clone()).run_with(options).unwrap();
         assert_eq!(out.take(), [7000, 7000]);
     });
+}
+
+#[test]
+fn the_items_that_an_iterator_has_ready_at_a_stop_move_the_watermark() {
+    let (folder, seen) = (tempdir().unwrap(), Collected::new());
+    let job = |fuse: Fuse| {
+        let out = seen.clone();
+        dataflow! {
+            #![checkpointed]
+            elements(0..5000_i64) -> try_map(|time| fuse.pass(time)) -> event_time(|time| *time, millis(0))
+                -> key_by(|_| 0_u8) -> map(|time, ctx| (time, ctx.watermark())) -> out;
+        }
+    };
+    let (fuse, options) = (Fuse::after(100), saving_to(folder.path(), 1).batch_size(8));
+    let running = job(fuse.clone()).spawn_with(options.clone());
+    eventually("the fuse is spent", || fuse.is_spent());
+    running.stop();
+    fuse.release();
+    within_deadline(|| running.join().unwrap());
+    job(Fuse::endless()).run_with(options).unwrap();
+    assert!(seen.take().into_iter().skip(1).eq((1..5000).map(|time| (time, time - 2))));
 }

@@ -184,6 +184,20 @@ impl<'b> SourceTask<'b> {
         Ok(())
     }
 
+    /// Sends what the reader still holds when the job stops. These records move their split's watermark like any others,
+    /// or the run that resumes would start behind it. A reader with several splits does not say whose they are.
+    fn send_last_records(&mut self, task: &TaskContext<'_>) -> Flow {
+        let records = self.reader.stop();
+        if records == 0 {
+            return Ok(());
+        }
+        task.counters.add(0, records as u64);
+        task.splits.borrow_mut().current = self.splits.only().map(split_id);
+        let flow = self.reader.flush(FlushReason::StepEnds, task);
+        task.splits.take();
+        flow
+    }
+
     fn end(&mut self, ending: Ending, task: &TaskContext<'_>) -> Flow {
         if let Some(aligned) = &mut self.aligned {
             aligned.report(None, false);
@@ -397,7 +411,7 @@ impl Task for SourceTask<'_> {
             if task.subtask.takes_checkpoints() {
                 self.pause(task)?;
             }
-            task.counters.add(0, self.reader.stop() as u64);
+            self.send_last_records(task)?;
             return self.end(ending, task).map(|()| true);
         }
         if job.gates.is_held(task.chain) {

@@ -51,6 +51,11 @@ impl SplitQueue {
         self.live.len()
     }
 
+    /// The split that has not ended, if there is just one.
+    pub fn only(&self) -> Option<usize> {
+        self.live.keys().next().copied().filter(|_| self.live.len() == 1)
+    }
+
     pub fn note_batch(&mut self, number: usize) {
         self.batches += 1;
         if let Some(split) = self.live.get_mut(&number) {

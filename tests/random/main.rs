@@ -2,7 +2,8 @@
 //!
 //! A job's shape is fixed when it is compiled, so `jobs.rs` is generated: `shape` draws each graph and `render` writes
 //! it. `UPDATE_JOBS=1 cargo test --test random generated` writes it anew. Parallelisms, routing and inputs are drawn
-//! when a job runs, and `ROUNDS=100 cargo test --test random` draws more of them.
+//! when a job runs, and `ROUNDS=100 cargo test --test random` draws more of them. `timed` does the same for jobs in
+//! event time.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -14,6 +15,7 @@ mod model;
 mod processes;
 mod render;
 mod shape;
+mod timed;
 mod trial;
 
 use std::sync::Arc;

@@ -2,10 +2,11 @@
 
 use dataflow::Options;
 use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 
 use crate::common::at;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Event {
     /// Its place in the input.
     pub id: usize,

@@ -1,9 +1,10 @@
-//! A drain that is cut short.
+//! A drain that is cut short, and a stop that must not be taken for one.
 
 use std::iter;
 
-use crossbeam_channel::bounded;
+use crossbeam_channel::{Sender, bounded};
 use dataflow::prelude::*;
+use dataflow::{Cause, Intake, Poll, Polled, Reader, Subtask};
 use tempfile::tempdir;
 
 use crate::common::{eventually, within_deadline};
@@ -44,5 +45,63 @@ fn a_job_whose_drain_had_ended_only_some_sources_completes_it_when_it_resumes() 
         let resume = || endless(ends.clone(), |_| Err("it read on".into())).run_with(saving_to(folder.path(), 3));
         assert!(!resume().unwrap().had_finished());
         assert!(resume().unwrap().had_finished() && ends.take().is_empty());
+    });
+}
+
+/// An empty source, which finds that it is empty just as the job is stopped. It says when it waits for that.
+struct EndsAtStop(Sender<()>);
+
+struct EndsAtStopReader(Sender<()>, Subtask);
+
+impl Source for EndsAtStop {
+    type Batch = Vec<u8>;
+
+    fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Vec<u8>>, Cause> {
+        Ok(Reader::polled(EndsAtStopReader(self.0.clone(), subtask.clone())))
+    }
+}
+
+impl Replay for EndsAtStop {
+    type Position = u8;
+
+    fn resume(&mut self, _: Vec<u8>) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn position(&self) -> Result<u8, Cause> {
+        Ok(0)
+    }
+}
+
+impl Poll<Vec<u8>> for EndsAtStopReader {
+    fn poll(&mut self, _: &mut Intake<'_, Vec<u8>>) -> Result<Polled, Cause> {
+        Ok(Polled::End)
+    }
+
+    fn splits(&mut self) -> Result<usize, Cause> {
+        self.0.send(())?;
+        eventually("the job is stopped", || self.1.is_stopping());
+        Ok(0)
+    }
+}
+
+#[test]
+fn a_source_that_ends_just_as_the_job_is_stopped_does_not_drain_the_next_run() {
+    within_deadline(|| {
+        let (folder, (waits, is_waiting)) = (tempdir().unwrap(), bounded(1));
+        // On one worker, the range is not read while the other source waits.
+        let job = || {
+            let empty = EndsAtStop(waits.clone());
+            dataflow! {
+                #![checkpointed]
+                empty -> discard();
+                let count = range(0..100_000) -> window_all(until_end()) -> count() -> collect();
+            }
+        };
+        let running = job().spawn_with(saving_to(folder.path(), 1).batch_size(64));
+        is_waiting.recv().unwrap();
+        running.stop();
+        assert!(running.join().is_err_and(|error| error.is_stopped()));
+        assert_eq!(job().run_with(saving_to(folder.path(), 1)).unwrap().count, [100_000]);
     });
 }

@@ -57,6 +57,11 @@ impl Lifecycle {
         }
     }
 
+    /// Whether the job has been drained, even if it has been stopped as well.
+    pub fn was_drained(&self) -> bool {
+        self.flags.get() & StopFlags::DRAINED != 0
+    }
+
     /// Whether tasks may go on.
     pub fn check(&self) -> Flow {
         if self.flags.get() & StopFlags::CANCELLED == 0 { Ok(()) } else { Err(Halt) }

@@ -202,7 +202,7 @@ impl<'b> SourceTask<'b> {
         if let Some(aligned) = &mut self.aligned {
             aligned.report(None, false);
         }
-        self.is_drained |= ending == Ending::Finished && task.job.lifecycle.ending().is_some();
+        self.is_drained |= ending == Ending::Finished && task.job.lifecycle.was_drained();
         if ending == Ending::Stopped {
             task.job.lifecycle.is_cut_short.store(true, SeqCst);
         }

@@ -99,23 +99,23 @@ fn job_2(run: &Run) -> Outputs {
     let k = run.knobs.clone();
     let out = run.finish(dataflow! {
         #![checkpointed]
-        let s0 = read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0)).follow();
+        let s0 = #[parallelism(1)] read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0)).follow();
         let s1 = s0 -> #[parallelism(k.width(1))] map_async_unordered(k.futures(1), |e| k.map_later(1, e));
-        let s2 = read_jsonl::<Event>(k.folder(2)).block_size(k.block_size(2)).follow();
+        let s2 = #[parallelism(1)] read_jsonl::<Event>(k.folder(2)).block_size(k.block_size(2)).follow();
         let s3 = s2 -> map_async(k.futures(3), |e| k.map_later(3, e));
         let s4 = union(s1, s3);
         let s5 = s4 -> #[shuffle] map_async(k.futures(5), |e| k.map_later(5, e));
         let s6 = s5 -> event_time(|e| k.time(e), millis(k.delay));
         let s7 = s6 -> key_by(|e| e.key) -> #[parallelism(k.width(7))] window(tumbling_count(k.span(7) as usize)) -> sum(|_| 1_i64) -> map(|(key, sum)| k.result(7, key.number(), 0, sum as usize));
-        let s8 = #[parallelism(k.width(8))] read_jsonl::<Event>(k.folder(8)).block_size(k.block_size(8)).follow();
+        let s8 = #[parallelism(1)] read_jsonl::<Event>(k.folder(8)).block_size(k.block_size(8)).follow();
         let s9 = s8 -> #[parallelism(k.width(9))] event_time(|e| k.time(e), millis(k.delay));
         let s10 = s9 -> key_by(|e| e.key.to_string()) -> #[parallelism(k.width(10))] #[side(side)] window(session(millis(k.gap(10)))) -> to_vec() -> map(|w, ctx| k.result(10, w.key.number(), ctx.timestamp(), mix(w.start as usize, in_any_order(&w.value))));
         let s11 = #[parallelism(k.width(11))] read_jsonl::<Event>(k.folder(11)).block_size(k.block_size(11)).follow();
         let s12 = s11 -> #[shuffle] filter(|e| k.keeps(12, e));
         let s13 = s12 -> event_time(|e| k.time(e), millis(k.delay));
         let s14 = s13 -> filter(|e| k.keeps(14, e));
-        let s15 = read_jsonl::<Event>(k.folder(15)).block_size(k.block_size(15)).follow();
-        let s16 = #[parallelism(k.width(16))] read_jsonl::<Event>(k.folder(16)).block_size(k.block_size(16)).follow();
+        let s15 = #[parallelism(1)] read_jsonl::<Event>(k.folder(15)).block_size(k.block_size(15)).follow();
+        let s16 = #[parallelism(1)] read_jsonl::<Event>(k.folder(16)).block_size(k.block_size(16)).follow();
         let s17 = s16 -> map_async(k.futures(17), |e| k.map_later(17, e));
         let s18 = union(s15, s17);
         let s19 = s18 -> filter(|e| k.keeps(19, e));
@@ -179,12 +179,12 @@ fn job_5(run: &Run) -> Outputs {
     let k = run.knobs.clone();
     let out = run.finish(dataflow! {
         #![checkpointed]
-        let s0 = read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0)).watch();
+        let s0 = #[parallelism(1)] read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0)).watch();
         let s1 = s0 -> #[parallelism(k.width(1))] event_time(|e| k.time(e), millis(k.delay));
         let s2 = s1 -> map_async(k.futures(2), |e| k.map_later(2, e));
         let s3 = s2 -> #[parallelism(k.width(3))] map(|e| k.map(3, e));
         let s4 = s3 -> key_by(|e| e.key) -> #[parallelism(k.width(4))] #[side(side)] #[allowed_lateness(millis(k.lateness(4)))] window(tumbling(millis(k.span(4))).offset(millis(k.offset(4, k.span(4))))) -> max(|e| e.id) -> map(|w, ctx| k.result(4, w.key.number(), ctx.timestamp(), mix(w.start as usize, w.value)));
-        let s5 = read_jsonl::<Event>(k.folder(5)).block_size(k.block_size(5)).watch();
+        let s5 = #[parallelism(1)] read_jsonl::<Event>(k.folder(5)).block_size(k.block_size(5)).watch();
         let s6 = read_csv::<Event>(k.folder(6)).block_size(k.block_size(6)).watch();
         let s7 = union(s5, s6);
         let s8 = s7 -> #[rescale] map_async(k.futures(8), |e| k.map_later(8, e));
@@ -405,7 +405,7 @@ fn job_13(run: &Run) -> Outputs {
         let s3 = s2 -> event_time(|e| k.time(e), millis(k.delay));
         let s4 = s3 -> #[global] map_async_unordered(k.futures(4), |e| k.map_later(4, e));
         let s5 = s4 -> #[side(side)] #[allowed_lateness(millis(k.lateness(5)))] window_all(tumbling(millis(k.span(5))).offset(millis(k.offset(5, k.span(5))))) -> count() -> map(|w, ctx| k.result(5, w.key.number(), ctx.timestamp(), mix(w.start as usize, w.value as usize)));
-        let s6 = #[parallelism(k.width(6))] read_jsonl::<Event>(k.folder(6)).block_size(k.block_size(6)).follow();
+        let s6 = #[parallelism(1)] read_jsonl::<Event>(k.folder(6)).block_size(k.block_size(6)).follow();
         let s7 = s6 -> filter(|e| k.keeps(7, e));
         let s8 = s7 -> event_time(|e| k.time(e), millis(k.delay));
         let s9 = s8 -> key_by(|e| e.key) -> #[ttl(millis(k.span(9)))] count() -> map(|(key, count), ctx| k.result(9, key.number(), ctx.timestamp(), count as usize));
@@ -479,11 +479,11 @@ fn job_17(run: &Run) -> Outputs {
     let k = run.knobs.clone();
     let out = run.finish(dataflow! {
         #![checkpointed]
-        let s0 = #[parallelism(k.width(0))] read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0)).watch();
+        let s0 = #[parallelism(1)] read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0)).watch();
         let s1 = s0 -> event_time(|e| k.time(e), millis(k.delay));
         let s2 = s1 -> key_by(|e| e.key) -> #[ttl(millis(k.span(2)))] dedup();
         let s3 = s1 -> key_by(|e| e.key) -> #[drop_late] window(session(millis(k.gap(3)))) -> to_vec() -> map(|w, ctx| k.result(3, w.key.number(), ctx.timestamp(), mix(w.start as usize, in_any_order(&w.value))));
-        let s4 = read_jsonl::<Event>(k.folder(4)).block_size(k.block_size(4)).watch();
+        let s4 = #[parallelism(1)] read_jsonl::<Event>(k.folder(4)).block_size(k.block_size(4)).watch();
         let s5 = read_jsonl::<Event>(k.folder(5)).block_size(k.block_size(5)).watch();
         let s6 = union(s4, s5);
         let s7 = s6 -> #[parallelism(k.width(7))] event_time(|e| k.time(e), millis(k.delay));

@@ -42,7 +42,10 @@ fn job(shape: &Shape) -> String {
 fn pipeline(shape: &Shape, i: usize) -> String {
     let step = &shape.steps[i];
     let mut notes = step.partitioner.map_or(String::new(), |partitioner| format!("#[{partitioner}] "));
-    if step.is_sized {
+    if shape.waits_by.is_some() && step.operator == Operator::File {
+        // Files that wait for more are not read in blocks, so their order is kept only from a source of one subtask.
+        notes += "#[parallelism(1)] ";
+    } else if step.is_sized {
         notes += &format!("#[parallelism(k.width({i}))] ");
     }
     let key_by = if step.has_text_key { "key_by(|e| e.key.to_string())" } else { "key_by(|e| e.key)" };

@@ -98,8 +98,9 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         BadRecord, Collected, Job, Options, Replay, Report, Sink, Source, SourceOf, Span, Windowed, dataflow, days,
-        elements, from_channel, generate, hours, millis, mins, range, read_csv, read_jsonl, read_lines, secs,
-        socket_lines, source, stages, stdin_lines, to_channel, write_csv, write_jsonl, write_lines,
+        elements, from_channel, generate, hours, millis, mins, range, read_binary, read_csv, read_jsonl, read_lines,
+        read_text, secs, socket_lines, source, stages, stdin_lines, to_channel, write_csv, write_file, write_jsonl,
+        write_lines,
     };
     #[cfg(feature = "parquet")]
     #[doc(no_inline)]

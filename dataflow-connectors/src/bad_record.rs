@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct BadRecord {
     /// Its bytes as they were read, without the line end.
     pub raw: Vec<u8>,
-    /// Where it is, such as `readings.csv, line 7`.
+    /// Where it is, such as `readings.csv, line 7` or `readings.bin, byte 96`.
     pub place: String,
     /// What is wrong with it.
     pub cause: String,

@@ -1,7 +1,8 @@
 //! Sources and sinks for `dataflow!` jobs, built on the public `Source` and `Sink` traits alone.
 //!
 //! Files have three parts: `read` finds them and shares them out, `write` publishes them, and `format` turns their
-//! bytes into records and back. `text` cuts any stream of bytes at the ends of its records.
+//! bytes into records and back. `read` and `write` each declare a trait for formats, and import neither `format` nor each
+//! other. `text` cuts any stream of bytes at the ends of its records.
 
 mod bad_record;
 mod channel;
@@ -12,12 +13,14 @@ mod failure;
 mod fingerprint;
 mod format;
 mod function;
+mod identity;
 mod iterator;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod kept;
 mod live;
 mod offload;
+mod paths;
 mod positioned;
 mod print;
 mod range;
@@ -34,12 +37,14 @@ pub use channel::{FromChannel, ToChannel, from_channel, to_channel};
 pub use collected::Collected;
 #[doc(hidden)]
 pub use collected::SavedCollected;
+pub use format::binary::{BinaryFormat, ReadBinary, read_binary};
 pub use format::csv::{ReadCsv, WriteCsv, read_csv, write_csv};
 pub use format::jsonl::{ReadJsonl, WriteJsonl, read_jsonl, write_jsonl};
 pub use format::lines::{Lines, read_lines, write_lines};
 pub use format::on_bad::{FailOnBad, KeepBad};
 #[cfg(feature = "parquet")]
 pub use format::parquet::{ReadParquet, WriteParquet, read_parquet, write_parquet};
+pub use format::text::{LineFormat, ReadText, read_text};
 pub use function::{FromFunction, source};
 pub use iterator::{Elements, Generate, GenerateBlocking, IteratorPosition, elements, generate};
 #[doc(hidden)]
@@ -48,7 +53,7 @@ pub use live::{SocketLines, StdinLines, socket_lines, stdin_lines};
 pub use print::Print;
 pub use range::{Integer, RangeSource, range};
 pub use read::{FilePositions, FileSource, TextFormat};
-pub use write::{FileSink, RollingSink};
+pub use write::{FileSink, FormatState, RollingSink, WriteFormat, write_file};
 
 /// Refuses a source whose `setting` is not that of process 0. The shares of a cluster would not fit together.
 fn require_alike(opening: &Opening, setting: &str, own: String) -> Result<(), Cause> {

@@ -11,6 +11,7 @@ mod exact;
 mod extensions;
 mod flushing;
 mod folder;
+mod formats;
 mod iterators;
 mod ordeal;
 mod released;

@@ -9,6 +9,7 @@ mod csv_write;
 mod encodings;
 mod folders;
 mod follow;
+mod formats;
 mod jsonl;
 mod lines;
 mod memory;

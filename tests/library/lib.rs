@@ -1,6 +1,7 @@
 //! Runs of stages and extensions that the tests use from another crate.
 
 pub mod extensions;
+pub mod formats;
 
 /// A sale in a shop.
 #[derive(Clone, Debug)]

@@ -159,12 +159,12 @@ sequences! {
 }
 
 /// The value of a struct's field, which notes whether the serializer has asked for it.
-struct Field<T> {
+struct WatchedField<T> {
     value: T,
     is_taken: Cell<bool>,
 }
 
-impl<T: Serialize> Serialize for Field<T> {
+impl<T: Serialize> Serialize for WatchedField<T> {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.is_taken.set(true);
@@ -180,7 +180,7 @@ macro_rules! structs {
 
             #[inline]
             fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result<(), S::Error> {
-                let field = Field { value: Inspected(value, self.1), is_taken: Cell::new(false) };
+                let field = WatchedField { value: Inspected(value, self.1), is_taken: Cell::new(false) };
                 self.0.serialize_field(name, &field)?;
                 if field.is_taken.get() { Ok(()) } else { Err(passed_over(name)) }
             }

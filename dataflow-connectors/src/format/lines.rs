@@ -7,10 +7,9 @@ use std::path::Path;
 
 use dataflow_core::{Cause, Text};
 
-use super::{Alone, Decode, Encode, Readable};
-use crate::read::{Input, Place};
-use crate::text::{Cut, Framing, Line, Span, Spans, Stream, invalid_utf8};
-use crate::{FileSink, FileSource};
+use crate::read::{BlockFormat, FileSource, Input, ReadPosition, Readable, TextFormat};
+use crate::text::{Cut, Framing, Line, LineRange, RangeCutter, Stream, invalid_utf8};
+use crate::write::{EncodeFn, FileSink, WriteFormat, write_file};
 
 /// The lines of a file, a folder, a glob or a pipe, as `&str` without their line ends: `\n`, `\r\n` or `\r`.
 ///
@@ -21,7 +20,7 @@ pub fn read_lines(path: impl AsRef<Path>) -> FileSource<Lines> {
 
 /// Writes each record as a line, by its `Display`.
 pub fn write_lines(path: impl AsRef<Path>) -> FileSink<Lines> {
-    FileSink::new(path.as_ref(), Lines::default())
+    write_file(path, Lines::default())
 }
 
 /// The format of [`read_lines`] and [`write_lines`].
@@ -42,7 +41,7 @@ impl FileSource<Lines> {
 impl Lines {
     pub(crate) const LOSSY: Self = Self { lossy: true };
 
-    /// Takes `bytes` as text. `locate` names the line that is so many lines below their first.
+    /// Takes `bytes` as text. For an error, `locate(n)` must give the line that is `n` lines below their first.
     pub(crate) fn to_text(
         self,
         bytes: &mut Vec<u8>,
@@ -59,7 +58,7 @@ impl Lines {
         })
     }
 
-    /// Adds the lines of `text` to a batch, which takes over its memory if it can. Returns a buffer to read into next.
+    /// Adds the lines of `text` to a batch, which takes over the text's memory if it is empty. Returns a spare buffer.
     pub(crate) fn add(mut text: String, framing: Framing, batch: &mut Text) -> Vec<u8> {
         let base = batch.buffer().len();
         framing.for_each_line(text.as_bytes(), |line| batch.push_range(base + line.start..base + line.end));
@@ -73,41 +72,43 @@ impl Lines {
 }
 
 pub enum LineCutter {
-    Spans(Spans),
+    Ranges(RangeCutter),
     Stream(Stream),
 }
 
 pub enum LineBlock {
-    Unread(Span),
+    Unread(LineRange),
     InBuffer(Line),
 }
+
+impl TextFormat for Lines {}
 
 impl Readable for Lines {
     type Cutter = LineCutter;
 }
 
-impl Decode for Lines {
+impl BlockFormat for Lines {
     type Batch = Text;
     type Block = LineBlock;
 
     fn open(&self, input: Input) -> Result<LineCutter, Cause> {
-        Ok(match input.spans()? {
-            Some(spans) => LineCutter::Spans(spans),
+        Ok(match input.ranges()? {
+            Some(ranges) => LineCutter::Ranges(ranges),
             None => LineCutter::Stream(input.lines()?),
         })
     }
 
-    fn place(&self, file: &LineCutter) -> Place {
-        let place = match file {
-            LineCutter::Spans(spans) => spans.place(),
-            LineCutter::Stream(stream) => stream.place(),
+    fn position(&self, file: &LineCutter) -> ReadPosition {
+        let position = match file {
+            LineCutter::Ranges(ranges) => ranges.position(),
+            LineCutter::Stream(stream) => stream.position(),
         };
-        place.map_or(Place::Start, Place::Text)
+        position.map_or(ReadPosition::Start, ReadPosition::Text)
     }
 
     fn cut(&self, file: &mut LineCutter, size: usize, buffer: &mut Vec<u8>) -> Result<Cut<LineBlock>, Cause> {
         Ok(match file {
-            LineCutter::Spans(spans) => spans.cut(size, buffer)?.map(LineBlock::Unread),
+            LineCutter::Ranges(ranges) => ranges.cut(size, buffer)?.map(LineBlock::Unread),
             LineCutter::Stream(stream) => stream.cut(size, buffer)?.map(LineBlock::InBuffer),
         })
     }
@@ -115,9 +116,9 @@ impl Decode for Lines {
     fn decode(&self, block: LineBlock, buffer: &mut Vec<u8>, batch: &mut Text) -> Result<u64, Cause> {
         let text = match block {
             LineBlock::InBuffer(first) => self.to_text(buffer, Framing::Lines, |lines| Ok(first.below(lines)))?,
-            LineBlock::Unread(span) => {
-                span.read(buffer)?;
-                self.to_text(buffer, Framing::Lines, |lines| Ok(span.first_line()?.below(lines)))?
+            LineBlock::Unread(range) => {
+                range.read(buffer)?;
+                self.to_text(buffer, Framing::Lines, |lines| Ok(range.first_line()?.below(lines)))?
             }
         };
         *buffer = Self::add(text, Framing::Lines, batch);
@@ -125,9 +126,9 @@ impl Decode for Lines {
     }
 }
 
-impl<T: Display> Encode<T> for Lines {
+impl<T: Display> WriteFormat<T> for Lines {
     const EXTENSION: &'static str = "txt";
-    const ALONE: Option<Alone<T>> = Some(add_line);
+    const ENCODE_STATELESS: Option<EncodeFn<T>> = Some(add_line);
 
     #[inline]
     fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {

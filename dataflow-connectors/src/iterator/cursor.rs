@@ -2,7 +2,7 @@
 //!
 //! An iterator cannot seek, and its type does not say whether it gives the same items in every run. So:
 //!
-//! 1. The worker counts the items that it takes, and adds them to a [`Fingerprint`]. A checkpoint saves both.
+//! 1. The worker counts the items that it takes, and adds them to a [`SequenceHash`]. A checkpoint saves both.
 //! 2. A run that resumes skips as many items, before any source of the job is read. It fails if they do not give the
 //!    same fingerprint, if there are fewer, or if they take far longer to come than they did before.
 //! 3. Items that cannot be hashed are only counted. The iterator must then promise by its `size_hint` that it has items.
@@ -20,7 +20,7 @@ use dataflow_core::connector::RecordHasher;
 use dataflow_core::{Cause, Subtask};
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint::Fingerprint;
+use super::fingerprint::SequenceHash;
 use crate::lock;
 
 /// While it skips, a run waits this many seconds for an item, and [`SLOWER`] times the longest wait of earlier runs.
@@ -40,14 +40,14 @@ pub struct IteratorPosition(Saved);
 enum Saved {
     /// As version 0.2 saved it.
     Count(u64),
-    Progress(Progress),
+    Progress(IteratorProgress),
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Progress {
+struct IteratorProgress {
     items: u64,
     /// It is `None` if the items were not hashed.
-    fingerprint: Option<Fingerprint>,
+    fingerprint: Option<SequenceHash>,
     longest_wait_secs: u64,
 }
 
@@ -66,13 +66,13 @@ impl<T> Default for Checks<T> {
 
 /// The progress of one iterator.
 #[derive(Default)]
-pub(super) struct Cursor(Mutex<Progress>);
+pub(super) struct Cursor(Mutex<IteratorProgress>);
 
 impl Cursor {
     /// Goes on from the furthest of `positions`. In a cluster, only the process that read the iterator has moved on.
     pub fn resume<'p>(positions: impl Iterator<Item = &'p IteratorPosition>) -> Self {
         let all = positions.map(|position| match &position.0 {
-            &Saved::Count(items) => Progress { items, fingerprint: None, longest_wait_secs: UNKNOWN_WAIT_SECS },
+            &Saved::Count(items) => IteratorProgress { items, fingerprint: None, longest_wait_secs: UNKNOWN_WAIT_SECS },
             Saved::Progress(progress) => progress.clone(),
         });
         Self(all.max_by_key(|progress| (progress.items, progress.fingerprint.is_some())).unwrap_or_default().into())
@@ -87,7 +87,7 @@ impl Cursor {
         let mut last_batch = subtask.takes_checkpoints().then(Instant::now);
         move |batch| {
             let Some(last_batch) = &mut last_batch else { return };
-            let Progress { items, fingerprint, longest_wait_secs } = &mut *lock(&self.0);
+            let IteratorProgress { items, fingerprint, longest_wait_secs } = &mut *lock(&self.0);
             *longest_wait_secs = last_batch.elapsed().as_secs().max(*longest_wait_secs);
             *last_batch = Instant::now();
             if let Some((hash, fingerprint)) = checks.hasher.get().zip(fingerprint.as_mut()) {
@@ -112,7 +112,7 @@ impl Cursor {
             );
         }
         let expected = saved.fingerprint.as_ref().filter(|_| hash.is_some() && !checks.is_waived);
-        let (mut found, skipped) = (Fingerprint::default(), AtomicU64::new(0));
+        let (mut found, skipped) = (SequenceHash::default(), AtomicU64::new(0));
         let mut skip_all = || {
             while let done = skipped.load(Relaxed)
                 && done < saved.items
@@ -151,7 +151,7 @@ impl Cursor {
 }
 
 /// Fails the job if the count of `skipped` items stands still, as when the iterator waits on a channel.
-fn watch(saved: &Progress, skipped: &AtomicU64, until_done: &mpsc::Receiver<()>, subtask: &Subtask) {
+fn watch(saved: &IteratorProgress, skipped: &AtomicU64, until_done: &mpsc::Receiver<()>, subtask: &Subtask) {
     let (mut seen, mut silent_secs, mut has_warned) = (0, 0, false);
     while until_done.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
         let now = skipped.load(Relaxed);
@@ -169,7 +169,7 @@ fn watch(saved: &Progress, skipped: &AtomicU64, until_done: &mpsc::Receiver<()>,
     }
 }
 
-fn refusal(saved: &Progress, difference: &str) -> Cause {
+fn refusal(saved: &IteratorProgress, difference: &str) -> Cause {
     format!(
         "an earlier run read {} items of this iterator, and now {difference}; they must be the same on every run, \
          which those of a channel or a `HashSet` are not. If only their type has changed, add `.unchecked()` to the source",

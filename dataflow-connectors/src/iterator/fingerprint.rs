@@ -12,7 +12,7 @@ const THINNING: u64 = 1 << 20;
 
 /// A hash of a sequence of items, in their order.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Fingerprint {
+pub(super) struct SequenceHash {
     /// The index of the next item to be added.
     pub next: u64,
     hash: u64,
@@ -20,7 +20,7 @@ pub(super) struct Fingerprint {
     milestones: Vec<u64>,
 }
 
-impl Fingerprint {
+impl SequenceHash {
     /// Adds the hash of the item with the index `next`.
     #[inline]
     pub fn add(&mut self, item: u64) {
@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn fingerprints_stay_as_they_were_saved() {
         let (item, mut fingerprint) =
-            ((7_u64, "a rather long text", Some(-1_i8), vec![1_u32, 2]), Fingerprint::default());
+            ((7_u64, "a rather long text", Some(-1_i8), vec![1_u32, 2]), SequenceHash::default());
         for hash in [hash_by_hash, hash_by_serialize, hash_by_debug] {
             fingerprint.add(hash(&item));
         }

@@ -11,12 +11,13 @@ use dataflow_core::{Batch, Cause, Intake, Meter, Poll, Polled, Subtask};
 use super::input::{Access, Input};
 use super::listing::{Listed, Pattern};
 use super::pipe::BACKSTOP;
-use super::position::{Birth, Progress, ReadPosition, SavedFile, Status};
+use super::position::{FileProgress, ReadPosition, SavedFile, Status};
 use super::recognize::Recognized;
-use super::{FileSource, Settings, Sizer};
-use crate::format::Decode;
+use super::{BlockFormat, FileSource, Settings, Sizer};
+use crate::failure::unreadable;
+use crate::identity::Birth;
 use crate::lock;
-use crate::text::{Cut, shrank, unreadable};
+use crate::text::{Cut, shrank};
 
 /// The part of the input that no subtask has claimed. Blocks are claimed in order, so this is the source's position.
 pub(super) struct Sequence<C> {
@@ -29,7 +30,7 @@ pub(super) struct Sequence<C> {
     begun: HashMap<PathBuf, SavedFile>,
     handed_out: usize,
     next_block: u64,
-    /// Whether a cut has failed. No other may follow, as its error could be reported in place of the first.
+    /// Whether a cut has failed. No cut may follow it, or a second error could be reported in place of the first.
     is_broken: bool,
 }
 
@@ -43,7 +44,7 @@ struct Current<C> {
 
 impl<C> Current<C> {
     fn saved(&self, status: Status, position: ReadPosition, pattern: &Pattern) -> Result<SavedFile, Cause> {
-        let progress = Progress::of(status, position, &self.path, self.file.as_ref());
+        let progress = FileProgress::of(status, position, &self.path, self.file.as_ref());
         let progress = progress.map_err(|error| unreadable(self.path.display(), error))?;
         if progress.content.is_none() {
             return Err(unreadable(self.path.display(), shrank()));
@@ -69,7 +70,7 @@ impl<C> Sequence<C> {
         Self { pattern, finished, current: None, later, begun, handed_out: 0, next_block: 0, is_broken: false }
     }
 
-    /// Lines up those of `files` that no earlier run has finished.
+    /// Queues the `files` that no earlier run has finished.
     pub fn start(&mut self, mut files: Vec<Listed>, meter: &Meter) {
         let Self { finished, begun, .. } = self;
         files.retain(|file| {
@@ -83,10 +84,10 @@ impl<C> Sequence<C> {
         self.later = files.into_iter();
     }
 
-    pub fn saved(&self, format: &impl Decode<Cutter = C>) -> Result<Vec<SavedFile>, Cause> {
+    pub fn saved(&self, format: &impl BlockFormat<Cutter = C>) -> Result<Vec<SavedFile>, Cause> {
         let mut files = self.finished.clone();
         if let Some(current) = &self.current {
-            files.push(current.saved(Status::Reading, format.place(&current.cutter), &self.pattern)?);
+            files.push(current.saved(Status::Reading, format.position(&current.cutter), &self.pattern)?);
         }
         files.extend(self.begun.values().cloned());
         Ok(files)
@@ -94,7 +95,7 @@ impl<C> Sequence<C> {
 
     fn open_next(
         &mut self,
-        format: &impl Decode<Cutter = C>,
+        format: &impl BlockFormat<Cutter = C>,
         settings: &Settings,
     ) -> Result<Option<Current<C>>, Cause> {
         let Some(listed) = self.later.next() else { return Ok(None) };
@@ -113,7 +114,7 @@ impl<C> Sequence<C> {
     }
 }
 
-pub(super) struct BlockReader<'a, F: Decode> {
+pub(super) struct BlockReader<'a, F: BlockFormat> {
     source: &'a FileSource<F>,
     sequence: &'a Mutex<Sequence<F::Cutter>>,
     sizer: Sizer,
@@ -121,7 +122,7 @@ pub(super) struct BlockReader<'a, F: Decode> {
     parallelism: usize,
 }
 
-impl<'a, F: Decode> BlockReader<'a, F> {
+impl<'a, F: BlockFormat> BlockReader<'a, F> {
     pub fn new(
         source: &'a FileSource<F>,
         sequence: &'a Mutex<Sequence<F::Cutter>>,
@@ -175,7 +176,7 @@ impl<'a, F: Decode> BlockReader<'a, F> {
     }
 }
 
-impl<F: Decode> Poll<F::Batch> for BlockReader<'_, F> {
+impl<F: BlockFormat> Poll<F::Batch> for BlockReader<'_, F> {
     fn poll(&mut self, intake: &mut Intake<'_, F::Batch>) -> Result<Polled, Cause> {
         let ((number, block), size) = match self.claim(intake.wanted())? {
             Cut::Block { block, size } => (block, size),
@@ -188,7 +189,7 @@ impl<F: Decode> Poll<F::Batch> for BlockReader<'_, F> {
         }
         let bad_records = self.source.format.decode(block, &mut self.buffer, intake.batch())?;
         self.source.settings.meter.add_bad_records(bad_records);
-        // Each process would learn something else, and all must cut alike.
+        // The processes of a cluster must all cut at the same places, so they do not adapt the size to their blocks.
         if self.source.settings.shared.is_none() {
             self.sizer.learn(size, intake.batch().len());
         }

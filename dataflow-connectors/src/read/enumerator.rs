@@ -81,8 +81,8 @@ impl Enumerator {
         self.outputs = outputs;
         let Scanner::Bounded { descriptors, resumed } = &mut self.scanner else { return self.take_all(files, false) };
         for file in files.into_iter().filter(|file| !resumed.contains(&file.path)) {
-            let birth = file.identity().birth().filter(|_| settings.shared.is_none());
-            let saved = SavedFile { name: self.pattern.name_of(&file.path), birth, ..SavedFile::default() };
+            let mut saved = SavedFile::new(&file, &self.pattern);
+            saved.birth.take_if(|_| settings.shared.is_some());
             assign_whole(file, saved, descriptors, &mut self.table);
         }
         *resumed = HashSet::new();

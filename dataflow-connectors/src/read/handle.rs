@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::identity::Identity;
 use super::listing::Listed;
+use crate::identity::Identity;
 
 /// How many files of one source stay open. The rest are opened again for each read.
 const HELD_OPEN: usize = 64;

@@ -1,7 +1,7 @@
 //! One file, as a format is given it.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::whole::WholeFile;
 use super::{ReadPosition, Settings};
 use crate::compression::Compression;
 use crate::failure::unreadable;
-use crate::text::{Decoding, Framing, Spans, Stream, TextPosition};
+use crate::text::{BLOCK_BYTES, Decoding, Framing, RangeCutter, Stream, TextPosition, shrank};
 
 /// Files that the kernel makes up claim a length of 0 or of one page, whatever they hold.
 const UNTRUSTED_LEN: u64 = 4096;
@@ -23,7 +23,7 @@ const UNTRUSTED_LEN: u64 = 4096;
 pub struct Input {
     /// Where the file is now.
     path: PathBuf,
-    /// What the source knows it as, which after a rotation is not where it is.
+    /// The name under which the source found the file. After a rotation this differs from `path`.
     name: Arc<str>,
     compression: Compression,
     access: Access,
@@ -70,8 +70,17 @@ impl Input {
         Self { meter: Meter::default(), ..self }
     }
 
+    /// What messages call the file.
+    pub(crate) fn name(&self) -> Arc<str> {
+        Arc::clone(&self.name)
+    }
+
+    pub(crate) fn max_record(&self) -> usize {
+        self.max_record
+    }
+
     /// Where a checkpoint left off.
-    pub(crate) fn place(&self) -> &ReadPosition {
+    pub(crate) fn position(&self) -> &ReadPosition {
         &self.position
     }
 
@@ -89,17 +98,17 @@ impl Input {
         }
     }
 
-    /// Its path, name and meter, for a format that starts from the file's end.
+    /// The path and the meter, for a format that opens the file itself because it starts from the end.
     #[cfg(feature = "parquet")]
-    pub(crate) fn into_path(self) -> Result<(PathBuf, Arc<str>, Meter), Cause> {
+    pub(crate) fn into_path(self) -> Result<(PathBuf, Meter), Cause> {
         if matches!(self.access, Access::Pipe) || self.compression != Compression::None {
             return Err(unreadable(self.name, "this format needs a plain file, not a pipe or a compressed one"));
         }
-        Ok((self.path, self.name, self.meter))
+        Ok((self.path, self.meter))
     }
 
-    /// Its lines, if they can be read at any offset.
-    pub(crate) fn spans(&self) -> Result<Option<Spans>, Cause> {
+    /// The file's lines, if it is a plain file that subtasks can read at any offset.
+    pub(crate) fn ranges(&self) -> Result<Option<RangeCutter>, Cause> {
         let is_plain = self.compression == Compression::None && self.decoding.label.is_none();
         if !matches!(self.access, Access::Alone) || !is_plain {
             return Ok(None);
@@ -108,26 +117,37 @@ impl Input {
         let (len, file) = opened.map_err(|error| unreadable(&self.name, error))?;
         let len = self.shared_len.unwrap_or(len);
         let range = self.text_position()?.map_or(0, |position| position.offset)..len;
-        let spans = || Spans::new(file, range, Arc::clone(&self.name), self.max_record, self.meter.clone());
-        (len > UNTRUSTED_LEN).then(spans).transpose()
+        let ranges = || RangeCutter::new(file, range, Arc::clone(&self.name), self.max_record, self.meter.clone());
+        (len > UNTRUSTED_LEN).then(ranges).transpose()
     }
 
-    /// Its lines from its position on.
+    /// The file's lines, from its position on.
     pub(crate) fn lines(self) -> Result<Stream, Cause> {
         let position = self.text_position()?;
         self.stream(position, Framing::Lines)
     }
 
-    /// Its records from `position` or else from the start, decompressed and as UTF-8. Reading them never waits.
+    /// The file's records from `position` or else from the start, decompressed and as UTF-8. Reading them never waits.
     pub(crate) fn stream(self, position: Option<TextPosition>, framing: Framing) -> Result<Stream, Cause> {
         let position = position.map(|position| position.with_line(&self.path)).transpose();
         let mut position = position.map_err(|error| unreadable(&self.name, error))?;
         if let (None, Access::Followed(file)) = (position, &self.access) {
             position = Some(file.start()).filter(|&start| start > 0).map(TextPosition::first_line_at);
         }
+        let (name, decoding, max_record) = (self.name(), self.decoding.clone(), self.max_record);
+        let bytes = self.bytes_from(position.map_or(0, |position| position.offset))?;
+        let mut stream = Stream::new(bytes, name, framing, &decoding, max_record)?;
+        if let Some(position) = position {
+            stream.go_on_from(position);
+        }
+        Ok(stream)
+    }
+
+    /// The file's decompressed bytes from `offset` on. If there are none for now, a read fails with `WouldBlock`.
+    pub(crate) fn bytes_from(self, offset: u64) -> Result<Box<dyn Read + Send>, Cause> {
         let (compression, meter) = (self.compression, self.meter);
-        // A compressed file can only be read from its start, and the stream drops what comes before the position.
-        let start = position.filter(|_| compression == Compression::None).map_or(0, |position| position.offset);
+        // A compressed file can only be read from its start.
+        let start = if compression == Compression::None { offset } else { 0 };
         meter.add_bytes(start);
         let bytes = match self.access {
             Access::Alone => File::open(&self.path).and_then(|mut file| {
@@ -149,15 +169,29 @@ impl Input {
             Access::Pipe => Pipe::open(self.path, self.wakers).map(|pipe| Box::new(pipe) as _),
         };
         let bytes = bytes.map_err(|error| unreadable(&self.name, error))?;
-        let mut stream = Stream::new(bytes, self.name, framing, &self.decoding, self.max_record)?;
-        if let Some(position) = position {
-            stream.go_on_from(position, start);
-        }
-        Ok(stream)
+        Ok(if start < offset { Box::new(Skip { bytes, left: offset - start }) } else { bytes })
     }
 }
 
-/// Counts a file's bytes as they are stored, which is how its total is known.
+/// Drops the bytes that an earlier run has read. After each block of them a read fails with `Interrupted`, so that the
+/// subtask can attend to its other files.
+struct Skip {
+    bytes: Box<dyn Read + Send>,
+    left: u64,
+}
+
+impl Read for Skip {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.left == 0 {
+            return self.bytes.read(buffer);
+        }
+        let dropped = self.bytes.read(&mut vec![0; self.left.min(BLOCK_BYTES as u64) as usize])?;
+        self.left -= dropped as u64;
+        Err(if dropped == 0 { shrank() } else { ErrorKind::Interrupted.into() })
+    }
+}
+
+/// Counts the bytes that are read before decompression, because only that total is known in advance.
 struct Metered<R>(R, Meter);
 
 impl<R: Read> Read for Metered<R> {

@@ -9,10 +9,9 @@ use std::path::{Component, Path, PathBuf};
 use dataflow_core::Cause;
 use glob::MatchOptions;
 
-use super::identity::{Identity, Stamp};
-use super::position::Birth;
 use crate::failure::unreadable;
-use crate::write::PARTIAL;
+use crate::identity::{Birth, Identity, Stamp};
+use crate::paths::{PARTIAL, folder_of};
 
 /// A file, a pipe, a folder or a glob.
 #[derive(Clone)]
@@ -209,10 +208,6 @@ impl Walk {
         }
         Ok(children)
     }
-}
-
-pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// The regular files in a folder, hidden ones too. A folder that cannot be listed has none.

@@ -3,13 +3,13 @@
 //! There are two ways to share files out. In `blocks`, all subtasks work through one file after another. In `splits`,
 //! each file belongs to one subtask and has a watermark of its own; the `enumerator` assigns those files, and with
 //! `follow` or `watch` it keeps looking for more. A checkpoint holds the same `position` for both ways, and
-//! `recognize` finds its files again.
+//! `recognize` finds its files again. What the bytes mean is left to a `format`.
 
 mod blocks;
 mod enumerator;
 mod follow;
+mod format;
 mod handle;
-mod identity;
 mod input;
 mod listing;
 mod outputs;
@@ -32,25 +32,22 @@ use dataflow_core::{Cause, Meter, Opening, Reader, Replay, Source, Subtask};
 
 use self::blocks::{BlockReader, Sequence};
 use self::enumerator::Enumerator;
-pub(crate) use self::identity::Identity;
+pub use self::format::{BlockFormat, Readable, TextFormat};
 pub use self::input::Input;
-pub(crate) use self::listing::folder_of;
 use self::listing::{Listed, Pattern};
 use self::outputs::OwnOutputs;
 use self::pipe::Wakers;
-use self::position::{Birth, SavedFile};
-pub use self::position::{FilePositions, ReadPosition};
+use self::position::SavedFile;
+pub use self::position::{FilePositions, ReadPosition, SavedLayout};
+pub(crate) use self::position::{SavedHeader, SeenMarks};
 use self::recognize::recognize;
 use self::shared::Lengths;
 use self::sizer::Sizer;
 use self::splits::SplitReader;
 use crate::failure::unreadable;
-use crate::format::{Decode, Readable};
+use crate::identity::Birth;
 use crate::text::{BLOCK_BYTES, Decoding, MAX_RECORD_BYTES};
-use crate::{Lines, ReadCsv, ReadJsonl, lock, require_alike};
-
-/// What the formats call a [`ReadPosition`].
-pub type Place = ReadPosition;
+use crate::{lock, require_alike};
 
 /// Reads a file, a folder, a glob or a pipe in format `F`, in parallel and in order.
 ///
@@ -60,7 +57,7 @@ pub type Place = ReadPosition;
 pub struct FileSource<F: Readable> {
     format: F,
     settings: Settings,
-    /// From `resume` until `open`.
+    /// The positions that `resume` was given, until `open` takes them.
     saved: Vec<FilePositions>,
     opened: Option<Opened<F::Cutter>>,
 }
@@ -104,13 +101,6 @@ enum Sharing<C> {
     Splits(Box<Mutex<Enumerator>>),
 }
 
-/// The formats of text files, which can be in any [encoding](FileSource::encoding).
-pub trait TextFormat: Readable {}
-
-impl TextFormat for Lines {}
-impl<T, B> TextFormat for ReadCsv<T, B> {}
-impl<T, B> TextFormat for ReadJsonl<T, B> {}
-
 impl<F: Readable> FileSource<F> {
     pub(crate) fn new(path: &Path, format: F) -> Self {
         let settings = Settings {
@@ -142,7 +132,7 @@ impl<F: Readable> FileSource<F> {
                 files
             }),
             (_, _, 0) => pattern.files_so_far(),
-            // Processes would see a rotation at different moments, and disagree on whose file is whose.
+            // Only process 0 follows or watches, because processes would see a rotation at different moments.
             _ => {
                 self.saved.clear();
                 Ok(Vec::new())
@@ -203,29 +193,15 @@ impl<F: TextFormat> FileSource<F> {
         self
     }
 
-    /// For a format that cannot replace invalid UTF-8 itself.
-    fn decode_lossily(mut self) -> Self {
+    /// Replaces invalid bytes before the format sees them, for a format that cannot do so itself.
+    pub(crate) fn decode_lossily(mut self) -> Self {
         self.settings.decoding.lossy = true;
         self.settings.decoding.label.get_or_insert_with(|| "utf-8".to_owned());
         self
     }
 }
 
-impl<T, B> FileSource<ReadCsv<T, B>> {
-    /// Replaces bytes that cannot be decoded with `�`, where they would fail the job.
-    pub fn lossy(self) -> Self {
-        self.decode_lossily()
-    }
-}
-
-impl<T, B> FileSource<ReadJsonl<T, B>> {
-    /// Replaces bytes that cannot be decoded with `�`, where they would fail the job.
-    pub fn lossy(self) -> Self {
-        self.decode_lossily()
-    }
-}
-
-impl<F: Decode> FileSource<F> {
+impl<F: BlockFormat> FileSource<F> {
     fn opened(&self) -> Result<&Opened<F::Cutter>, Cause> {
         Ok(self.opened.as_ref().ok_or("the source was not opened")?)
     }
@@ -265,12 +241,16 @@ impl<F: Decode> FileSource<F> {
     }
 }
 
-impl<F: Decode> Source for FileSource<F> {
+impl<F: BlockFormat> Source for FileSource<F> {
     type Batch = F::Batch;
     const PARALLEL: bool = true;
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
         let (mode, encoding) = (self.settings.mode, self.settings.decoding.encoding()?);
+        if mode == Mode::Follow && !F::CAN_FOLLOW {
+            let told = "`.follow()` is for text, and this format is binary; use `.watch()` on a folder of whole files";
+            return Err(unreadable(self.settings.path.display(), told));
+        }
         require_alike(opening, "`follow`", (mode == Mode::Follow).to_string())?;
         require_alike(opening, "`watch`", (mode == Mode::Watch).to_string())?;
         require_alike(opening, "`encoding`", encoding.map_or("none", |encoding| encoding.name()).to_owned())?;
@@ -325,7 +305,7 @@ impl<F: Decode> Source for FileSource<F> {
     }
 }
 
-impl<F: Decode> Replay for FileSource<F> {
+impl<F: BlockFormat> Replay for FileSource<F> {
     type Position = FilePositions;
 
     fn resume(&mut self, positions: Vec<FilePositions>) -> Result<(), Cause> {

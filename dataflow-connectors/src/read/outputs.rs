@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use dataflow_core::{Cause, Subtask};
 
-use super::identity::Identity;
-use super::listing::{Listed, Pattern, folder_of};
+use super::listing::{Listed, Pattern};
 use crate::failure::unreadable;
-use crate::write::is_descriptor;
+use crate::identity::Identity;
+use crate::paths::{folder_of, is_descriptor};
 
 /// Where the sinks of a source's job write.
 #[derive(Default)]

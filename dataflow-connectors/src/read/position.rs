@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::listing::{Listed, Pattern};
 use crate::compression::Compression;
 use crate::fingerprint::Fingerprint;
-use crate::format::csv::SavedLayout;
+use crate::identity::Birth;
 use crate::positioned::read_range;
 use crate::text::TextPosition;
 
@@ -22,7 +22,7 @@ pub struct FilePositions {
     /// Whether the job reads `2.csv` before `10.csv`. Version 1 did not, and a job keeps the order that it began with.
     #[serde(default)]
     pub(super) numeric_order: bool,
-    /// The folder that has the files. While it is the same, a file with another birth is another file.
+    /// The folder that has the files. If the folder has not been moved, their births identify them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) folder: Option<Birth>,
 }
@@ -49,26 +49,24 @@ pub(super) struct SavedFile {
     /// Whether it is the copy of a followed file that has been truncated.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_truncated: bool,
-    pub progress: Progress,
+    pub progress: FileProgress,
 }
 
 impl SavedFile {
-    /// Notes that it was found again as `file`.
+    /// A file that has just been found, and has not been begun.
+    pub fn new(file: &Listed, pattern: &Pattern) -> Self {
+        Self { name: pattern.name_of(&file.path), birth: file.identity().birth(), ..Self::default() }
+    }
+
+    /// Notes that this file has been found again, as `file`.
     pub fn move_to(&mut self, file: &Listed, pattern: &Pattern) {
         self.name = pattern.name_of(&file.path);
         self.birth = self.birth.and(file.identity().birth());
     }
 }
 
-/// Tells a file from others on its own file system, through renames and restarts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Birth {
-    pub inode: u64,
-    pub nanos: u64,
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Progress {
+pub(super) struct FileProgress {
     #[serde(rename = "stage")]
     pub status: Status,
     #[serde(rename = "place")]
@@ -86,7 +84,7 @@ pub(super) enum Status {
     Finished,
 }
 
-/// Where a format goes on in a file.
+/// Where a format continues reading in a file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum ReadPosition {
     #[default]
@@ -98,6 +96,33 @@ pub enum ReadPosition {
     },
     /// After so many rows.
     Rows(u64),
+    /// At a frame of a binary format. `offset` counts bytes after decompression, and `header` has the file's header.
+    Binary {
+        offset: u64,
+        header: Vec<u8>,
+    },
+}
+
+/// The layout of a CSV file, which cannot be found again from the middle of the file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedLayout {
+    pub(crate) delimiter: u8,
+    pub(crate) padded: bool,
+    pub(crate) header: Option<SavedHeader>,
+    pub(crate) seen: SeenMarks,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SavedHeader {
+    pub line: u64,
+    pub names: Vec<String>,
+}
+
+/// Which decimal marks the numbers of a CSV file have shown so far.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct SeenMarks {
+    pub decimal_comma: bool,
+    pub doubtful_point: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -110,20 +135,20 @@ pub(super) struct Content {
 }
 
 impl ReadPosition {
-    /// How many bytes of the file at `path` come before it, if it tells.
+    /// How many bytes of the file at `path` come before this position. None for Parquet and within a compressed file.
     pub(super) fn stored_offset(&self, path: &Path) -> Option<u64> {
-        match self {
-            Self::Start => Some(0),
-            Self::Text(text) | Self::Csv { text, .. } if Compression::of(path) == Compression::None => {
-                Some(text.offset)
-            }
-            _ => None,
-        }
+        let offset = match self {
+            Self::Start => return Some(0),
+            Self::Rows(_) => return None,
+            Self::Text(text) | Self::Csv { text, .. } => text.offset,
+            Self::Binary { offset, .. } => *offset,
+        };
+        (Compression::of(path) == Compression::None).then_some(offset)
     }
 }
 
-impl Progress {
-    /// `file` is the one at `path`, unless that is gone.
+impl FileProgress {
+    /// `file` is the open file at `path`, or None if that is gone.
     pub fn of(status: Status, position: ReadPosition, path: &Path, file: Option<&File>) -> io::Result<Self> {
         // Where the position does not tell which of the stored bytes have been read, all of them count.
         let read = position.stored_offset(path).filter(|_| status != Status::Finished);

@@ -17,12 +17,13 @@ use dataflow_core::Cause;
 
 use super::Mode;
 use super::follow::{SIGNATURE_BYTES, is_archive_of, is_related, unpack};
-use super::identity::{Identity, nanos_of};
-use super::listing::{Listed, Pattern, files_in, folder_of};
-use super::position::{Birth, Progress, SavedFile, Status};
+use super::listing::{Listed, Pattern, files_in};
+use super::position::{FileProgress, SavedFile, Status};
 use crate::compression::Compression;
 use crate::failure::unreadable;
 use crate::fingerprint::SAMPLE_BYTES;
+use crate::identity::{Birth, Identity, nanos_of};
+use crate::paths::folder_of;
 
 pub(super) struct Recognized {
     pub saved: SavedFile,
@@ -48,7 +49,7 @@ pub(super) fn recognize(
         // A file that was not begun may have been changed at will. Only a followed one is looked for by its first bytes.
         let has_first_bytes = mode == Mode::Follow && saved.progress.content.is_some_and(|it| it.read.len > 0);
         if !saved.progress.is_begun() && !has_first_bytes {
-            saved.progress = Progress::default();
+            saved.progress = FileProgress::default();
         }
         if has_moved {
             // The copies have new times too.
@@ -133,13 +134,13 @@ fn find_archive(saved: &SavedFile, path: &Path, archives: &[&Listed]) -> Result<
 }
 
 /// A longer file that merely starts like a finished one has records of its own.
-fn has_no_more(progress: &Progress, len: u64) -> bool {
+fn has_no_more(progress: &FileProgress, len: u64) -> bool {
     progress.status != Status::Finished || progress.content.is_some_and(|content| content.len == len)
 }
 
 /// Refuses unless the job can do without a file that was not found. `heir` is the file that has its name now.
 fn judge_loss(saved: &SavedFile, heir: Option<&Listed>, path: &Path, mode: Mode) -> Result<(), Cause> {
-    let Progress { status, content, .. } = saved.progress;
+    let FileProgress { status, content, .. } = saved.progress;
     let is_harmless = match status {
         _ if !saved.progress.is_begun() => true,
         Status::Reading => false,

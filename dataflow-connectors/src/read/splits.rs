@@ -9,11 +9,10 @@ use dataflow_core::{Batch, Cause, Intake, Poll, Polled, Subtask};
 use super::enumerator::{Enumerator, LOOK_EVERY};
 use super::follow::Readiness;
 use super::input::{Access, Input};
-use super::position::{Progress, ReadPosition, Status};
+use super::position::{FileProgress, ReadPosition, Status};
 use super::table::{Assignment, FileId, SplitFile};
-use super::{FileSource, Mode, Sizer};
+use super::{BlockFormat, FileSource, Mode, Sizer};
 use crate::failure::unreadable;
-use crate::format::Decode;
 use crate::lock;
 use crate::text::Cut;
 
@@ -33,7 +32,7 @@ const CUTS_OF_SMALL_FILE: usize = 5;
 /// How many scans a checkpoint waits for a file that is being rotated.
 const SCANS_PER_CHECKPOINT: usize = 100;
 
-pub(super) struct SplitReader<'a, F: Decode> {
+pub(super) struct SplitReader<'a, F: BlockFormat> {
     source: &'a FileSource<F>,
     enumerator: &'a Mutex<Enumerator>,
     subtask: Subtask,
@@ -73,7 +72,7 @@ struct Split<C> {
 
 impl<C> Split<C> {
     /// None if a followed file has been truncated or is missing.
-    fn progress(&self, status: Status, position: ReadPosition) -> Result<Option<Progress>, Cause> {
+    fn progress(&self, status: Status, position: ReadPosition) -> Result<Option<FileProgress>, Cause> {
         let Assignment { path, file, .. } = &self.assignment;
         let progress = match file {
             SplitFile::Whole(file) => file.progress(status, position, path).map(Some),
@@ -84,7 +83,7 @@ impl<C> Split<C> {
     }
 }
 
-impl<'a, F: Decode> SplitReader<'a, F> {
+impl<'a, F: BlockFormat> SplitReader<'a, F> {
     pub fn new(source: &'a FileSource<F>, enumerator: &'a Mutex<Enumerator>, sizer: Sizer, subtask: &Subtask) -> Self {
         Self {
             source,
@@ -192,7 +191,7 @@ impl<'a, F: Decode> SplitReader<'a, F> {
             && split.is_probe
             && !intake.batch().is_empty()
         {
-            *position = format.place(cutter);
+            *position = format.position(cutter);
             (split.cutter, split.is_probe) = (None, false);
             file.release();
         }
@@ -210,7 +209,7 @@ impl<'a, F: Decode> SplitReader<'a, F> {
         (split.has_ended, split.has_moved, split.cutter) = (true, false, None);
 
         let table = &mut lock(self.enumerator).table;
-        table.set_progress(id, progress.unwrap_or_else(Progress::finished));
+        table.set_progress(id, progress.unwrap_or_else(FileProgress::finished));
         // A successor must hold the watermark back before this split stops doing so. It is reported before the next poll.
         let has_news = settings.mode == Mode::Follow && !table.queue(self.subtask.index()).is_empty();
         if has_news && !self.must_end.contains(&number) {
@@ -240,7 +239,7 @@ impl<'a, F: Decode> SplitReader<'a, F> {
         let Assignment { id, path, file, position, .. } = &split.assignment;
         let status = if split.is_at_end { Status::CaughtUp } else { Status::Reading };
         let position =
-            split.cutter.as_ref().map_or_else(|| position.clone(), |cutter| self.source.format.place(cutter));
+            split.cutter.as_ref().map_or_else(|| position.clone(), |cutter| self.source.format.position(cutter));
         for _ in 0..SCANS_PER_CHECKPOINT {
             if let Some(progress) = split.progress(status, position.clone())? {
                 lock(self.enumerator).table.set_progress(*id, progress);
@@ -257,7 +256,7 @@ impl<'a, F: Decode> SplitReader<'a, F> {
     }
 }
 
-impl<F: Decode> Poll<F::Batch> for SplitReader<'_, F> {
+impl<F: BlockFormat> Poll<F::Batch> for SplitReader<'_, F> {
     fn poll(&mut self, intake: &mut Intake<'_, F::Batch>) -> Result<Polled, Cause> {
         let number = intake.split();
         let Some(split) = self.splits.get(&number) else { return Ok(Polled::End) };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use dataflow_core::Opening;
 
 use super::follow::FollowedFile;
-use super::position::{Progress, ReadPosition, SavedFile, Status};
+use super::position::{FileProgress, ReadPosition, SavedFile, Status};
 use super::whole::WholeFile;
 
 /// Numbers the files of a source in the order in which they were found.
@@ -123,7 +123,7 @@ impl FileTable {
         }
     }
 
-    pub fn set_progress(&mut self, id: FileId, progress: Progress) {
+    pub fn set_progress(&mut self, id: FileId, progress: FileProgress) {
         self.update(id, |saved| saved.progress = progress);
     }
 

@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 use dataflow_core::Cause;
 
 use super::handle::{Descriptors, open_if_same};
-use super::identity::{Identity, Stamp};
 use super::listing::{Listed, Pattern};
 use super::position::{SavedFile, Status};
 use super::recognize::Recognized;
 use super::table::{FileId, FileTable, Order, SplitFile};
 use super::whole::{WholeFile, not_whole};
 use crate::failure::unreadable;
+use crate::identity::{Identity, Stamp};
 
 /// How long a new file must stay unchanged to count as whole.
 pub(super) const STABLE_AFTER: Duration = Duration::from_millis(150);
@@ -118,8 +118,8 @@ impl WatchScanner {
         if is_urgent || !(self.is_timed && has_fresh_arrivals && longest_wait < LONGEST_GATHERING) {
             for file in stable {
                 self.arriving.remove(&file.identity());
-                let (name, birth) = (pattern.name_of(&file.path), file.identity().birth());
-                self.add(file, SavedFile { name, birth, ..SavedFile::default() }, table);
+                let saved = SavedFile::new(&file, pattern);
+                self.add(file, saved, table);
             }
         }
         self.forget_gone(table);

@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::handle::{Descriptors, Handle, removed};
-use super::listing::{Listed, files_in, folder_of};
-use super::position::{Progress, ReadPosition, Status};
+use super::listing::{Listed, files_in};
+use super::position::{FileProgress, ReadPosition, Status};
 use crate::lock;
+use crate::paths::folder_of;
 use crate::positioned::read_at;
 use crate::text::shrank;
 
 /// A file and an offset in it. Its format reads through one clone, and checkpoints look through another.
 #[derive(Clone)]
-pub(super) struct WholeFile(Arc<Mutex<State>>);
+pub(super) struct WholeFile(Arc<Mutex<OpenFile>>);
 
-struct State {
+struct OpenFile {
     handle: Handle,
     offset: u64,
     listed_len: u64,
@@ -27,7 +28,7 @@ struct State {
 impl WholeFile {
     pub fn new(file: &Listed, is_watched: bool, descriptors: &Descriptors) -> Self {
         let state =
-            State { handle: Handle::new(file, descriptors), offset: 0, listed_len: file.metadata.len(), is_watched };
+            OpenFile { handle: Handle::new(file, descriptors), offset: 0, listed_len: file.metadata.len(), is_watched };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -53,12 +54,12 @@ impl WholeFile {
     }
 
     /// What a checkpoint saves of it. `name` tells how it is compressed.
-    pub fn progress(&self, status: Status, position: ReadPosition, name: &Path) -> io::Result<Progress> {
-        Progress::of(status, position, name, lock(&self.0).open()?.as_deref())
+    pub fn progress(&self, status: Status, position: ReadPosition, name: &Path) -> io::Result<FileProgress> {
+        FileProgress::of(status, position, name, lock(&self.0).open()?.as_deref())
     }
 }
 
-impl State {
+impl OpenFile {
     /// Opens the file, even if it has been renamed within its folder.
     fn open(&mut self) -> io::Result<Option<Arc<File>>> {
         if let Some(file) = self.handle.open()? {

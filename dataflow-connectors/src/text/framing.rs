@@ -60,7 +60,7 @@ impl Framing {
 
 /// Looks for the end of the last whole record in bytes that start with a record, and may grow between looks.
 #[derive(Debug, Default)]
-pub(super) struct Scanner {
+pub(super) struct RecordScanner {
     /// How many bytes are known to hold no record's end.
     scanned: usize,
     in_quotes: bool,
@@ -68,7 +68,7 @@ pub(super) struct Scanner {
     after_close: usize,
 }
 
-impl Scanner {
+impl RecordScanner {
     pub fn is_in_quotes(&self) -> bool {
         self.in_quotes
     }
@@ -142,7 +142,7 @@ mod tests {
     #[test]
     fn a_row_does_not_end_inside_quotes_however_its_bytes_arrive() {
         let row = b"5\" nail,\"a\"\"\n\",\"\n\"x\"\n";
-        let mut scanner = Scanner::default();
+        let mut scanner = RecordScanner::default();
         let framing = Framing::Rows { delimiter: b',', padded: false };
         assert_eq!((1..=row.len()).find_map(|len| scanner.last_end(framing, &row[..len])), Some(row.len()));
     }

@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 
 use super::encoding::Transcoder;
 use super::magic::{MAGIC_BYTES, refuse_compressed, refuse_unless_utf8};
-use super::{BLOCK_BYTES, BYTE_ORDER_MARK, TextPosition, shrank};
+use super::{BYTE_ORDER_MARK, TextPosition, read_once};
 
 /// The error with which an input ends if it was truncated under its writer. Its last line must then have a line end:
 /// otherwise the rest of that line may have gone into another file.
@@ -36,8 +36,8 @@ pub(super) struct Inflow {
     has_ended: bool,
     /// How many bytes come before the next that `bytes` gives.
     offset: u64,
-    /// The bytes before this offset were handed out by an earlier run.
-    resumes_at: u64,
+    /// Whether this run starts past the input's first bytes.
+    is_resumed: bool,
     /// The input's first bytes, as far as `offset` has come.
     magic: [u8; MAGIC_BYTES],
 }
@@ -46,12 +46,12 @@ impl Inflow {
     pub fn new(bytes: Box<dyn Read + Send>, encoding: Option<&'static Encoding>, lossy: bool) -> Self {
         let transcoder = encoding.map(|encoding| Box::new(Transcoder::new(encoding, lossy)));
         let unwanted = if transcoder.is_some() { b"" } else { BYTE_ORDER_MARK };
-        Self { bytes, transcoder, unwanted, has_ended: false, offset: 0, resumes_at: 0, magic: [0; MAGIC_BYTES] }
+        Self { bytes, transcoder, unwanted, has_ended: false, offset: 0, is_resumed: false, magic: [0; MAGIC_BYTES] }
     }
 
-    /// Before the first read, moves to `position`. The input's bytes start at `offset`, which is no later.
-    pub fn go_on_from(&mut self, position: TextPosition, offset: u64) {
-        (self.offset, self.resumes_at) = (offset, position.offset);
+    /// Before the first read, notes that the input's bytes start at `position`.
+    pub fn go_on_from(&mut self, position: TextPosition) {
+        (self.offset, self.is_resumed) = (position.offset, position.offset > 0);
         self.unwanted = if position.after_return { b"\n" } else { b"" };
         if let Some(transcoder) = &mut self.transcoder {
             transcoder.go_on_from(position.offset, position.marked_encoding);
@@ -64,7 +64,7 @@ impl Inflow {
             // The last line may have had no line end.
             Some(_) if self.has_ended && unconsumed.is_empty() => self.offset,
             Some(transcoder) => transcoder.offset_of(unconsumed),
-            None => self.offset.max(self.resumes_at) - unconsumed.len() as u64,
+            None => self.offset - unconsumed.len() as u64,
         };
         let marked_encoding = self.transcoder.as_ref().and_then(|transcoder| transcoder.marked_encoding());
         TextPosition { offset, line: Some(line), after_return: self.unwanted == b"\n", marked_encoding }
@@ -95,16 +95,9 @@ impl Inflow {
         if self.has_ended || wanted == 0 {
             return Ok(true);
         }
-        let (filled, start, to_skip) = (buffer.len(), self.offset, self.resumes_at.saturating_sub(self.offset));
-        let wanted = if to_skip > 0 { to_skip.min(BLOCK_BYTES as u64) as usize } else { wanted };
-        buffer.resize(filled + wanted, 0);
-        let outcome = self.bytes.read(&mut buffer[filled..]);
-        let read = outcome.as_ref().map_or(0, |&read| read);
-        self.offset += read as u64;
-        buffer.truncate(if to_skip > 0 { filled } else { filled + read });
-        match outcome {
-            Ok(0) if to_skip > 0 => return Err(shrank()),
-            Ok(read) => self.has_ended = read == 0,
+        let (filled, start) = (buffer.len(), self.offset);
+        match read_once(&mut self.bytes, wanted, buffer) {
+            Ok(read) => (self.offset, self.has_ended) = (start + read as u64, read == 0),
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) if error.get_ref().is_some_and(|cause| cause.is::<Truncated>()) && is_whole_lines(buffer) => {
@@ -112,7 +105,7 @@ impl Inflow {
             }
             Err(error) => return Err(error),
         }
-        if self.resumes_at == 0 && start < MAGIC_BYTES as u64 {
+        if !self.is_resumed && start < MAGIC_BYTES as u64 {
             self.check_magic(start as usize, &buffer[filled..])?;
         }
         if let Some(transcoder) = &mut self.transcoder {

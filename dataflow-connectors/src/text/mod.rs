@@ -1,5 +1,6 @@
 //! Cutting bytes into blocks of whole records, which subtasks can then decode apart.
 
+mod buffer;
 mod encoding;
 mod framing;
 mod inflow;
@@ -7,12 +8,15 @@ mod line;
 mod magic;
 mod marks;
 mod position;
-mod spans;
+mod ranges;
 mod stream;
 mod utf8;
 
+use std::fmt::Display;
+
 use dataflow_core::Cause;
 
+pub(crate) use buffer::{keep_rest, read_once, shift};
 pub(crate) use encoding::{Decoding, is_utf16};
 pub(crate) use framing::Framing;
 pub(crate) use inflow::Truncated;
@@ -22,21 +26,19 @@ pub(crate) use magic::{MAGIC_BYTES, refuse_compressed};
 pub(crate) use marks::Marks;
 pub use position::TextPosition;
 pub(crate) use position::shrank;
-pub use spans::{Span, Spans};
+pub use ranges::{LineRange, RangeCutter};
 pub(crate) use stream::More;
 pub use stream::Stream;
 pub(crate) use utf8::{Utf8, invalid_utf8};
 
-pub(crate) use crate::failure::unreadable;
-
-/// The size that blocks grow to. One fits a core's own cache.
+/// The size that blocks grow to. A block of this size fits a core's own cache.
 pub(crate) const BLOCK_BYTES: usize = 128 * 1024;
 
 /// The default limit on one record.
 pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 
 /// The most that a limit may be raised to. A batch of text holds 4 GiB, and `.lossy()` can triple a line.
-const HIGHEST_LIMIT: usize = 1 << 30;
+pub(crate) const HIGHEST_LIMIT: usize = 1 << 30;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -65,12 +67,13 @@ impl<B> Cut<B> {
     }
 }
 
-fn too_long(line: &Line, limit: usize, remark: &str) -> Cause {
+/// The error for a record at `place` that is longer than `limit`.
+pub(crate) fn too_long(place: impl Display, limit: usize, remark: &str) -> Cause {
     let limit = if limit >= 1 << 20 && limit.is_multiple_of(1 << 20) {
         format!("{} MiB", limit >> 20)
     } else {
         format!("{limit} bytes")
     };
-    format!("{line}: the record is longer than the limit of {limit}, which `.max_record_size(bytes)` sets{remark}")
+    format!("{place}: the record is longer than the limit of {limit}, which `.max_record_size(bytes)` sets{remark}")
         .into()
 }

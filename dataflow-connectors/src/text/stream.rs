@@ -6,15 +6,12 @@ use std::sync::Arc;
 
 use dataflow_core::Cause;
 
+use super::buffer::{keep_rest, shift};
 use super::encoding::Undecodable;
-use super::framing::Scanner;
+use super::framing::RecordScanner;
 use super::inflow::{Inflow, Truncated};
-use super::{
-    BLOCK_BYTES, BYTE_ORDER_MARK, Cut, Decoding, Framing, HIGHEST_LIMIT, Line, TextPosition, too_long, unreadable,
-};
-
-/// How much memory a stream may keep for its unfinished record beyond what that needs.
-const SPARE_BYTES: usize = 1024;
+use super::{BLOCK_BYTES, BYTE_ORDER_MARK, Cut, Decoding, Framing, HIGHEST_LIMIT, Line, TextPosition, too_long};
+use crate::failure::unreadable;
 
 /// Cuts bytes into blocks of whole records as they come. An input with nothing for now says so with `WouldBlock`.
 pub struct Stream {
@@ -24,7 +21,7 @@ pub struct Stream {
     /// The line that `rest` starts on.
     line: Line,
     framing: Framing,
-    scanner: Scanner,
+    scanner: RecordScanner,
     /// While reading ahead, how much of `rest` is whole lines.
     whole: usize,
     max_record: usize,
@@ -51,20 +48,20 @@ impl Stream {
             rest: Vec::new(),
             line: Line { input: name, number: 1 },
             framing,
-            scanner: Scanner::default(),
+            scanner: RecordScanner::default(),
             whole: 0,
             max_record: max_record.clamp(BYTE_ORDER_MARK.len(), HIGHEST_LIMIT),
         })
     }
 
-    /// Before the first cut, moves to `position`. The input's bytes start at `offset`, which is no later.
-    pub(crate) fn go_on_from(&mut self, position: TextPosition, offset: u64) {
-        self.input.go_on_from(position, offset);
+    /// Before the first cut, notes that the input's bytes start at `position`.
+    pub(crate) fn go_on_from(&mut self, position: TextPosition) {
+        self.input.go_on_from(position);
         self.line.number = position.line.unwrap_or(1);
     }
 
     /// Where the next block will start. None at the very start.
-    pub(crate) fn place(&self) -> Option<TextPosition> {
+    pub(crate) fn position(&self) -> Option<TextPosition> {
         Some(self.input.position(&self.rest, self.line.number)).filter(|position| position.offset > 0)
     }
 
@@ -92,9 +89,7 @@ impl Stream {
                 return Ok(if flowing { Cut::Busy } else { Cut::Pending });
             }
         };
-        self.rest.extend_from_slice(&block[end..]);
-        self.rest.shrink_to(2 * self.rest.len() + SPARE_BYTES);
-        block.truncate(end);
+        keep_rest(block, end, &mut self.rest);
         Ok(Cut::Block { block: self.pass(block), size: end })
     }
 
@@ -132,7 +127,7 @@ impl Stream {
     /// Moves on past bytes that have left `rest`, and returns the line that they started on.
     fn pass(&mut self, bytes: &[u8]) -> Line {
         self.input.consume(bytes, &self.rest);
-        self.scanner = Scanner::default();
+        self.scanner = RecordScanner::default();
         let next = self.line.below(self.framing.count_lines(bytes));
         mem::replace(&mut self.line, next)
     }
@@ -144,16 +139,5 @@ impl Stream {
             return format!("{}: {error}", self.line.below(self.framing.count_lines(unconsumed))).into();
         }
         unreadable(&self.line.input, error)
-    }
-}
-
-/// Moves bytes from one buffer to another. A few are copied, so that the large allocation stays with the subtask and
-/// not with each of its many files. The bytes of a long record are not copied, which would take quadratic time.
-fn shift(from: &mut Vec<u8>, to: &mut Vec<u8>) {
-    to.clear();
-    if from.len() > BLOCK_BYTES {
-        mem::swap(from, to);
-    } else {
-        to.append(from);
     }
 }

@@ -9,6 +9,7 @@
 //! 5. If the file is still locked then, a process of the earlier run is frozen and may wake and write. So the new run
 //!    goes on in a copy, which takes over the name. The frozen process is left with a file that has no name.
 
+mod format;
 mod output;
 mod partial;
 mod parts;
@@ -16,7 +17,9 @@ mod rolling;
 mod single;
 mod staged;
 
-pub(crate) use partial::PARTIAL;
+#[cfg(feature = "parquet")]
+pub(crate) use format::SavedColumns;
+pub(crate) use format::{EncodeFn, SavedState, other_format};
+pub use format::{FormatState, WriteFormat};
 pub use rolling::RollingSink;
-pub use single::FileSink;
-pub(crate) use single::is_descriptor;
+pub use single::{FileSink, write_file};

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use crossbeam_channel::Receiver;
 use dataflow_core::Cause;
 
-use crate::compression::{Compressor, Extent};
-use crate::failure::unwritable;
-use crate::format::{Carried, Encode};
+use super::format::{FormatState, WriteFormat};
+use super::partial::PartialFile;
+use crate::compression::{Compression, Compressor, Extent};
+use crate::failure::{cannot, unwritable};
 use crate::offload::Offload;
 
 /// A buffer is handed to the writing thread once it has this many bytes. One wide record can make it far larger.
@@ -19,8 +20,8 @@ const BUFFER_BYTES: usize = 128 * 1024;
 const BUFFERS_AHEAD: usize = 16;
 const BYTES_AHEAD: usize = BUFFERS_AHEAD * BUFFER_BYTES;
 
-pub(super) struct Output<E> {
-    encoder: E,
+pub(super) struct Output<F> {
+    format: F,
     buffer: Vec<u8>,
     /// Compresses and writes. A single file has only one worker, which would otherwise hold the job back.
     thread: Offload<Command, Extent>,
@@ -39,14 +40,29 @@ enum Command {
     Flush,
 }
 
-impl<E> Output<E> {
-    /// Adds to a file that already has so many `records`. Errors name `path`.
-    pub fn new(
-        encoder: E,
+impl<F> Output<F> {
+    /// Begins an empty partial file, in a job that takes no checkpoints.
+    pub fn create<T>(format: F, partial: &PartialFile, compression: Compression) -> Result<Self, Cause>
+    where
+        F: WriteFormat<T>,
+    {
+        Self::new(format, compression.compress(partial.clone_file()?, Extent::default()), partial.path(), 0)
+    }
+
+    /// Adds to a file that already has so many `records`. A file with none must be empty. Errors name `path`.
+    pub fn new<T>(
+        mut format: F,
         mut file: Compressor<impl Write + Send + 'static>,
         path: &Path,
         records: u64,
-    ) -> Result<Self, Cause> {
+    ) -> Result<Self, Cause>
+    where
+        F: WriteFormat<T>,
+    {
+        let mut buffer = Vec::new();
+        if records == 0 {
+            format.begin(&mut buffer).map_err(|cause| cannot(format!("write {}", path.display()), cause))?;
+        }
         let (give_back, written) = crossbeam_channel::unbounded();
         let (answer, flushed) = crossbeam_channel::unbounded();
         let thread = Offload::new(BUFFERS_AHEAD, move |commands| {
@@ -63,7 +79,7 @@ impl<E> Output<E> {
         });
         let thread = thread.map_err(|error| unwritable(path.display(), error))?;
         let path = path.to_owned();
-        Ok(Self { encoder, buffer: Vec::new(), thread, written, bytes_ahead: 0, flushed, path, records })
+        Ok(Self { format, buffer, thread, written, bytes_ahead: 0, flushed, path, records })
     }
 
     pub fn records(&self) -> u64 {
@@ -73,10 +89,10 @@ impl<E> Output<E> {
     #[inline]
     pub fn write<T>(&mut self, record: &T) -> Result<(), Cause>
     where
-        E: Encode<T>,
+        F: WriteFormat<T>,
     {
         self.records += 1;
-        self.encoder.encode(record, &mut self.buffer).map_err(|cause| self.unencodable(cause))?;
+        self.format.encode(record, &mut self.buffer).map_err(|cause| self.unencodable(cause))?;
         self.flush_if_full()
     }
 
@@ -127,12 +143,12 @@ impl<E> Output<E> {
         }
     }
 
-    /// What the encoder would need to go on in another run. `flush_and_wait` must follow.
-    pub fn carry<T>(&mut self) -> Result<Carried, Cause>
+    /// What the format would need to go on in another run. `flush_and_wait` must follow.
+    pub fn save_format<T>(&mut self) -> Result<FormatState, Cause>
     where
-        E: Encode<T>,
+        F: WriteFormat<T>,
     {
-        self.encoder.carry(&mut self.buffer).map_err(|cause| self.unencodable(cause))
+        self.format.save(&mut self.buffer).map_err(|cause| self.unencodable(cause))
     }
 
     /// Waits until the operating system has every byte so far.
@@ -147,9 +163,9 @@ impl<E> Output<E> {
     /// Writes the file's ending, and waits until the operating system has it.
     pub fn finish<T>(mut self) -> Result<Extent, Cause>
     where
-        E: Encode<T>,
+        F: WriteFormat<T>,
     {
-        self.encoder.finish(&mut self.buffer).map_err(|cause| self.unencodable(cause))?;
+        self.format.finish(&mut self.buffer).map_err(|cause| self.unencodable(cause))?;
         self.flush()?;
         self.thread.finish().map_err(|error| self.unwritable(error))
     }

@@ -9,11 +9,9 @@ use std::sync::{Arc, Mutex};
 use dataflow_core::Cause;
 
 use crate::failure::{cannot, unwritable};
+use crate::identity::Identity;
 use crate::lock;
-use crate::read::{Identity, folder_of};
-
-/// The extension of a file that is not whole.
-pub(crate) const PARTIAL: &str = "partial";
+use crate::paths::{PARTIAL, folder_of};
 
 /// The partial files that a sink has on the disk.
 #[derive(Clone, Debug, Default)]

@@ -8,10 +8,11 @@ use std::{fs, io, mem};
 use dataflow_core::{Cause, Checkpoint, Subtask};
 use serde::{Deserialize, Serialize};
 
-use super::partial::{Leftovers, PARTIAL, PartialFile, remove_if_present, rename_into_place, sync_folder_of};
+use super::partial::{Leftovers, PartialFile, remove_if_present, rename_into_place, sync_folder_of};
 use super::staged::SavedOutput;
 use crate::failure::unwritable;
 use crate::lock;
+use crate::paths::PARTIAL;
 
 /// What one subtask saves. It is part of the checkpoint format.
 #[derive(Debug, Serialize, Deserialize)]

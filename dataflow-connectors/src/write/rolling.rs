@@ -7,13 +7,13 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer};
 
+use super::format::WriteFormat;
 use super::output::Output;
 use super::partial::{Leftovers, PartialFile, sync_folder_of};
 use super::parts::{RestoredParts, SavedPart, SavedParts};
 use super::staged::{SavedOutput, Staged};
-use crate::compression::{Compression, Extent};
+use crate::compression::Compression;
 use crate::failure::unwritable;
-use crate::format::Encode;
 
 /// How many digits the time in a part's name has.
 const STAMP_DIGITS: usize = 13;
@@ -26,29 +26,29 @@ const STAMP_DIGITS: usize = 13;
 /// In a job that takes checkpoints, a part that is due asks for one and is published by it, so the parts have each
 /// record exactly once. Their names then have a random tag after the subtask, the same in every run.
 #[derive(Debug)]
-pub struct RollingSink<E> {
+pub struct RollingSink<F> {
     folder: PathBuf,
-    encoder: E,
+    format: F,
     interval: Span,
     leftovers: Leftovers,
     /// `Some` whenever the job takes checkpoints.
     restored: Option<RestoredParts>,
 }
 
-impl<E> RollingSink<E> {
-    pub(super) fn new(folder: PathBuf, encoder: E, interval: Span) -> Self {
-        Self { folder, encoder, interval, leftovers: Leftovers::default(), restored: None }
+impl<F> RollingSink<F> {
+    pub(super) fn new(folder: PathBuf, format: F, interval: Span) -> Self {
+        Self { folder, format, interval, leftovers: Leftovers::default(), restored: None }
     }
 
     /// The extension of each part, such as `csv` or `csv.gz`.
     fn extension<T>(&self) -> String
     where
-        E: Encode<T>,
+        F: WriteFormat<T>,
     {
         match Compression::of(&self.folder) {
-            Compression::None => E::EXTENSION.to_owned(),
-            Compression::Gzip => format!("{}.gz", E::EXTENSION),
-            Compression::Zstd => format!("{}.zst", E::EXTENSION),
+            Compression::None => F::EXTENSION.to_owned(),
+            Compression::Gzip => format!("{}.gz", F::EXTENSION),
+            Compression::Zstd => format!("{}.zst", F::EXTENSION),
         }
     }
 
@@ -60,8 +60,8 @@ impl<E> RollingSink<E> {
     }
 }
 
-impl<T, E: Encode<T>> Sink<T> for RollingSink<E> {
-    type Writer = PartWriter<E>;
+impl<T, F: WriteFormat<T>> Sink<T> for RollingSink<F> {
+    type Writer = PartWriter<F>;
 
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
         self.restored = Some(RestoredParts::of(checkpoint)?);
@@ -76,12 +76,12 @@ impl<T, E: Encode<T>> Sink<T> for RollingSink<E> {
         sync_folder_of(&self.folder).map_err(|error| unwritable(self.folder.display(), error))
     }
 
-    fn writer(&self, subtask: &Subtask) -> Result<PartWriter<E>, Cause> {
+    fn writer(&self, subtask: &Subtask) -> Result<PartWriter<F>, Cause> {
         let tag = self.restored.as_ref().map(|restored| format!("-{}", restored.tag)).unwrap_or_default();
         let mut writer = PartWriter {
             folder: self.folder.clone(),
             name_end: format!("{:03}{tag}.{}", subtask.index(), self.extension()),
-            encoder: self.encoder.clone(),
+            format: self.format.clone(),
             interval: self.interval()?,
             leftovers: self.leftovers.clone(),
             last_stamp: 0,
@@ -107,16 +107,16 @@ impl<T, E: Encode<T>> Sink<T> for RollingSink<E> {
     }
 }
 
-pub struct PartWriter<E> {
+pub struct PartWriter<F> {
     folder: PathBuf,
     /// What follows the time in the name of each part.
     name_end: String,
-    encoder: E,
+    format: F,
     interval: Duration,
     leftovers: Leftovers,
     /// The time in the last part's name. Names rise even if the clock is set back.
     last_stamp: u64,
-    part: Option<OpenPart<E>>,
+    part: Option<OpenPart<F>>,
     /// `Some` whenever the job takes checkpoints.
     checkpointing: Option<Checkpointing>,
 }
@@ -128,9 +128,9 @@ struct Checkpointing {
     complete: Vec<(String, Staged)>,
 }
 
-struct OpenPart<E> {
+struct OpenPart<F> {
     /// Declared before `partial`, so that the last write has ended when the lock is released.
-    output: Output<E>,
+    output: Output<F>,
     partial: PartialFile,
     /// The part's final name.
     name: String,
@@ -159,11 +159,11 @@ impl Due {
     }
 }
 
-impl<E: Clone> PartWriter<E> {
+impl<F: Clone> PartWriter<F> {
     #[cold]
-    fn begin_part<T>(&mut self) -> Result<OpenPart<E>, Cause>
+    fn begin_part<T>(&mut self) -> Result<OpenPart<F>, Cause>
     where
-        E: Encode<T>,
+        F: WriteFormat<T>,
     {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
         loop {
@@ -181,17 +181,16 @@ impl<E: Clone> PartWriter<E> {
         }
     }
 
-    fn open_part<T>(&self, name: String, partial: PartialFile, saved: SavedOutput) -> Result<OpenPart<E>, Cause>
+    fn open_part<T>(&self, name: String, partial: PartialFile, saved: SavedOutput) -> Result<OpenPart<F>, Cause>
     where
-        E: Encode<T>,
+        F: WriteFormat<T>,
     {
-        let (encoder, compression) = (self.encoder.clone(), Compression::of(name.as_ref()));
+        let (format, compression) = (self.format.clone(), Compression::of(name.as_ref()));
         let (staged, output) = if self.checkpointing.is_some() {
-            let (staged, output) = Staged::open(&partial, compression, encoder, saved)?;
+            let (staged, output) = Staged::open(&partial, compression, format, saved)?;
             (Some(staged), output.ok_or("a complete part cannot be added to")?)
         } else {
-            let compressor = compression.compress(partial.clone_file()?, Extent::default());
-            (None, Output::new(encoder, compressor, partial.path(), 0)?)
+            (None, Output::create(format, &partial, compression)?)
         };
         let due = Instant::now().checked_add(self.interval).map_or(Due::Never, Due::At);
         Ok(OpenPart { output, partial, name, staged, due })
@@ -201,7 +200,7 @@ impl<E: Clone> PartWriter<E> {
     /// before it leaves them for the next run to complete again.
     fn restore<T>(&mut self, restored: &RestoredParts, subtask: &Subtask) -> Result<(), Cause>
     where
-        E: Encode<T>,
+        F: WriteFormat<T>,
     {
         self.last_stamp = restored.last_stamp();
         self.checkpointing =
@@ -221,7 +220,7 @@ impl<E: Clone> PartWriter<E> {
 
     fn close_part<T>(&mut self) -> Result<(), Cause>
     where
-        E: Encode<T>,
+        F: WriteFormat<T>,
     {
         let Some(OpenPart { partial, output, name, staged, .. }) = self.part.take() else { return Ok(()) };
         let Some((mut staged, checkpointing)) = staged.zip(self.checkpointing.as_mut()) else {
@@ -235,7 +234,7 @@ impl<E: Clone> PartWriter<E> {
     }
 }
 
-impl<T, E: Encode<T>> Writer<T> for PartWriter<E> {
+impl<T, F: WriteFormat<T>> Writer<T> for PartWriter<F> {
     #[inline]
     fn write(&mut self, record: T) -> Result<(), Cause> {
         match &mut self.part {

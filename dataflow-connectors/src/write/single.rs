@@ -8,16 +8,17 @@ use std::sync::{Arc, Mutex};
 use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer};
 
 use super::RollingSink;
+use super::format::{EncodeFn, WriteFormat};
 use super::output::Output;
 use super::partial::{Leftovers, PartialFile, sync_folder_of};
 use super::staged::{SavedOutput, Staged};
 use crate::closed_pipe::StopOnClose;
 use crate::compression::{Compression, Extent};
 use crate::failure::unwritable;
-use crate::format::{Alone, Encode};
 use crate::lock;
+use crate::paths::is_descriptor;
 
-/// Writes one file in format `E`, in the input's order.
+/// Writes one file in format `F`, in the input's order.
 ///
 /// It is written as `PATH.partial` and renamed when the job has succeeded, so a job that fails or is stopped leaves what
 /// was at `PATH` as it was. A name that ends in `.gz` or `.zst` is compressed. A pipe or a device is written directly,
@@ -25,23 +26,23 @@ use crate::lock;
 ///
 /// A job that resumes from a checkpoint goes on with the partial file, which then has each record exactly once.
 #[derive(Debug)]
-pub struct FileSink<E> {
+pub struct FileSink<F> {
     path: PathBuf,
-    encoder: E,
+    format: F,
     takes_checkpoints: bool,
     /// Where to go on from, if an earlier run of the job had this sink.
     saved: Option<SavedOutput>,
     /// Whether the job has gone back from a later checkpoint, after which the file may have been published.
     is_superseded: bool,
-    /// From `open` until the writer takes it.
-    opened: Mutex<Option<Opened>>,
+    /// What `open` has opened, until the writer takes it.
+    opened: Mutex<Option<Destination>>,
     complete: CompleteFile,
     is_direct: bool,
     leftovers: Leftovers,
 }
 
 #[derive(Debug)]
-enum Opened {
+enum Destination {
     /// A pipe or a device.
     Direct(File),
     Partial(PartialFile),
@@ -52,29 +53,30 @@ enum Opened {
 /// Where the writer leaves its file once that is complete. The sink publishes it when the whole job has succeeded.
 type CompleteFile = Arc<Mutex<Option<PartialFile>>>;
 
-impl<E> FileSink<E> {
-    pub(crate) fn new(path: &Path, encoder: E) -> Self {
-        Self {
-            path: path.to_owned(),
-            encoder,
-            takes_checkpoints: false,
-            saved: None,
-            is_superseded: false,
-            opened: Mutex::default(),
-            complete: CompleteFile::default(),
-            is_direct: false,
-            leftovers: Leftovers::default(),
-        }
+/// Writes the records to a file, in any [`WriteFormat`].
+pub fn write_file<F>(path: impl AsRef<Path>, format: F) -> FileSink<F> {
+    FileSink {
+        path: path.as_ref().to_owned(),
+        format,
+        takes_checkpoints: false,
+        saved: None,
+        is_superseded: false,
+        opened: Mutex::default(),
+        complete: CompleteFile::default(),
+        is_direct: false,
+        leftovers: Leftovers::default(),
     }
+}
 
-    pub(crate) fn encoder_mut(&mut self) -> &mut E {
-        &mut self.encoder
+impl<F> FileSink<F> {
+    pub(crate) fn format_mut(&mut self) -> &mut F {
+        &mut self.format
     }
 
     /// Makes the path a folder of finished parts, for a stream that does not end. Each subtask publishes a part
     /// `interval` after the part's first record.
-    pub fn rolling(self, interval: impl Into<Span>) -> RollingSink<E> {
-        RollingSink::new(self.path, self.encoder, interval.into())
+    pub fn rolling(self, interval: impl Into<Span>) -> RollingSink<F> {
+        RollingSink::new(self.path, self.format, interval.into())
     }
 
     /// The file to replace. None for a pipe or a device.
@@ -85,14 +87,16 @@ impl<E> FileSink<E> {
         Ok(Some(if self.path.is_symlink() { self.path.canonicalize()? } else { self.path.clone() }))
     }
 
-    fn open_file(&self) -> Result<Opened, Cause> {
+    fn open_file(&self) -> Result<Destination, Cause> {
         let unwritable = |error| unwritable(self.path.display(), error);
         let Some(destination) = self.destination().map_err(unwritable)? else {
-            return File::options().append(true).open(&self.path).map(Opened::Direct).map_err(unwritable);
+            return File::options().append(true).open(&self.path).map(Destination::Direct).map_err(unwritable);
         };
         let opened = match &self.saved {
             None => PartialFile::create(destination, &self.leftovers),
-            Some(saved) if saved.is_complete && saved.is_published_at(&destination) => return Ok(Opened::Published),
+            Some(saved) if saved.is_complete && saved.is_published_at(&destination) => {
+                return Ok(Destination::Published);
+            }
             Some(saved) if self.is_superseded && saved.is_published_at(&destination) => File::open(&destination)
                 .and_then(|published| PartialFile::copy_of(published, saved.len(), destination, &self.leftovers)),
             Some(saved) => {
@@ -100,17 +104,12 @@ impl<E> FileSink<E> {
                 PartialFile::reopen(destination, saved.len(), &self.leftovers)
             }
         };
-        opened.map(Opened::Partial).map_err(unwritable)
+        opened.map(Destination::Partial).map_err(unwritable)
     }
 }
 
-/// Whether `path` names a descriptor of this process. It leads to whatever the shell opened, which is not ours to replace.
-pub(crate) fn is_descriptor(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
-}
-
-impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
-    type Writer = FileWriter<E>;
+impl<T, F: WriteFormat<T>> Sink<T> for FileSink<F> {
+    type Writer = FileWriter<F>;
     const PARALLEL: bool = false;
 
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
@@ -122,28 +121,27 @@ impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
 
     fn open(&mut self) -> Result<(), Cause> {
         let opened = self.open_file()?;
-        self.is_direct = matches!(opened, Opened::Direct(_));
+        self.is_direct = matches!(opened, Destination::Direct(_));
         self.opened = Mutex::new(Some(opened));
         Ok(())
     }
 
-    fn writer(&self, subtask: &Subtask) -> Result<FileWriter<E>, Cause> {
-        let (encoder, compression) = (self.encoder.clone(), Compression::of(&self.path));
+    fn writer(&self, subtask: &Subtask) -> Result<FileWriter<F>, Cause> {
+        let (format, compression) = (self.format.clone(), Compression::of(&self.path));
         let saved = self.saved.clone().unwrap_or_default();
         let (output, partial, state) = match lock(&self.opened).take().ok_or("the file was not opened")? {
-            Opened::Direct(file) => {
+            Destination::Direct(file) => {
                 let compressor = compression.compress(StopOnClose::new(file, subtask), Extent::default());
-                (Some(Output::new(encoder, compressor, &self.path, 0)?), None, SinkState::Unsaved)
+                (Some(Output::new(format, compressor, &self.path, 0)?), None, SinkState::Unsaved)
             }
-            Opened::Partial(partial) if self.takes_checkpoints => {
-                let (staged, output) = Staged::open(&partial, compression, encoder, saved)?;
+            Destination::Partial(partial) if self.takes_checkpoints => {
+                let (staged, output) = Staged::open(&partial, compression, format, saved)?;
                 (output, Some(partial), SinkState::Staged(staged))
             }
-            Opened::Partial(partial) => {
-                let compressor = compression.compress(partial.clone_file()?, Extent::default());
-                (Some(Output::new(encoder, compressor, partial.path(), 0)?), Some(partial), SinkState::Unsaved)
+            Destination::Partial(partial) => {
+                (Some(Output::create(format, &partial, compression)?), Some(partial), SinkState::Unsaved)
             }
-            Opened::Published => (None, None, SinkState::Published(saved)),
+            Destination::Published => (None, None, SinkState::Published(saved)),
         };
         Ok(FileWriter { output, partial, state, complete: Arc::clone(&self.complete), unpublished: 0 })
     }
@@ -173,10 +171,10 @@ impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
     }
 }
 
-pub struct FileWriter<E> {
+pub struct FileWriter<F> {
     /// None once the file is complete. Declared before `partial`, so that the last write has ended when the lock is
     /// released.
-    output: Option<Output<E>>,
+    output: Option<Output<F>>,
     /// None for a pipe or a device, and once the sink has the file.
     partial: Option<PartialFile>,
     state: SinkState,
@@ -194,16 +192,16 @@ enum SinkState {
     Published(SavedOutput),
 }
 
-impl<E> FileWriter<E> {
+impl<F> FileWriter<F> {
     #[inline]
-    fn output(&mut self) -> Result<&mut Output<E>, &'static str> {
+    fn output(&mut self) -> Result<&mut Output<F>, &'static str> {
         self.output.as_mut().ok_or("the file was completed by an earlier run, and can take no more records")
     }
 }
 
-impl<T, E: Encode<T>> Writer<T> for FileWriter<E> {
+impl<T, F: WriteFormat<T>> Writer<T> for FileWriter<F> {
     const ONLY_LOOKS: bool = true;
-    const ENCODE: Option<Alone<T>> = E::ALONE;
+    const ENCODE: Option<EncodeFn<T>> = F::ENCODE_STATELESS;
 
     fn write(&mut self, record: T) -> Result<(), Cause> {
         self.look(&record)

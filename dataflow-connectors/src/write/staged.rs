@@ -9,12 +9,12 @@ use std::sync::Arc;
 use dataflow_core::{Cause, Draft};
 use serde::{Deserialize, Serialize};
 
+use super::format::{FormatState, SavedState, WriteFormat};
 use super::output::Output;
 use super::partial::{PartialFile, check_name, sync_folder_of, tampered};
 use crate::compression::{Compression, Extent};
 use crate::failure::unwritable;
 use crate::fingerprint::Fingerprint;
-use crate::format::{Carried, Encode};
 
 /// What a checkpoint holds of one file. It is part of the checkpoint format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,7 +22,8 @@ pub(super) struct SavedOutput {
     pub records: u64,
     extent: Extent,
     fingerprint: Fingerprint,
-    carried: Carried,
+    #[serde(rename = "carried")]
+    format_state: SavedState,
     /// Whether the file has its ending, and lacks only its final name.
     pub is_complete: bool,
 }
@@ -86,51 +87,53 @@ pub(super) struct Staged {
 }
 
 impl Staged {
-    /// Goes on from `saved`, which has been checked, and drops what was written after it. A complete file has no output.
-    pub fn open<T, E: Encode<T>>(
+    /// Goes on from `saved`, which has been checked, and drops what was written after it. There is no [`Output`] if the
+    /// file is complete.
+    pub fn open<T, F: WriteFormat<T>>(
         partial: &PartialFile,
         compression: Compression,
-        mut encoder: E,
+        mut format: F,
         saved: SavedOutput,
-    ) -> Result<(Self, Option<Output<E>>), Cause> {
+    ) -> Result<(Self, Option<Output<F>>), Cause> {
         let (mut file, path) = (partial.file(), partial.path());
         let mut output = None;
         if !saved.is_complete {
-            let cut_back = file.set_len(saved.len()).and_then(|()| file.seek(SeekFrom::End(0)));
-            cut_back.map_err(|error| partial.unwritable(error))?;
+            file.set_len(saved.len()).map_err(|error| partial.unwritable(error))?;
             if saved.records > 0 {
-                let restored = encoder.restore(&saved.carried, file);
+                let restored = format.restore(&FormatState(saved.format_state.clone()), file);
                 restored.map_err(|cause| format!("cannot resume writing {}: {cause}", path.display()))?;
             }
+            // The format may have moved the file's cursor.
+            file.seek(SeekFrom::End(0)).map_err(|error| partial.unwritable(error))?;
             let compressor = compression.compress(partial.clone_file()?, saved.extent);
-            output = Some(Output::new(encoder, compressor, path, saved.records)?);
+            output = Some(Output::new(format, compressor, path, saved.records)?);
         }
         let (file, has_new_name) = (Arc::new(partial.clone_file()?), saved.is_empty());
         Ok((Self { saved, has_new_bytes: false, has_new_name, file, path: path.to_owned() }, output))
     }
 
-    /// Notes where a later run would go on from.
-    pub fn mark<T, E: Encode<T>>(&mut self, output: &mut Output<E>) -> Result<(), Cause> {
+    /// Flushes `output`, and notes the point from which a later run would continue.
+    pub fn mark<T, F: WriteFormat<T>>(&mut self, output: &mut Output<F>) -> Result<(), Cause> {
         if output.records() == self.saved.records {
             return Ok(());
         }
-        let carried = output.carry()?;
-        self.note(output.records(), output.flush_and_wait()?, carried, false)
+        let FormatState(format_state) = output.save_format()?;
+        self.note(output.records(), output.flush_and_wait()?, format_state, false)
     }
 
-    /// Gives the file its ending.
-    pub fn complete<T, E: Encode<T>>(&mut self, output: Output<E>) -> Result<(), Cause> {
+    /// Writes the file's ending, and notes that the file is complete.
+    pub fn complete<T, F: WriteFormat<T>>(&mut self, output: Output<F>) -> Result<(), Cause> {
         let records = output.records();
-        self.note(records, output.finish()?, Carried::Nothing, true)
+        self.note(records, output.finish()?, SavedState::Nothing, true)
     }
 
-    fn note(&mut self, records: u64, extent: Extent, carried: Carried, is_complete: bool) -> Result<(), Cause> {
+    fn note(&mut self, records: u64, extent: Extent, format_state: SavedState, is_complete: bool) -> Result<(), Cause> {
         let fingerprint = || match Fingerprint::of(&self.file, extent.stored)? {
             Some(fingerprint) if self.file.metadata()?.len() == extent.stored => Ok(fingerprint),
             _ => Err(tampered()),
         };
         let fingerprint = fingerprint().map_err(|error| unwritable(self.path.display(), error))?;
-        self.saved = SavedOutput { records, extent, fingerprint, carried, is_complete };
+        self.saved = SavedOutput { records, extent, fingerprint, format_state, is_complete };
         self.has_new_bytes = true;
         Ok(())
     }

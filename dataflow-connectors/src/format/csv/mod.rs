@@ -24,7 +24,6 @@ mod write;
 use dataflow_core::Cause;
 
 pub use read::{ReadCsv, read_csv};
-pub use saved::SavedLayout;
 pub use write::{WriteCsv, write_csv};
 
 /// The separators that are found without being named, the likeliest first.

@@ -5,10 +5,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde::{Deserialize, Serialize};
-
 use super::fault::Fault;
 use crate::format::excerpt::excerpt;
+use crate::read::SeenMarks;
 
 const REMEDY: &str = "say which with `.decimal_comma()` or `.decimal_point()`";
 
@@ -34,13 +33,6 @@ pub(super) struct Numbers {
 struct Seen {
     has_decimal_comma: AtomicBool,
     has_doubtful_point: AtomicBool,
-}
-
-/// What has been [`Seen`], as a checkpoint holds it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct SeenMarks {
-    decimal_comma: bool,
-    doubtful_point: bool,
 }
 
 impl Numbers {

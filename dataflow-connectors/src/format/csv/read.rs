@@ -13,10 +13,8 @@ use super::layout::{Layout, Options};
 use super::number::DecimalMark;
 use super::quotes::Quotes;
 use super::rows::Splitter;
-use super::saved::SavedLayout;
 use crate::format::on_bad::{FailOnBad, KeepBad, OnBad};
-use crate::format::{Decode, Readable};
-use crate::read::{Input, Place};
+use crate::read::{BlockFormat, Input, ReadPosition, Readable, SavedLayout, TextFormat};
 use crate::text::{Cut, Framing, Line, Locator, More, Stream, Utf8};
 use crate::{BadRecord, FileSource};
 
@@ -90,6 +88,11 @@ impl<T, B> FileSource<ReadCsv<T, B>> {
         self.with(|options| options.verbatim = true)
     }
 
+    /// Replaces bytes that cannot be decoded with `�`, where they would fail the job.
+    pub fn lossy(self) -> Self {
+        self.decode_lossily()
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
         change(&mut self.format_mut().options);
         self
@@ -135,22 +138,24 @@ impl CsvFile {
     }
 }
 
+impl<T, B> TextFormat for ReadCsv<T, B> {}
+
 impl<T, B> Readable for ReadCsv<T, B> {
     type Cutter = CsvFile;
 }
 
-impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
+impl<T: DeserializeOwned, B: OnBad<T>> BlockFormat for ReadCsv<T, B> {
     type Batch = Vec<B::Record>;
     type Block = (Arc<Layout>, Line);
 
     fn open(&self, input: Input) -> Result<CsvFile, Cause> {
         self.options.delimiter.map_or(Ok(()), check_delimiter)?;
-        match input.place().clone() {
-            Place::Start => {
+        match input.position().clone() {
+            ReadPosition::Start => {
                 let lines_to_skip = self.options.skip_lines;
                 Ok(CsvFile { stream: input.lines()?, lines_to_skip, layout: None, has_rows: false })
             }
-            Place::Csv { text, layout } => {
+            ReadPosition::Csv { text, layout } => {
                 let stream = input.stream(Some(text), layout.dialect(self.options).framing())?;
                 let layout = layout.restore::<T>(stream.ahead().1, self.options);
                 Ok(CsvFile { stream, lines_to_skip: 0, layout: Some(Arc::new(layout)), has_rows: true })
@@ -159,10 +164,12 @@ impl<T: DeserializeOwned, B: OnBad<T>> Decode for ReadCsv<T, B> {
         }
     }
 
-    fn place(&self, file: &CsvFile) -> Place {
-        match (file.stream.place(), &file.layout) {
-            (Some(text), Some(layout)) if file.has_rows => Place::Csv { text, layout: SavedLayout::of(layout).into() },
-            _ => Place::Start,
+    fn position(&self, file: &CsvFile) -> ReadPosition {
+        match (file.stream.position(), &file.layout) {
+            (Some(text), Some(layout)) if file.has_rows => {
+                ReadPosition::Csv { text, layout: SavedLayout::of(layout).into() }
+            }
+            _ => ReadPosition::Start,
         }
     }
 

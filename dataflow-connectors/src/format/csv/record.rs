@@ -14,7 +14,7 @@ use crate::format::shape::Key;
 /// `fields` are ranges of `text`. If there is a header, there is one field for each of its columns.
 #[inline(always)]
 pub(super) fn decode<T: DeserializeOwned>(text: &str, fields: &[Range<usize>], layout: &Layout) -> Result<T, Fault> {
-    let mut row = Row { text, fields, layout, taken: 0 };
+    let mut row = RowDeserializer { text, fields, layout, taken: 0 };
     let record = T::deserialize(&mut row)?;
     // An unquoted decimal comma shows only as a field too many.
     if layout.header.is_none() && (row.taken..fields.len()).any(|column| !row.field(column).is_empty()) {
@@ -27,7 +27,7 @@ pub(super) fn decode<T: DeserializeOwned>(text: &str, fields: &[Range<usize>], l
     Ok(record)
 }
 
-struct Row<'a> {
+struct RowDeserializer<'a> {
     text: &'a str,
     fields: &'a [Range<usize>],
     layout: &'a Layout,
@@ -35,7 +35,7 @@ struct Row<'a> {
     taken: usize,
 }
 
-impl<'a> Row<'a> {
+impl<'a> RowDeserializer<'a> {
     #[inline]
     fn field(&self, column: usize) -> Field<'a> {
         Field::new(&self.text[self.fields[column].clone()], self.layout)
@@ -66,7 +66,7 @@ macro_rules! from_next_field {
     )*};
 }
 
-impl<'de> Deserializer<'de> for &mut Row<'de> {
+impl<'de> Deserializer<'de> for &mut RowDeserializer<'de> {
     type Error = Fault;
 
     from_next_field! {
@@ -131,7 +131,7 @@ impl<'de> Deserializer<'de> for &mut Row<'de> {
 }
 
 struct InTurn<'r, 'de> {
-    row: &'r mut Row<'de>,
+    row: &'r mut RowDeserializer<'de>,
     /// Whether it takes however many fields are left.
     is_open_ended: bool,
 }
@@ -150,7 +150,7 @@ impl<'de> SeqAccess<'de> for InTurn<'_, 'de> {
 }
 
 struct ByName<'r, 'de> {
-    row: &'r Row<'de>,
+    row: &'r RowDeserializer<'de>,
     keys: slice::Iter<'de, Key>,
     column: usize,
 }

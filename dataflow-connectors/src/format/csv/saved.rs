@@ -1,28 +1,12 @@
-//! What a checkpoint holds of a file's layout, which cannot be found again from the middle of the file.
+//! Converts a file's layout to and from what a checkpoint holds of it.
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::layout::{Layout, Options};
-use super::number::SeenMarks;
 use super::rows::Dialect;
 use crate::format::names::keys_of;
+use crate::read::{SavedHeader, SavedLayout};
 use crate::text::Line;
-
-/// It is part of the checkpoint format.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SavedLayout {
-    delimiter: u8,
-    padded: bool,
-    header: Option<SavedHeader>,
-    seen: SeenMarks,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct SavedHeader {
-    line: u64,
-    names: Vec<String>,
-}
 
 impl SavedLayout {
     pub(super) fn of(layout: &Layout) -> Self {

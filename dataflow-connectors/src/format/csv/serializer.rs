@@ -9,11 +9,11 @@ use super::table::Table;
 pub(super) struct RowWriter<'a> {
     table: &'a mut Table,
     out: &'a mut Vec<u8>,
-    place: Place,
+    nesting: Nesting,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum Nesting {
     /// Nothing has been written yet.
     Record,
     /// In a tuple or a sequence, where anything nested is spread over the next cells.
@@ -27,7 +27,7 @@ enum Place {
 impl<'a> RowWriter<'a> {
     #[inline]
     pub fn new(table: &'a mut Table, out: &'a mut Vec<u8>) -> Self {
-        Self { table, out, place: Place::Record }
+        Self { table, out, nesting: Nesting::Record }
     }
 
     #[inline]
@@ -36,21 +36,21 @@ impl<'a> RowWriter<'a> {
         Ok(())
     }
 
-    /// Starts a compound value. If that value is the whole record, the writer moves to `place`.
+    /// Starts a compound value. If that value is the whole record, the writer moves to `nesting`.
     #[inline]
-    fn enter(&mut self, place: Place) -> Result<&mut Self, Fault> {
-        match self.place {
-            Place::Record => self.place = place,
-            Place::Positional => {}
-            Place::Named(_) | Place::Key => return Err(self.too_many_values()),
+    fn enter(&mut self, nesting: Nesting) -> Result<&mut Self, Fault> {
+        match self.nesting {
+            Nesting::Record => self.nesting = nesting,
+            Nesting::Positional => {}
+            Nesting::Named(_) | Nesting::Key => return Err(self.too_many_values()),
         }
         Ok(self)
     }
 
     #[cold]
     fn too_many_values(&self) -> Fault {
-        let what = match self.place {
-            Place::Named(column) => format!("the field {}", self.table.name_of(column)),
+        let what = match self.nesting {
+            Nesting::Named(column) => format!("the field {}", self.table.name_of(column)),
             _ => "a part of the record".to_owned(),
         };
         Fault::row(format_args!("{what} is made of several values, but a cell holds one; `write_jsonl` can nest"))
@@ -59,7 +59,7 @@ impl<'a> RowWriter<'a> {
     #[inline]
     fn fill(&mut self, column: usize, value: &(impl Serialize + ?Sized)) -> Result<(), Fault> {
         let start = self.out.len();
-        self.place = Place::Named(column);
+        self.nesting = Nesting::Named(column);
         value.serialize(&mut *self)?;
         self.table.filled(column, start..self.out.len());
         Ok(())
@@ -165,28 +165,28 @@ impl Serializer for &mut RowWriter<'_> {
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Self, Fault> {
-        self.enter(Place::Positional)
+        self.enter(Nesting::Positional)
     }
 
     #[inline]
     fn serialize_tuple(self, _: usize) -> Result<Self, Fault> {
-        self.enter(Place::Positional)
+        self.enter(Nesting::Positional)
     }
 
     fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Self, Fault> {
-        self.enter(Place::Positional)
+        self.enter(Nesting::Positional)
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Self, Fault> {
-        if self.place == Place::Positional {
+        if self.nesting == Nesting::Positional {
             return Err(Fault::row("a map inside a tuple has no header to put its values under"));
         }
-        self.enter(Place::Key)
+        self.enter(Nesting::Key)
     }
 
     #[inline]
     fn serialize_struct(self, _: &'static str, _: usize) -> Result<Self, Fault> {
-        self.enter(Place::Key)
+        self.enter(Nesting::Key)
     }
 }
 
@@ -222,7 +222,7 @@ impl SerializeStruct for &mut RowWriter<'_> {
 
     #[inline]
     fn serialize_field<T: Serialize + ?Sized>(&mut self, field: &'static str, value: &T) -> Result<(), Fault> {
-        if self.place == Place::Positional {
+        if self.nesting == Nesting::Positional {
             return value.serialize(&mut **self);
         }
         let column = self.table.column_of_field(field)?;
@@ -245,15 +245,15 @@ impl SerializeMap for &mut RowWriter<'_> {
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Fault> {
         let start = self.out.len();
-        self.place = Place::Key;
+        self.nesting = Nesting::Key;
         key.serialize(&mut **self)?;
-        self.place = Place::Named(self.table.column_titled(&self.out[start..])?);
+        self.nesting = Nesting::Named(self.table.column_titled(&self.out[start..])?);
         self.out.truncate(start);
         Ok(())
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Fault> {
-        let Place::Named(column) = self.place else { return Err(Fault::row("a map gave a value with no key")) };
+        let Nesting::Named(column) = self.nesting else { return Err(Fault::row("a map gave a value with no key")) };
         self.fill(column, value)
     }
 

@@ -17,7 +17,7 @@ pub(super) struct Table {
     /// The bytes that put a cell in quotes. They include every separator that a reader might take for the file's own.
     needs_quotes: [bool; 256],
     /// The first record's names.
-    columns: Vec<Column>,
+    columns: Vec<OutputColumn>,
     /// Finds the column of a map's key, since a `HashMap` gives its keys in any order.
     by_title: HashMap<Vec<u8>, usize>,
     is_first_row: bool,
@@ -26,7 +26,7 @@ pub(super) struct Table {
 }
 
 #[derive(Clone, Debug)]
-struct Column {
+struct OutputColumn {
     /// The column's cell in the header.
     title: Vec<u8>,
     /// The name of the struct's field for this column. Comparing its address is quicker than comparing titles.
@@ -63,7 +63,7 @@ impl Table {
 
     fn add_column(&mut self, title: &[u8]) {
         self.by_title.insert(title.to_vec(), self.columns.len());
-        self.columns.push(Column { title: title.to_vec(), field: None });
+        self.columns.push(OutputColumn { title: title.to_vec(), field: None });
     }
 
     /// A cell that needs neither quotes nor a guard.

@@ -9,15 +9,14 @@ use serde::Serialize;
 use super::check_delimiter;
 use super::serializer::RowWriter;
 use super::table::Table;
-use crate::FileSink;
-use crate::format::{Carried, Encode, other_format};
+use crate::write::{FileSink, FormatState, SavedState, WriteFormat, other_format, write_file};
 
 /// Writes each record as a row, through serde. A struct or a map gives the file a header; a tuple does not.
 ///
 /// Text that a spreadsheet would run as a formula gets an apostrophe before it, which
 /// [`read_csv`](crate::read_csv) takes off again. Text that is a plain number, such as `-12.50`, gets none.
 pub fn write_csv(path: impl AsRef<Path>) -> FileSink<WriteCsv> {
-    FileSink::new(path.as_ref(), WriteCsv { delimiter: b',', header: true, verbatim: false, table: None })
+    write_file(path, WriteCsv { delimiter: b',', header: true, verbatim: false, table: None })
 }
 
 /// The format of [`write_csv`].
@@ -33,24 +32,24 @@ pub struct WriteCsv {
 impl FileSink<WriteCsv> {
     /// The separator, `,` by default.
     pub fn delimiter(mut self, byte: u8) -> Self {
-        self.encoder_mut().delimiter = byte;
+        self.format_mut().delimiter = byte;
         self
     }
 
     /// Leaves the header out.
     pub fn no_header(mut self) -> Self {
-        self.encoder_mut().header = false;
+        self.format_mut().header = false;
         self
     }
 
     /// Writes text as it is, even if a spreadsheet would run it. Only for text that you trust.
     pub fn verbatim(mut self) -> Self {
-        self.encoder_mut().verbatim = true;
+        self.format_mut().verbatim = true;
         self
     }
 }
 
-impl<T: Serialize> Encode<T> for WriteCsv {
+impl<T: Serialize> WriteFormat<T> for WriteCsv {
     const EXTENSION: &'static str = "csv";
 
     #[inline]
@@ -68,12 +67,14 @@ impl<T: Serialize> Encode<T> for WriteCsv {
         Ok(())
     }
 
-    fn carry(&mut self, _: &mut Vec<u8>) -> Result<Carried, Cause> {
-        Ok(self.table.as_ref().map_or(Carried::Nothing, |table| Carried::Csv { titles: table.titles() }))
+    fn save(&mut self, _: &mut Vec<u8>) -> Result<FormatState, Cause> {
+        Ok(FormatState(
+            self.table.as_ref().map_or(SavedState::Nothing, |table| SavedState::Csv { titles: table.titles() }),
+        ))
     }
 
-    fn restore(&mut self, carried: &Carried, _: &File) -> Result<(), Cause> {
-        let Carried::Csv { titles } = carried else { return Err(other_format()) };
+    fn restore(&mut self, state: &FormatState, _: &File) -> Result<(), Cause> {
+        let SavedState::Csv { titles } = &state.0 else { return Err(other_format()) };
         self.table = Some(Table::new(self.delimiter, self.header, self.verbatim).below(titles));
         Ok(())
     }

@@ -6,7 +6,7 @@ mod time_type;
 mod write;
 
 pub use read::{ReadParquet, read_parquet};
-pub use write::{SavedColumns, WriteParquet, write_parquet};
+pub use write::{WriteParquet, write_parquet};
 
 /// The most rows that go between Arrow's arrays and the file at a time.
 const BATCH_ROWS: usize = 4096;

@@ -7,7 +7,7 @@ use super::Scan;
 use super::file::{FollowedFile, Look, State};
 use super::rotation::{Horizon, Sought};
 use crate::fingerprint::Fingerprint;
-use crate::read::identity::{Identity, Stamp};
+use crate::identity::{Identity, Stamp};
 use crate::read::listing::Listed;
 use crate::read::position::{ReadPosition, Status};
 use crate::read::table::FileId;

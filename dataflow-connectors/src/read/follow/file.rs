@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use super::signature::Signature;
 use crate::fingerprint::Fingerprint;
+use crate::identity::Stamp;
 use crate::lock;
 use crate::positioned::read_at;
 use crate::read::handle::{Descriptors, Handle, removed};
-use crate::read::identity::Stamp;
 use crate::read::listing::Listed;
-use crate::read::position::{Content, Progress, ReadPosition, Status};
+use crate::read::position::{Content, FileProgress, ReadPosition, Status};
 use crate::text::Truncated;
 
 /// How long a file that was rotated away must be quiet before it is let go. Its writer may not have heard yet.
@@ -168,9 +168,14 @@ impl Generation {
     }
 
     /// What a checkpoint saves. None if the file has been truncated or is missing. `name` tells how it is compressed.
-    pub fn progress(&mut self, status: Status, position: ReadPosition, name: &Path) -> io::Result<Option<Progress>> {
+    pub fn progress(
+        &mut self,
+        status: Status,
+        position: ReadPosition,
+        name: &Path,
+    ) -> io::Result<Option<FileProgress>> {
         let Look::Intact(file) = self.look()? else { return Ok(None) };
-        let mut progress = Progress::of(status, position, name, Some(&file))?;
+        let mut progress = FileProgress::of(status, position, name, Some(&file))?;
         if !progress.is_begun() {
             // Its first bytes let a later run find it after a rotation.
             progress.content = Content::of(&file, Some(self.signature.head_end()))?;
@@ -245,7 +250,7 @@ impl FollowedFile {
     }
 
     /// See [`Generation::progress`].
-    pub fn progress(&self, status: Status, position: ReadPosition, name: &Path) -> io::Result<Option<Progress>> {
+    pub fn progress(&self, status: Status, position: ReadPosition, name: &Path) -> io::Result<Option<FileProgress>> {
         self.lock().progress(status, position, name)
     }
 

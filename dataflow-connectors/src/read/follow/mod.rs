@@ -37,13 +37,13 @@ pub(super) use self::siblings::{is_archive_of, is_related, unpack};
 pub(super) use self::signature::SAMPLE_BYTES as SIGNATURE_BYTES;
 use super::Settings;
 use super::handle::{Descriptors, removed};
-use super::identity::{Identity, Stamp};
 use super::listing::{Listed, Pattern};
-use super::position::{Progress, ReadPosition, SavedFile, Status};
+use super::position::{FileProgress, ReadPosition, SavedFile, Status};
 use super::recognize::Recognized;
 use super::table::{FileId, FileTable, Order, SplitFile};
 use crate::compression::Compression;
 use crate::failure::unreadable;
+use crate::identity::{Identity, Stamp};
 use crate::text::is_utf16;
 
 pub(super) struct FollowScanner {
@@ -123,7 +123,7 @@ impl FollowScanner {
         let identity = unpacked.is_none().then(|| file.identity());
         let mut generation = Generation::new(file, unpacked, self.unit, &self.descriptors)?.ok_or_else(removed)?;
         generation.was_truncated = saved.was_truncated;
-        let Progress { status, position, content } = &saved.progress;
+        let FileProgress { status, position, content } = &saved.progress;
         let saved_len = content.map_or(0, |content| content.len);
         match position.stored_offset(&path) {
             _ if *status == Status::Finished => generation.go_to(saved_len)?,
@@ -170,7 +170,7 @@ impl FollowScanner {
         let Some(mut generation) = Generation::new(copy, None, self.unit, &self.descriptors)? else { return Ok(()) };
         generation.go_to(generation.stamp.len)?;
         let progress = generation.progress(Status::Finished, ReadPosition::Start, &copy.path)?;
-        let progress = progress.unwrap_or_else(Progress::finished);
+        let progress = progress.unwrap_or_else(FileProgress::finished);
         let saved = SavedFile { name: pattern.name_of(&copy.path), progress, ..SavedFile::default() };
         let horizon = Horizon::of(copy, &generation);
         self.add(copy.path.clone(), Some(copy.identity()), generation, saved, Order::default(), horizon, table)

@@ -15,9 +15,10 @@ use super::signature::Match;
 use super::{Entry, Scan};
 use crate::failure::unreadable;
 use crate::fingerprint::Fingerprint;
+use crate::identity::{nanos_of, time_of};
+use crate::paths::folder_of;
 use crate::read::handle::{open_if_same, removed};
-use crate::read::identity::{nanos_of, time_of};
-use crate::read::listing::{Listed, folder_of};
+use crate::read::listing::Listed;
 use crate::read::position::SavedFile;
 use crate::text::{MAGIC_BYTES, refuse_compressed};
 

@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::compression::Compression;
-use crate::read::identity::Identity;
+use crate::identity::Identity;
 use crate::read::listing::Listed;
 
 /// The extensions that rotation tools add when they compress a log. We can read the first two.

@@ -31,7 +31,7 @@ const LARGE_GROUP_BYTES: u64 = 256 << 20;
 const CAUTIOUS_BATCH_ROWS: usize = 128;
 
 /// Consecutive rows of a file.
-pub(super) struct Batch {
+pub(super) struct RowBatch {
     /// A struct of the columns that the record takes.
     pub table: Column,
     /// At least 1.
@@ -129,7 +129,7 @@ impl Batches {
         self.file.len
     }
 
-    pub fn next(&mut self) -> Result<Option<Batch>, Cause> {
+    pub fn next(&mut self) -> Result<Option<RowBatch>, Cause> {
         catch_damage(|| {
             if self.current.as_ref().is_none_or(|(_, unread)| *unread == 0) {
                 self.current = self.open_next_groups()?;
@@ -145,7 +145,7 @@ impl Batches {
             *unread -= rows;
             let Projection { annotations, constants, keys, names, .. } = &self.projection;
             let table = Column::table(&arrays, annotations, constants, keys)?;
-            Ok(Some(Batch { row_bytes: (table.bytes(rows) / rows).max(1), table, rows, names: Arc::clone(names) }))
+            Ok(Some(RowBatch { row_bytes: (table.bytes(rows) / rows).max(1), table, rows, names: Arc::clone(names) }))
         })
     }
 

@@ -23,12 +23,12 @@ use std::sync::Arc;
 use dataflow_core::{Cause, Meter};
 use serde::de::DeserializeOwned;
 
-use self::batches::{Batch, Batches};
+use self::batches::{Batches, RowBatch};
 use self::deserializer::{Cell, Untyped};
 use crate::FileSource;
-use crate::format::{Decode, Readable};
-use crate::read::{Input, Place};
-use crate::text::{Cut, unreadable};
+use crate::failure::unreadable;
+use crate::read::{BlockFormat, Input, ReadPosition, Readable};
+use crate::text::Cut;
 
 /// A `T` for each row of a Parquet file, or a folder or glob of them, through serde. Only the columns that `T` names
 /// are read. A folder named like `year=2023` is a column too.
@@ -70,7 +70,7 @@ impl Unread {
 /// Some rows of a batch.
 #[derive(Clone)]
 pub struct Rows {
-    batch: Arc<Batch>,
+    batch: Arc<RowBatch>,
     range: Range<usize>,
     name: Arc<str>,
     /// How many rows of the file come before the batch.
@@ -81,25 +81,26 @@ impl<T> Readable for ReadParquet<T> {
     type Cutter = ParquetFile;
 }
 
-impl<T: DeserializeOwned> Decode for ReadParquet<T> {
+impl<T: DeserializeOwned> BlockFormat for ReadParquet<T> {
     type Batch = Vec<T>;
     type Block = Rows;
 
     fn open(&self, input: Input) -> Result<ParquetFile, Cause> {
-        let rows_cut = match *input.place() {
-            Place::Start => 0,
-            Place::Rows(rows) => usize::try_from(rows)?,
+        let rows_cut = match *input.position() {
+            ReadPosition::Start => 0,
+            ReadPosition::Rows(rows) => usize::try_from(rows)?,
             _ => return Err(input.other_format()),
         };
-        let (path, name, meter) = input.into_path()?;
+        let name = input.name();
+        let (path, meter) = input.into_path()?;
         let batches = Batches::open::<T>(path, rows_cut).map_err(|error| unreadable(&name, error))?;
         let mut unread = Unread { rows: batches.file_rows(), bytes: batches.file_len(), meter };
         unread.take(rows_cut as u64);
         Ok(ParquetFile { batches, rest: None, name, rows_cut, unread })
     }
 
-    fn place(&self, file: &ParquetFile) -> Place {
-        if file.rows_cut == 0 { Place::Start } else { Place::Rows(file.rows_cut as u64) }
+    fn position(&self, file: &ParquetFile) -> ReadPosition {
+        if file.rows_cut == 0 { ReadPosition::Start } else { ReadPosition::Rows(file.rows_cut as u64) }
     }
 
     fn cut(&self, file: &mut ParquetFile, size: usize, _: &mut Vec<u8>) -> Result<Cut<Rows>, Cause> {

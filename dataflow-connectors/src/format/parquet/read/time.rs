@@ -13,7 +13,7 @@ const SECONDS_PER_DAY: i64 = 86_400;
 const JULIAN_EPOCH: i64 = 2_440_588;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+enum TimeKind {
     Timestamp {
         is_utc: bool,
     },
@@ -29,7 +29,7 @@ enum Kind {
 /// What the integers in a column of times mean.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct TimeColumn {
-    kind: Kind,
+    kind: TimeKind,
     /// None for days.
     unit: Option<TimeUnit>,
 }
@@ -37,7 +37,7 @@ pub(super) struct TimeColumn {
 /// A value of such a column, counted from 1970, from midnight, or from the start of a duration.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Time {
-    kind: Kind,
+    kind: TimeKind,
     seconds: i64,
     /// Added to `seconds`, even if those are negative.
     nanos: u32,
@@ -46,11 +46,11 @@ pub(super) struct Time {
 impl TimeColumn {
     pub fn of(data_type: &DataType) -> Option<Self> {
         let (kind, unit) = match *data_type {
-            DataType::Timestamp(unit, ref zone) => (Kind::Timestamp { is_utc: zone.is_some() }, Some(unit)),
-            DataType::Date32 => (Kind::Date, None),
-            DataType::Date64 => (Kind::Date, Some(TimeUnit::Millisecond)),
-            DataType::Time32(unit) | DataType::Time64(unit) => (Kind::TimeOfDay, Some(unit)),
-            DataType::Duration(unit) => (Kind::Duration { months: 0, days: 0 }, Some(unit)),
+            DataType::Timestamp(unit, ref zone) => (TimeKind::Timestamp { is_utc: zone.is_some() }, Some(unit)),
+            DataType::Date32 => (TimeKind::Date, None),
+            DataType::Date64 => (TimeKind::Date, Some(TimeUnit::Millisecond)),
+            DataType::Time32(unit) | DataType::Time64(unit) => (TimeKind::TimeOfDay, Some(unit)),
+            DataType::Duration(unit) => (TimeKind::Duration { months: 0, days: 0 }, Some(unit)),
             _ => return None,
         };
         Some(Self { kind, unit })
@@ -60,9 +60,9 @@ impl TimeColumn {
     #[inline]
     pub fn timestamp_millis(self, ticks: i64) -> Option<i64> {
         match (self.kind, self.unit?) {
-            (Kind::Timestamp { .. }, TimeUnit::Millisecond) => Some(ticks),
-            (Kind::Timestamp { .. }, TimeUnit::Microsecond) => Some(ticks.div_euclid(1_000)),
-            (Kind::Timestamp { .. }, TimeUnit::Nanosecond) => Some(ticks.div_euclid(1_000_000)),
+            (TimeKind::Timestamp { .. }, TimeUnit::Millisecond) => Some(ticks),
+            (TimeKind::Timestamp { .. }, TimeUnit::Microsecond) => Some(ticks.div_euclid(1_000)),
+            (TimeKind::Timestamp { .. }, TimeUnit::Nanosecond) => Some(ticks.div_euclid(1_000_000)),
             _ => None,
         }
     }
@@ -92,30 +92,30 @@ impl Time {
         let micros =
             (day - JULIAN_EPOCH).wrapping_mul(SECONDS_PER_DAY * 1_000_000).wrapping_add(nanos.div_euclid(1_000));
         let time =
-            TimeColumn { kind: Kind::Timestamp { is_utc: false }, unit: Some(TimeUnit::Microsecond) }.time(micros);
+            TimeColumn { kind: TimeKind::Timestamp { is_utc: false }, unit: Some(TimeUnit::Microsecond) }.time(micros);
         Self { nanos: time.nanos + nanos.rem_euclid(1_000) as u32, ..time }
     }
 
     pub fn from_interval(bytes: &[u8; 12]) -> Self {
         let [months, days, millis] = [0, 1, 2].map(|part| u32::from_le_bytes(bytes.as_chunks().0[part]));
-        TimeColumn { kind: Kind::Duration { months, days }, unit: Some(TimeUnit::Millisecond) }.time(millis.into())
+        TimeColumn { kind: TimeKind::Duration { months, days }, unit: Some(TimeUnit::Millisecond) }.time(millis.into())
     }
 
     /// The days since 1970, if this is a date.
     pub fn days(self) -> Option<i64> {
-        (self.kind == Kind::Date).then(|| self.seconds.div_euclid(SECONDS_PER_DAY))
+        (self.kind == TimeKind::Date).then(|| self.seconds.div_euclid(SECONDS_PER_DAY))
     }
 
     /// The time in whole `unit`s, rounded down.
     #[inline]
     pub fn count(self, unit: TimeUnit) -> Result<i128, Error> {
         let seconds = match self.kind {
-            Kind::Duration { months: 1.., .. } => {
+            TimeKind::Duration { months: 1.., .. } => {
                 return Err(Error::new(
                     "the interval has months, whose length varies; read it as text or a `jiff::Span`",
                 ));
             }
-            Kind::Duration { days, .. } => self.seconds + i64::from(days) * SECONDS_PER_DAY,
+            TimeKind::Duration { days, .. } => self.seconds + i64::from(days) * SECONDS_PER_DAY,
             _ => self.seconds,
         };
         let count = |per_second: u32| {
@@ -140,16 +140,16 @@ impl Time {
     pub fn to_text(self, wanted: Option<TimeType>) -> Result<String, Error> {
         let mut text = String::with_capacity(32);
         let natural = match self.kind {
-            Kind::Timestamp { is_utc: true } => TimeType::Instant,
-            Kind::Timestamp { is_utc: false } => TimeType::Civil,
-            Kind::Date => TimeType::Date,
+            TimeKind::Timestamp { is_utc: true } => TimeType::Instant,
+            TimeKind::Timestamp { is_utc: false } => TimeType::Civil,
+            TimeKind::Date => TimeType::Date,
             // A day can end at 24:00:00.
-            Kind::TimeOfDay if (0..=SECONDS_PER_DAY).contains(&self.seconds) => {
+            TimeKind::TimeOfDay if (0..=SECONDS_PER_DAY).contains(&self.seconds) => {
                 push_time(&mut text, self.seconds as u32, self.nanos);
                 return Ok(text);
             }
-            Kind::TimeOfDay => return Err(self.out_of_range()),
-            Kind::Duration { months, days } => return Ok(self.duration_text(months, days)),
+            TimeKind::TimeOfDay => return Err(self.out_of_range()),
+            TimeKind::Duration { months, days } => return Ok(self.duration_text(months, days)),
         };
         let (days, seconds) = (self.seconds.div_euclid(SECONDS_PER_DAY), self.seconds.rem_euclid(SECONDS_PER_DAY));
         let date = i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days);

@@ -28,18 +28,17 @@ use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterProperties;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_arrow::ArrayBuilder;
 
 use self::schema::{Schemas, columns_of};
 use self::segments::Segments;
 use self::times::{OnMisfit, convert};
 use super::{BATCH_ROWS, batch_bytes};
-use crate::FileSink;
 use crate::format::inspect::{Inspected, Inspector};
-use crate::format::{Carried, Encode, other_format};
 use crate::offload::Offload;
+use crate::write::{FileSink, FormatState, SavedColumns, SavedState, WriteFormat, other_format, write_file};
 
 /// How many batches may wait for the thread that encodes them.
 const BATCHES_AHEAD: usize = 8;
@@ -55,7 +54,7 @@ const EMPTY_COLUMN_BYTES: usize = 48 << 10;
 ///
 /// The dates and times of `jiff` and `chrono` are written as Parquet's own types.
 pub fn write_parquet(path: impl AsRef<Path>) -> FileSink<WriteParquet> {
-    FileSink::new(path.as_ref(), WriteParquet { unit: TimeUnit::Microsecond, table: Mutex::default() })
+    write_file(path, WriteParquet { unit: TimeUnit::Microsecond, table: Mutex::default() })
 }
 
 /// The format of [`write_parquet`].
@@ -63,14 +62,14 @@ pub struct WriteParquet {
     /// The unit of times, unless the first batch needs a finer one.
     unit: TimeUnit,
     /// None until the file has a schema. The mutex is never locked: it only makes the sink `Sync`.
-    table: Mutex<Option<Table>>,
+    table: Mutex<Option<ParquetTable>>,
 }
 
 impl FileSink<WriteParquet> {
     /// Stores times in nanoseconds, which span the years 1678 to 2261. Without this, a column has microseconds unless a
     /// time in the file's first rows needs more.
     pub fn nanoseconds(mut self) -> Self {
-        self.encoder_mut().unit = TimeUnit::Nanosecond;
+        self.format_mut().unit = TimeUnit::Nanosecond;
         self
     }
 }
@@ -82,17 +81,8 @@ impl Clone for WriteParquet {
     }
 }
 
-/// What a checkpoint holds of a file that is being written. It is part of the checkpoint format.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SavedColumns {
-    segment_ends: Vec<u64>,
-    /// A Parquet file with the rows that are in no segment yet, in the schema that has times as text.
-    #[serde(with = "serde_bytes")]
-    held: Vec<u8>,
-}
-
 /// A file that is being written.
-struct Table {
+struct ParquetTable {
     schemas: Schemas,
     /// How many leaf columns the schemas have.
     columns: usize,
@@ -125,7 +115,7 @@ impl Inspector for &Cell<usize> {
 }
 
 impl WriteParquet {
-    fn table(&mut self) -> &mut Option<Table> {
+    fn table(&mut self) -> &mut Option<ParquetTable> {
         self.table.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -174,7 +164,7 @@ impl Write for Pieces {
     }
 }
 
-impl Table {
+impl ParquetTable {
     #[cold]
     fn new(schemas: Schemas) -> Result<Self, Cause> {
         let builder = ArrayBuilder::from_arrow(schemas.text.fields())?;
@@ -219,7 +209,7 @@ impl Table {
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Encode<T> for WriteParquet {
+impl<T: Serialize + DeserializeOwned> WriteFormat<T> for WriteParquet {
     const EXTENSION: &'static str = "parquet";
 
     #[inline]
@@ -227,7 +217,7 @@ impl<T: Serialize + DeserializeOwned> Encode<T> for WriteParquet {
         let unit = self.unit;
         let table = match self.table() {
             Some(table) => table,
-            none => none.insert(Table::new(Schemas::of::<T>(columns_of(record).as_ref(), unit)?)?),
+            none => none.insert(ParquetTable::new(Schemas::of::<T>(columns_of(record).as_ref(), unit)?)?),
         };
         table.builder.push(Inspected(record, &table.bytes))?;
         table.rows += 1;
@@ -240,8 +230,8 @@ impl<T: Serialize + DeserializeOwned> Encode<T> for WriteParquet {
         Ok(())
     }
 
-    fn carry(&mut self, out: &mut Vec<u8>) -> Result<Carried, Cause> {
-        let Some(table) = self.table() else { return Ok(Carried::Nothing) };
+    fn save(&mut self, out: &mut Vec<u8>) -> Result<FormatState, Cause> {
+        let Some(table) = self.table() else { return Ok(FormatState::default()) };
         if table.segment.is_some() {
             table.end_segment(out)?;
         }
@@ -252,15 +242,17 @@ impl<T: Serialize + DeserializeOwned> Encode<T> for WriteParquet {
         }
         let mut held = parquet_writer(Vec::new(), &table.schemas.text)?;
         held.write(table.held.insert(batch))?;
-        Ok(Carried::Parquet(SavedColumns { segment_ends: table.earlier.ends.clone(), held: held.into_inner()? }))
+        let columns = SavedColumns { segment_ends: table.earlier.ends.clone(), held: held.into_inner()? };
+        Ok(FormatState(SavedState::Parquet(columns)))
     }
 
-    fn restore(&mut self, carried: &Carried, file: &File) -> Result<(), Cause> {
-        let Carried::Parquet(SavedColumns { segment_ends, held }) = carried else { return Err(other_format()) };
+    fn restore(&mut self, state: &FormatState, file: &File) -> Result<(), Cause> {
+        let SavedState::Parquet(SavedColumns { segment_ends, held }) = &state.0 else { return Err(other_format()) };
         let held = ParquetRecordBatchReaderBuilder::try_new(Bytes::copy_from_slice(held))?;
         let saved = held.schema().fields();
         let schemas = Schemas::of::<T>(Some(saved), self.unit).ok().filter(|schemas| schemas.text.fields() == saved);
-        let mut table = Table::new(schemas.ok_or("the records' type has changed, and a Parquet file has one schema")?)?;
+        let mut table =
+            ParquetTable::new(schemas.ok_or("the records' type has changed, and a Parquet file has one schema")?)?;
         let held = concat_batches(&table.schemas.text, &held.build()?.collect::<Result<Vec<_>, _>>()?)?;
         (table.rows, table.bytes) = (held.num_rows(), Cell::new(held.get_array_memory_size()));
         table.held = Some(held);
@@ -273,7 +265,7 @@ impl<T: Serialize + DeserializeOwned> Encode<T> for WriteParquet {
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Cause> {
         let mut table = match self.table().take().ok_or_else(|| Schemas::of::<T>(None, self.unit)) {
             Ok(table) => table,
-            Err(Ok(schemas)) => Table::new(schemas)?,
+            Err(Ok(schemas)) => ParquetTable::new(schemas)?,
             // Only a record could have shown the columns.
             Err(Err(_)) => return Ok(parquet_writer(out, &Arc::new(Schema::empty()))?.close().map(drop)?),
         };

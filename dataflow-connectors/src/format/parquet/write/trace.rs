@@ -185,13 +185,13 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let (Kind::List(item), passes) = self.learn(|| Kind::List(Box::default())) else { return Err(Error::Refused) };
         let items = if item.refuses { &mut [] } else { slice::from_mut(&mut **item) };
-        visitor.visit_seq(Elements { traces: items.iter_mut(), passes })
+        visitor.visit_seq(ElementTracer { traces: items.iter_mut(), passes })
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value, Error> {
         let tuple = || Kind::Tuple((0..len).map(|_| Trace::default()).collect());
         let (Kind::Tuple(traces), passes) = self.learn(tuple) else { return Err(Error::Refused) };
-        visitor.visit_seq(Elements { traces: traces.iter_mut(), passes })
+        visitor.visit_seq(ElementTracer { traces: traces.iter_mut(), passes })
     }
 
     fn deserialize_tuple_struct<V: Visitor<'de>>(
@@ -206,7 +206,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let (Kind::Map(entry), passes) = self.learn(|| Kind::Map(Box::default())) else { return Err(Error::Refused) };
         let entry = if entry.iter().any(|part| part.refuses) { &mut [] } else { &mut entry[..] };
-        visitor.visit_map(Elements { traces: entry.iter_mut(), passes })
+        visitor.visit_map(ElementTracer { traces: entry.iter_mut(), passes })
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -221,7 +221,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         };
         let mut order: Vec<&mut Member> = members.iter_mut().filter(|member| member.role != Role::Alias).collect();
         order.sort_by_key(|member| (member.trace.refuses && !member.trace.is_nullable, member.role));
-        let mut offered = Members { later: order.into_iter(), current: None, passes };
+        let mut offered = MemberTracer { later: order.into_iter(), current: None, passes };
         let outcome = visitor.visit_map(&mut offered);
         if let (Err(Error::Duplicate(field)), Some(member)) = (&outcome, offered.current)
             && member.role == Role::Plain
@@ -245,12 +245,12 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
 }
 
 /// The elements of a tuple, the one item of a list, or the one key and value of a map.
-struct Elements<'a> {
+struct ElementTracer<'a> {
     traces: slice::IterMut<'a, Trace>,
     passes: &'a mut Passes,
 }
 
-impl<'de> SeqAccess<'de> for Elements<'_> {
+impl<'de> SeqAccess<'de> for ElementTracer<'_> {
     type Error = Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
@@ -258,7 +258,7 @@ impl<'de> SeqAccess<'de> for Elements<'_> {
     }
 }
 
-impl<'de> MapAccess<'de> for Elements<'_> {
+impl<'de> MapAccess<'de> for ElementTracer<'_> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
@@ -270,14 +270,14 @@ impl<'de> MapAccess<'de> for Elements<'_> {
     }
 }
 
-struct Members<'a> {
+struct MemberTracer<'a> {
     later: vec::IntoIter<&'a mut Member>,
     /// The one whose name was offered last.
     current: Option<&'a mut Member>,
     passes: &'a mut Passes,
 }
 
-impl<'de> MapAccess<'de> for Members<'_> {
+impl<'de> MapAccess<'de> for MemberTracer<'_> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {

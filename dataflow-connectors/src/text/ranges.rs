@@ -9,21 +9,22 @@ use memchr::memrchr2;
 
 use super::magic::{MAGIC_BYTES, refuse_unless_utf8};
 use super::position::line_at;
-use super::{BLOCK_BYTES, BYTE_ORDER_MARK, Cut, HIGHEST_LIMIT, Line, TextPosition, shrank, too_long, unreadable};
+use super::{BLOCK_BYTES, BYTE_ORDER_MARK, Cut, HIGHEST_LIMIT, Line, TextPosition, shrank, too_long};
+use crate::failure::unreadable;
 use crate::positioned::read_range;
 
 /// How far back from a block's largest possible end to look for a line end, in a first and a second attempt.
 const LOOKS: [u64; 2] = [512, 16 * 1024];
 
 /// The part of a file that has not been claimed.
-pub struct Spans {
-    rest: Span,
+pub struct RangeCutter {
+    rest: LineRange,
     max_record: usize,
     meter: Meter,
 }
 
 /// Whole lines of a file, not yet read.
-pub struct Span {
+pub struct LineRange {
     file: Arc<NamedFile>,
     range: Range<u64>,
 }
@@ -33,7 +34,7 @@ struct NamedFile {
     name: Arc<str>,
 }
 
-impl Spans {
+impl RangeCutter {
     /// The lines in `range` of `file`, which has at least `MAGIC_BYTES`.
     pub(crate) fn new(
         file: File,
@@ -54,17 +55,17 @@ impl Spans {
             start += u64::from(near == b"\r\n");
         }
         meter.add_bytes(start);
-        Ok(Self { rest: Span { file, range: start..end }, max_record: max_record.min(HIGHEST_LIMIT), meter })
+        Ok(Self { rest: LineRange { file, range: start..end }, max_record: max_record.min(HIGHEST_LIMIT), meter })
     }
 
     /// None at the very start.
-    pub(crate) fn place(&self) -> Option<TextPosition> {
+    pub(crate) fn position(&self) -> Option<TextPosition> {
         let offset = self.rest.range.start;
         (offset > 0).then_some(TextPosition { offset, line: None, after_return: false, marked_encoding: None })
     }
 
     /// Claims about `size` bytes.
-    pub(crate) fn cut(&mut self, size: usize, scratch: &mut Vec<u8>) -> Result<Cut<Span>, Cause> {
+    pub(crate) fn cut(&mut self, size: usize, scratch: &mut Vec<u8>) -> Result<Cut<LineRange>, Cause> {
         if self.rest.range.is_empty() {
             return Ok(Cut::End);
         }
@@ -72,7 +73,7 @@ impl Spans {
         self.rest.range.start = range.end;
         let size = (range.end - range.start) as usize;
         self.meter.add_bytes(size as u64);
-        Ok(Cut::Block { block: Span { file: Arc::clone(&self.rest.file), range }, size })
+        Ok(Cut::Block { block: LineRange { file: Arc::clone(&self.rest.file), range }, size })
     }
 
     fn block_end(&self, size: u64, scratch: &mut Vec<u8>) -> Result<u64, Cause> {
@@ -99,7 +100,7 @@ impl Spans {
         if len - start <= self.max_record as u64 {
             return Ok(len);
         }
-        Err(too_long(&self.rest.first_line()?, self.max_record, ""))
+        Err(too_long(self.rest.first_line()?, self.max_record, ""))
     }
 
     fn last_line_end(&self, window: Range<u64>, scratch: &mut Vec<u8>) -> Result<Option<u64>, Cause> {
@@ -110,13 +111,13 @@ impl Spans {
     }
 }
 
-impl Span {
+impl LineRange {
     /// Replaces the contents of `buffer`.
     pub(crate) fn read(&self, buffer: &mut Vec<u8>) -> Result<(), Cause> {
         self.file.read(self.range.clone(), buffer)
     }
 
-    /// The line that the span starts on. This reads the whole file up to there, so it is only for an error that ends the job.
+    /// The line that the range starts on. This reads the whole file up to there, so it is only for an error that ends the job.
     pub(crate) fn first_line(&self) -> Result<Line, Cause> {
         let NamedFile { file, name } = &*self.file;
         let (number, _) = line_at(file, self.range.start).map_err(|error| unreadable(name, error))?;

@@ -4,7 +4,7 @@ use std::fs::Metadata;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::position::Birth;
+use serde::{Deserialize, Serialize};
 
 /// Tells a file from any other, whatever its name. The time of birth guards against an inode that is used again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,19 +30,26 @@ impl Identity {
 
     /// The part that a checkpoint can save. A reboot may give the device another number.
     #[cfg(unix)]
-    pub(super) fn birth(&self) -> Option<Birth> {
+    pub fn birth(&self) -> Option<Birth> {
         Some(Birth { inode: self.inode.1, nanos: nanos_of(self.born?)? })
     }
 
     #[cfg(not(unix))]
-    pub(super) fn birth(&self) -> Option<Birth> {
+    pub fn birth(&self) -> Option<Birth> {
         None
     }
 }
 
+/// Tells a file from others on its own file system, through renames and restarts. It is part of the checkpoint format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Birth {
+    pub inode: u64,
+    pub nanos: u64,
+}
+
 /// A file's length and time of change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     pub len: u64,
     pub modified: Option<SystemTime>,
 }
@@ -54,10 +61,10 @@ impl Stamp {
 }
 
 /// A time as checkpoints save it: in nanoseconds since the epoch.
-pub(super) fn nanos_of(time: SystemTime) -> Option<u64> {
+pub(crate) fn nanos_of(time: SystemTime) -> Option<u64> {
     time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
 }
 
-pub(super) fn time_of(nanos: u64) -> SystemTime {
+pub(crate) fn time_of(nanos: u64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos)
 }

@@ -1,0 +1,104 @@
+//! What the file sinks ask of a format, and what a checkpoint holds for it.
+
+use std::fs::File;
+
+use dataflow_core::Cause;
+use dataflow_core::codec::{Encoder, restore};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// Adds a record's bytes to a buffer.
+pub(crate) type EncodeFn<T> = fn(&T, &mut Vec<u8>) -> Result<(), Cause>;
+
+/// A file format that records of type `T` can be written in, by [`write_file`](super::write_file).
+///
+/// Each file gets a clone of the format, in which it may keep state. A job that resumes from a checkpoint goes on with
+/// the file in a new clone, so a format with state must implement [`save`](Self::save) and [`restore`](Self::restore).
+pub trait WriteFormat<T>: Clone + Send + Sync {
+    /// The extension of a rolling sink's parts, without the dot.
+    const EXTENSION: &'static str;
+
+    /// A function that does what [`encode`](Self::encode) does, if that needs nothing but the record. The threads that
+    /// make the records then encode them in parallel, even for a single file.
+    const ENCODE_STATELESS: Option<EncodeFn<T>> = None;
+
+    /// Adds to `out` what comes before the first record, such as a header.
+    fn begin(&mut self, _out: &mut Vec<u8>) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Adds a record's bytes to `out`, now or in a later call. The bytes that `out` already has must stay as they are.
+    fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause>;
+
+    /// Gives the state for a checkpoint. Records that the format has held back must go to `out` or into the state.
+    fn save(&mut self, _out: &mut Vec<u8>) -> Result<FormatState, Cause> {
+        Ok(FormatState::default())
+    }
+
+    /// Prepares a new clone to go on with a file that has records, in place of [`begin`](Self::begin). `state` is what
+    /// [`save`](Self::save) gave, and `file` has the bytes that were stored by then, which may be compressed.
+    fn restore(&mut self, state: &FormatState, _file: &File) -> Result<(), Cause> {
+        if matches!(state.0, SavedState::Nothing) { Ok(()) } else { Err(other_format()) }
+    }
+
+    /// Adds to `out` what follows the last record, such as a footer.
+    fn finish(&mut self, _out: &mut Vec<u8>) -> Result<(), Cause> {
+        Ok(())
+    }
+}
+
+/// What a [`WriteFormat`] needs to go on with a file in a later run. The default holds nothing.
+#[derive(Clone, Debug, Default)]
+pub struct FormatState(pub(crate) SavedState);
+
+impl FormatState {
+    /// Holds `value`. Like any other saved value, it is refused if it does not read back as it was.
+    pub fn new<S: Serialize + DeserializeOwned>(value: &S) -> Result<Self, Cause> {
+        let mut encoder = Encoder::default();
+        encoder.put(value)?;
+        encoder.expect::<S>();
+        encoder.verify()?;
+        Ok(Self(SavedState::Value(encoder.bytes)))
+    }
+
+    /// The value that [`new`](Self::new) was given. It is an error if the file was begun by a format that saved none.
+    pub fn get<S: Serialize + DeserializeOwned>(&self) -> Result<S, Cause> {
+        let mut value = None;
+        if let SavedState::Value(bytes) = &self.0 {
+            restore(bytes, [&bytes[..]], |restored| {
+                value = Some(restored);
+                Ok(())
+            })?;
+        }
+        value.ok_or_else(other_format)
+    }
+}
+
+/// A [`FormatState`] as a checkpoint holds it. It is part of the checkpoint format.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) enum SavedState {
+    #[default]
+    Nothing,
+    /// The header's cells, each with its delimiter.
+    Csv { titles: Vec<String> },
+    #[cfg(feature = "parquet")]
+    Parquet(SavedColumns),
+    /// The encoded state of any other format.
+    Value(Vec<u8>),
+}
+
+/// What a checkpoint holds of a Parquet file that is being written. It is part of the checkpoint format.
+#[cfg(feature = "parquet")]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SavedColumns {
+    pub segment_ends: Vec<u64>,
+    /// A Parquet file with the rows that are in no segment yet, in the schema that has times as text.
+    #[serde(with = "serde_bytes")]
+    pub held: Vec<u8>,
+}
+
+/// The error for a state that another format has saved.
+pub(crate) fn other_format() -> Cause {
+    "it was begun in another format; to change that, give the sink a new `#[name]`, and `--drop-state` its old one"
+        .into()
+}

@@ -159,6 +159,7 @@ fn a_number_is_read_into_any_type_that_holds_it() {
         scratch.column::<Int64Type>("in", "required int64 v (DECIMAL(18,2))", &[1200, -5, 123_456_789_012_345_678]);
     assert_eq!(values::<f64>(&path).unwrap(), [12.0, -0.05, "1234567890123456.78".parse().unwrap()]);
     assert_eq!(values::<String>(&path).unwrap(), ["12.00", "-0.05", "1234567890123456.78"]);
+    let path = scratch.column::<Int64Type>("in", "required int64 v (DECIMAL(18,2))", &[1200, -5]);
     assert_fails(values::<i64>(&path), &["row 2: column `v`: `-0.05` is not a whole number"]);
 
     let wide = [&[0; 30][..], &1200_u16.to_be_bytes()].concat().into();

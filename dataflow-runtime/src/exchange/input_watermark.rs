@@ -94,6 +94,7 @@ impl<'g> InputWatermark<'g> {
         stamps: &mut Stamps,
         completes: bool,
     ) -> Option<i64> {
+        let rose_before_idling = header.idle && self.is_sole_rise(channel, header.watermark);
         let holds_again = self.note_channel(channel, header);
         let lowest = stamps.marks.first().map_or(header.watermark, |mark| mark.watermark.min(header.watermark));
         let goes_back = holds_again && !self.is_keyed && !self.is_sequence && lowest < self.watermark;
@@ -112,11 +113,20 @@ impl<'g> InputWatermark<'g> {
             self.watermark = self.watermark.max(mark.watermark);
             rises
         });
-        // The sender's last watermark counts even if its end comes in the same message.
+        // The sender's last watermark counts even if it ends or goes idle in the same message.
         let after = if completes { i64::MAX } else { after };
-        self.raise(header.watermark.min(ceiling).min(after), len, stamps);
+        let own = header.watermark.min(ceiling);
+        self.raise(if rose_before_idling { own } else { own.min(after) }, len, stamps);
         self.raise(after, len, stamps);
         goes_back.then_some(lowest)
+    }
+
+    /// Whether `watermark` is a rise for this channel, and none of its input can be on the way through another.
+    fn is_sole_rise(&self, index: usize, watermark: i64) -> bool {
+        self.channels[index].as_ref().is_some_and(|channel| {
+            let alike = self.channels.iter().flatten().filter(|other| other.origins.covers(channel.origins));
+            watermark > channel.watermark && alike.count() == 1
+        })
     }
 
     /// Says whether the channel now holds the watermark further back than it did.

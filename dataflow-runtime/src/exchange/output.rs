@@ -131,7 +131,7 @@ impl<A: Outputs, B: Outputs> Outputs for (A, B) {
 
 type OpenOutput<'a, B, P> = Box<dyn Fn(&Subtask) -> Output<B, P> + Send + Sync + 'a>;
 
-/// The sending end of an edge for batches of `B`, from which each subtask gets its own [`Output`]. It is made empty: the
+/// The sending end of an edge for batches of `B`, from which each subtask gets its own `Output`. It is made empty: the
 /// sending chain settles the type `B`, and only then can the edge's key or partitioner be typed.
 pub struct Outlet<'a, B, P = ByBatch<'a, B>>(Arc<OnceLock<OpenOutput<'a, B, P>>>);
 

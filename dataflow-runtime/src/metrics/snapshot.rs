@@ -164,7 +164,7 @@ pub struct OperatorSnapshot {
     pub subtasks: Vec<SubtaskSnapshot>,
     /// On a timed stream whose input is not yet complete.
     pub watermark: Option<Watermark>,
-    /// If it is a source, what its [`Meter`](crate::Meter) says.
+    /// If it is a source, what its [`Meter`](dataflow_core::Meter) says.
     pub source: Option<SourceSnapshot>,
 }
 

@@ -170,7 +170,9 @@ fn an_input_whose_records_a_filter_drops_becomes_idle() {
 
 /// Splits that a test adds while the job runs. Each has its times, and ends after them unless it is to stay open.
 #[derive(Clone, Default)]
-struct Arrivals(Arc<Mutex<Vec<(std::vec::IntoIter<i64>, bool)>>>);
+struct Arrivals(Arc<Mutex<Vec<Arrival>>>);
+
+type Arrival = (std::vec::IntoIter<i64>, bool);
 
 struct ArrivalsReader(Arrivals, Subtask);
 

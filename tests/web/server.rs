@@ -247,3 +247,12 @@ fn one_ctrl_c_ends_both_a_running_job_and_its_dashboard() {
     eventually("a record", || get_json(address, "/api/job")["records_read"] != 0);
     assert!(running.interrupt());
 }
+
+#[test]
+fn a_failed_job_exits_when_nobody_is_at_a_terminal() {
+    let failing = || dataflow! { range(0..9) -> try_map(|_| Err::<u8, _>("no")) -> discard(); };
+    let command = program("--web 0", |options| failing().run_with(options).map(drop));
+    let (mut running, _) = Running::until(command, "The dashboard is at");
+    eventually("the program's end", || running.0.try_wait().unwrap().is_some());
+    assert!(!running.0.wait().unwrap().success());
+}

@@ -24,10 +24,12 @@ pub struct SessionWindows<K, B, A: Aggregator, T, S> {
     lateness: Lateness,
     firing: Firing<K, B, A, T, S>,
     /// Each key's sessions by their starts. They never touch, and they only grow.
-    keys: KeyedState<K, TimeMap<Session<WindowState<A::Acc, S>>>>,
+    keys: KeyedState<K, Sessions<A::Acc, S>>,
     /// A timer for each session, with its key and a time in it.
     timers: TimerWheel<(K, i64)>,
 }
+
+type Sessions<Acc, S> = TimeMap<Session<WindowState<Acc, S>>>;
 
 struct Session<State> {
     end: i64,

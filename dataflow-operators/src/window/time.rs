@@ -88,6 +88,7 @@ where
 
     /// The table of a window that is not gone.
     #[inline]
+    #[allow(clippy::type_complexity, reason = "these are the types of two fields")]
     fn table(&mut self, window: TimeRange) -> (&mut KeyedState<K, WindowState<A::Acc, S>>, &mut Firing<K, B, A, T, S>) {
         let windows = if window.end - 1 <= self.watermark { &mut self.ended } else { &mut self.open };
         (windows.table(window), &mut self.firing)

@@ -1,18 +1,18 @@
 //! Takes a job's checkpoints, on the thread that runs the job.
 //!
-//! 1. The coordinator requests a barrier for the checkpoint. Each source sends that and pauses, and so does each task
-//!    that has had it from all its inputs. No record is then under way, so none has to be saved.
+//! 1. The coordinator requests a barrier. Each source sends the barrier and pauses. Each other task does the same once
+//!    the barrier has come through all its inputs. No record is then under way, so none has to be saved.
 //! 2. A worker whose tasks have all paused encodes their state. The coordinator adds the position of each source.
 //! 3. The coordinator releases the job, which goes on during all the steps that follow.
 //! 4. It reads every saved value back, and runs the work that was put off, such as syncing a sink's file. Then it
 //!    writes and publishes the checkpoint.
 //! 5. The sinks commit, and then the sources are told that their positions are safe.
 //!
-//! A crash before the end of step 4 resumes from the checkpoint before. A crash after it resumes from this one, and
-//! begins by having the sinks commit again.
+//! A crash before the end of step 4 resumes from the checkpoint before. A crash after it resumes from this one. The
+//! `restored` module has the steps of resuming.
 //!
 //! In a cluster, every process takes each step for its own subtasks, and waits for the others between the steps.
-//! Process 0 keeps the time and the folder, and publishes the manifest.
+//! Process 0 decides when a checkpoint is due, locks the folder, and publishes the manifest.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -108,7 +108,8 @@ impl Coordinator {
         }
     }
 
-    /// Has the sinks finish what a crash may have cut short, and starts the job. Says when a checkpoint is due.
+    /// Makes the sinks finish a commit that a crash may have cut short, and starts the job. Returns the time when the
+    /// next checkpoint is due.
     fn recover(&self, number: u64, restored: &Restored, factories: &Factories<'_>) -> Result<Option<Instant>, Halt> {
         // A missing `latest` may be all that shows that the user has gone back, so the gap is noted first.
         self.in_first_process(|folder| {

@@ -1,4 +1,14 @@
 //! The checkpoint that a job starts from, with each subtask's state given to the node that claims it.
+//!
+//! # Resuming
+//!
+//! 1. The coordinator locks the folder and reads the newest checkpoint. Each saved state goes to the node that has its
+//!    name. If no node claims a state, the job is refused, unless `--drop-state` names that state.
+//! 2. Each source and each sink is given what it saved, and is then opened. A source that had ended is not opened.
+//! 3. Each worker offers the saved parts to its tasks. Keyed state is saved by key and never by hash, so a subtask can
+//!    pick out its own keys at any parallelism.
+//! 4. Once every worker has loaded its state, the sinks commit the checkpoint again, as a crash may have cut that
+//!    short. Only then do the sources read.
 
 use std::path::Path;
 
@@ -90,7 +100,7 @@ impl Restored {
     }
 }
 
-/// What the subtasks of a source or a sink saved, as that sees it.
+/// What the subtasks of a source or a sink saved, in the form that the connector is given.
 pub(crate) fn checkpoint_of<'a>(
     number: u64,
     job_id: &'a str,

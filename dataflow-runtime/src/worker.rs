@@ -1,4 +1,4 @@
-//! The thread that runs one subtask of every chain, and its rule for what to run next.
+//! The thread that runs at most one subtask of each chain, and its rule for what to run next.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -36,7 +36,7 @@ struct Worker<'w> {
     slots: Vec<TaskSlot<'w>>,
     /// For each chain, its place in `slots`.
     slot_of: Vec<usize>,
-    /// The workers that it has yet to wake, and since when it has owed the first of them that.
+    /// The workers that this one has yet to wake, and the time when it put off the first of those wake-ups.
     owed_wake_ups: RefCell<Option<(Instant, Vec<usize>)>>,
 }
 
@@ -186,7 +186,7 @@ impl<'w> Worker<'w> {
         Ok(())
     }
 
-    /// Wakes the workers that it owes a wake-up, if it has owed that for `at_least` so long.
+    /// Sends the wake-ups that were put off, if the oldest of them has waited for `at_least`.
     fn wake_others(&self, at_least: Duration) {
         if let Some((_, workers)) = self.owed_wake_ups.borrow_mut().take_if(|(since, _)| since.elapsed() >= at_least) {
             workers.into_iter().for_each(|worker| self.job.wake(worker));
@@ -248,7 +248,7 @@ impl<'w> Worker<'w> {
         if slot.state.is_finished.get() { Ok(()) } else { self.enter(slot, |task, context| task.flush(context)) }
     }
 
-    /// Calls a task, which answers for the time that this takes and for a panic.
+    /// Calls a task. The time that the call takes, and any panic in it, are attributed to that task.
     fn enter<R: Default>(
         &self,
         slot: &TaskSlot<'w>,

@@ -1,8 +1,8 @@
 //! What operators keep: state for each key, timers, and the snapshots that checkpoints make of both. It knows nothing of
 //! tasks or edges. Users reach it through the `dataflow` library.
 //!
-//! All keyed state lies in a [`KeyedState`]. [`ExpiringState`] and [`WindowedState`] are made of those.
-//! All timers wait in a [`TimerWheel`]. [`Timers`] is one that names its timers by key and time.
+//! All keyed state lies in a [`KeyedState`]. [`ExpiringState`] and [`WindowedState`] are built on it.
+//! All timers wait in a [`TimerWheel`]. [`Timers`] is a wheel that names its timers by key and time.
 
 mod dense_index;
 mod expiring;

@@ -78,7 +78,8 @@ impl<B: Batch> Feed<B> {
         self.emit_with(|batch| batch.push(record))
     }
 
-    /// Lets `fill` add any number of records, without waiting. That is faster than an [`emit`](Self::emit) for each.
+    /// Waits for room as [`emit`](Self::emit) does, and then lets `fill` add any number of records under one lock. That
+    /// is faster than an `emit` for each. `fill` must not block.
     ///
     /// `fill` is not called once the job is stopping, and otherwise what it adds is sure to be read. It never runs
     /// during a checkpoint, so it is where a [`Replay`](super::Replay) source notes its position.

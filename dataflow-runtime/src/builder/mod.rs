@@ -30,7 +30,8 @@ pub struct JobBuilder<'a> {
     /// Made when the first edge needs them, by when every source is open.
     exchanges: Option<Exchanges>,
     factories: Vec<(usize, Box<dyn TaskFactory + 'a>)>,
-    /// Both are there if the job takes checkpoints, the first only until it starts.
+    /// `restored` and `coordinator` are `Some` if the job takes checkpoints. `restored` is taken when the workers
+    /// start.
     restored: Option<Arc<Restored>>,
     coordinator: Option<Coordinator>,
 }

@@ -1,8 +1,8 @@
 //! Limits the records under way on a wide edge as a whole.
 //!
-//! Such an edge has so many channels that their queues together could hold gigabytes. Short queues are no cure, since a
-//! sender would then wait for each of its receivers in turn. So the edge counts its records, and the sources that feed
-//! it pause while there are more than a few steps' worth for each core.
+//! A *wide* edge routes records one by one to many receivers. It has so many channels that their queues together could
+//! hold gigabytes. Short queues are no cure, since a sender would then wait for each of its receivers in turn. So the
+//! edge counts its records, and the sources that feed it pause while the count is over `ExecutionEdge::backlog_limit`.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};

@@ -9,10 +9,13 @@
 //! 3. The receiver lowers the count when it takes up a message, and wakes the sender if the channel is marked. Between
 //!    processes it returns credits instead, one queue's worth at a time.
 //!
-//! Levels follow one topological order of the job. So of all the tasks that wait, the highest waits for a task that is
-//! free to run, and nothing deadlocks. This rests on one rule: no task ever stops reading a channel, except to wait for
-//! an earlier block. A worker has one block at a time in all the chains of a level, so the earliest unfinished block
-//! never waits for a later one.
+//! Levels follow one topological order of the job, so a task sends through a queue only to a task of a higher level.
+//! Among the tasks that wait for room, take the one of the highest level. Its receiver is higher still and so is not
+//! waiting, and the receiver's worker is free to run it. So nothing deadlocks.
+//!
+//! This rests on one rule: no task ever stops reading a channel, except to wait for an earlier block. That wait ends
+//! too. A worker has one block at a time in all the chains of a level, so the earliest unfinished block never waits for
+//! a later block.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,7 +1,8 @@
 //! A task's watermark, from those of its input channels.
 //!
-//! It is the lowest watermark of the channels that *hold* it. A channel does not while it is idle, or once it is
-//! complete. On a merged edge the channels are parts of one sequence, so the watermark is that of the latest block.
+//! It is the lowest watermark of the channels that *hold* it. A channel stops holding it while the channel is idle,
+//! and once its input is complete. On a merged edge the channels are parts of one sequence, so the watermark is that of
+//! the latest block.
 
 use dataflow_core::Ending;
 use dataflow_core::batch::{Mark, Stamps};

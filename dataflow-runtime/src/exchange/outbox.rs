@@ -14,7 +14,7 @@ use super::queues::{BatchQueues, PacketWriter};
 use crate::context::{TaskContext, WriteFrame};
 use crate::plan::{Delivery, ExecutionEdge};
 
-/// Its targets are counted from 0, whichever subtasks they are.
+/// Sends one subtask's packets. Its *targets* are the receivers that it has a channel to, numbered from 0.
 pub(crate) struct Outbox<B> {
     queues: Arc<BatchQueues<B>>,
     targets: Targets,
@@ -104,7 +104,7 @@ pub(crate) struct PartitionBuffers<B> {
     pub packets: Vec<Packet<B>>,
     /// When one packet is full, all leave, so that each receiver hears of the watermark as often as the others.
     pub limit: BatchLimit,
-    /// For a wide edge, that of the last packet for each target.
+    /// For a wide edge, the size of the last packet that went to each target.
     sizes: Vec<PacketSize>,
     worker: usize,
 }

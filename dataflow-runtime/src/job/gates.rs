@@ -1,4 +1,4 @@
-//! What keeps a source from reading, and what lets nothing delay it.
+//! For each source, whether it must still wait before it reads, and whether its last block has been claimed.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;

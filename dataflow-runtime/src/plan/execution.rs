@@ -357,7 +357,8 @@ impl ExecutionGraph {
         }
     }
 
-    /// Gives the chains of one subtask to the workers of process 0 in turn. Those joined by direct edges stay together.
+    /// Gives the chains of parallelism 1 to the workers of process 0 in turn. Chains joined by direct edges stay
+    /// together.
     fn spread_serial_chains(&mut self, plan: &Plan, member: Member) {
         let mut workers = (0..plan.slots()).step_by(member.processes).cycle();
         for chain in 0..self.chains.len() {

@@ -1,4 +1,4 @@
-//! Which `event_time` and `wall_time` stages each subtask's watermark comes of.
+//! Which `event_time` and `wall_time` stages each subtask's watermark comes from.
 
 use std::collections::BTreeSet;
 

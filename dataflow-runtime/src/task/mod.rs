@@ -52,7 +52,8 @@ pub(crate) trait Task {
     }
 }
 
-/// Makes the tasks of one chain. That of a source or a sink also stands for it in the steps of the whole job.
+/// Makes the tasks of one chain. The factory of a source or a sink also takes the calls that are for the whole
+/// connector and not for one subtask, such as `commit`.
 pub(crate) trait TaskFactory: Sync {
     /// Makes one task, on its worker's thread.
     fn build<'b>(&'b self, task: &TaskState, environment: &Environment<'b>) -> Result<Box<dyn Task + 'b>, Halt>;

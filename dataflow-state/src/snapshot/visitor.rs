@@ -70,7 +70,7 @@ pub struct StateError {
     pub cause: Cause,
 }
 
-/// A visit to each store of a chain. The macro writes one closure that leads it, for saving and for loading alike.
+/// Saves or loads each store of a chain. The macro writes one closure that calls it with each store, for both purposes.
 pub struct StateVisitor<'v> {
     subtask: &'v Subtask,
     purpose: Purpose<'v>,
@@ -83,7 +83,7 @@ enum Purpose<'v> {
     Load {
         node: usize,
         loading: Loading<'v>,
-        /// What the node's stores hold that have turned the part down, or `None` once one has taken it.
+        /// The descriptions of the node's stores that did not match the part, or `None` once a store has taken it.
         declined: Option<Vec<String>>,
     },
 }

@@ -224,7 +224,7 @@ impl Coordinator {
             if is_done() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Ok(());
             }
-            self.job.notifier.driver.park(deadline);
+            self.job.notifier.coordinator.park(deadline);
         }
     }
 

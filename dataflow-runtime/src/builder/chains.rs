@@ -10,7 +10,7 @@ use dataflow_state::snapshot::{OUTPUT, POSITION};
 use super::JobBuilder;
 use crate::context::{TaskContext, TaskState};
 use crate::exchange::{Gate, Outlet, Outlets};
-use crate::task::{ChainFactory, EndedSourceFactory, ReplayFactory, SinkFactory, SourceFactory, Step, Stores};
+use crate::task::{ChainFactory, EndedSourceFactory, ReplayFactory, SinkFactory, SourceFactory, Step, VisitStores};
 
 impl<'a> JobBuilder<'a> {
     /// Opens a source and adds its chain.
@@ -51,9 +51,9 @@ impl<'a> JobBuilder<'a> {
         }
         // Every process must plan the edges alike, even one that has not opened the source.
         let blocks = self.gather(opening.blocks())?[0];
-        self.findings.ordered_sources.extend((blocks == Some(BlockOrder::Kept)).then_some(chain));
+        self.planner_inputs.ordered_sources.extend((blocks == Some(BlockOrder::Kept)).then_some(chain));
         if blocks.is_some() && opening.processes() > 1 {
-            self.findings.shared_sources.push(chain);
+            self.planner_inputs.shared_sources.push(chain);
             opening.meter().repeat();
         }
         Ok(self.takes_part(chain))
@@ -71,7 +71,7 @@ impl<'a> JobBuilder<'a> {
         tools: T,
         set_up: I,
         body: F,
-        stores: Stores<S, V>,
+        stores: VisitStores<S, V>,
     ) where
         L: Batch + 'a,
         R: Batch + 'a,
@@ -131,7 +131,7 @@ mod asynchronous {
     impl<'a> JobBuilder<'a> {
         /// Checks the limit of a `map_async`. The planner needs it, so this comes before any edge.
         pub fn async_limit(&mut self, chain: usize, limit: usize) -> Result<usize> {
-            self.findings.async_limits.push((chain, limit));
+            self.planner_inputs.async_limits.push((chain, limit));
             let refusal = || "its limit is 0, and must be at least 1 future".to_owned();
             self.check(self.head_of(chain), (limit > 0).then_some(limit).ok_or_else(refusal))
         }

@@ -10,7 +10,7 @@ use dataflow_core::{Batch, Subtask, panics};
 
 use super::JobBuilder;
 use crate::exchange::{BatchQueues, Broadcast, ByBatch, Combined, Combining, Gate, KeyBy, Outbox, Outlet, Output};
-use crate::exchange::{Packet, Partitioner, RoundRobin, Router, Scatter};
+use crate::exchange::{Packet, RecordWriter, RoundRobin, Router, Scatter};
 use crate::plan;
 use crate::task::Step;
 
@@ -157,7 +157,7 @@ impl<'a> JobBuilder<'a> {
     }
 
     /// Makes an edge that takes records of `B` and delivers batches of `D`. `open` makes each sender's partitioner.
-    fn link<B: Batch, P: Partitioner<B>, D: Batch + Send + 'a>(
+    fn link<B: Batch, P: RecordWriter<B>, D: Batch + Send + 'a>(
         &mut self,
         edge: usize,
         outlet: &Outlet<'a, B, P>,

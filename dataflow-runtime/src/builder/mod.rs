@@ -16,7 +16,7 @@ use crate::coordinator::Coordinator;
 use crate::exchange::Exchanges;
 use crate::execution::Launch;
 use crate::job::{Alignment, JobState};
-use crate::plan::{ExecutionGraph, Findings};
+use crate::plan::{ExecutionGraph, PlannerInputs};
 use crate::restored::Restored;
 use crate::task::TaskFactory;
 
@@ -24,7 +24,7 @@ use crate::task::TaskFactory;
 pub struct JobBuilder<'a> {
     job: Arc<JobState>,
     on_stuck: Option<Box<dyn FnOnce(Error)>>,
-    findings: Findings,
+    planner_inputs: PlannerInputs,
     /// The spans of its `#[idle_after]`s, in milliseconds.
     idle_spans: Vec<i64>,
     /// Made when the first edge needs them, by when every source is open.
@@ -41,8 +41,17 @@ impl<'a> JobBuilder<'a> {
     pub fn new(Launch { job, on_stuck }: Launch) -> Result<Self> {
         let opened = job.config.checkpoint_dir.as_deref().map(|folder| Coordinator::open(&job, folder)).transpose()?;
         let (coordinator, restored) = opened.map(|(coordinator, restored)| (coordinator, Arc::new(restored))).unzip();
-        let (findings, idle_spans, exchanges, factories) = Default::default();
-        Ok(Self { job, on_stuck: Some(on_stuck), findings, idle_spans, exchanges, factories, restored, coordinator })
+        let (planner_inputs, idle_spans, exchanges, factories) = Default::default();
+        Ok(Self {
+            job,
+            on_stuck: Some(on_stuck),
+            planner_inputs,
+            idle_spans,
+            exchanges,
+            factories,
+            restored,
+            coordinator,
+        })
     }
 
     /// Refuses to run if one of `node`'s settings is wrong.
@@ -60,7 +69,8 @@ impl<'a> JobBuilder<'a> {
     fn exchanges(&mut self) -> &Exchanges {
         self.exchanges.get_or_insert_with(|| {
             let JobState { plan, config, graph, alignment, notifier, .. } = &*self.job;
-            let graph = graph.get_or_init(|| ExecutionGraph::new(plan, config, self.job.member(), &self.findings));
+            let graph =
+                graph.get_or_init(|| ExecutionGraph::new(plan, config, self.job.member(), &self.planner_inputs));
             alignment.get_or_init(|| Alignment::new(plan, graph, self.job.member(), Arc::clone(notifier)));
             Exchanges::new(graph, self.job.member())
         })

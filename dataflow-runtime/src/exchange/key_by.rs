@@ -10,7 +10,7 @@ use dataflow_core::{Batch, Lend, Subtask};
 
 use super::message::{FlushReason, Header, Packet};
 use super::outbox::{Outbox, PartitionBuffers};
-use super::output::{Outlet, Partitioner};
+use super::output::{Outlet, RecordWriter};
 use crate::context::TaskContext;
 
 /// Sends every record to the subtask that owns its key.
@@ -32,7 +32,7 @@ impl<B: Batch, F: KeySelector<B>> KeyBy<B, F> {
     }
 }
 
-impl<B: Batch, F: KeySelector<B>> Partitioner<B> for KeyBy<B, F> {
+impl<B: Batch, F: KeySelector<B>> RecordWriter<B> for KeyBy<B, F> {
     /// Small plain records are staged. Others are hashed while they are in the cache, and copied only once.
     #[inline(always)]
     fn stages(_: bool) -> bool {
@@ -123,7 +123,7 @@ impl<B: Batch, F: KeySelector<B>, C: Combine<B>> Combining<B, F, C> {
     }
 }
 
-impl<B: Batch, F: KeySelector<B>, C: Combine<B>> Partitioner<B> for Combining<B, F, C> {
+impl<B: Batch, F: KeySelector<B>, C: Combine<B>> RecordWriter<B> for Combining<B, F, C> {
     #[inline(always)]
     fn stages(is_timed: bool) -> bool {
         C::TAKES_BATCHES && !is_timed

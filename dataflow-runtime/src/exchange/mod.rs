@@ -30,6 +30,6 @@ pub(crate) use self::inbox::{Inbox, Received};
 pub(crate) use self::key_by::Combined;
 pub(crate) use self::message::{Encoded, FlushReason, Packet, Provenance, Signal};
 pub(crate) use self::outbox::Outbox;
-pub(crate) use self::output::{Outputs, Partitioner};
+pub(crate) use self::output::{Outputs, RecordWriter};
 pub(crate) use self::partitioners::{Broadcast, RoundRobin, Router, Scatter};
 pub(crate) use self::queues::BatchQueues;

@@ -115,7 +115,7 @@ impl<B: Batch> PartitionBuffers<B> {
         let packets = (0..outbox.targets()).map(|_| Packet::default()).collect();
         // Together they hold no more than a few batches, however many they are.
         let (edge, batches) = (outbox.edge(), if outbox.targets() > 8 { 16 } else { 4 });
-        let limit = edge.batch_limit::<B>().times(edge.spread).shared_by(outbox.targets().div_ceil(batches));
+        let limit = edge.batch_limit::<B>().times(edge.batches_per_flush).shared_by(outbox.targets().div_ceil(batches));
         Self { worker: outbox.worker, outbox, packets, limit, sizes }
     }
 

@@ -19,7 +19,7 @@ const RESERVED_WIDTH: usize = 32;
 ///
 /// It takes records either one at a time, or from a batch in which the [`Output`] has *staged* them. Staging leaves the
 /// sender's loop free to use vector instructions, but copies each record once more.
-pub trait Partitioner<B: Batch> {
+pub trait RecordWriter<B: Batch> {
     /// Whether its records are to be staged.
     fn stages(is_timed: bool) -> bool;
 
@@ -37,19 +37,19 @@ pub trait Partitioner<B: Batch> {
 pub struct Output<B, P> {
     pub(crate) staged: Packet<B>,
     pub(crate) limit: BatchLimit,
-    partitioner: P,
+    writer: P,
 }
 
-impl<B: Batch, P: Partitioner<B>> Output<B, P> {
-    pub(crate) fn new(limit: BatchLimit, partitioner: P) -> Self {
-        Self { staged: Packet::default(), limit, partitioner }
+impl<B: Batch, P: RecordWriter<B>> Output<B, P> {
+    pub(crate) fn new(limit: BatchLimit, writer: P) -> Self {
+        Self { staged: Packet::default(), limit, writer }
     }
 
     /// Adds a record, and sends a batch if that fills one.
     #[inline(always)]
     pub fn push(&mut self, _: Kind<B>, record: B::Record<'_>, stamp: Stamp, task: &TaskContext<'_>) -> Flow {
         if !P::stages(stamp.is_some()) {
-            return self.partitioner.push(record, stamp, task);
+            return self.writer.push(record, stamp, task);
         }
         self.staged.stamps.add(stamp);
         self.staged.records.push(record);
@@ -88,22 +88,22 @@ impl<B: Batch, P: Partitioner<B>> Output<B, P> {
 
 /// A chain's [`Output`]s, as a tree of pairs.
 pub trait Outputs {
-    /// See [`Partitioner::take_staged`]. It is part of a step, or the task's pace would not follow a slow function.
+    /// See [`RecordWriter::take_staged`]. It is part of a step, or the task's pace would not follow a slow function.
     fn take_staged(&mut self, task: &TaskContext<'_>) -> Flow;
 
-    /// See [`Partitioner::flush`].
+    /// See [`RecordWriter::flush`].
     fn flush(&mut self, reason: FlushReason, task: &TaskContext<'_>) -> Flow;
 }
 
-impl<B: Batch, P: Partitioner<B>> Outputs for Output<B, P> {
+impl<B: Batch, P: RecordWriter<B>> Outputs for Output<B, P> {
     fn take_staged(&mut self, task: &TaskContext<'_>) -> Flow {
-        if self.staged.records.is_empty() { Ok(()) } else { self.partitioner.take_staged(&mut self.staged, task) }
+        if self.staged.records.is_empty() { Ok(()) } else { self.writer.take_staged(&mut self.staged, task) }
     }
 
     #[inline(never)]
     fn flush(&mut self, reason: FlushReason, task: &TaskContext<'_>) -> Flow {
         self.take_staged(task)?;
-        self.partitioner.flush(&mut self.staged, reason, task)
+        self.writer.flush(&mut self.staged, reason, task)
     }
 }
 
@@ -172,7 +172,7 @@ pub trait Outlets: Sync {
     fn open(&self, subtask: &Subtask) -> Self::Outputs;
 }
 
-impl<B: Batch, P: Partitioner<B>> Outlets for Outlet<'_, B, P> {
+impl<B: Batch, P: RecordWriter<B>> Outlets for Outlet<'_, B, P> {
     type Outputs = Output<B, P>;
 
     fn open(&self, subtask: &Subtask) -> Self::Outputs {

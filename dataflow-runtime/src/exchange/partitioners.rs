@@ -9,7 +9,7 @@ use dataflow_core::splits::SplitUpdate;
 
 use super::message::{Block, FlushReason, Header, Packet, Signal};
 use super::outbox::{Outbox, PartitionBuffers};
-use super::output::Partitioner;
+use super::output::RecordWriter;
 use crate::context::TaskContext;
 use crate::plan::{Delivery, ExecutionEdge};
 
@@ -31,7 +31,7 @@ impl<'a, B: Batch> ByBatch<'a, B> {
     }
 }
 
-impl<B: Batch> Partitioner<B> for ByBatch<'_, B> {
+impl<B: Batch> RecordWriter<B> for ByBatch<'_, B> {
     #[inline(always)]
     fn stages(_: bool) -> bool {
         true

@@ -49,26 +49,26 @@ impl CheckpointState {
 
     pub fn note_ready_worker(&self) {
         self.ready_workers.fetch_add(1, SeqCst);
-        self.notifier.driver.unpark();
+        self.notifier.coordinator.unpark();
     }
 
     pub fn note_finished_worker(&self) {
         self.finished_workers.fetch_add(1, SeqCst);
-        self.notifier.driver.unpark();
+        self.notifier.coordinator.unpark();
     }
 
     pub fn add_snapshot(&self, snapshot: WorkerSnapshot) {
         lock(&self.snapshots).push(snapshot);
-        self.notifier.driver.unpark();
+        self.notifier.coordinator.unpark();
     }
 
     pub fn want(&self) {
         self.is_wanted.store(true, SeqCst);
-        self.notifier.driver.unpark();
+        self.notifier.coordinator.unpark();
     }
 
     pub fn note_begun_elsewhere(&self, number: u64) {
         self.begun_elsewhere.fetch_max(number, SeqCst);
-        self.notifier.driver.unpark();
+        self.notifier.coordinator.unpark();
     }
 }

@@ -73,7 +73,7 @@ impl Lifecycle {
         self.failure.get_or_init(|| error);
         self.flags.set(StopFlags::CANCELLED);
         self.notifier.wake_workers();
-        self.notifier.driver.unpark();
+        self.notifier.coordinator.unpark();
         self.notifier.control_plane.unpark();
         Halt
     }

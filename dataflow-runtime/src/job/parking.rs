@@ -45,7 +45,7 @@ impl Parker {
 pub(crate) struct Notifier {
     pub workers: Vec<CachePadded<Parker>>,
     /// The thread that runs the job, and takes its checkpoints.
-    pub driver: Parker,
+    pub coordinator: Parker,
     /// In a cluster, the thread that keeps this process in step with the others.
     pub control_plane: Parker,
     /// Whether this process's status has changed in a way that another process may be waiting for.
@@ -55,7 +55,7 @@ pub(crate) struct Notifier {
 impl Notifier {
     pub fn new(workers: usize) -> Self {
         let workers = (0..workers).map(|_| CachePadded::default()).collect();
-        Self { workers, driver: Parker::default(), control_plane: Parker::default(), has_news: false.into() }
+        Self { workers, coordinator: Parker::default(), control_plane: Parker::default(), has_news: false.into() }
     }
 
     pub fn wake_workers(&self) {

@@ -102,7 +102,7 @@ impl Peers {
 
     pub fn deliver(&self, topic: Topic, sender: usize, letter: Letter) {
         lock(&self.mail).entry((topic, sender)).or_default().push_back(letter);
-        self.notifier.driver.unpark();
+        self.notifier.coordinator.unpark();
     }
 
     /// Waits for the next mail from `sender`. Only the thread that runs the job may call this.
@@ -112,7 +112,7 @@ impl Peers {
                 return Ok(letter);
             }
             self.lifecycle.check()?;
-            self.notifier.driver.park(None);
+            self.notifier.coordinator.park(None);
         }
     }
 

@@ -27,7 +27,7 @@ use crate::config::Config;
 const RECEIVERS_PER_BATCH: usize = 8;
 
 /// The most batches' worth that a sender gathers. More would not fit in a core's cache.
-const MAX_SPREAD: usize = 8;
+const MAX_BATCHES_PER_FLUSH: usize = 8;
 
 /// How many steps' worth of records may wait on a wide edge, besides two for each core.
 const BACKLOG_STEPS: usize = 12;
@@ -90,8 +90,8 @@ pub(crate) struct ExecutionEdge {
     pub clock: Option<usize>,
     pub batch_size: usize,
     /// For a *wide* edge, how many times more records than usual a sender gathers for all its receivers. Otherwise 1.
-    pub spread: usize,
-    /// If its sender makes the blocks that lead to a wide edge, that edge's `spread`. Otherwise 1.
+    pub batches_per_flush: usize,
+    /// If its sender makes the blocks that lead to a wide edge, that edge's `batches_per_flush`. Otherwise 1.
     pub batches_per_block: usize,
     /// How many messages may wait between two subtasks.
     pub queue_size: usize,
@@ -104,13 +104,13 @@ pub(crate) struct ExecutionEdge {
 impl ExecutionEdge {
     /// Whether it cuts each step's records into a message for each of many receivers.
     pub fn is_wide(&self) -> bool {
-        self.spread > 1
+        self.batches_per_flush > 1
     }
 
     /// For a wide edge, the most records that should be under way on it.
     pub fn backlog_limit(&self) -> Option<usize> {
         let steps = BACKLOG_STEPS + 2 * self.senders.min(*CORES);
-        self.is_wide().then(|| self.batch_size.saturating_mul(self.spread * steps))
+        self.is_wide().then(|| self.batch_size.saturating_mul(self.batches_per_flush * steps))
     }
 
     /// When a sender's batch is full.
@@ -163,7 +163,7 @@ impl ExecutionChain {
 
 /// What the planner needs to know that only shows once the job's code runs.
 #[derive(Default)]
-pub(crate) struct Findings {
+pub(crate) struct PlannerInputs {
     /// The sources that read in blocks whose order is to be kept.
     pub ordered_sources: Vec<usize>,
     /// The sources that read in blocks which several processes share.
@@ -179,12 +179,12 @@ pub(crate) struct ExecutionGraph {
     pub edges: Vec<ExecutionEdge>,
     /// For each edge, for each sender.
     pub origins: Vec<Vec<Origins>>,
-    /// See [`Findings::shared_sources`].
+    /// See [`PlannerInputs::shared_sources`].
     pub shared_sources: Vec<usize>,
 }
 
 impl ExecutionGraph {
-    pub fn new(plan: &Plan, config: &Config, member: Member, findings: &Findings) -> Self {
+    pub fn new(plan: &Plan, config: &Config, member: Member, planner_inputs: &PlannerInputs) -> Self {
         let spec = plan.spec();
         let chains = spec.chains.iter().enumerate().map(|(index, chain)| ExecutionChain {
             head: chain.head,
@@ -195,7 +195,7 @@ impl ExecutionGraph {
             level: 2 * if plan.is_source(index) { index } else { spec.chains.len() + index } + 2,
             is_source: plan.is_source(index),
             is_beside_source: plan.is_source(index),
-            in_blocks: findings.ordered_sources.contains(&index) && plan.parallelism(chain.head) > 1,
+            in_blocks: planner_inputs.ordered_sources.contains(&index) && plan.parallelism(chain.head) > 1,
             tracks_splits: plan.tracks_splits(index),
         });
         let edges = spec.edges.iter().enumerate().map(|(index, edge)| {
@@ -210,7 +210,7 @@ impl ExecutionGraph {
                 receivers,
                 clock: edge.clock,
                 batch_size: config.batch_size,
-                spread: 1,
+                batches_per_flush: 1,
                 batches_per_block: 1,
                 queue_size: config.queue_size,
                 delivery: Delivery::Queued,
@@ -222,7 +222,7 @@ impl ExecutionGraph {
             chains: chains.collect(),
             edges: edges.collect(),
             origins: Vec::new(),
-            shared_sources: findings.shared_sources.clone(),
+            shared_sources: planner_inputs.shared_sources.clone(),
         };
         let shows_order = graph.shows_order(plan);
         for edge in (0..spec.chains.len()).filter_map(|chain| only_edge_into(plan, chain)) {
@@ -230,7 +230,7 @@ impl ExecutionGraph {
         }
         graph.trace_watermarks(plan);
         graph.fit_wide_edges();
-        findings.async_limits.iter().for_each(|&(chain, limit)| graph.limit_backlog(plan, chain, limit));
+        planner_inputs.async_limits.iter().for_each(|&(chain, limit)| graph.shorten_queues(plan, chain, limit));
         graph.spread_serial_chains(plan, member);
         graph
     }
@@ -320,7 +320,7 @@ impl ExecutionGraph {
         for edge in &mut self.edges {
             use Partitioner::{Broadcast, Forward, Rebalance, Rescale};
             if !matches!(edge.partitioner, Forward | Rebalance | Rescale | Broadcast) {
-                edge.spread = (edge.receivers / RECEIVERS_PER_BATCH).clamp(1, MAX_SPREAD);
+                edge.batches_per_flush = (edge.receivers / RECEIVERS_PER_BATCH).clamp(1, MAX_BATCHES_PER_FLUSH);
             }
         }
         for index in 0..self.edges.len() {
@@ -328,14 +328,14 @@ impl ExecutionGraph {
             if delivery == Delivery::DealtAsBlocks
                 || (delivery == Delivery::DirectInBlocks && self.chains[from].is_source)
             {
-                let onward = self.edges_after(to).into_iter().map(|onward| self.edges[onward].spread);
+                let onward = self.edges_after(to).into_iter().map(|onward| self.edges[onward].batches_per_flush);
                 self.edges[index].batches_per_block = onward.max().unwrap_or(1);
             }
         }
     }
 
     /// Keeps few records under way before the `map_async` of `chain`, back to the sources or to the nearest window.
-    fn limit_backlog(&mut self, plan: &Plan, chain: usize, limit: usize) {
+    fn shorten_queues(&mut self, plan: &Plan, chain: usize, limit: usize) {
         let mut receivers = vec![chain];
         let mut is_limited = vec![false; self.edges.len()];
         while let Some(receiver) = receivers.pop() {
@@ -343,7 +343,7 @@ impl ExecutionGraph {
                 if std::mem::replace(&mut is_limited[edge.index], true) {
                     continue;
                 }
-                (edge.spread, edge.batches_per_block) = (1, 1);
+                (edge.batches_per_flush, edge.batches_per_block) = (1, 1);
                 edge.batch_size = edge.batch_size.min(limit.saturating_mul(BATCH_PER_FUTURE).max(DEALT_ASYNC_BATCH));
                 if receiver == chain && edge.receivers > 1 && edge.partitioner != Partitioner::Forward {
                     edge.batch_size = edge.batch_size.min(DEALT_ASYNC_BATCH);

@@ -20,7 +20,7 @@ use std::{fmt, thread};
 use dataflow_core::error::Origin;
 use dataflow_core::{Cause, Error, Result};
 
-pub(crate) use execution::{Delivery, ExecutionEdge, ExecutionGraph, Findings};
+pub(crate) use execution::{Delivery, ExecutionEdge, ExecutionGraph, PlannerInputs};
 pub(crate) use member::Member;
 pub(crate) use origins::Origins;
 pub(crate) use spec::*;

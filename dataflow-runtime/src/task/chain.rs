@@ -8,7 +8,7 @@ use dataflow_core::error::{Flow, Halt};
 use dataflow_state::snapshot::{StateError, StatePart, StateVisitor, SubtaskState, WorkerSnapshot};
 
 use super::input::Input;
-use super::stream::{Body, Occasion, StreamTask};
+use super::stream::{Body, StepReason, StreamTask};
 use super::{Environment, Task, TaskFactory};
 use crate::context::{TaskContext, TaskState};
 use crate::exchange::{FlushReason, Gate, Outlets, Outputs, Provenance};
@@ -29,7 +29,7 @@ pub struct Step<'s, L, R> {
 }
 
 /// Leads a visitor to each store of a subtask.
-pub(crate) type Stores<S, V> = fn(&mut S, &mut V, &mut StateVisitor<'_>) -> Result<(), StateError>;
+pub(crate) type VisitStores<S, V> = fn(&mut S, &mut V, &mut StateVisitor<'_>) -> Result<(), StateError>;
 
 /// See [`JobBuilder::chain`](crate::builder::JobBuilder::chain).
 pub(crate) struct ChainFactory<'a, L, R, O, T, S, V, I, F> {
@@ -38,7 +38,7 @@ pub(crate) struct ChainFactory<'a, L, R, O, T, S, V, I, F> {
     pub tools: T,
     pub set_up: I,
     pub body: F,
-    pub stores: Stores<S, V>,
+    pub stores: VisitStores<S, V>,
 }
 
 impl<L, R, O, T, S, V, I, F> TaskFactory for ChainFactory<'_, L, R, O, T, S, V, I, F>
@@ -73,7 +73,7 @@ struct ChainBody<'b, 'a, L, R, O, S, V, F> {
     /// They are on the stack during a step, where the compiler can keep them in registers.
     locals: Option<V>,
     body: &'b F,
-    stores: Stores<S, V>,
+    stores: VisitStores<S, V>,
 }
 
 impl<L, R, O, S, V, F> Body for ChainBody<'_, '_, L, R, O, S, V, F>
@@ -90,8 +90,8 @@ where
         }
     }
 
-    fn step(&mut self, first: Option<usize>, runs: Runs<'_>, occasion: Occasion, task: &TaskContext<'_>) -> Flow {
-        let (ends, flushes) = (occasion == Occasion::End, occasion == Occasion::Flush);
+    fn step(&mut self, first: Option<usize>, runs: Runs<'_>, reason: StepReason, task: &TaskContext<'_>) -> Flow {
+        let (ends, flushes) = (reason == StepReason::End, reason == StepReason::Flush);
         self.left.lend(first, &mut |left| {
             self.right.lend(first, &mut |right| {
                 let step = Step { left, right, runs: runs.clone(), ends, flushes };
@@ -122,15 +122,15 @@ where
     }
 }
 
-type Tour<'t> = &'t mut dyn FnMut(&mut StateVisitor<'_>) -> Result<(), StateError>;
+type VisitAll<'t> = &'t mut dyn FnMut(&mut StateVisitor<'_>) -> Result<(), StateError>;
 
-fn save(snapshot: &mut WorkerSnapshot, task: &TaskState, tour: Tour<'_>) -> Flow {
-    let saved = StateVisitor::save(snapshot, &task.job.checkpoints.spares, &task.subtask, tour);
+fn save(snapshot: &mut WorkerSnapshot, task: &TaskState, visit_all: VisitAll<'_>) -> Flow {
+    let saved = StateVisitor::save(snapshot, &task.job.checkpoints.spares, &task.subtask, visit_all);
     saved.map_err(|StateError { node, cause }| task.subtask_of(node).fail(format!("cannot save its state: {cause}")))
 }
 
-fn restore(node: usize, state: &SubtaskState, part: &StatePart, task: &TaskState, tour: Tour<'_>) -> Flow {
-    let loaded = StateVisitor::load(node, state, part, &task.subtask, tour);
+fn restore(node: usize, state: &SubtaskState, part: &StatePart, task: &TaskState, visit_all: VisitAll<'_>) -> Flow {
+    let loaded = StateVisitor::load(node, state, part, &task.subtask, visit_all);
     loaded.map_err(|StateError { node, cause }| task.job.lifecycle.fail(task.job.plan.refusal(node, &cause)))
 }
 

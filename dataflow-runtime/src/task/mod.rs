@@ -26,7 +26,7 @@ pub(crate) use self::asynchronous::{AsyncFactory, AsyncSettings};
 #[cfg(feature = "async")]
 pub use self::asynchronous::{Enter, Request};
 pub use self::chain::Step;
-pub(crate) use self::chain::{ChainFactory, Stores};
+pub(crate) use self::chain::{ChainFactory, VisitStores};
 pub(crate) use self::reader::{EndedSourceFactory, ReplayFactory, SourceFactory};
 pub(crate) use self::sink::SinkFactory;
 use crate::context::{TaskContext, TaskState};

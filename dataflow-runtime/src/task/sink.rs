@@ -14,7 +14,7 @@ use dataflow_core::{Batch, Cause, Checkpoint, Draft, Sink, Writer};
 use dataflow_state::snapshot::{OUTPUT, WorkerSnapshot};
 
 use super::input::Input;
-use super::stream::{Body, Occasion, StreamTask};
+use super::stream::{Body, StepReason, StreamTask};
 use super::{Environment, Task, TaskFactory};
 use crate::context::{TaskContext, TaskState};
 use crate::exchange::{Encoded, FlushReason, Gate, Packet, Provenance, Signal};
@@ -195,7 +195,7 @@ impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> Body for SinkBody<'_, '_, B, W>
         self.input.load(from, stamps, task)
     }
 
-    fn step(&mut self, first: Option<usize>, _: Runs<'_>, _: Occasion, task: &TaskContext<'_>) -> Flow {
+    fn step(&mut self, first: Option<usize>, _: Runs<'_>, _: StepReason, task: &TaskContext<'_>) -> Flow {
         let before = self.written;
         self.write(first, task)?;
         if self.written > before && !task.subtask.takes_checkpoints() {

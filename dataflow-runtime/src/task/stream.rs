@@ -17,7 +17,7 @@ use crate::restored::Restored;
 
 /// Why a step is taken, if not only for records or a watermark.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Occasion {
+pub(super) enum StepReason {
     Ordinary,
     /// The input is complete after this step.
     End,
@@ -31,7 +31,7 @@ pub(super) trait Body {
     fn load(&mut self, from: Provenance, stamps: &mut Stamps, task: &TaskContext<'_>) -> Result<usize, Halt>;
 
     /// Works through the loaded records, or through the `first` few.
-    fn step(&mut self, first: Option<usize>, runs: Runs<'_>, occasion: Occasion, task: &TaskContext<'_>) -> Flow;
+    fn step(&mut self, first: Option<usize>, runs: Runs<'_>, reason: StepReason, task: &TaskContext<'_>) -> Flow;
 
     /// Sends on what `reason` asks for.
     fn flush(&mut self, reason: FlushReason, task: &TaskContext<'_>) -> Flow;
@@ -88,12 +88,12 @@ impl<'b> StreamTask<'b> {
         // Records may take several steps, and news of splits must be seen by one only.
         if len > 0 && !splits.events.is_empty() {
             task.splits.replace(SplitUpdate { current: splits.current.take(), events: Vec::new() });
-            self.step(std::mem::take(&mut len), Occasion::Ordinary, task)?;
+            self.step(std::mem::take(&mut len), StepReason::Ordinary, task)?;
             self.body.flush(FlushReason::StepEnds, task)?;
         }
         task.splits.replace(splits);
         let ends = has_signal && self.inbox.ending() == Some(Ending::Finished) && !self.stays_ended(task);
-        self.step(len, if ends { Occasion::End } else { Occasion::Ordinary }, task)?;
+        self.step(len, if ends { StepReason::End } else { StepReason::Ordinary }, task)?;
 
         let block_ends = block.is_some_and(|block| block.ends);
         self.body.flush(FlushReason::after_step(block_ends), task)?;
@@ -105,7 +105,7 @@ impl<'b> StreamTask<'b> {
     }
 
     /// Runs the body over `len` loaded records: a few at a time if its functions are slow.
-    fn step(&mut self, len: usize, occasion: Occasion, task: &TaskContext<'_>) -> Flow {
+    fn step(&mut self, len: usize, reason: StepReason, task: &TaskContext<'_>) -> Flow {
         let mut start = 0;
         loop {
             let count = self.pace.records.min(len - start);
@@ -115,7 +115,7 @@ impl<'b> StreamTask<'b> {
             self.body.step(
                 (!is_last).then_some(count),
                 runs,
-                if is_last { occasion } else { Occasion::Ordinary },
+                if is_last { reason } else { StepReason::Ordinary },
                 task,
             )?;
             self.pace.observe(count, began.elapsed());
@@ -144,7 +144,7 @@ impl<'b> StreamTask<'b> {
             && let Some(signal) = self.inbox.take_signal()
         {
             if self.flushes && matches!(signal, Signal::Barrier(_) | Signal::End(_)) {
-                self.step(0, Occasion::Flush, task)?;
+                self.step(0, StepReason::Flush, task)?;
             }
             self.body.flush(FlushReason::Signal(signal), task)?;
             note_passed(task, signal, self.body.is_published());
@@ -164,7 +164,7 @@ impl Task for StreamTask<'_> {
             worked = true;
         }
         if !worked && task.is_due() {
-            self.step(0, Occasion::Ordinary, task)?;
+            self.step(0, StepReason::Ordinary, task)?;
             self.body.flush(FlushReason::Overdue, task)?;
             worked = true;
         }
@@ -197,7 +197,7 @@ impl Task for StreamTask<'_> {
         for (node, state) in states {
             let watermark = state.watermark.filter(|_| plan.resumes_watermark(node));
             if watermark.is_some_and(|watermark| self.inbox.resume_at(watermark)) {
-                self.step(0, Occasion::Ordinary, task)?;
+                self.step(0, StepReason::Ordinary, task)?;
             }
             state.parts.iter().try_for_each(|part| self.body.restore(node, state, part, task))?;
         }

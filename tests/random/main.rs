@@ -53,6 +53,12 @@ fn jobs_equal_the_model_with_larger_batches() {
     check_all(&[(&[2, 5], |parallelism| at(parallelism).batch_size(3).queue_size(1), None), (&[3], at, None)]);
 }
 
+/// Edges with 16 or more receivers work in another way.
+#[test]
+fn wide_jobs_equal_the_model() {
+    check_all(&[(&[17], |parallelism| at(parallelism).batch_size(2).queue_size(1), None), (&[33], at, None)]);
+}
+
 #[test]
 fn a_drained_job_equals_the_model_of_what_it_read() {
     check_all(&[(&[2, 4], tightest, Some(Cut::Drain))]);

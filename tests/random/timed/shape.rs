@@ -147,7 +147,7 @@ impl Shape {
     pub fn new(job: usize) -> Self {
         let waits_by = [(3, "follow"), (6, "watch")].into_iter().find(|way| job % 11 == way.0).map(|way| way.1);
         let rng = Rng::with_seed(job as u64);
-        let mut drawing = Drawing { rng, steps: Vec::new(), timed: Vec::new(), has_only_files: waits_by.is_some() };
+        let mut drawing = Drawing { rng, steps: Vec::new(), timed: Vec::new(), waits_by };
         for turn in job * STATEFUL_STEPS..(job + 1) * STATEFUL_STEPS {
             drawing.add_stateful(turn);
         }
@@ -191,7 +191,7 @@ struct Drawing {
     steps: Vec<Step>,
     /// The steps that a stateful one may read.
     timed: Vec<usize>,
-    has_only_files: bool,
+    waits_by: Option<&'static str>,
 }
 
 impl Drawing {
@@ -217,7 +217,9 @@ impl Drawing {
             step = self.add(EventTime, vec![step]);
             self.timed.clear();
         }
-        self.timed.extend(operator.can_be_followed().then_some(step));
+        // A watched folder is idle once its files are read. Other inputs then move the watermark on, and the results
+        // that wait in its windows would be late for a stage that reads both.
+        self.timed.extend((operator.can_be_followed() && self.waits_by != Some("watch")).then_some(step));
     }
 
     fn timed_input(&mut self, needs_order: bool) -> usize {
@@ -242,7 +244,7 @@ impl Drawing {
     fn add_source(&mut self, keeps_order: bool) -> usize {
         let sources = [Range, Elements, File, UnorderedFile, Generate, JsonFiles, JsonFiles, CsvFiles, CsvFiles];
         let source = sources[self.rng.usize(..if keeps_order { 3 } else { sources.len() })];
-        let is_replaced = self.has_only_files && !matches!(source, JsonFiles | CsvFiles);
+        let is_replaced = self.waits_by.is_some() && !matches!(source, JsonFiles | CsvFiles);
         let step = self.add(if is_replaced { File } else { source }, Vec::new());
         self.add_stages(step, keeps_order)
     }

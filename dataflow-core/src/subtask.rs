@@ -21,6 +21,7 @@ pub trait JobContext: Send + Sync {
     fn request_barrier(&self) -> u64;
     fn passed_barrier(&self) -> u64;
     fn published_barrier(&self) -> u64;
+    fn keeps_state(&self) -> bool;
 
     fn takes_checkpoints(&self) -> bool;
     fn request_checkpoint(&self);
@@ -134,9 +135,15 @@ impl Subtask {
     }
 
     /// The latest barrier such that the sinks have published all that came of the records before it. In a job that
-    /// holds records back, as windows, joins and timers do, it stays 0.
+    /// holds records back, as windows, joins and timers do, or that [keeps state](Self::keeps_state), it stays 0.
     pub fn published_barrier(&self) -> u64 {
         self.job.published_barrier()
+    }
+
+    /// Whether the job has state that outlasts its input, such as a running `sum`, the table of a `with_latest` or a
+    /// `#[state]`. Without checkpoints, the next run can rebuild that state only by reading the same records again.
+    pub fn keeps_state(&self) -> bool {
+        self.job.keeps_state()
     }
 
     /// The [`output_path`](crate::Sink::output_path) of each sink of the job, and `FOLDER/*` for its checkpoints.

@@ -196,6 +196,7 @@ impl Expander<'_> {
             self.graph.nodes.iter().zip(&self.chains.of_node).filter(|&(_, &own)| own == chain).map(|(node, _)| node)
         };
         let holds_records = nodes().any(Node::holds_records);
+        let keeps_state = nodes().any(Node::keeps_state);
         let wall_clocks = nodes().filter(|node| node.kind == Kind::WallTime);
         let wall_clocks = wall_clocks.filter_map(|node| Some(self.chains.homes[node.main?].clock));
         let follows_wall_clock =
@@ -218,6 +219,7 @@ impl Expander<'_> {
             clocks: #clocks,
             wall_clocks: &[#(#wall_clocks),*],
             holds_records: #holds_records,
+            keeps_state: #keeps_state,
             follows_wall_clock: #follows_wall_clock,
             makes_new_records: #makes_new_records,
             has_event_time: #has_event_time,

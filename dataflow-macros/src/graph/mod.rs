@@ -292,6 +292,15 @@ impl Node {
     pub fn acts_alone(&self) -> bool {
         self.kind.is_on_trait() || self.call.as_ref().is_some_and(|call| !call.hooks.is_empty())
     }
+
+    /// Whether it has state that outlasts its input. Windows, joins and `debounce` have turned theirs into results by
+    /// then. A user's own operator may not have.
+    pub fn keeps_state(&self) -> bool {
+        matches!(self.kind, Kind::Aggregate(_))
+            || self.is_transform()
+            || self.rules().is_some_and(|rules| !rules.holds_records)
+            || !(self.annotations.state.is_empty() && self.annotations.broadcast_state.is_empty())
+    }
 }
 
 impl Input {

@@ -143,11 +143,15 @@ impl JobContext for JobState {
     }
 
     fn published_barrier(&self) -> u64 {
-        if self.plan.holds_records() {
+        if self.plan.holds_records() || self.keeps_state() {
             0
         } else {
             self.barriers.requested().number.min(self.counters.published_barrier())
         }
+    }
+
+    fn keeps_state(&self) -> bool {
+        self.plan.spec().chains.iter().any(|chain| chain.keeps_state)
     }
 
     fn takes_checkpoints(&self) -> bool {

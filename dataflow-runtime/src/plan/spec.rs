@@ -151,6 +151,8 @@ pub struct ChainSpec {
     pub wall_clocks: &'static [usize],
     /// Whether records may come out of it long after they went in.
     pub holds_records: bool,
+    /// Whether it has state that outlasts its input.
+    pub keeps_state: bool,
     /// Whether its head gives records of its own making, as a window does, which belong to no split of a source.
     pub makes_new_records: bool,
     /// Whether it has an `event_time`.

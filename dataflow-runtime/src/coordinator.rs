@@ -4,8 +4,8 @@
 //!    the barrier has come through all its inputs. No record is then under way, so none has to be saved.
 //! 2. A worker whose tasks have all paused encodes their state. The coordinator adds the position of each source.
 //! 3. The coordinator releases the job, which goes on during all the steps that follow.
-//! 4. It reads every saved value back, and runs the work that was put off, such as syncing a sink's file. Then it
-//!    writes and publishes the checkpoint.
+//! 4. It reads every saved value back. It then runs the work that was put off, such as syncing a sink's file, while it
+//!    writes the state. When both are done, it publishes the checkpoint.
 //! 5. The sinks commit, and then the sources are told that their positions are safe.
 //!
 //! A crash before the end of step 4 resumes from the checkpoint before. A crash after it resumes from this one. The
@@ -14,9 +14,11 @@
 //! In a cluster, every process takes each step for its own subtasks, and waits for the others between the steps.
 //! Process 0 decides when a checkpoint is due, locks the folder, and publishes the manifest.
 
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
 use std::time::Instant;
 
 use dataflow_core::codec::Encoder;
@@ -145,8 +147,13 @@ impl Coordinator {
             job.barriers.release(number);
         }
         verify(&states).map_err(|StateError { node, cause }| job.fail(node, None, cause))?;
-        async_phases.into_iter().try_for_each(|(node, work)| self.call(node, work))?;
-        let (nodes, states): (Vec<usize>, _) = states.into_iter().unzip();
+        let (nodes, mut states): (Vec<usize>, Vec<_>) = states.into_iter().unzip();
+        // A sink's work, such as sending records, need not wait for the disk.
+        thread::scope(|scope| {
+            let writing = scope.spawn(|| self.folder.write_state(number, job.member().process, &mut states));
+            async_phases.into_iter().try_for_each(|(node, work)| self.call(node, work))?;
+            self.check(writing.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })?;
         let manifest = self.publish(number, states)?;
         job.barriers.release(number);
 
@@ -167,9 +174,9 @@ impl Coordinator {
         let duration = began.elapsed();
         *lock(&job.checkpoints.cost) = Some(CheckpointCost { number, bytes, pause, duration, taken_at: began });
         tracing::debug!(target: "dataflow", number, bytes, ?pause, ?duration, "checkpoint taken");
-        // A source or a sink makes its own buffer.
-        let is_operator = |node: usize| job.plan.spec().nodes[node].role == Role::Operator;
-        job.checkpoints.spares.keep(own.into_iter().filter(|(node, _)| is_operator(*node)));
+        // A source makes its own buffer.
+        let is_source = |node: usize| job.plan.spec().nodes[node].role == Role::Source;
+        job.checkpoints.spares.keep(own.into_iter().filter(|(node, _)| !is_source(*node)));
         self.in_first_process(Folder::prune)?;
         // However short the interval, the job gets as long to work as it was paused.
         Ok(began.checked_add(job.config.checkpoint_interval.max(2 * pause)))
@@ -196,9 +203,8 @@ impl Coordinator {
     }
 
     /// Makes the checkpoint count. Its manifest has the states of all processes, with this one's in their given order.
-    fn publish(&mut self, number: u64, mut states: Vec<SubtaskState>) -> Result<Manifest, Halt> {
+    fn publish(&mut self, number: u64, states: Vec<SubtaskState>) -> Result<Manifest, Halt> {
         let member = self.job.member();
-        self.check(self.folder.write_state(number, member.process, &mut states))?;
         let states = self.job.peers.gather(states)?.into_iter().flatten().collect();
         self.in_first_process(|folder| member.others().try_for_each(|process| folder.check_shared(number, process)))?;
         let job_name = self.job.plan.given_name().map(str::to_owned);

@@ -99,8 +99,8 @@ pub struct Draft {
 
 impl Draft {
     #[doc(hidden)]
-    pub fn new(number: u64) -> Self {
-        Self { number, values: Encoder::default(), types: Vec::new(), async_phases: Vec::new() }
+    pub fn new(number: u64, values: Encoder) -> Self {
+        Self { number, values, types: Vec::new(), async_phases: Vec::new() }
     }
 
     #[doc(hidden)]

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use dataflow_core::batch::{Runs, Stamps};
+use dataflow_core::codec::Encoder;
 use dataflow_core::error::{Flow, Halt};
 use dataflow_core::sync::lock;
 use dataflow_core::time::system_time;
@@ -106,7 +107,7 @@ impl Commits {
         let least = (*number + 1).max(system_time().cast_unsigned() * 1000);
         *number = least.next_multiple_of(member.processes as u64) + member.process as u64;
 
-        let mut draft = Draft::new(*number);
+        let mut draft = Draft::new(*number, Encoder::default());
         prepare(&mut draft)?;
         let (values, async_phases) = draft.into_parts();
         values.verify()?;
@@ -213,7 +214,9 @@ impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> Body for SinkBody<'_, '_, B, W>
     }
 
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow {
-        let (node, mut draft) = (task.subtask.node(), Draft::new(snapshot.number));
+        let node = task.subtask.node();
+        let buffer = task.job.checkpoints.spares.take(node, task.subtask.index(), OUTPUT);
+        let mut draft = Draft::new(snapshot.number, buffer);
         task.check_own(Writer::<B::Record<'_>>::prepare(&mut self.writer, &mut draft))?;
         self.ask_for_next_flush(task);
         let (values, async_phases) = draft.into_parts();

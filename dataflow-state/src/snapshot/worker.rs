@@ -85,7 +85,8 @@ impl SpareBuffers {
         *lock(&self.0) = buffers;
     }
 
-    pub(super) fn take(&self, node: usize, subtask: usize, holds: &str) -> Encoder {
+    /// The buffer that was kept for this part, or a new one.
+    pub fn take(&self, node: usize, subtask: usize, holds: &str) -> Encoder {
         Encoder::reusing(lock(&self.0).remove(&(node, subtask, holds.to_owned())).unwrap_or_default())
     }
 }

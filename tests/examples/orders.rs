@@ -75,8 +75,7 @@ fn the_same_totals_reach_the_topic() {
         job.drain();
         job.join().unwrap();
 
-        // What this broker writes in a transaction fails the check.
-        let totals = kafka::source(&brokers, "totals").set("check.crcs", "false").json::<example::Total>().until_end();
+        let totals = kafka::source(&brokers, "totals").json::<example::Total>().until_end();
         check(dataflow! { let totals = totals -> collect(); }.run().unwrap().totals);
     });
 }

@@ -4,18 +4,18 @@ use std::thread;
 
 use dataflow::prelude::*;
 
-use crate::broker::Broker;
+use crate::broker::{Broker, fresh_name};
 use crate::spread::hosts;
 use crate::support::*;
 
 #[test]
 fn partitions_are_divided_among_the_processes_and_their_group_moves_on_for_all() {
-    let broker = Broker::any();
-    let topic = broker.topic(5);
+    let broker = Broker::real();
+    let (topic, group) = (broker.topic(5), fresh_name());
     let read = || {
         let hosts = hosts(3);
         let start = |process: usize| {
-            let source = kafka::source(&broker.address, &topic.name).group("divided").json::<i32>().until_end();
+            let source = topic.source().group(&group).json::<i32>().until_end();
             let job = dataflow! { #![distributed] let all = source -> map(|n| (n, process)) -> collect(); };
             let options = at(3).hosts(&hosts).process(process);
             thread::spawn(move || job.run_with(options).unwrap().all)

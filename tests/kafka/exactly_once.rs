@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use dataflow::prelude::*;
-use dataflow::{Cause, Reader, Subtask};
+use dataflow::{Cause, Checkpoint, Reader, Subtask, Writer};
 use krafka::error::ErrorCode;
 use krafka::testing::{ApiKey, Control};
 use rdkafka::Message as _;
@@ -76,25 +76,24 @@ impl<'a> Copying<'a> {
         job.until("the commit has got that far", || control.request_count(api) > 0)
     }
 
+    /// A sink whose transactional id can be told from those of other tests.
+    fn prefixed_sink(&self) -> kafka::TopicSink {
+        self.output.sink().transaction_prefix(&self.output.name)
+    }
+
+    /// The id of the prefixed sink, which must be its only one.
     fn transactional_id(&self) -> String {
-        let ids: Vec<_> = self.broker.control().with_state(|state| state.transactions.keys().cloned().collect());
+        let by_broker = self.broker.admin(async |admin| admin.list_transactions(Default::default()).await);
+        let ids = by_broker.into_values().flat_map(Result::unwrap).map(|listing| listing.transactional_id);
+        let ids: Vec<_> = ids.filter(|id| id.starts_with(&format!("{}-", self.output.name))).collect();
         assert_eq!(ids.len(), 1, "{ids:?}");
         ids[0].clone()
-    }
-
-    fn marker(&self) -> Option<i64> {
-        self.broker.control().committed_offset(&self.transactional_id(), &self.output.name, 0)
-    }
-
-    fn forget_marker(&self) {
-        let id = self.transactional_id();
-        self.broker.control().with_state(|state| state.groups.get_mut(&id).unwrap().offsets.clear());
     }
 }
 
 #[test]
 fn records_show_only_after_their_checkpoint_and_whole() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, plain, folder, seen) = (broker.topic(1), broker.topic(1), Folder::new(), Seen::new());
     let headers = vec![("a".to_owned(), Some(vec![0xFF])), ("b".to_owned(), None)];
     let full = kafka::Message { headers, ..kafka::Message::new([0xC1; 300]).with_key("k") };
@@ -117,7 +116,7 @@ fn records_show_only_after_their_checkpoint_and_whole() {
 
 #[test]
 fn each_key_keeps_its_order_over_many_checkpoints_and_two_sinks_share_a_topic() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, folder) = (broker.topic(3), Folder::new());
     let sink = |name: &'static str| {
         topic.sink().checkpoint_bytes(50_000).json().key(move |n: &i64| format!("{name}{}", n % 5))
@@ -153,7 +152,7 @@ fn a_commit_that_fails_at_any_step_is_made_good_once_by_the_next_run() {
     thread::scope(|scope| {
         for (api, trouble) in troubles {
             let attempt = move |timeout| {
-                let broker = Broker::own();
+                let broker = Broker::stand_in();
                 let copying = Copying::on(&broker);
                 let job = copying.stop_into(copying.output.sink().timeout(timeout), 0..100, api, trouble.clone())?;
                 assert_says(&job.failure(), &["cannot", &copying.output.name]);
@@ -167,12 +166,25 @@ fn a_commit_that_fails_at_any_step_is_made_good_once_by_the_next_run() {
 }
 
 #[test]
+fn a_batch_that_is_refused_as_out_of_order_is_written_by_a_new_producer() {
+    let broker = Broker::stand_in();
+    let copying = Copying::on(&broker);
+    let refusal = Control::Error(ErrorCode::OutOfOrderSequenceNumber);
+    let job = copying.stop_into(copying.output.sink(), 0..100, ApiKey::Produce, refusal).unwrap();
+    let job =
+        job.until("a new producer has tried", || broker.control().request_count(ApiKey::InitProducerId) > 0).unwrap();
+    broker.control().clear_hooks();
+    job.join().unwrap();
+    copying.await_output(100);
+}
+
+#[test]
 fn a_broker_that_goes_down_during_a_commit_loses_and_repeats_nothing() {
     let steps = [ApiKey::Produce, ApiKey::AddOffsetsToTxn, ApiKey::TxnOffsetCommit, ApiKey::EndTxn];
     thread::scope(|scope| {
         for (api, is_back_in_time) in steps.into_iter().flat_map(|api| [(api, true), (api, false)]) {
             let attempt = move |timeout| {
-                let broker = Broker::own();
+                let broker = Broker::stand_in();
                 let (copying, control) = (Copying::on(&broker), broker.control());
                 let sink = copying.output.sink().timeout(if is_back_in_time { DEADLINE } else { timeout });
                 let job = copying.stop_into(sink, 0..100, api, Control::ApplyThen(Control::Silence.into()))?;
@@ -202,7 +214,7 @@ fn a_job_that_fails_does_not_wait_for_a_sink_whose_broker_is_silent_or_down() {
     thread::scope(|scope| {
         for (api, is_down) in steps.into_iter().flat_map(|api| [(api, false), (api, true)]) {
             scope.spawn(move || {
-                let broker = Broker::own();
+                let broker = Broker::stand_in();
                 let (topic, folder, control) = (broker.topic(1), Folder::new(), broker.control());
                 control.on(api, |_| Control::Silence);
                 let (source, sink) = (Doomed(Seen::new()), topic.sink().timeout(DEADLINE * 10).json());
@@ -222,7 +234,7 @@ fn a_job_that_fails_does_not_wait_for_a_sink_whose_broker_is_silent_or_down() {
 /// Its request for a producer id, if granted later, would fence the next run in the same process.
 #[test]
 fn a_job_that_has_failed_asks_for_no_producer_id() {
-    let broker = Broker::own();
+    let broker = Broker::stand_in();
     let (topic, folder, control) = (broker.topic(1), Folder::new(), broker.control());
     control.on(ApiKey::InitProducerId, |_| Control::Error(ErrorCode::CoordinatorLoadInProgress));
     let (source, sink) = (Doomed(Seen::new()), topic.sink().timeout(DEADLINE * 10).json());
@@ -265,26 +277,32 @@ impl Replay for Doomed {
 
 #[test]
 fn an_idle_sink_renews_its_marker_under_one_id() {
-    let broker = Broker::own();
+    let broker = Broker::real();
     let copying = Copying::on(&broker);
-    let job = copying.start(copying.output.sink().transaction_prefix("orders"), copying.folder.often(2));
+    let job = copying.start(copying.prefixed_sink(), copying.folder.often(2));
     copying.pass(0..5);
-    copying.forget_marker();
-    eventually("the marker is back", || copying.marker().is_some());
+    let id = copying.transactional_id();
+    let marker = copying.output.committed(&id)[0];
+    eventually("the marker moves on", || copying.output.committed(&id)[0] > marker + 1);
     job.stop();
     copying.copy(5..10, 3);
-    assert!(copying.transactional_id().starts_with("orders-"));
+    assert_eq!(copying.transactional_id(), id);
 }
 
 #[test]
-fn a_missing_marker_fails_the_job_until_the_user_says_to_go_on() {
-    let broker = Broker::own();
+fn a_marker_that_is_behind_or_missing_fails_the_job_until_the_user_says_to_go_on() {
+    let broker = Broker::real();
     let copying = Copying::on(&broker);
-    copying.copy(0..5, 2);
-    copying.forget_marker();
+    let job = copying.start(copying.prefixed_sink(), copying.folder.often(2));
+    copying.pass(0..5);
+    job.stop();
+    let id = copying.transactional_id();
+    copying.output.commit(&id, 0, 0);
+    assert_says(&copying.start(copying.output.sink(), copying.folder.often(2)).failure(), &["leave a gap", &id]);
+    broker.delete_group(&id);
     copying.input.write(0, 5..10);
     let error = copying.start(copying.output.sink(), copying.folder.often(2)).failure();
-    assert_says(&error, &["cannot tell whether", &copying.transactional_id(), "expired", "--drop-state"]);
+    assert_says(&error, &["cannot tell whether", &id, "expired", "--drop-state"]);
     copying.await_output(5);
 
     let (source, sink) = (copying.input.source().until_end().text(), copying.output.sink());
@@ -295,7 +313,7 @@ fn a_missing_marker_fails_the_job_until_the_user_says_to_go_on() {
 
 #[test]
 fn an_old_copy_of_the_folder_is_refused() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let copying = Copying::on(&broker);
     copying.copy(0..5, 2);
     let old = Folder::copy_of(copying.folder.path());
@@ -306,7 +324,7 @@ fn an_old_copy_of_the_folder_is_refused() {
 
 #[test]
 fn a_run_that_another_has_taken_over_from_writes_nothing_more() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let copying = Copying::on(&broker);
     copying.copy(0..5, 2);
     let (twin, seen) = (Folder::copy_of(copying.folder.path()), Seen::new());
@@ -323,31 +341,56 @@ fn a_run_that_another_has_taken_over_from_writes_nothing_more() {
 
 #[test]
 fn another_topic_is_refused() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (copying, other) = (Copying::on(&broker), broker.topic(1));
     copying.copy(0..5, 2);
     let error = copying.start(other.sink(), copying.folder.often(2)).failure();
     assert_says(&error, &[&copying.output.name, &other.name, "--drop-state"]);
 }
 
+/// A sink whose commit of the second checkpoint is slow. It comes before the Kafka sink's, whose transaction is open.
+struct SlowOnce(Duration);
+
+impl Sink<i64> for SlowOnce {
+    type Writer = Self;
+    const PARALLEL: bool = false;
+
+    fn writer(&self, _: &Subtask) -> Result<Self, Cause> {
+        Ok(Self(self.0))
+    }
+
+    fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
+        thread::sleep(if checkpoint.number() == 2 { self.0 } else { Duration::ZERO });
+        Ok(())
+    }
+}
+
+impl Writer<i64> for SlowOnce {
+    fn write(&mut self, _: i64) -> Result<(), Cause> {
+        Ok(())
+    }
+}
+
 #[test]
-fn a_record_that_is_too_large_fails_before_it_gets_into_a_checkpoint() {
-    let broker = Broker::any();
+fn a_checkpoint_may_take_longer_than_its_transaction_may_last() {
+    let broker = Broker::real();
     let (topic, folder) = (broker.topic(1), Folder::new());
-    let write = |size: usize| {
-        let sink = topic.sink().set("message.max.bytes", "1000");
-        let job = dataflow! { #![checkpointed] range(0..1) -> map(|_| vec![0_u8; size]) -> #[name("out")] sink; };
-        Running::with(job, folder.often(1))
+    let (slow, sink) = (SlowOnce(Duration::from_secs(8)), topic.sink().set("transaction.timeout.ms", "5000").json());
+    let job = dataflow! {
+        #![checkpointed]
+        let numbers = range(0..100_i64);
+        numbers -> #[name("slow")] slow;
+        numbers -> #[name("out")] sink;
     };
-    assert_says(&write(965).failure(), &["965 bytes", "message.max.bytes"]);
-    write(964).join().unwrap();
-    assert_eq!(topic.read().len(), 1);
+    Running::with(job, folder.seldom(1)).join().unwrap();
+    assert!(topic.numbers().into_iter().eq(0..100));
+    assert!(topic.held(0).end > 200, "the first transaction was not aborted");
 }
 
 #[test]
 fn a_full_sink_asks_for_a_checkpoint_and_holds_the_job_back_while_the_commit_lags() {
     const RECORDS: u64 = 20_000;
-    let broker = Broker::own();
+    let broker = Broker::stand_in();
     let (topic, folder, made) = (broker.topic(2), Folder::new(), Arc::new(AtomicU64::new(0)));
     broker.control().on(ApiKey::Produce, |_| Control::Error(ErrorCode::NotEnoughReplicas));
     let (sink, count) = (topic.sink().checkpoint_bytes(100_000), Arc::clone(&made));
@@ -367,7 +410,7 @@ fn a_full_sink_asks_for_a_checkpoint_and_holds_the_job_back_while_the_commit_lag
 
 #[test]
 fn far_more_than_fits_may_come_of_one_record_or_of_the_end_of_the_input() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, folder) = (broker.topic(2), Folder::new());
     let sink = topic.sink().checkpoint_bytes(1000).json();
     let job = dataflow! {

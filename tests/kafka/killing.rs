@@ -18,8 +18,12 @@ const LANES: u64 = 4;
 
 /// Writes running sums, for keys that each have one partition, and counts in windows over all partitions.
 fn job(brokers: &str, input: &str, output: &str) -> Job<'static> {
-    let source = kafka::source(brokers, input).group("killed").json::<(i64, i64)>().until_end();
-    let sink = || kafka::sink(brokers, output).checkpoint_bytes(8000).json();
+    let source = kafka::source(brokers, input)
+        .group(format!("{input}-group"))
+        .timeout(DEADLINE)
+        .json::<(i64, i64)>()
+        .until_end();
+    let sink = || kafka::sink(brokers, output).timeout(DEADLINE).checkpoint_bytes(8000).json();
     let sums = sink().key(|sum: &(i64, i64)| format!("sum {}", sum.0));
     let counts = sink().key(|count: &(i64, i64, u64)| format!("count {}", count.0));
     dataflow! {
@@ -76,7 +80,7 @@ fn kill_at_random(processes: usize, lanes: u64, window: Duration) {
         let options = options.hosts(hosts.split(',')).process(process.parse().unwrap()).join_timeout(DEADLINE);
         job(brokers, input, output).run_with(options).map(drop)
     });
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (input, output) = (filled_topic(&broker), broker.topic(3));
     Running::with(job(&broker.address, &input.name, &output.name), at(4).no_checkpoints()).join().unwrap();
     let unbroken = &contents(&output);
@@ -86,7 +90,7 @@ fn kill_at_random(processes: usize, lanes: u64, window: Duration) {
     let lane = |seed| {
         let mut killer = Killer::new(seed, window);
         while killer.tally.kills() < kills::wanted(2 * lanes as usize).div_ceil(lanes as usize) {
-            let broker = Broker::any();
+            let broker = Broker::real();
             let (input, output, folder) = (filled_topic(&broker), broker.topic(3), Folder::new());
             killer.until_done(|rng| {
                 let (parallelism, folder) = (rng.usize(processes..=5), folder.path().display());

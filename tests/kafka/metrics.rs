@@ -21,7 +21,7 @@ fn watch(job: Job<'static>) -> (Handle, impl Fn() -> SourceSnapshot) {
 
 #[test]
 fn lag_grows_while_the_job_is_stuck_and_is_gone_once_it_catches_up() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(2);
     topic.write(0, 0..1);
     let (source, is_free) =
@@ -47,7 +47,7 @@ fn lag_grows_while_the_job_is_stuck_and_is_gone_once_it_catches_up() {
 
 #[test]
 fn a_bounded_read_reports_its_size_and_its_bad_records() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(2);
     topic.write(0, 0..300);
     topic.write(1, 0..10);

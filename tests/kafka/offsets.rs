@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use dataflow::operator::{Context, Operator, Record};
 use dataflow::prelude::*;
 use dataflow::{Cause, Subtask, Writer};
 use krafka::error::ErrorCode;
@@ -60,7 +61,7 @@ impl Writer<i64> for Holding {
 
 #[test]
 fn offsets_wait_for_the_slowest_sink_to_publish() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group, holding) = (broker.topic(1), fresh_name(), Holding::default());
     let (source, sink) = (topic.source().json::<i64>().group(&group), holding.clone());
     let job = dataflow! {
@@ -87,7 +88,7 @@ fn offsets_wait_for_the_slowest_sink_to_publish() {
 
 #[test]
 fn offsets_wait_for_the_broker_to_acknowledge_the_output() {
-    let broker = Broker::own();
+    let broker = Broker::stand_in();
     let (input, output, group) = (broker.topic(1), broker.topic(1), fresh_name());
     input.write(0, 0..100);
     broker.control().clear_requests();
@@ -105,7 +106,7 @@ fn offsets_wait_for_the_broker_to_acknowledge_the_output() {
 
 #[test]
 fn a_job_with_windows_commits_only_at_the_end_of_its_input() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group) = (broker.topic(1), fresh_name());
     topic.write(0, 0..25);
     let start = || {
@@ -127,7 +128,7 @@ fn a_job_with_windows_commits_only_at_the_end_of_its_input() {
 
 #[test]
 fn a_job_that_keeps_crashing_skips_nothing() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (input, output, group) = (broker.topic(3), broker.topic(2), fresh_name());
     (0..3).for_each(|partition| input.write(partition, (i64::from(partition)..6000).step_by(3)));
     let mut random = fastrand::Rng::with_seed(8);
@@ -157,7 +158,7 @@ fn a_job_that_keeps_crashing_skips_nothing() {
 
 #[test]
 fn a_job_that_is_stopped_under_load_resumes_with_no_gap_and_no_repeat() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group) = (broker.topic(2), fresh_name());
     topic.write(0, 0..40_000);
     topic.write(1, 40_000..80_000);
@@ -170,7 +171,7 @@ fn a_job_that_is_stopped_under_load_resumes_with_no_gap_and_no_repeat() {
 
 #[test]
 fn a_silent_partition_is_not_resumed_at_the_latest() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group) = (broker.topic(3), fresh_name());
     (0..3).for_each(|partition| topic.write(partition, [-1]));
     let source = || topic.source().group(&group).start(kafka::Start::Latest);
@@ -186,7 +187,7 @@ fn a_silent_partition_is_not_resumed_at_the_latest() {
 
 #[test]
 fn a_crash_before_any_commit_does_not_move_a_start_at_the_latest() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group) = (broker.topic(1), fresh_name());
     topic.write(0, [-1]);
     let source = || topic.source().json::<i64>().group(&group).start(kafka::Start::Latest);
@@ -200,7 +201,7 @@ fn a_crash_before_any_commit_does_not_move_a_start_at_the_latest() {
 
 #[test]
 fn a_partition_added_while_stopped_is_read_from_its_start() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group) = (broker.topic(2), fresh_name());
     topic.write(0, [-1]);
     let source = || topic.source().json::<i64>().group(&group).start(kafka::Start::Latest).until_end();
@@ -208,4 +209,92 @@ fn a_partition_added_while_stopped_is_read_from_its_start() {
     topic.grow_to(3);
     topic.write(2, [0, 1, 2]);
     assert_eq!(read_all(source(), 3).unwrap(), [0, 1, 2]);
+}
+
+#[test]
+fn a_job_with_state_rebuilds_it_after_a_stop_a_drain_or_the_end_of_its_input() {
+    let broker = Broker::real();
+    let (topic, group) = (broker.topic(1), fresh_name());
+    topic.write(0, [1000]);
+    topic.commit(&group, 0, 1);
+    let source = || topic.source().json::<i64>().group(&group);
+    let endings: [fn(Running); 3] = [Running::stop, Running::drain, |job| job.join().unwrap()];
+    for (round, end) in (1..).zip(endings) {
+        topic.write(0, [1; 10]);
+        let (source, totals) = (if round == 3 { source().until_end() } else { source() }, Seen::new());
+        let out = totals.clone();
+        let job = Running::start(
+            dataflow! { source -> key_by(|_| 0) -> sum(|n| *n) -> for_each(|(_, sum)| out.push(sum)); },
+            2,
+        );
+        totals.wait_for(10 * round);
+        thread::sleep(A_WHILE);
+        end(job);
+        assert_eq!((totals.take().last(), topic.committed(&group)), (Some(&(10 * round as i64)), vec![1]));
+    }
+}
+
+/// A user's operator, which could keep anything for all that the job knows.
+struct Opaque;
+
+impl Operator<i64, i64> for Opaque {
+    type Out = i64;
+
+    fn on_record(&mut self, record: impl Record<i64, i64>, ctx: &mut impl Context<i64, i64>) -> Result<(), Cause> {
+        ctx.emit(record.into_value())
+    }
+}
+
+#[test]
+fn only_state_that_outlasts_the_input_keeps_a_finished_job_from_committing() {
+    let broker = Broker::real();
+    let topic = broker.topic(1);
+    topic.write(0, 0..10);
+    let commits = |make: fn(kafka::TopicSource<kafka::Json<i64>>) -> Job<'static>| {
+        let group = fresh_name();
+        run(make(topic.source().json().group(&group).until_end()), 2).unwrap();
+        topic.committed(&group) == [10]
+    };
+    assert!(!commits(|source| dataflow! {
+        let table = source -> key_by(|n| *n);
+        let events = elements([1_i64]) -> key_by(|n| *n);
+        connect(events, table) -> with_latest() -> discard();
+    }));
+    assert!(!commits(|source| dataflow! { source -> key_by(|n| *n) -> transform(Opaque) -> discard(); }));
+    assert!(!commits(|source| dataflow! { source -> key_by(|n| *n) -> dedup() -> discard(); }));
+    assert!(!commits(|source| dataflow! {
+        source -> key_by(|n| n % 2) -> #[state(seen: u32 = 0)] map(|_| *seen += 1) -> discard();
+    }));
+    assert!(commits(
+        |source| dataflow! { source -> key_by(|n| n % 2) -> window(until_end()) -> count() -> discard(); }
+    ));
+    assert!(commits(|source| dataflow! {
+        source -> event_time(|n| *n, millis(0)) -> key_by(|n| n % 2) -> debounce(millis(5)) -> discard();
+    }));
+}
+
+/// `trials` has the same with offsets that really expire.
+#[test]
+fn offsets_are_renewed_while_nothing_is_read() {
+    let broker = Broker::real();
+    let (topic, group) = (broker.topic(2), fresh_name());
+    (0..2).for_each(|partition| topic.write(partition, [-1]));
+    let source = || topic.source().group(&group).start(kafka::Start::Latest);
+    let (job, _) = Running::numbers(source(), 2);
+    eventually("the start is committed", || topic.committed(&group) == [1, 1]);
+    topic.write(0, [0]);
+    eventually("the record is committed", || topic.committed(&group) == [2, 1]);
+    broker.delete_group(&group);
+    eventually("the offsets are back", || topic.committed(&group) == [2, 1]);
+    job.stop();
+
+    // A job with state never commits anything new, and still renews the offsets that it started from.
+    topic.write(1, [1]);
+    let (source, seen) = (source().json::<i64>(), Seen::new());
+    let out = seen.clone();
+    let job = Running::start(dataflow! { source -> key_by(|n| *n) -> count() -> for_each(|_| out.push(())); }, 2);
+    seen.wait_for(1);
+    broker.delete_group(&group);
+    eventually("the offsets are back", || topic.committed(&group) == [2, 1]);
+    job.stop();
 }

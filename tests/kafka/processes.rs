@@ -2,8 +2,6 @@
 
 use dataflow::prelude::*;
 use dataflow::{Cause, Checkpoint, Opening, Reader, Replay, Subtask};
-use krafka::error::ErrorCode;
-use krafka::testing::{ApiKey, Control};
 
 use crate::broker::Broker;
 use crate::support::*;
@@ -12,11 +10,13 @@ use crate::support::*;
 struct Spread<S> {
     instances: Vec<S>,
     resumed: u64,
+    /// Whether the job fails once the first process has committed records.
+    crashes: bool,
 }
 
 impl<S> Spread<S> {
     fn over(processes: usize, make: impl FnMut() -> S) -> Self {
-        Self { instances: std::iter::repeat_with(make).take(processes).collect(), resumed: 0 }
+        Self { instances: std::iter::repeat_with(make).take(processes).collect(), resumed: 0, crashes: false }
     }
 
     fn of(&self, subtask: &Subtask) -> &S {
@@ -67,18 +67,26 @@ impl<S: Sink<i64>> Sink<i64> for Spread<S> {
 
     fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
         let committers = if checkpoint.number() == self.resumed { 1 } else { self.instances.len() };
-        self.instances[..committers].iter().try_for_each(|sink| sink.commit(checkpoint))
+        self.instances[..committers].iter().try_for_each(|sink| {
+            sink.commit(checkpoint)?;
+            if self.crashes && checkpoint.number() > self.resumed.max(1) {
+                Err("the second process has crashed".into())
+            } else {
+                Ok(())
+            }
+        })
     }
 }
 
 #[test]
 fn a_commit_that_only_some_processes_made_is_completed_by_another_number_of_them() {
-    let broker = Broker::own();
-    let (input, output, folder, control) = (broker.topic(4), broker.topic(2), Folder::new(), broker.control());
+    let broker = Broker::real();
+    let (input, output, folder) = (broker.topic(4), broker.topic(2), Folder::new());
     let mut written = 0;
     let mut start = |processes: usize, parallelism: usize| {
         let source = Spread::over(processes, || input.source().json::<i64>());
         let (sink, seen) = (Spread::over(processes, || output.sink().json()), Seen::new());
+        let sink = Spread { crashes: parallelism > 1, ..sink };
         let out = seen.clone();
         let job =
             dataflow! { #![checkpointed] #[name("in")] source -> inspect(|_| out.push(())) -> #[name("out")] sink; };
@@ -94,23 +102,10 @@ fn a_commit_that_only_some_processes_made_is_completed_by_another_number_of_them
     };
     for (processes, parallelism) in [(3, 4), (2, 2), (4, 4), (2, 5)] {
         let (job, earlier) = start(processes, parallelism);
-        // The first process's records go through, and the second's do not.
-        let (first_is_done, commits) = (Seen::new(), Seen::new());
-        let (produced, ended) = (commits.clone(), first_is_done.clone());
-        control.on(ApiKey::EndTxn, move |_| {
-            if produced.count() > 0 {
-                ended.push(());
-            }
-            Control::Pass
-        });
-        control.on(ApiKey::Produce, move |_| {
-            commits.push(());
-            if first_is_done.count() == 0 { Control::Pass } else { Control::Error(ErrorCode::InvalidRecord) }
-        });
         job.ask_to_stop();
-        assert_says(&job.failure(), &["cannot deliver"]);
-        control.clear_hooks();
-        assert!((earlier + 10..earlier + 40).contains(&(output.read().len() as i64)));
+        assert_says(&job.failure(), &["the second process has crashed"]);
+        let count = output.read().len() as i64;
+        assert!((earlier + 10..earlier + 40).contains(&count), "{count} records, after {earlier}");
     }
     // One process has no subtask.
     start(2, 1).0.stop();

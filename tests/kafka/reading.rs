@@ -1,8 +1,14 @@
 //! What a source gives.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
 use std::time::Duration;
 
 use dataflow::prelude::*;
+use krafka::error::ErrorCode;
+use krafka::testing::{ApiKey, Control};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, Producer};
 
@@ -11,7 +17,7 @@ use crate::support::*;
 
 #[test]
 fn every_record_comes_once_and_in_its_partitions_order_at_any_parallelism() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(4);
     let written = [0..3000, 3000..3001, 0..0, 4000..9000];
     (0..).zip(written.clone()).for_each(|(partition, numbers)| topic.write(partition, numbers));
@@ -26,7 +32,7 @@ fn every_record_comes_once_and_in_its_partitions_order_at_any_parallelism() {
 
 #[test]
 fn a_message_has_all_its_parts_and_a_tombstone_is_not_an_empty_value() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(2);
     topic.write_with(|producer| {
         let headers = OwnedHeaders::new().insert(Header { key: "trace", value: Some("7") });
@@ -53,7 +59,7 @@ fn a_message_has_all_its_parts_and_a_tombstone_is_not_an_empty_value() {
 
 #[test]
 fn bad_records_fail_the_job_with_their_place_or_are_kept() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(1);
     topic.write_with(|producer| {
         for value in [&b"1"[..], b"2x", b"\xff"] {
@@ -83,7 +89,7 @@ fn bad_records_fail_the_job_with_their_place_or_are_kept() {
 
 #[test]
 fn every_compression_reads() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(1);
     let values = ["gzip", "snappy", "lz4", "zstd"].map(|codec| {
         let value = codec.repeat(1000);
@@ -97,7 +103,7 @@ fn every_compression_reads() {
 
 #[test]
 fn a_bounded_read_leaves_out_an_aborted_transaction_and_ends_at_its_marker() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group) = (broker.topic(1), fresh_name());
     topic.commit_and_abort(0..100, 100..105);
 
@@ -111,7 +117,7 @@ fn a_bounded_read_leaves_out_an_aborted_transaction_and_ends_at_its_marker() {
 
 #[test]
 fn a_bounded_read_leaves_later_records_to_the_next_run() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group) = (broker.topic(1), fresh_name());
     topic.write(0, 0..5000);
     let (seen, written) = (Seen::new(), Seen::new());
@@ -129,7 +135,7 @@ fn a_bounded_read_leaves_later_records_to_the_next_run() {
 
 #[test]
 fn a_start_in_time_finds_each_partitions_first_record_from_then_on() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(2);
     topic.write_with(|producer| {
         for (partition, time) in [(0, 100), (0, 200), (0, 300), (1, 150)] {
@@ -147,7 +153,7 @@ fn a_start_in_time_finds_each_partitions_first_record_from_then_on() {
 
 #[test]
 fn a_partition_added_while_running_is_read_from_its_start() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(1);
     let group = fresh_name();
     topic.write(0, [-1]);
@@ -167,7 +173,7 @@ fn a_partition_added_while_running_is_read_from_its_start() {
 
 #[test]
 fn a_record_wakes_a_job_that_has_no_timer_due() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(1);
     let never = Duration::from_secs(3600);
     let (job, seen) = Running::numbers(topic.source().discovery_interval(never).timeout(never), 1);
@@ -180,18 +186,147 @@ fn a_record_wakes_a_job_that_has_no_timer_due() {
 
 #[test]
 fn a_header_name_that_is_not_utf8_is_read_with_a_replacement() {
-    let broker = Broker::own();
+    let broker = Broker::real();
     let topic = broker.topic(1);
-    let message = kafka::Message { headers: vec![("caf?".to_owned(), Some(vec![1]))], ..kafka::Message::new("v") };
-    let sink = topic.sink();
-    run(dataflow! { elements([message]) -> sink; }, 1).unwrap();
-    // No Rust client writes such a name, so it is put in the broker's log, whose checksum is then wrong.
-    broker.control().with_state(|state| {
-        let batch = &mut state.partition_mut(&topic.name, 0).unwrap().log[0];
-        let mut bytes = batch.to_vec();
-        bytes[batch.windows(4).rposition(|name| name == b"caf?").unwrap() + 3] = 0xE9;
-        *batch = bytes.into();
+    topic.write_with(|producer| {
+        // SAFETY: rdkafka only passes the name's bytes and length on to librdkafka.
+        #[allow(unsafe_code, reason = "no safe call writes such a name")]
+        let key = unsafe { str::from_utf8_unchecked(std::hint::black_box(b"caf\xE9")) };
+        let headers = OwnedHeaders::new().insert(Header { key, value: Some(&[1][..]) });
+        producer.send(topic.record(0).headers(headers)).unwrap();
     });
-    let read = read_all(topic.source().set("check.crcs", "false").until_end(), 1).unwrap();
+    let read = read_all(topic.source().until_end(), 1).unwrap();
     assert_eq!(read[0].headers, [("caf\u{FFFD}".to_owned(), Some(vec![1]))]);
+}
+
+/// Counts what an input marked `#[first]` has given when the other input's one record comes.
+fn count_first(source: kafka::TopicSource) -> (Running, Seen<u64>) {
+    let (rules, counts) = (source.json::<i64>(), Seen::new());
+    let (out, read) = (counts.clone(), AtomicU64::new(0));
+    let job = dataflow! {
+        connect(elements([0_i64]), #[first] rules) -> #[parallelism(1)] co_map {
+            left(_) => out.push(read.load(Ordering::SeqCst)),
+            right(_) => _ = read.fetch_add(1, Ordering::SeqCst),
+        } -> discard();
+    };
+    (Running::start(job, 1), counts)
+}
+
+#[test]
+fn a_replica_that_lags_does_not_end_a_read_early() {
+    let broker = Broker::stand_in();
+    let (topic, control) = (broker.topic(1), broker.control());
+    let log = || control.with_state(|state| state.partition_mut(&topic.name, 0).unwrap().log.clone());
+    let show = |log: Vec<_>, end| {
+        control.with_state(|state| {
+            let partition = state.partition_mut(&topic.name, 0).unwrap();
+            (partition.log, partition.next_offset) = (log, end);
+        });
+    };
+    topic.write(0, 0..600);
+    let lagging = log();
+    topic.write(0, 600..1000);
+    let whole = log();
+    // Both jobs learn of the end at 1,000, and then fetch from a replica that has only 600 records.
+    control.on(ApiKey::Fetch, |_| Control::Error(ErrorCode::NotLeaderForPartition));
+    let source = || topic.source().discovery_interval(DEADLINE);
+    let (bounded, seen) = Running::numbers(source().group("g").until_end(), 1);
+    let (first, counts) = count_first(source());
+    let fetchers = || {
+        let fetches = control.requests().into_iter().filter(|request| request.api_key == ApiKey::Fetch);
+        fetches.map(|request| request.connection).collect::<BTreeSet<_>>().len()
+    };
+    eventually("both jobs fetch", || fetchers() >= 2);
+    show(lagging, 600);
+    control.clear_hooks();
+    seen.wait_for(600);
+    control.clear_requests();
+    let bounded =
+        bounded.until("they have come to the replica's end", || control.request_count(ApiKey::Fetch) > 10).unwrap();
+    assert!(topic.committed("g")[0] <= 600);
+
+    show(whole, 1000);
+    bounded.join().unwrap();
+    assert!(seen.take().into_iter().eq(0..1000));
+    assert_eq!(topic.committed("g"), [1000]);
+    counts.wait_for(1);
+    first.stop();
+    assert_eq!(counts.take(), [1000]);
+}
+
+#[test]
+fn a_partition_ends_at_its_high_watermark_while_another_producers_transaction_is_open() {
+    let broker = Broker::real();
+    let (topic, latest, resumed) = (broker.topic(1), fresh_name(), fresh_name());
+    topic.write(0, 0..10);
+    let transaction = topic.open_transaction(10..11);
+    topic.write(0, 11..1010);
+    topic.commit(&resumed, 0, 500);
+
+    let (bounded, all) = Running::numbers(topic.source().until_end(), 1);
+    let (first, counts) = count_first(topic.source());
+    let (from_latest, new) = Running::numbers(topic.source().group(&latest).start(kafka::Start::Latest), 1);
+    let (from_group, rest) = Running::numbers(topic.source().group(&resumed), 1);
+    all.wait_for(10);
+    eventually("the start is committed", || topic.committed(&latest) != [0]);
+    assert_eq!(topic.committed(&latest), [1010]);
+    thread::sleep(Duration::from_secs(1));
+    transaction.commit_transaction(DEADLINE).unwrap();
+
+    bounded.join().unwrap();
+    assert!(all.take().into_iter().eq(0..1010));
+    counts.wait_for(1);
+    assert_eq!(counts.take(), [1010]);
+    topic.write(0, [1010]);
+    new.wait_for(1);
+    let from_group = from_group.until("the rest has come", || rest.count() >= 511).unwrap();
+    [first, from_latest, from_group].into_iter().for_each(Running::stop);
+    assert_eq!(new.take(), [1010]);
+    assert!(rest.take().into_iter().eq(500..=1010));
+}
+
+#[test]
+fn a_compacted_topic_is_read_across_its_gaps_and_to_an_end_that_has_no_record() {
+    let broker = Broker::real();
+    let settings = [
+        ("cleanup.policy", "compact"),
+        ("min.cleanable.dirty.ratio", "0"),
+        ("max.compaction.lag.ms", "100"),
+        ("delete.retention.ms", "0"),
+    ];
+    let (topic, group, folder) = (broker.topic_with(&fresh_name(), 1, &settings), fresh_name(), Folder::new());
+    let write = |numbers: Range<i64>| {
+        topic.write_with(|producer| {
+            for n in numbers {
+                producer.send(topic.record(0).key(&[n as u8 % 4][..]).payload(n.to_string().as_bytes())).unwrap();
+            }
+        });
+    };
+    let follow = |count| {
+        let (source, seen) = (topic.source().json::<i64>(), Seen::new());
+        let out = seen.clone();
+        let job = Running::with(dataflow! { #![checkpointed] source -> for_each(|n| out.push(n)); }, folder.often(1));
+        seen.wait_for(count);
+        job.stop();
+        seen.take()
+    };
+    write(0..4);
+    assert_eq!(follow(4), [0, 1, 2, 3]);
+    topic.commit(&group, 0, 50);
+    write(4..100);
+    topic.write_with(|producer| producer.send(topic.record(0).key(&[3][..])).unwrap());
+    eventually("the topic is compacted, and its last record is gone", || {
+        // The newest segment is not compacted, and only a write begins another.
+        topic.open_transaction(0..1).abort_transaction(DEADLINE).unwrap();
+        topic.read().len() == 3
+    });
+
+    // The offsets of the group and of the checkpoint now lie in a gap.
+    assert_eq!(read_all(topic.source().json::<i64>().group(&group).until_end(), 1).unwrap(), [96, 97, 98]);
+    assert_eq!(topic.committed(&group), [topic.held(0).end]);
+    assert_eq!(follow(3), [96, 97, 98]);
+    let (first, counts) = count_first(topic.source());
+    counts.wait_for(1);
+    first.stop();
+    assert_eq!(counts.take(), [3]);
 }

@@ -19,8 +19,9 @@ fn job(broker: &Broker) -> Job<'static> {
 
 #[test]
 fn the_offsets_ends_and_records_of_a_released_checkpoint_are_read() {
-    let broker = Broker::own();
-    let (input, output) = (broker.topic_named("in", 2), broker.topic_named("out", 1));
+    let broker = Broker::real();
+    ["in", "out"].into_iter().for_each(|topic| broker.delete_topic(topic));
+    let (input, output) = (broker.topic_with("in", 2, &[]), broker.topic_with("out", 1, &[]));
     input.write(0, ["read already", "unread", "past the end"]);
     input.write(1, ["read already", "past the end"]);
     output.commit(TRANSACTIONAL_ID, 0, 1);

@@ -1,11 +1,9 @@
 //! A source goes on from its checkpoint.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use dataflow::prelude::*;
-use krafka::error::ErrorCode;
-use krafka::testing::{ApiKey, Control};
 
 use crate::broker::{Broker, fresh_name};
 use crate::support::*;
@@ -32,7 +30,7 @@ fn read(source: kafka::TopicSource, options: Options, count: usize) -> Vec<i64> 
 
 #[test]
 fn a_silent_partition_keeps_the_offset_that_was_its_latest() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group, folder) = (broker.topic(3), fresh_name(), Folder::new());
     (0..3).for_each(|partition| topic.write(partition, [100]));
     let (job, seen) = start(topic.source().start(kafka::Start::Latest).group(&group), folder.often(2));
@@ -49,7 +47,7 @@ fn a_silent_partition_keeps_the_offset_that_was_its_latest() {
 
 #[test]
 fn the_first_checkpoint_fixes_the_start_before_any_record_is_read() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group, folder) = (broker.topic(2), fresh_name(), Folder::new());
     topic.write(0, [100]);
     let (job, _) = start(topic.source().start(kafka::Start::Latest).group(&group), folder.seldom(2));
@@ -64,7 +62,7 @@ fn the_first_checkpoint_fixes_the_start_before_any_record_is_read() {
 
 #[test]
 fn a_partition_added_between_runs_is_read_from_its_start_at_any_parallelism() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, folder) = (broker.topic(2), Folder::new());
     topic.write(1, 0..10);
     assert!(read(topic.source(), folder.often(2), 10).into_iter().eq(0..10));
@@ -79,7 +77,7 @@ fn a_partition_added_between_runs_is_read_from_its_start_at_any_parallelism() {
 
 #[test]
 fn a_bounded_read_keeps_the_ends_of_its_first_run() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, folder) = (broker.topic(2), Folder::new());
     // The first partition ends in markers and aborted records.
     topic.commit_and_abort(0..100, 900..905);
@@ -102,14 +100,21 @@ fn a_bounded_read_keeps_the_ends_of_its_first_run() {
 }
 
 #[test]
-fn records_deleted_while_the_job_was_down_are_not_skipped_unless_the_user_says_so() {
-    let broker = Broker::own();
+fn records_that_retention_deleted_while_the_job_was_down_are_not_skipped_unless_the_user_says_so() {
+    let broker = Broker::real();
     let (topic, folder) = (broker.topic(2), Folder::new());
     topic.write(1, 0..5);
     read(topic.source(), folder.often(2), 5);
-    topic.write(1, 5..8);
-    topic.write(1, 8..10);
-    broker.control().with_state(|state| state.partition_mut(&topic.name, 1).unwrap().log_start_offset = 8);
+    topic.write_with(|producer| {
+        (5..8).for_each(|n| producer.send(topic.record(1).payload(n.to_string().as_bytes()).timestamp(1)).unwrap());
+    });
+    topic.set("retention.ms", "1");
+    eventually("retention has deleted them", || topic.held(1) == (8..8));
+    // These are from the future, so that retention leaves them.
+    let soon = (SystemTime::UNIX_EPOCH.elapsed().unwrap() + DEADLINE * 10).as_millis() as i64;
+    topic.write_with(|producer| {
+        (8..10).for_each(|n| producer.send(topic.record(1).payload(n.to_string().as_bytes()).timestamp(soon)).unwrap());
+    });
     let error = start(topic.source(), folder.often(1)).0.failure();
     assert_says(&error, &["offset 5 of the checkpoint", "partition 1", "8..10", "deleted", "--drop-state"]);
 
@@ -120,20 +125,21 @@ fn records_deleted_while_the_job_was_down_are_not_skipped_unless_the_user_says_s
 
 #[test]
 fn another_topic_or_one_made_anew_is_refused() {
-    let broker = Broker::own();
+    let broker = Broker::real();
     let (topic, other, folder) = (broker.topic(2), broker.topic(2), Folder::new());
     topic.write(0, 0..5);
     read(topic.source(), folder.often(2), 5);
     assert_says(&start(other.source(), folder.often(2)).0.failure(), &[&topic.name, &other.name, "--drop-state"]);
     for (partitions, phrase) in [(1, "partition 1, which"), (2, "offset 5 of the checkpoint")] {
-        assert!(broker.control().delete_topic(&topic.name) && broker.control().create_topic(&topic.name, partitions));
+        broker.delete_topic(&topic.name);
+        broker.topic_with(&topic.name, partitions, &[]);
         assert_says(&start(topic.source(), folder.often(2)).0.failure(), &[phrase, "made anew"]);
     }
 }
 
 #[test]
 fn the_group_follows_the_checkpoints_and_only_a_first_run_reads_it() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, group, folder) = (broker.topic(1), fresh_name(), Folder::new());
     topic.write(0, 0..10);
     topic.commit(&group, 0, 4);
@@ -154,19 +160,19 @@ fn the_group_follows_the_checkpoints_and_only_a_first_run_reads_it() {
 
 #[test]
 fn a_group_that_refuses_commits_does_not_fail_the_job() {
-    let broker = Broker::own();
-    let (topic, folder) = (broker.topic(1), Folder::new());
-    broker.control().on(ApiKey::OffsetCommit, |_| Control::Error(ErrorCode::UnknownMemberId));
-    let (job, seen) = start(topic.source().group("g"), folder.often(1));
-    eventually("commits have been refused", || broker.control().request_count(ApiKey::OffsetCommit) > 1);
+    let broker = Broker::real();
+    let (topic, group, folder) = (broker.topic(1), fresh_name(), Folder::new());
+    let _member = topic.join(&group);
+    let (job, seen) = start(topic.source().group(&group), folder.often(1));
     topic.write(0, [1]);
     seen.wait_for(1);
     job.stop();
+    assert_eq!(topic.committed(&group), [0]);
 }
 
 #[test]
 fn a_keyed_count_outlasts_a_new_stage_and_another_parallelism_but_not_another_type_or_its_removal() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let (topic, folder, seen) = (broker.topic(2), Folder::new(), Seen::new());
     let (source, out) = (topic.source().json::<i64>(), seen.clone());
     topic.write(0, 0..10);

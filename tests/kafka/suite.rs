@@ -1,7 +1,9 @@
 //! The Kafka source and sink, through whole jobs, checked with plain rdkafka clients.
 //!
-//! Each test starts a broker on loopback. Those that call `Broker::any` use the cluster in `KAFKA_BROKERS` instead
-//! when that is set, and leave topics named `dataflow-test-*` there.
+//! The tests run against the Apache Kafka cluster of `apache/cluster run`. A test uses the stand-in, krafka's
+//! `FakeBroker`, only for a fault that a real broker cannot be made to show, such as an error at one chosen request.
+//!
+//! The tests in `outages` and `trials` are ignored by default, because each needs a cluster to itself.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -12,15 +14,21 @@ mod kills;
 #[path = "../common/processes.rs"]
 mod spread;
 
+mod apache;
+mod bandwidth;
 mod broker;
 #[cfg(target_os = "linux")]
 mod cluster;
+mod embedded;
 mod exactly_once;
 mod failures;
+mod java;
 #[cfg(unix)]
 mod killing;
+mod limits;
 mod metrics;
 mod offsets;
+mod outages;
 mod processes;
 mod reading;
 mod relay;
@@ -29,4 +37,5 @@ mod resuming;
 mod security;
 mod support;
 mod time;
+mod trials;
 mod writing;

@@ -1,13 +1,22 @@
 //! Running jobs under a deadline, and watching what they give.
 
-use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use std::{fs, thread};
 
 use dataflow::prelude::*;
 
-pub use crate::common::{DEADLINE, at, eventually, with_enough_time, within_deadline};
+pub use crate::common::{DEADLINE, at, with_enough_time, within_deadline};
+
+/// Waits until `holds`. Most conditions here ask a broker, so this pauses for longer than the common version.
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    crate::common::eventually(what, || {
+        let holds = holds();
+        thread::sleep(Duration::from_millis(if holds { 0 } else { 25 }));
+        holds
+    });
+}
 
 /// The timeout of a source or sink that is meant to run out.
 pub const SHORT: Duration = Duration::from_secs(2);
@@ -115,6 +124,13 @@ impl<T> Seen<T> {
     }
 }
 
+impl Seen<i64> {
+    /// Whether as many of the numbers below `end` have come as there are.
+    pub fn has_all(&self, end: usize) -> bool {
+        self.0.lock().unwrap().iter().filter(|&&number| number < end as i64).count() >= end
+    }
+}
+
 impl<T> Clone for Seen<T> {
     fn clone(&self) -> Self {
         Self(Arc::clone(&self.0))
@@ -149,6 +165,10 @@ impl Running {
     pub fn until(self, what: &str, mut holds: impl FnMut() -> bool) -> Result<Self, String> {
         eventually(what, || self.0.is_finished() || holds());
         if holds() { Ok(self) } else { Err(self.failure()) }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.is_finished()
     }
 
     pub fn ask_to_stop(&self) {

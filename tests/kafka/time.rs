@@ -25,7 +25,7 @@ fn windows(source: kafka::TopicSource, idle: Span, slow_at: i64) -> (Job<'static
 
 #[test]
 fn no_record_is_late_however_far_apart_the_partitions_are() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(3);
     topic.write(0, 0..20_000);
     topic.write(1, (0..20_000).step_by(100));
@@ -40,8 +40,26 @@ fn no_record_is_late_however_far_apart_the_partitions_are() {
 }
 
 #[test]
+fn each_partition_keeps_its_watermark_across_an_exchange() {
+    let broker = Broker::real();
+    let topic = broker.topic(2);
+    topic.write(0, 0..20_000);
+    topic.write(1, 19_000..20_000);
+    for parallelism in [1, 3] {
+        let (source, counts) = (topic.source().json::<i64>().until_end(), Seen::new());
+        let out = counts.clone();
+        let job = dataflow! {
+            source -> #[rebalance] map(|time| time) -> event_time(|&time| time, millis(0))
+                -> #[drop_late] window_all(tumbling(millis(1000))) -> count() -> for_each(|w| out.push(w.value));
+        };
+        run(job, parallelism).unwrap();
+        assert_eq!(counts.take().iter().sum::<u64>(), 21_000);
+    }
+}
+
+#[test]
 fn subtasks_without_a_partition_hold_no_window_back() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(1);
     topic.write(0, 1..=100);
     let (job, counts, lates) = windows(topic.source(), hours(1), -1);
@@ -54,7 +72,7 @@ fn subtasks_without_a_partition_hold_no_window_back() {
 
 #[test]
 fn an_empty_partition_holds_windows_back_until_it_is_idle() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(2);
     topic.write(0, 1..=100);
     for parallelism in [1, 4] {
@@ -73,7 +91,7 @@ fn an_empty_partition_holds_windows_back_until_it_is_idle() {
 
 #[test]
 fn slow_code_downstream_makes_no_partition_idle() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(2);
     topic.write(0, (0..40_000).step_by(2));
     topic.write(1, (1..40_000).step_by(2));
@@ -86,7 +104,7 @@ fn slow_code_downstream_makes_no_partition_idle() {
 
 #[test]
 fn a_slow_fetch_makes_no_partition_idle() {
-    let broker = Broker::own();
+    let broker = Broker::stand_in();
     let topic = broker.topic(2);
     topic.write(0, (0..2000).step_by(2));
     topic.write(1, (1..2000).step_by(2));
@@ -98,7 +116,7 @@ fn a_slow_fetch_makes_no_partition_idle() {
 
 #[test]
 fn an_input_marked_first_is_read_to_its_present_end_before_the_other() {
-    let broker = Broker::any();
+    let broker = Broker::real();
     let topic = broker.topic(3);
     topic.write(0, 1..=3000);
     topic.write(2, 3001..=4000);

@@ -1,4 +1,4 @@
-//! What consumers and producers share: asking the brokers under a deadline, and saying why that failed.
+//! Asking the brokers under a deadline, and saying why that failed.
 
 use std::sync::atomic::Ordering;
 use std::thread;
@@ -6,17 +6,11 @@ use std::time::{Duration, Instant};
 
 use dataflow_core::Cause;
 use rdkafka::TopicPartitionList;
-use rdkafka::client::Client;
-use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseProducer, Producer as _};
 
-use super::events::Events;
-use super::settings::Settings;
+use super::events::Connection;
+use super::settings::{OUTAGE_TIMEOUT, Settings};
 use crate::lock;
-
-pub(super) type Consumer = BaseConsumer<Events>;
-pub(super) type Producer = BaseProducer<Events>;
 
 /// The time that a request gets at first. It doubles with each retry, so a slow link gets enough.
 const FIRST_ATTEMPT: Duration = Duration::from_millis(500);
@@ -33,7 +27,7 @@ pub(super) fn offsets_in(list: &TopicPartitionList) -> KafkaResult<Vec<Option<i6
 }
 
 /// Whether asking again could not help.
-fn is_refusal(code: Code) -> bool {
+pub(super) fn is_refusal(code: Code) -> bool {
     matches!(
         code,
         Code::Authentication
@@ -41,13 +35,23 @@ fn is_refusal(code: Code) -> bool {
             | Code::TopicAuthorizationFailed
             | Code::GroupAuthorizationFailed
             | Code::ClusterAuthorizationFailed
+            | Code::TransactionalIdAuthorizationFailed
             | Code::InvalidGroupId
             | Code::UnknownMemberId
             | Code::Fatal
     )
 }
 
-/// librdkafka knows best which errors of a transaction may pass.
+pub(super) fn is_unanswered(error: &KafkaError) -> bool {
+    code(error).is_some_and(|code| {
+        matches!(
+            code,
+            Code::OperationTimedOut | Code::TimedOutQueue | Code::BrokerTransportFailure | Code::DestroyBroker
+        )
+    })
+}
+
+/// For a step of a transaction, librdkafka says whether it may be repeated.
 fn is_final(error: &KafkaError) -> bool {
     match error {
         KafkaError::Transaction(error) => !error.is_retriable(),
@@ -58,9 +62,9 @@ fn is_final(error: &KafkaError) -> bool {
 /// How long to keep asking.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
-    /// The job is starting, so an unknown topic or a failed login is the user's mistake.
+    /// The job is starting, so a failed login is the user's mistake.
     Starting,
-    /// The job has been running, and a broker that is coming back may give those answers for a while.
+    /// The job has been running, and a broker that is coming back may refuse logins for a while.
     Running,
 }
 
@@ -70,28 +74,8 @@ impl Phase {
     }
 }
 
-/// A consumer or a producer.
-pub(super) trait Connection {
-    fn native(&self) -> &Client<Events>;
-
-    /// Handles at most one event, without waiting.
-    fn serve_one(&self);
-
-    fn events(&self) -> &Events {
-        self.native().context()
-    }
-
-    /// Handles the events that are waiting.
-    fn serve(&self) {
-        loop {
-            let before = self.events().count.load(Ordering::Relaxed);
-            self.serve_one();
-            if self.events().count.load(Ordering::Relaxed) == before {
-                return;
-            }
-        }
-    }
-
+/// The requests that consumers and producers have in common.
+pub(super) trait Requests: Connection {
     /// Puts `error` into words, with the trouble that led to it, if any.
     fn explain(&self, settings: &Settings, error: &KafkaError) -> String {
         let trouble = self.native().fatal_error().or_else(|| lock(&self.events().trouble).clone());
@@ -121,9 +105,8 @@ pub(super) trait Connection {
         aim: &str,
         mut request: impl FnMut(Duration) -> KafkaResult<T>,
     ) -> Result<T, Cause> {
-        let (starting, timeout) = (phase == Phase::Starting, phase.timeout(settings));
-        let deadline = Instant::now() + timeout;
-        let left = || deadline.saturating_duration_since(Instant::now());
+        let (starting, timeout, began) = (phase == Phase::Starting, phase.timeout(settings), Instant::now());
+        let left = || timeout.saturating_sub(began.elapsed());
         let (mut attempt, mut earlier) = (FIRST_ATTEMPT, None);
         loop {
             let outcome = request(attempt.min(left()).max(RETRY_PAUSE));
@@ -136,7 +119,9 @@ pub(super) trait Connection {
                 Err(error) => error,
             };
             let trouble = lock(&self.events().trouble).as_ref().map(|(code, _)| *code);
-            let mistaken = code(&error) == Some(Code::UnknownTopicOrPartition) || trouble.is_some_and(is_refusal);
+            // Brokers take a moment to learn of a new topic. A misspelt name must not use up a very long timeout.
+            let is_misspelt = code(&error) == Some(Code::UnknownTopicOrPartition) && began.elapsed() > OUTAGE_TIMEOUT;
+            let mistaken = is_misspelt || trouble.is_some_and(is_refusal);
             if is_final(&error) || (starting && mistaken) {
                 return Err(format!("cannot {aim} {settings}: {}", self.explain(settings, &error)).into());
             }
@@ -147,7 +132,7 @@ pub(super) trait Connection {
                 return Err(format!("cannot {aim} {settings} within {timeout:?}: {reason}").into());
             }
             thread::sleep(RETRY_PAUSE);
-            (attempt, earlier) = ((attempt * 2).min(timeout), Some(error));
+            (attempt, earlier) = ((attempt * 2).min(settings.request_timeout()), Some(error));
         }
     }
 
@@ -163,23 +148,4 @@ pub(super) trait Connection {
     }
 }
 
-impl Connection for Consumer {
-    fn native(&self) -> &Client<Events> {
-        self.client()
-    }
-
-    fn serve_one(&self) {
-        // Records go to their partitions' own queues, and `Events` has seen any error that this returns.
-        _ = self.poll(Duration::ZERO);
-    }
-}
-
-impl Connection for Producer {
-    fn native(&self) -> &Client<Events> {
-        self.client()
-    }
-
-    fn serve_one(&self) {
-        self.poll(Duration::ZERO);
-    }
-}
+impl<T: Connection> Requests for T {}

@@ -1,11 +1,8 @@
 //! A Kafka record, owned.
 
-use std::ffi::CStr;
-use std::{ptr, slice};
-
-use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers, rd_kafka_resp_err_t};
-use rdkafka::message::{BorrowedMessage, Message as _};
 use serde::{Deserialize, Serialize};
+
+use super::native::Fetched;
 
 /// Whole [`Message`]s: what a source gives and a sink takes unless told otherwise. A sink also takes text and bytes.
 #[derive(Debug)]
@@ -44,37 +41,17 @@ impl Message {
         Self { key: Some(key.into()), ..self }
     }
 
-    pub(super) fn copied(message: &BorrowedMessage<'_>, topic: &str) -> Self {
+    pub(super) fn copied(message: &Fetched<'_>, topic: &str) -> Self {
         Self {
             key: message.key().map(<[u8]>::to_vec),
-            value: message.payload().map(<[u8]>::to_vec),
+            value: message.value().map(<[u8]>::to_vec),
             topic: topic.to_owned(),
             partition: message.partition(),
             offset: message.offset(),
-            timestamp: message.timestamp().to_millis().unwrap_or(-1),
-            headers: headers(message),
+            timestamp: message.timestamp(),
+            headers: message.headers(),
         }
     }
-}
-
-/// rdkafka's own way to the headers panics at a name that is not UTF-8, which any producer can write.
-#[allow(unsafe_code)]
-fn headers(message: &BorrowedMessage<'_>) -> Vec<(String, Option<Vec<u8>>)> {
-    const FOUND: rd_kafka_resp_err_t = rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
-    let (mut list, mut headers) = (ptr::null_mut(), Vec::new());
-    let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-    // SAFETY: each pointer is used only after the call that sets it has succeeded. librdkafka then promises a list, a
-    // name that ends in NUL, and a value that is null or `size` bytes long. All belong to the message, which is borrowed
-    // until they have been copied.
-    unsafe {
-        if rd_kafka_message_headers(message.ptr(), &mut list) == FOUND {
-            while rd_kafka_header_get_all(list, headers.len(), &mut name, &mut value, &mut size) == FOUND {
-                let value = (!value.is_null()).then(|| slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
-                headers.push((CStr::from_ptr(name).to_string_lossy().into_owned(), value));
-            }
-        }
-    }
-    headers
 }
 
 /// A tombstone with no key.

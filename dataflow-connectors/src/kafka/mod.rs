@@ -7,6 +7,8 @@ mod client;
 mod embedded;
 mod events;
 mod message;
+mod native;
+mod oauth;
 mod settings;
 mod sink;
 mod source;
@@ -14,6 +16,7 @@ mod waiting;
 
 pub use embedded::EmbeddedBroker;
 pub use message::{Message, Raw};
+pub use oauth::Token;
 pub use sink::{Encode, Key, OwnKey, PairKey, ToJson, TopicSink, TopicWriter, sink};
 pub use source::{Decode, Json, KeepBad, Start, TopicPosition, TopicSource, Utf8, source};
 

@@ -1,20 +1,24 @@
-//! What the user said about a connection, and how that becomes a client's configuration without showing a secret.
+//! The user's settings for a connection, and the clients that are made from them. No error or `Debug` shows a secret.
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use dataflow_core::Cause;
 use rdkafka::ClientConfig;
-use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 
-use super::events::Events;
+use super::events::{Connection, Events};
+use super::oauth::TokenProvider;
 
 /// Short, since a broker that does not answer at the start is usually a wrong address.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 /// Long enough for a broker to restart, or for its partitions to find new leaders.
-const OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The bounds of one request's time. The upper one is the default of Java's clients.
+const REQUEST_TIMEOUTS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 
 /// Properties on which our guarantees rest, each with what to do instead of changing it.
 const RESERVED: &[(&str, &str)] = &[
@@ -28,9 +32,17 @@ const RESERVED: &[(&str, &str)] = &[
     ("transactional.id", "the sink of a job with checkpoints names its own, after `.transaction_prefix(..)`"),
 ];
 
-/// Other names for properties that we set. librdkafka would take both names, in no fixed order.
-const ALIASES: &[(&str, &str)] =
-    &[("metadata.broker.list", "bootstrap.servers"), ("delivery.timeout.ms", "message.timeout.ms")];
+/// Properties that we set only for tuning. One that conflicts with a property of the user's is left to librdkafka.
+const TUNING: &[&str] = &["fetch.max.bytes", "reconnect.backoff.max.ms", "session.timeout.ms", "socket.timeout.ms"];
+
+/// Other names for properties that we set or read. librdkafka would take both names, in no fixed order.
+const ALIASES: &[(&str, &str)] = &[
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("sasl.mechanisms", "sasl.mechanism"),
+    ("compression.codec", "compression.type"),
+    ("max.partition.fetch.bytes", "fetch.message.max.bytes"),
+];
 
 /// A property with one of these in its name holds a secret.
 const SECRET_WORDS: &[&str] = &["pass", "secret", "token", "key", "pem", "config", "username"];
@@ -44,8 +56,19 @@ macro_rules! setters {
             self
         }
 
-        /// How long the brokers may leave a request or a record unanswered before the job fails. The default is 10 s at
-        /// the start, and 60 s after that.
+        /// Logs in by OAUTHBEARER, with the [`Token`](crate::kafka::Token) that `fetch` returns. `fetch` runs on a thread
+        /// of its own, first when the job starts and then whenever half of the last token's lifetime has passed.
+        /// The connections use TLS unless `security.protocol` is set.
+        pub fn oauth_token(
+            mut self,
+            fetch: impl Fn() -> Result<$crate::kafka::Token, dataflow_core::Cause> + Send + Sync + 'static,
+        ) -> Self {
+            self.request.settings.tokens = Some($crate::kafka::oauth::TokenProvider::new(fetch).into());
+            self
+        }
+
+        /// How long the brokers may make no progress before the job fails. The default is 10 s at the start, and 60 s
+        /// after that.
         pub fn timeout(mut self, timeout: std::time::Duration) -> Self {
             self.request.settings.set_timeout(timeout);
             self
@@ -60,11 +83,12 @@ pub(super) struct Settings {
     pub topic: String,
     properties: BTreeMap<String, String>,
     timeout: Option<Duration>,
+    pub tokens: Option<Arc<TokenProvider>>,
 }
 
 impl Settings {
     pub fn new(brokers: String, topic: String) -> Self {
-        Self { brokers, topic, properties: BTreeMap::new(), timeout: None }
+        Self { brokers, topic, properties: BTreeMap::new(), timeout: None, tokens: None }
     }
 
     pub fn set(&mut self, property: String, value: String) {
@@ -72,9 +96,14 @@ impl Settings {
         self.properties.insert(alias.map_or(property, |(_, name)| (*name).to_owned()), value);
     }
 
+    /// What the user set a property to.
+    pub fn get(&self, property: &str) -> Option<&str> {
+        self.properties.get(property).map(String::as_str)
+    }
+
     /// What the user set a numeric property to. librdkafka refuses a value that is no number.
     pub fn number(&self, property: &str) -> Option<u64> {
-        self.properties.get(property)?.trim().parse().ok()
+        self.get(property)?.trim().parse().ok()
     }
 
     pub fn set_timeout(&mut self, timeout: Duration) {
@@ -92,13 +121,56 @@ impl Settings {
         self.timeout.unwrap_or(OUTAGE_TIMEOUT)
     }
 
-    /// Makes a client from the user's properties, over those in `ours`.
-    pub fn client<T: FromClientConfigAndContext<Events>>(&self, ours: &[(&str, &str)]) -> Result<T, Cause> {
+    /// How long one request may take. It is a part of the outage timeout, so that a request which went to a silent
+    /// broker can be repeated at the next leader.
+    pub fn request_timeout(&self) -> Duration {
+        (self.outage_timeout() / 6).clamp(REQUEST_TIMEOUTS.0, REQUEST_TIMEOUTS.1)
+    }
+
+    /// Makes a client, which connects in the background. The user's properties replace those in `ours`.
+    pub fn client<T>(&self, ours: &[(&str, &str)]) -> Result<Arc<T>, Cause>
+    where
+        T: Connection + FromClientConfigAndContext<Events>,
+    {
+        let mut config = self.config(ours)?;
+        let client = loop {
+            let reason = match config.create_with_context(Events::default()) {
+                Ok(client) => break Arc::new(client),
+                // This error would print the value, which may be a secret under a misspelt name.
+                Err(KafkaError::ClientConfig(_, reason, property, _)) => {
+                    let reason = self.without_secrets(&reason);
+                    return Err(format!("cannot set the Kafka property `{property}`: {reason}").into());
+                }
+                Err(error) => error.to_string(),
+            };
+            // librdkafka names the properties that conflict.
+            let is_ours = |property: &str| config.get(property).is_some() && self.get(property).is_none();
+            match TUNING.iter().find(|property| is_ours(property) && reason.contains(&format!("`{property}`"))) {
+                Some(property) => _ = config.remove(property),
+                None => return Err(format!("cannot make a Kafka client: {}", self.without_secrets(&reason)).into()),
+            }
+        };
+        if let Some(tokens) = self.tokens.clone() {
+            tokens.supply(&client)?;
+        }
+        Ok(client)
+    }
+
+    fn config(&self, ours: &[(&str, &str)]) -> Result<ClientConfig, Cause> {
         self.check()?;
         let mut config = ClientConfig::new();
+        if config.log_level as i32 <= RDKafkaLogLevel::Error as i32 {
+            // `Events` needs the warnings, even if the program logs none.
+            config.set_log_level(RDKafkaLogLevel::Warning);
+        }
         config.set("bootstrap.servers", &self.brokers).set("client.id", "dataflow");
         // A misspelt topic is a mistake to report, and a broker that is back should be found well within the timeout.
         config.set("allow.auto.create.topics", "false").set("reconnect.backoff.max.ms", "1000");
+        let request_timeout = self.request_timeout().as_millis().to_string();
+        config.set("socket.timeout.ms", &request_timeout).set("socket.connection.setup.timeout.ms", &request_timeout);
+        if self.tokens.is_some() {
+            config.set("security.protocol", "SASL_SSL").set("sasl.mechanism", "OAUTHBEARER");
+        }
         for (property, value) in ours {
             config.set(*property, *value);
         }
@@ -109,13 +181,19 @@ impl Settings {
             }
             config.set(property, value);
         }
-        config.create_with_context(Events::default()).map_err(|error| match error {
-            // This error would print the value, which may be a secret under a misspelt name.
-            KafkaError::ClientConfig(_, reason, property, _) => {
-                format!("cannot set the Kafka property `{property}`: {}", self.without_secrets(&reason)).into()
-            }
-            error => format!("cannot make a Kafka client: {}", self.without_secrets(&error.to_string())).into(),
-        })
+        let is_sasl = config.get("security.protocol").is_some_and(|name| name.to_lowercase().starts_with("sasl"));
+        match (is_sasl && config.get("sasl.mechanism") == Some("OAUTHBEARER"), &self.tokens) {
+            (true, None) => Err("logging in to Kafka by OAUTHBEARER needs `.oauth_token(..)`".into()),
+            (false, Some(_)) => Err("`.oauth_token(..)` needs the mechanism OAUTHBEARER, over SASL".into()),
+            _ => Ok(config),
+        }
+    }
+
+    /// These settings with one property replaced, whatever the user set it to.
+    pub fn with(&self, property: &str, value: &str) -> Self {
+        let mut settings = self.clone();
+        settings.set(property.to_owned(), value.to_owned());
+        settings
     }
 
     fn check(&self) -> Result<(), Cause> {
@@ -161,6 +239,6 @@ impl fmt::Debug for Settings {
             .field("topic", &self.topic)
             .field("properties", &self.properties.keys())
             .field("timeout", &self.timeout)
-            .finish()
+            .finish_non_exhaustive()
     }
 }

@@ -8,10 +8,11 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 use dataflow_core::Subtask;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
-/// Nobody is woken when a job fails, so a wait looks this often.
+/// A failing job wakes nobody, so a wait checks for a failure this often.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
-/// Sees whether a job has failed. A wait may begin before the job has made its subtasks, so all clones share the first.
+/// Tells whether the job has failed. A wait may begin before the job has any subtask, so all clones share the first
+/// subtask that one of them is given.
 #[derive(Clone, Default)]
 pub(super) struct Watch(Arc<OnceLock<Subtask>>);
 
@@ -56,7 +57,7 @@ impl Watch {
         let (client, (report, outcome)) = (Arc::clone(client), bounded(1));
         let thread = thread::Builder::new().name("kafka-request".into()).spawn(move || {
             let answer = request(&client);
-            // Whoever waits then has the last handle on the client, and closes it before the job ends.
+            // The waiting thread then has the last handle on the client, and closes it before the job ends.
             drop(client);
             _ = report.send(answer);
         });

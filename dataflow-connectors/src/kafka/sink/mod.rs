@@ -1,36 +1,36 @@
 //! Writing a topic.
 //!
-//! Without checkpoints, each subtask sends its records at once, through an [`outbox`] of its own. With them, it only
-//! adds them to its [`spool`], which goes into the next checkpoint as [`parcel`]s. Once that is durable, the process's
-//! [`committer`] writes them in one [`transaction`]. librdkafka cannot resume a transaction after a crash, which is why
-//! the records take this way round.
+//! Without checkpoints, each subtask sends its records at once, through a [`producer`] of its own. With checkpoints, it
+//! keeps them as [`pending`] records until the next one, and the process's [`committer`] writes them in a transaction.
 
+mod chunk;
 mod committer;
 mod encode;
-mod outbox;
-mod parcel;
-mod spool;
+mod limits;
+mod marker;
+mod pending;
+mod producer;
 mod transaction;
 
-use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
+use std::{fmt, mem};
 
 use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Subtask, Writer};
 
-use self::committer::Committer;
+use self::committer::{Committer, RestoredState};
 use self::encode::Outgoing;
 pub use self::encode::{Encode, Key, OwnKey, PairKey, ToJson};
-use self::outbox::Outbox;
-use self::spool::Spool;
+use self::limits::TopicLimits;
+use self::pending::PendingRecords;
+use self::producer::RecordSender;
 use super::Raw;
 use super::client::Phase;
 use super::settings::{Settings, setters};
 use super::waiting::Watch;
-use crate::lock;
 
-/// Large enough that a transaction's fixed cost is lost in it, and small enough to write well within its timeout.
+/// Large enough that a transaction's fixed cost does not matter.
 const CHECKPOINT_BYTES: usize = 32 << 20;
 
 /// Writes to `topic`, which must exist. `brokers` is `host:port`, or several with commas between them.
@@ -44,7 +44,7 @@ pub fn sink(brokers: impl Into<String>, topic: impl Into<String>) -> TopicSink {
         checkpoint_bytes: CHECKPOINT_BYTES,
         transaction_prefix: "dataflow".to_owned(),
     };
-    TopicSink { request, key: Arc::new(OwnKey), mode: Mode::AtLeastOnce(Mutex::new(None)), format: PhantomData }
+    TopicSink { request, key: Arc::new(OwnKey), mode: Mode::Unopened(None), format: PhantomData }
 }
 
 /// The sink that [`sink`] makes.
@@ -65,8 +65,9 @@ struct Request {
 }
 
 enum Mode {
-    /// With the producer that checked the topic, until a writer takes it over.
-    AtLeastOnce(Mutex<Option<Outbox>>),
+    /// The state is `Some` if the job takes checkpoints.
+    Unopened(Option<RestoredState>),
+    AtLeastOnce(TopicLimits),
     ExactlyOnce(Arc<Committer>),
 }
 
@@ -108,10 +109,6 @@ impl<F, K> TopicSink<F, K> {
         self.request.transaction_prefix = prefix.into();
         self
     }
-
-    fn outbox(&self) -> Result<Outbox, Cause> {
-        Outbox::new(&self.request.settings, Watch::default(), &[])
-    }
 }
 
 impl<F, K> fmt::Debug for TopicSink<F, K> {
@@ -124,34 +121,38 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Sink<T> for TopicSink<F, K> {
     type Writer = TopicWriter<F, K>;
 
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
-        self.mode = Mode::ExactlyOnce(Arc::new(Committer::resume(self.request.clone(), checkpoint)?));
+        let restored =
+            RestoredState::new(&self.request, checkpoint.job_id(), checkpoint.number(), checkpoint.values())?;
+        self.mode = Mode::Unopened(Some(restored));
         Ok(())
     }
 
     fn open(&mut self) -> Result<(), Cause> {
-        match &self.mode {
-            Mode::AtLeastOnce(connected) => lock(connected).insert(self.outbox()?).reach(Phase::Starting),
-            Mode::ExactlyOnce(committer) => committer.open(),
+        let limits = TopicLimits::fetch(&self.request.settings)?;
+        if let Mode::Unopened(Some(restored)) = mem::replace(&mut self.mode, Mode::AtLeastOnce(limits)) {
+            self.mode = Mode::ExactlyOnce(Arc::new(Committer::new(self.request.clone(), limits, restored)?));
         }
+        Ok(())
     }
 
     fn writer(&self, subtask: &Subtask) -> Result<Self::Writer, Cause> {
         let route = match &self.mode {
-            Mode::AtLeastOnce(connected) => {
-                let connected = lock(connected).take();
-                let outbox = connected.map_or_else(|| self.outbox(), Ok)?;
-                outbox.watch.follow(subtask);
-                Route::Direct(outbox)
+            Mode::Unopened(_) => return Err("the Kafka sink has not been opened".into()),
+            &Mode::AtLeastOnce(limits) => {
+                let sender = RecordSender::new(&self.request.settings, limits, Watch::default(), &[])?;
+                sender.watch.follow(subtask);
+                sender.connect(Phase::Running)?;
+                Route::Direct(sender, limits)
             }
-            Mode::ExactlyOnce(committer) => Route::Spooled(Spool::new(committer, subtask)),
+            Mode::ExactlyOnce(committer) => Route::Pending(PendingRecords::new(committer, subtask)),
         };
         Ok(TopicWriter { route, key: Arc::clone(&self.key), buffer: Vec::new(), format: PhantomData })
     }
 
     fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
         match &self.mode {
-            Mode::AtLeastOnce(_) => Ok(()),
-            Mode::ExactlyOnce(committer) => committer.commit(checkpoint),
+            Mode::ExactlyOnce(committer) => committer.commit(checkpoint.number(), || checkpoint.values()),
+            _ => Ok(()),
         }
     }
 }
@@ -165,8 +166,8 @@ pub struct TopicWriter<F, K> {
 }
 
 enum Route {
-    Direct(Outbox),
-    Spooled(Spool),
+    Direct(RecordSender, TopicLimits),
+    Pending(PendingRecords),
 }
 
 impl<T, F: Encode<K::Value>, K: Key<T>> Writer<T> for TopicWriter<F, K> {
@@ -176,45 +177,47 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Writer<T> for TopicWriter<F, K> {
         let message = F::encode(value, &mut self.buffer)?;
         let message = Outgoing { key: key.as_ref().map(AsRef::as_ref).or(message.key), ..message };
         match &mut self.route {
-            Route::Direct(outbox) => outbox.send(&message),
-            Route::Spooled(spool) => spool.push(&message),
+            Route::Direct(sender, limits) => {
+                limits.check(&message, &sender.settings).and_then(|()| sender.send(&message))
+            }
+            Route::Pending(pending) => pending.push(&message),
         }
     }
 
     fn flush(&mut self) -> Result<(), Cause> {
         match &mut self.route {
-            Route::Direct(outbox) => outbox.read_reports()?,
-            Route::Spooled(spool) => spool.renew_marker_if_due(),
+            Route::Direct(sender, _) => sender.read_reports()?,
+            Route::Pending(pending) => pending.renew_marker_if_due(),
         }
         Ok(())
     }
 
     fn next_flush(&self) -> Option<Instant> {
         match &self.route {
-            Route::Direct(outbox) => outbox.next_look(),
-            Route::Spooled(spool) => Some(spool.next_renewal),
+            Route::Direct(sender, _) => sender.next_read(),
+            Route::Pending(pending) => Some(pending.next_renewal),
         }
     }
 
     fn unpublished(&self) -> u64 {
         match &self.route {
-            Route::Direct(outbox) => outbox.owed() as u64,
-            // After a crash, they are in the checkpoint or are made again.
-            Route::Spooled(_) => 0,
+            Route::Direct(sender, _) => sender.undelivered() as u64,
+            // After a crash, these records are in the checkpoint or are made again.
+            Route::Pending(_) => 0,
         }
     }
 
     fn prepare(&mut self, draft: &mut Draft) -> Result<(), Cause> {
         match &mut self.route {
-            Route::Direct(_) => Ok(()),
-            Route::Spooled(spool) => spool.prepare(draft),
+            Route::Direct(..) => Ok(()),
+            Route::Pending(pending) => pending.prepare(draft),
         }
     }
 
     fn finish(&mut self, _: Ending) -> Result<(), Cause> {
         match &mut self.route {
-            Route::Direct(outbox) => outbox.deliver_all(),
-            Route::Spooled(_) => Ok(()),
+            Route::Direct(sender, _) => sender.deliver_all_but(0),
+            Route::Pending(_) => Ok(()),
         }
     }
 }

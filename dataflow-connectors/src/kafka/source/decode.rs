@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 
 use dataflow_core::{Batch, Text};
-use rdkafka::message::{BorrowedMessage, Message as _};
 use serde::de::DeserializeOwned;
 
 use crate::BadRecord;
+use crate::kafka::native::Fetched;
 use crate::kafka::{Message, Raw};
 
 const TOMBSTONE: &str = "the message is a tombstone, which has no value";
@@ -29,7 +29,7 @@ pub trait Decode: Send + Sync {
     type Batch: Batch;
 
     #[doc(hidden)]
-    fn decode(message: &BorrowedMessage<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord>;
+    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord>;
 
     #[doc(hidden)]
     fn count_bad(_batch: &Self::Batch) -> u64 {
@@ -41,7 +41,7 @@ impl Decode for Raw {
     type Batch = Vec<Message>;
 
     #[inline]
-    fn decode(message: &BorrowedMessage<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord> {
+    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord> {
         batch.push(Message::copied(message, topic));
         Ok(())
     }
@@ -51,7 +51,7 @@ impl Decode for Utf8 {
     type Batch = Text;
 
     #[inline]
-    fn decode(message: &BorrowedMessage<'_>, topic: &str, batch: &mut Text) -> Result<(), BadRecord> {
+    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Text) -> Result<(), BadRecord> {
         text(message, topic).map(|text| batch.push(text))
     }
 }
@@ -60,7 +60,7 @@ impl Decode for KeepBad<Utf8> {
     type Batch = Vec<Result<String, BadRecord>>;
 
     #[inline]
-    fn decode(message: &BorrowedMessage<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord> {
+    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord> {
         batch.push(text(message, topic).map(str::to_owned));
         Ok(())
     }
@@ -74,7 +74,7 @@ impl<T: DeserializeOwned> Decode for Json<T> {
     type Batch = Vec<T>;
 
     #[inline]
-    fn decode(message: &BorrowedMessage<'_>, topic: &str, batch: &mut Vec<T>) -> Result<(), BadRecord> {
+    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Vec<T>) -> Result<(), BadRecord> {
         json(message, topic).map(|record| batch.push(record))
     }
 }
@@ -83,7 +83,7 @@ impl<T: DeserializeOwned> Decode for KeepBad<Json<T>> {
     type Batch = Vec<Result<T, BadRecord>>;
 
     #[inline]
-    fn decode(message: &BorrowedMessage<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord> {
+    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<(), BadRecord> {
         batch.push(json(message, topic));
         Ok(())
     }
@@ -94,15 +94,19 @@ impl<T: DeserializeOwned> Decode for KeepBad<Json<T>> {
 }
 
 #[inline]
-fn text<'a>(message: &'a BorrowedMessage<'_>, topic: &str) -> Result<&'a str, BadRecord> {
-    let value = message.payload().ok_or_else(|| bad(message, topic, TOMBSTONE.to_owned()))?;
+fn text<'a>(message: &'a Fetched<'_>, topic: &str) -> Result<&'a str, BadRecord> {
+    let value = message.value().ok_or_else(|| bad(message, topic, TOMBSTONE.to_owned()))?;
     str::from_utf8(value).map_err(|error| bad(message, topic, error.to_string()))
 }
 
 #[inline]
-fn json<T: DeserializeOwned>(message: &BorrowedMessage<'_>, topic: &str) -> Result<T, BadRecord> {
-    match message.payload() {
-        Some(value) => serde_json::from_slice(value).map_err(|error| bad(message, topic, error.to_string())),
+fn json<T: DeserializeOwned>(message: &Fetched<'_>, topic: &str) -> Result<T, BadRecord> {
+    match message.value() {
+        Some(value) => {
+            // Checking the whole value at once is quicker than leaving serde_json to check each string in it.
+            let parsed = str::from_utf8(value).map_or_else(|_| serde_json::from_slice(value), serde_json::from_str);
+            parsed.map_err(|error| bad(message, topic, error.to_string()))
+        }
         None => serde_json::from_slice(b"null").map_err(|_| bad(message, topic, TOMBSTONE.to_owned())),
     }
 }
@@ -112,7 +116,7 @@ fn count_errors<T>(records: &[Result<T, BadRecord>]) -> u64 {
 }
 
 #[cold]
-fn bad(message: &BorrowedMessage<'_>, topic: &str, cause: String) -> BadRecord {
+fn bad(message: &Fetched<'_>, topic: &str, cause: String) -> BadRecord {
     let place = format!("topic `{topic}`, partition {}, offset {}", message.partition(), message.offset());
-    BadRecord { raw: message.payload().unwrap_or_default().to_vec(), place, cause }
+    BadRecord { raw: message.value().unwrap_or_default().to_vec(), place, cause }
 }

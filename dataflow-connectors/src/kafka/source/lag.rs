@@ -1,13 +1,13 @@
 //! How far the readers are behind the ends of their partitions, for the dashboard.
 //!
-//! The steward reports the ends, so that the lag grows even while the readers are backpressured and never poll.
+//! The enumerator reports the ends, so that the lag grows even while the readers are backpressured and never poll.
 
 use std::ops::Range;
 use std::sync::Mutex;
 
 use dataflow_core::{Meter, Subtask};
 
-use super::ledger::is_read_by;
+use super::offsets::is_read_by;
 use crate::lock;
 
 pub(super) struct Lag {
@@ -23,7 +23,7 @@ struct Backlog {
     unread: Vec<Range<i64>>,
     /// The records read, plus the offsets left. It shrinks by each offset that turns out to hold no record.
     expected: u64,
-    /// The subtasks of this process. Only their partitions are reported, since no other is seen to move.
+    /// The subtasks of this process. Only their partitions are reported, since this process does not see the others move.
     readers: Vec<Subtask>,
 }
 
@@ -32,7 +32,7 @@ impl Lag {
         Self { meter, is_bounded, backlog: Mutex::new(Backlog { unread: unread.to_vec(), ..Backlog::default() }) }
     }
 
-    pub fn enrol(&self, subtask: &Subtask) {
+    pub fn register(&self, subtask: &Subtask) {
         let backlog = &mut *lock(&self.backlog);
         backlog.readers.push(subtask.clone());
         for partition in (0..backlog.unread.len()).filter(|&partition| is_read_by(partition, subtask)) {
@@ -41,7 +41,7 @@ impl Lag {
         }
     }
 
-    /// Takes in the offsets that each partition holds. One that is new is unread.
+    /// Takes in the offsets that each partition holds. All of a new partition is unread.
     pub fn note_ends(&self, held: &[Range<i64>]) {
         let backlog = &mut *lock(&self.backlog);
         backlog.unread.extend(held.iter().skip(backlog.unread.len()).map(|held| held.start..held.start));
@@ -52,12 +52,15 @@ impl Lag {
         }
     }
 
-    /// A batch has brought a partition's reader to offset `next`, and if it `is_at_end`, past any that hold no record.
-    pub fn note_batch(&self, partition: usize, next: i64, is_at_end: bool, records: u64, bad_records: u64) {
+    /// A batch has brought a partition's reader to offset `next`.
+    pub fn note_batch(&self, partition: usize, next: i64, records: u64, bad_records: u64) {
         self.meter.add_bad_records(bad_records);
-        self.update(&mut lock(&self.backlog), partition, records, |unread| {
-            unread.start = if is_at_end { next.max(unread.end) } else { next };
-        });
+        self.update(&mut lock(&self.backlog), partition, records, |unread| unread.start = next);
+    }
+
+    /// How many offsets of a partition are known to be unread.
+    pub fn of(&self, partition: usize) -> u64 {
+        len(&lock(&self.backlog).unread[partition])
     }
 
     fn update(&self, backlog: &mut Backlog, partition: usize, read: u64, change: impl FnOnce(&mut Range<i64>)) {

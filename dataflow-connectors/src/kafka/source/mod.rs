@@ -1,17 +1,19 @@
 //! Reading a topic.
 //!
-//! We never join the consumer group: partition `p` belongs to subtask `p % parallelism`, and the group only stores
-//! offsets. Each subtask has a [`reader`], which never waits. All that does wait for the brokers is in [`catalog`],
-//! called as the job opens and then from the thread of the [`steward`]. The [`ledger`] lies between the two sides.
-//! A checkpoint holds each process's [`position`].
+//! The source never joins the consumer group. Partition `p` belongs to subtask `p % parallelism`, and the group only
+//! stores offsets.
+//!
+//! Each subtask has a [`reader`], which never waits. The calls that do wait for the brokers are in [`metadata`]. They are
+//! made when the job opens, and then by the thread of the [`enumerator`]. The readers and the enumerator share the
+//! tracker in [`offsets`]. A checkpoint holds each process's [`position`].
 
-mod catalog;
 mod decode;
+mod enumerator;
 mod lag;
-mod ledger;
+mod metadata;
+mod offsets;
 mod position;
 mod reader;
-mod steward;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -20,14 +22,14 @@ use std::time::Duration;
 
 use dataflow_core::{Cause, Opening, Reader, Replay, Source, Subtask};
 
-use self::catalog::Catalog;
 pub use self::decode::{Decode, Json, KeepBad, Utf8};
+use self::enumerator::Enumerator;
 use self::lag::Lag;
-use self::ledger::Ledger;
-use self::position::Saved;
+use self::metadata::{MetadataClient, StartingPoints};
+use self::offsets::{OffsetTracker, Offsets};
+use self::position::RestoredState;
 pub use self::position::TopicPosition;
 use self::reader::TopicReader;
-use self::steward::Steward;
 use super::Raw;
 use super::client::Phase;
 use super::settings::{Settings, setters};
@@ -47,7 +49,7 @@ pub fn source(brokers: impl Into<String>, topic: impl Into<String>) -> TopicSour
         commit_interval: Duration::from_secs(1),
         discovery_interval: Duration::from_secs(5),
     };
-    TopicSource { request, saved: Saved::default(), running: None, format: PhantomData }
+    TopicSource { request, restored: RestoredState::default(), running: None, format: PhantomData }
 }
 
 /// Where a source starts if neither a checkpoint nor its group has offsets for the topic.
@@ -67,7 +69,7 @@ pub enum Start {
 #[must_use = "a source does nothing until it starts a pipeline"]
 pub struct TopicSource<F = Raw> {
     request: Request,
-    saved: Saved,
+    restored: RestoredState,
     running: Option<Running>,
     format: PhantomData<F>,
 }
@@ -86,8 +88,8 @@ struct Request {
 }
 
 struct Running {
-    ledger: Arc<Ledger>,
-    steward: Steward,
+    tracker: Arc<OffsetTracker>,
+    enumerator: Enumerator,
 }
 
 impl TopicSource {
@@ -118,8 +120,10 @@ impl<T> TopicSource<Json<T>> {
 
 impl<F> TopicSource<F> {
     /// Starts at this consumer group's offsets, and commits them as the job's sinks publish what came of the records.
-    /// Nothing else may use the group for this topic at the same time. A job that resumes from a checkpoint starts
-    /// at the offsets in that, and commits them only so that others can see its lag.
+    /// Nothing else may use the group for this topic at the same time.
+    ///
+    /// A job with state but no checkpoints does not move the offsets, so that its next run rebuilds the state. A job
+    /// that resumes from a checkpoint starts at the checkpoint's offsets, and commits only so that others can see its lag.
     pub fn group(mut self, id: impl Into<String>) -> Self {
         self.request.group = Some(id.into());
         self
@@ -152,7 +156,7 @@ impl<F> TopicSource<F> {
     }
 
     fn read_as<G>(self) -> TopicSource<G> {
-        TopicSource { request: self.request, saved: self.saved, running: self.running, format: PhantomData }
+        TopicSource { request: self.request, restored: self.restored, running: self.running, format: PhantomData }
     }
 
     fn running(&self) -> Result<&Running, Cause> {
@@ -173,32 +177,44 @@ impl<F: Decode> Source for TopicSource<F> {
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
         require_alike(opening, "topic", self.request.settings.topic.clone())?;
-        let catalog = Catalog::connect(self.request.clone())?;
-        let unread = opening.agree(|| match self.saved.is_empty() {
-            true => catalog.starting_points(),
-            false => self.saved.unread(&self.request, &catalog.survey(Phase::Starting)?),
+        let client = MetadataClient::connect(self.request.clone())?;
+        let StartingPoints { unread, mut stored } = opening.agree(|| {
+            if self.restored.is_empty() {
+                return client.starting_points();
+            }
+            let unread = self.restored.unread(&self.request, &client.survey(Phase::Starting)?)?;
+            Ok(StartingPoints { unread, stored: Offsets::new() })
         })?;
+        // Renewing another process's partition could undo that process's commits.
+        stored.retain(|&id, _| id as usize % opening.parallelism() % opening.processes() == opening.process());
         let lag = Lag::new(opening.meter(), &unread, self.request.until_end);
-        let ledger = Arc::new(Ledger::new(unread, lag));
-        self.running = Some(Running { steward: Steward::start(catalog, Arc::clone(&ledger))?, ledger });
+        let tracker = Arc::new(OffsetTracker::new(unread, lag));
+        self.running = Some(Running { enumerator: Enumerator::start(client, Arc::clone(&tracker), stored)?, tracker });
         Ok(())
     }
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, F::Batch>, Cause> {
-        if self.saved.is_empty() {
+        if self.restored.is_empty() {
             // If the source is new to a job that resumes, no checkpoint has yet fixed where it starts.
             subtask.request_checkpoint();
         }
-        Ok(Reader::polled(TopicReader::<F>::new(&self.request, &self.running()?.ledger, subtask)))
+        let Request { group, takes_checkpoints, .. } = &self.request;
+        if let Some(group) =
+            group.as_ref().filter(|_| subtask.index() == 0 && subtask.keeps_state() && !takes_checkpoints)
+        {
+            let reason = "the job has state and no checkpoints, so its next run must read the same records again";
+            tracing::warn!(target: "dataflow", "the offsets of the Kafka group `{group}` will not move: {reason}");
+        }
+        Ok(Reader::polled(TopicReader::<F>::new(&self.request, &self.running()?.tracker, subtask)))
     }
 
     fn close(&self) -> Result<(), Cause> {
-        let steward = &self.running()?.steward;
+        let enumerator = &self.running()?.enumerator;
         if self.request.takes_checkpoints {
-            steward.show_progress();
+            enumerator.commit_checkpoint();
             return Ok(());
         }
-        steward.finish()
+        enumerator.finish()
     }
 }
 
@@ -209,20 +225,20 @@ impl<F: Decode> Replay for TopicSource<F> {
 
     fn resume(&mut self, positions: Vec<TopicPosition>) -> Result<(), Cause> {
         self.request.takes_checkpoints = true;
-        self.saved = Saved::merge(positions, &self.request)?;
+        self.restored = RestoredState::merge(positions, &self.request)?;
         Ok(())
     }
 
     fn position(&self) -> Result<TopicPosition, Cause> {
-        Ok(TopicPosition::new(&self.request, self.running()?.ledger.unread_here()))
+        Ok(TopicPosition::new(&self.request, self.running()?.tracker.unread_here()))
     }
 
     fn acknowledge(&self, position: TopicPosition) -> Result<(), Cause> {
-        let Running { ledger, steward } = self.running()?;
-        ledger.acknowledge(position.offsets());
+        let Running { tracker, enumerator } = self.running()?;
+        tracker.acknowledge(position.offsets());
         // A job that is stopped does not close its sources, and this checkpoint may be its last.
-        if self.request.group.is_some() && ledger.watch.job().is_some_and(Subtask::is_stopping) {
-            steward.show_progress();
+        if self.request.group.is_some() && tracker.watch.job().is_some_and(Subtask::is_stopping) {
+            enumerator.commit_checkpoint();
         }
         Ok(())
     }

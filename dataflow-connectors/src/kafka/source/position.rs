@@ -1,4 +1,4 @@
-//! What a checkpoint holds of a source, and where a later run starts because of it.
+//! What a checkpoint holds of a source, and where a run that resumes from it starts.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,8 +7,8 @@ use dataflow_core::Cause;
 use serde::{Deserialize, Serialize};
 
 use super::Request;
-use super::catalog::out_of_range;
-use super::ledger::Offsets;
+use super::metadata::out_of_range;
+use super::offsets::Offsets;
 use crate::kafka::start_anew;
 
 /// How far the subtasks of one process have read their partitions: what a checkpoint holds of a
@@ -45,9 +45,9 @@ impl TopicPosition {
 
 /// The positions of all processes, by partition. It is empty unless the job resumes.
 #[derive(Default)]
-pub(super) struct Saved(BTreeMap<i32, PartitionPosition>);
+pub(super) struct RestoredState(BTreeMap<i32, PartitionPosition>);
 
-impl Saved {
+impl RestoredState {
     pub fn merge(positions: Vec<TopicPosition>, request: &Request) -> Result<Self, Cause> {
         let topic = &request.settings.topic;
         if let Some(TopicPosition { topic: other, .. }) = positions.iter().find(|position| position.topic != *topic) {
@@ -66,7 +66,7 @@ impl Saved {
         self.0.is_empty()
     }
 
-    /// For each partition, the offsets left to read, given those that it now holds.
+    /// For each partition, the offsets left to read, given the offsets that it now holds.
     pub fn unread(&self, request: &Request, held: &[Range<i64>]) -> Result<Vec<Range<i64>>, Cause> {
         let lost = |what: String| format!("{what}; {}", out_of_range(true)).into();
         let settings = &request.settings;
@@ -76,7 +76,7 @@ impl Saved {
         let keeps_ends = request.until_end && self.0.values().any(|position| position.end.is_some());
         let unread = (0..).zip(held).map(|(partition, held)| {
             let Some(&PartitionPosition { next, end, .. }) = self.0.get(&partition) else {
-                // It is newer than the checkpoint, so all of it is unread, and none of it is before the ends.
+                // The partition is newer than the checkpoint, so all of it is unread. A bounded read leaves it out.
                 return Ok(held.start..if keeps_ends { held.start } else { held.end });
             };
             let end = end.filter(|_| keeps_ends).unwrap_or(held.end).max(next);

@@ -2,88 +2,132 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dataflow_core::{Cause, Intake, Poll, Polled, Subtask};
 use rdkafka::consumer::Consumer as _;
-use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Message as _, Offset, TopicPartitionList};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
 
 use super::Request;
-use super::catalog::{MANUAL_OFFSETS, out_of_range};
 use super::decode::Decode;
-use super::ledger::{Ledger, Offsets};
-use crate::kafka::client::{Connection, Consumer, code};
-use crate::kafka::events::Events;
+use super::metadata::{MANUAL_OFFSETS, out_of_range};
+use super::offsets::{OffsetTracker, Offsets};
+use crate::kafka::client::is_refusal;
+use crate::kafka::events::{Connection, Consumer};
+use crate::kafka::native::{Fetched, PartitionQueue};
+use crate::lock;
 
-/// How much a subtask fetches ahead, over all its partitions. librdkafka would allow this much for each.
+/// How much a subtask fetches ahead, over all its partitions. librdkafka would allow this much for each. It also takes
+/// several hundred bytes for every record that waits.
 const PREFETCH_KIB: usize = 64 * 1024;
-const PREFETCH_RECORDS: usize = 100_000;
+const PREFETCH_RECORDS: usize = 10_000;
 /// A poll stops at this many bytes, since the job's count of records knows nothing of their size.
 const BATCH_BYTES: usize = 1 << 20;
 
 pub(super) struct TopicReader<'a, F> {
     request: &'a Request,
-    ledger: &'a Ledger,
+    tracker: &'a OffsetTracker,
     subtask: Subtask,
     partitions: Vec<Partition>,
     /// Made for the first partition that needs reading, so that a spare subtask opens no connection.
     consumer: Option<Arc<Consumer>>,
-    /// Whether the consumer has events for us other than records.
-    has_events: Arc<AtomicBool>,
+    /// The enumerator's count of surveys when the consumer's events were last handled.
+    surveys_seen: usize,
+    /// The requests that have timed out since anything last came from any partition.
+    timeouts: Streak,
     format: PhantomData<F>,
 }
 
 struct Partition {
     id: i32,
     /// `None` once the split has ended.
-    queue: Option<PartitionQueue<Events>>,
+    queue: Option<PartitionQueue>,
     /// Every record before this offset has been put in a batch.
     next: i64,
-    /// Where it ended when it was found.
+    /// The partition's high watermark when it was found.
     end: i64,
-    /// Whether it has been read up to `end`. The last offsets may hold no record, so `next` cannot always tell.
-    caught_up: bool,
     /// Whether the broker has said, since the last record, that there are no more.
     is_dry: bool,
+    /// The errors since the last record.
+    errors: Streak,
+}
+
+/// A run of failures with no success between them.
+#[derive(Default)]
+struct Streak {
+    first_and_last: Option<(Instant, Instant)>,
+}
+
+impl Streak {
+    /// Adds a failure, and returns how long the run has lasted. A fetch that succeeds and finds nothing is not reported,
+    /// so a gap of more than `longest_gap` begins a new run.
+    fn extend(&mut self, longest_gap: Duration) -> Duration {
+        let now = Instant::now();
+        let first = self.first_and_last.filter(|&(_, last)| now - last <= longest_gap).map_or(now, |(first, _)| first);
+        self.first_and_last = Some((first, now));
+        now - first
+    }
+}
+
+impl Partition {
+    fn is_caught_up(&self) -> bool {
+        self.next >= self.end
+    }
+
+    /// Handles an entry of the queue that is not a record.
+    #[cold]
+    fn handle_event(&mut self, code: Code, event: &Fetched<'_>, request: &Request) -> Result<(), Cause> {
+        let settings = &request.settings;
+        let reason = || settings.without_secrets(&String::from_utf8_lossy(event.value().unwrap_or_default()));
+        let reason = match code {
+            // The event's offset is past any transaction markers and compacted records at the end. It may be short of
+            // `end`, if the replica that answered lags or a transaction is still open. Then more is to come.
+            Code::PartitionEOF => {
+                self.next = self.next.max(event.offset());
+                (self.is_dry, self.errors) = (self.is_caught_up(), Streak::default());
+                return Ok(());
+            }
+            Code::AutoOffsetReset => format!("the offset is out of range: {}", out_of_range(request.takes_checkpoints)),
+            code if !is_fetched_again(code) => reason(),
+            _ if self.errors.extend(settings.request_timeout()) < settings.outage_timeout() => return Ok(()),
+            _ => format!("it has failed for {:?}: {}", settings.outage_timeout(), reason()),
+        };
+        Err(format!("cannot read offset {} in partition {} of {settings}: {reason}", self.next, self.id).into())
+    }
+}
+
+/// Whether librdkafka repeats the fetch after this error, and may then succeed. It does after a broker's errors, whose
+/// codes are above its own. After one of its own, such as a wrong checksum, it may skip records.
+fn is_fetched_again(code: Code) -> bool {
+    matches!(code, Code::UnknownTopic | Code::UnknownPartition)
+        || (code as i32 >= Code::Unknown as i32 && !is_refusal(code))
 }
 
 impl<'a, F> TopicReader<'a, F> {
-    pub fn new(request: &'a Request, ledger: &'a Ledger, subtask: &Subtask) -> Self {
-        ledger.enrol(subtask);
-        let (subtask, has_events) = (subtask.clone(), Arc::default());
-        Self { request, ledger, subtask, partitions: Vec::new(), consumer: None, has_events, format: PhantomData }
+    pub fn new(request: &'a Request, tracker: &'a OffsetTracker, subtask: &Subtask) -> Self {
+        tracker.register(subtask);
+        let (partitions, consumer, surveys_seen, timeouts, format) = Default::default();
+        Self { request, tracker, subtask: subtask.clone(), partitions, consumer, surveys_seen, timeouts, format }
     }
 
-    /// Starts reading the partitions of this subtask that the ledger has gained.
+    /// Starts reading the partitions of this subtask that the tracker has gained.
     fn adopt_partitions(&mut self) -> Result<(), Cause> {
         let (topic, step) = (&self.request.settings.topic, self.subtask.parallelism());
-        let new = (self.subtask.index() + self.partitions.len() * step..self.ledger.partition_count()).step_by(step);
+        let new = (self.subtask.index() + self.partitions.len() * step..self.tracker.partition_count()).step_by(step);
         let share = self.partitions.len() + new.len();
         let mut assignment = None;
         for number in new {
-            let (id, unread) = (i32::try_from(number)?, self.ledger.partition(number));
+            let (id, unread) = (i32::try_from(number)?, self.tracker.partition(number));
             let mut queue = None;
             if !(self.request.until_end && unread.is_empty()) {
-                // The queue is split off before the partition is assigned, or its first records could go astray.
-                let split = self.consumer(share)?.split_partition_queue(topic, id);
-                let queue = queue.insert(split.ok_or("librdkafka has no queue for a partition")?);
-                let subtask = self.subtask.clone();
-                queue.set_nonempty_callback(move || subtask.wake());
+                let split = PartitionQueue::new(&self.consumer(share)?, topic, id, &self.subtask);
+                queue = Some(split.ok_or("librdkafka has no queue for a partition")?);
                 let assignment = assignment.get_or_insert_with(TopicPartitionList::new);
                 assignment.add_partition(topic, id).set_offset(Offset::Offset(unread.start))?;
             }
-            let caught_up = unread.is_empty();
-            self.partitions.push(Partition {
-                id,
-                queue,
-                next: unread.start,
-                end: unread.end,
-                caught_up,
-                is_dry: caught_up,
-            });
+            let (next, end, is_dry) = (unread.start, unread.end, unread.is_empty());
+            self.partitions.push(Partition { id, queue, next, end, is_dry, errors: Streak::default() });
         }
         if let Some((consumer, assignment)) = self.consumer.as_ref().zip(assignment) {
             consumer.incremental_assign(&assignment)?;
@@ -91,14 +135,12 @@ impl<'a, F> TopicReader<'a, F> {
         Ok(())
     }
 
-    fn consumer(&mut self, partitions: usize) -> Result<&Arc<Consumer>, Cause> {
-        match self.consumer.take() {
-            Some(consumer) => Ok(self.consumer.insert(consumer)),
-            None => Ok(self.consumer.insert(Arc::new(self.connect(partitions)?))),
-        }
+    fn consumer(&mut self, partitions: usize) -> Result<Arc<Consumer>, Cause> {
+        let consumer = self.consumer.take().map_or_else(|| self.connect(partitions), Ok)?;
+        Ok(Arc::clone(self.consumer.insert(consumer)))
     }
 
-    fn connect(&self, partitions: usize) -> Result<Consumer, Cause> {
+    fn connect(&self, partitions: usize) -> Result<Arc<Consumer>, Cause> {
         let kib = (PREFETCH_KIB / partitions).max(64).to_string();
         let records = (PREFETCH_RECORDS / partitions).max(100).to_string();
         let mut properties = vec![
@@ -108,36 +150,38 @@ impl<'a, F> TopicReader<'a, F> {
             ("check.crcs", "true"),
             ("queued.max.messages.kbytes", &kib),
             ("queued.min.messages", &records),
-            // A partition whose queue was full waits for this, and then for the fetch of the silent ones to return.
-            ("fetch.queue.backoff.ms", "10"),
-            ("fetch.wait.max.ms", "100"),
-            // Its default shrinks with the queue, which is now for one partition.
-            ("fetch.max.bytes", "16777216"),
+            // A partition whose queue was full waits for the first of these. It then waits until the fetch for the silent
+            // partitions returns, which takes up to the second.
+            ("fetch.queue.backoff.ms", "2"),
+            ("fetch.wait.max.ms", "20"),
+            // A slow link must be able to carry this much within the time of one request.
+            ("fetch.max.bytes", "2097152"),
         ];
         properties.extend(MANUAL_OFFSETS);
-        let mut consumer: Consumer = self.request.settings.client(&properties)?;
-        let (subtask, has_events) = (self.subtask.clone(), Arc::clone(&self.has_events));
-        consumer.set_nonempty_callback(move || {
-            has_events.store(true, Ordering::Release);
-            subtask.wake();
-        });
-        // The callback tells only of a queue that was empty.
-        self.has_events.store(true, Ordering::Release);
-        Ok(consumer)
+        self.request.settings.client(&properties)
     }
 
-    fn positions(&mut self) -> Result<Offsets, Cause> {
-        // librdkafka's position also covers the transaction markers after the last record. Without them a group would
-        // be out of range once the brokers delete what it has read.
-        if let Some(consumer) = &self.consumer {
-            for element in consumer.position()?.elements() {
-                let partition = &mut self.partitions[element.partition() as usize / self.subtask.parallelism()];
-                if let (Offset::Offset(position), Some(_)) = (element.offset(), &partition.queue) {
-                    partition.next = partition.next.max(position);
-                }
-            }
+    /// Handles the consumer's events. Fails if the brokers answer the enumerator but fetches keep timing out, as they do
+    /// on a link that is too slow for them.
+    fn check_consumer(&mut self) -> Result<(), Cause> {
+        let Some(consumer) = &self.consumer else { return Ok(()) };
+        consumer.serve();
+        let Some((Code::OperationTimedOut, reason)) = lock(&consumer.events().trouble).take() else { return Ok(()) };
+        let (settings, timeout) = (&self.request.settings, self.request.settings.outage_timeout());
+        let is_behind = self.partitions.iter().any(|partition| self.tracker.lag.of(partition.id as usize) > 0);
+        if is_behind && self.timeouts.extend(timeout + 2 * settings.request_timeout()) >= timeout {
+            let (reason, remedy) = (settings.without_secrets(&reason), "on a slow link, raise `socket.timeout.ms`");
+            return Err(format!("cannot fetch from {settings} within {timeout:?}: {reason}; {remedy}").into());
         }
-        Ok(self.partitions.iter().map(|partition| (partition.id, partition.next)).collect())
+        Ok(())
+    }
+
+    fn positions(&self) -> Offsets {
+        self.partitions.iter().map(|partition| (partition.id, partition.next)).collect()
+    }
+
+    fn note_last(&self) {
+        self.tracker.note_last(self.subtask.index(), self.positions());
     }
 
     fn end_split(&mut self, split: usize) -> Result<Polled, Cause> {
@@ -153,72 +197,50 @@ impl<'a, F> TopicReader<'a, F> {
         }
         Ok(Polled::End)
     }
-
-    fn note_last(&self) {
-        let positions = self.partitions.iter().map(|partition| (partition.id, partition.next));
-        self.ledger.note_last(self.subtask.index(), positions.collect());
-    }
-
-    fn unreadable(&self, split: usize, error: &KafkaError) -> Cause {
-        let (Partition { id, next, .. }, settings) = (&self.partitions[split], &self.request.settings);
-        let reason = match (code(error), &self.consumer) {
-            (Some(Code::AutoOffsetReset), _) => {
-                format!("the offset is out of range: {}", out_of_range(self.request.takes_checkpoints))
-            }
-            (Some(Code::BadMessage), Some(consumer)) => format!(
-                "{}; `EmbeddedBroker` gives transactions no checksum, so read those with `.set(\"check.crcs\", \"false\")`",
-                consumer.explain(settings, error)
-            ),
-            (_, Some(consumer)) => consumer.explain(settings, error),
-            (_, None) => error.to_string(),
-        };
-        format!("cannot read offset {next} in partition {id} of {settings}: {reason}").into()
-    }
 }
 
 impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
     fn poll(&mut self, intake: &mut Intake<'_, F::Batch>) -> Result<Polled, Cause> {
-        let (split, until_end) = (intake.split(), self.request.until_end);
-        let Partition { id, queue: Some(queue), next, end, caught_up, is_dry, .. } = &mut self.partitions[split] else {
-            return self.end_split(split);
-        };
-        let (mut taken, mut bytes, mut has_moved, mut failure) = (0, 0, false, None);
-        while taken < intake.wanted() && bytes < BATCH_BYTES && !(until_end && *caught_up) {
-            match queue.poll(Duration::ZERO) {
-                None => break,
-                Some(Ok(message)) if until_end && message.offset() >= *end => *caught_up = true,
-                Some(Ok(message)) => {
-                    F::decode(&message, &self.request.settings.topic, intake.batch())?;
-                    taken += 1;
-                    bytes += message.key_len() + message.payload_len();
-                    *next = message.offset() + 1;
-                    (*caught_up, *is_dry) = (*caught_up || *next >= *end, false);
+        let (split, wanted, request) = (intake.split(), intake.wanted(), self.request);
+        let partition = &mut self.partitions[split];
+        let Some(queue) = partition.queue.take() else { return self.end_split(split) };
+        // Nothing at or past this offset is read.
+        let limit = if request.until_end { partition.end } else { i64::MAX };
+        let (mut records, mut bytes, before) = (0, 0, (partition.next, partition.is_dry));
+        while records < wanted && bytes < BATCH_BYTES && partition.next < limit {
+            let taken = queue.take(wanted - records, |fetched| {
+                match fetched.error() {
+                    _ if partition.next >= limit => {}
+                    Some(code) => partition.handle_event(code, fetched, request)?,
+                    None if fetched.offset() >= limit => partition.next = limit,
+                    None => {
+                        F::decode(fetched, &request.settings.topic, intake.batch())?;
+                        records += 1;
+                        bytes += fetched.key().map_or(0, <[u8]>::len) + fetched.value().map_or(0, <[u8]>::len);
+                        (partition.next, partition.is_dry) = (fetched.offset() + 1, false);
+                        partition.errors = Streak::default();
+                    }
                 }
-                Some(Err(KafkaError::PartitionEOF(_))) => (*caught_up, *is_dry) = (true, true),
-                // A broker that is restarting may say so. If it lasts, the steward fails the job.
-                Some(Err(error)) if is_missing(&error) => {}
-                Some(Err(error)) => {
-                    failure = Some(error);
-                    break;
-                }
-            }
-            has_moved = true;
-        }
-        let (has_ended, is_dry, id, next) = (until_end && *caught_up, *is_dry, *id as usize, *next);
-        if let Some(error) = failure {
-            return Err(self.unreadable(split, &error));
-        }
-        if has_moved {
-            self.ledger.mark_moved();
-            self.ledger.lag.note_batch(id, next, has_ended || is_dry, taken as u64, F::count_bad(intake.batch()));
+                Ok::<_, Cause>(())
+            })?;
             if taken == 0 {
-                // It may have caught up, which the job sees only on another turn.
+                break;
+            }
+        }
+        partition.queue = Some(queue);
+        let (id, next, is_dry) = (partition.id as usize, partition.next.min(limit), partition.is_dry);
+        if (partition.next, is_dry) != before {
+            self.timeouts = Streak::default();
+            self.tracker.mark_moved();
+            self.tracker.lag.note_batch(id, next, records as u64, F::count_bad(intake.batch()));
+            if records == 0 {
+                // The partition may have caught up, which the job sees only on another turn.
                 self.subtask.wake();
             }
         }
-        match taken {
-            _ if has_ended => self.end_split(split),
-            // Word that the partition is dry must not pass for a batch, which would restart its time towards idleness.
+        match records {
+            _ if next == limit => self.end_split(split),
+            // This must not pass for a batch, which would restart the split's time towards idleness.
             0 if is_dry => Ok(Polled::Wait(Duration::MAX)),
             0 => Ok(Polled::Pending),
             _ => Ok(Polled::Records),
@@ -226,16 +248,17 @@ impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
     }
 
     fn splits(&mut self) -> Result<usize, Cause> {
-        self.ledger.check()?;
+        self.tracker.check()?;
         self.adopt_partitions()?;
-        if let Some(consumer) = self.consumer.as_ref().filter(|_| self.has_events.swap(false, Ordering::AcqRel)) {
-            consumer.serve();
+        if self.surveys_seen != self.tracker.surveys() {
+            self.surveys_seen = self.tracker.surveys();
+            self.check_consumer()?;
         }
         Ok(self.partitions.len())
     }
 
     fn expects_splits(&self) -> Option<Duration> {
-        // The steward wakes us for a new partition.
+        // The enumerator wakes the reader for a new partition, so this can be long.
         (!self.request.until_end).then_some(Duration::from_secs(60))
     }
 
@@ -245,30 +268,22 @@ impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
 
     fn barrier(&mut self, number: u64) -> Result<(), Cause> {
         if self.request.group.is_some() && !self.request.takes_checkpoints {
-            let positions = self.positions()?;
-            self.ledger.note(self.subtask.index(), number, positions);
+            self.tracker.note(self.subtask.index(), number, self.positions());
         }
         Ok(())
     }
 
     fn pause(&mut self) -> Result<(), Cause> {
-        let positions = self.positions()?;
-        self.ledger.note_last(self.subtask.index(), positions);
+        self.note_last();
         Ok(())
     }
 
     fn stop(&mut self, _: &mut F::Batch) {
-        // If this fails, the positions lack only transaction markers.
-        _ = self.positions();
         self.note_last();
     }
 
     fn is_caught_up(&self) -> bool {
         let next_partition = self.subtask.index() + self.partitions.len() * self.subtask.parallelism();
-        next_partition >= self.ledger.partition_count() && self.partitions.iter().all(|partition| partition.caught_up)
+        next_partition >= self.tracker.partition_count() && self.partitions.iter().all(Partition::is_caught_up)
     }
-}
-
-fn is_missing(error: &KafkaError) -> bool {
-    matches!(code(error), Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition))
 }

@@ -8,15 +8,16 @@ use dataflow_core::Cause;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
+use serde::{Deserialize, Serialize};
 
-use super::ledger::Offsets;
+use super::offsets::Offsets;
 use super::{Request, Start};
-use crate::kafka::client::{Connection, Consumer, Phase, offsets_in};
-use crate::kafka::events::Events;
+use crate::kafka::client::{Phase, Requests, offsets_in};
+use crate::kafka::events::{Consumer, Events};
 use crate::kafka::start_anew;
 use crate::kafka::waiting::Watch;
 
-/// What every consumer of ours needs: librdkafka would move offsets by itself, and past unpublished records.
+/// Every consumer needs these. Otherwise librdkafka would move offsets by itself, even past unpublished records.
 pub(super) const MANUAL_OFFSETS: [(&str, &str); 3] =
     [("enable.auto.commit", "false"), ("enable.auto.offset.store", "false"), ("auto.offset.reset", "error")];
 
@@ -29,44 +30,58 @@ pub(super) fn out_of_range(is_from_checkpoint: bool) -> String {
     format!("records were deleted before they were read, or the topic was made anew; to go on without them, {remedy}")
 }
 
+/// Where a run starts.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StartingPoints {
+    /// For each partition, the offsets from where the job starts to the high watermark.
+    pub unread: Vec<Range<i64>>,
+    /// The offsets that the group has, which must not expire.
+    pub stored: Offsets,
+}
+
 /// A client that reads no records, so its requests never queue behind a fetch.
-pub(super) struct Catalog {
+pub(super) struct MetadataClient {
     pub request: Request,
     consumer: Arc<Consumer>,
 }
 
-impl Catalog {
+impl MetadataClient {
     pub fn connect(request: Request) -> Result<Self, Cause> {
-        // A commit takes no timeout. These two bound its wait for a coordinator and for an answer.
+        // A commit takes no timeout of its own. The session timeout bounds its wait for a coordinator.
         let patience = request.settings.outage_timeout().min(Duration::from_secs(45)).as_millis().to_string();
-        let mut properties = vec![("session.timeout.ms", patience.as_str()), ("socket.timeout.ms", &patience)];
+        let mut properties = vec![("session.timeout.ms", patience.as_str())];
         properties.extend(MANUAL_OFFSETS);
         match request.group.as_deref() {
             Some("") => return Err("a Kafka group needs a name that is not empty".into()),
             Some(group) => properties.push(("group.id", group)),
             None => {}
         }
-        Ok(Self { consumer: Arc::new(request.settings.client(&properties)?), request })
+        // A partition ends at its high watermark. At `read_committed`, brokers would answer with the start of the
+        // oldest open transaction.
+        let consumer = request.settings.with("isolation.level", "read_uncommitted").client(&properties)?;
+        Ok(Self { consumer, request })
     }
 
     pub fn events(&self) -> Arc<Events> {
         Arc::clone(self.consumer.context())
     }
 
-    /// For each partition, the offsets from where the job starts to where the partition now ends.
-    pub fn starting_points(&self) -> Result<Vec<Range<i64>>, Cause> {
+    /// Where to start without a checkpoint.
+    pub fn starting_points(&self) -> Result<StartingPoints, Cause> {
         let held = self.survey(Phase::Starting)?;
         let committed = self.committed(held.len())?;
-        let starts = if committed.iter().any(Option::is_some) {
+        let mut stored: Offsets = (0..).zip(&committed).filter_map(|(id, &offset)| Some((id, offset?))).collect();
+        let starts = if !stored.is_empty() {
             // A partition that the group has not seen is newer than its last commit, so all of it is unread.
             let resume = |(partition, (held, offset)): (usize, (&Range<i64>, Option<i64>))| {
                 offset.map_or(Ok(held.start), |offset| self.check_held(partition, offset, held))
             };
             held.iter().zip(committed).enumerate().map(resume).collect::<Result<_, _>>()?
         } else {
-            self.first_starts(&held)?
+            self.first_starts(&held, &mut stored)?
         };
-        Ok(starts.into_iter().zip(held).map(|(start, held)| start..held.end.max(start)).collect())
+        let unread = starts.into_iter().zip(held).map(|(start, held)| start..held.end.max(start)).collect();
+        Ok(StartingPoints { unread, stored })
     }
 
     /// The offsets that each partition holds. This needs an answer from every partition's leader.
@@ -94,7 +109,8 @@ impl Catalog {
         })
     }
 
-    fn first_starts(&self, held: &[Range<i64>]) -> Result<Vec<i64>, Cause> {
+    /// Where to start if the group has no offsets. What this commits, it adds to `stored`.
+    fn first_starts(&self, held: &[Range<i64>], stored: &mut Offsets) -> Result<Vec<i64>, Cause> {
         let starts: Vec<i64> = match self.request.start {
             Start::Earliest | Start::At(..=0) => return Ok(held.iter().map(|held| held.start).collect()),
             Start::Latest => held.iter().map(|held| held.end).collect(),
@@ -107,7 +123,8 @@ impl Catalog {
         // After a crash the end would be somewhere else, and what was written in between would be skipped. A job with
         // checkpoints takes one before it reads.
         if !self.request.takes_checkpoints {
-            self.commit(&(0..).zip(starts.iter().copied()).collect(), Phase::Starting)?;
+            stored.extend((0..).zip(starts.iter().copied()));
+            self.commit(stored, Phase::Starting)?;
         }
         Ok(starts)
     }

@@ -1,4 +1,4 @@
-//! The same work as jobs, with default settings.
+//! Jobs that only read a topic or only write one, with default settings.
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,9 +8,9 @@ use dataflow::prelude::*;
 use crate::{Event, RECORD_BYTES, Work};
 
 /// Returns how many records the job handled.
-pub fn run(work: &Work, parallelism: usize) -> dataflow::Result<u64> {
+pub fn run(work: &Work) -> dataflow::Result<u64> {
     let (topic, sink) =
-        (kafka::source(&work.brokers, &work.topic).until_end(), kafka::sink(&work.brokers, &work.topic));
+        (kafka::source(&work.brokers, &work.input).until_end(), kafka::sink(&work.brokers, &work.output));
     let (records, total) = (work.records, &AtomicU64::new(0));
     let job = match work.case.as_str() {
         "read-text" => dataflow! { topic.text() -> #[local(n = Tally(0, total))] for_each(|text| n.add(text)); },
@@ -32,11 +32,7 @@ pub fn run(work: &Work, parallelism: usize) -> dataflow::Result<u64> {
             }) -> #[name("events")] sink.json();
         },
     };
-    let (options, folder) = (Options::default().parallelism(parallelism), tempfile::tempdir()?);
-    job.run_with(match work.case.as_str() {
-        "write-once" => options.checkpoint_dir(folder.path()).checkpoint_interval(secs(1)),
-        _ => options.no_checkpoints(),
-    })?;
+    job.run_with(work.options())?;
     Ok(total.load(Ordering::Relaxed))
 }
 

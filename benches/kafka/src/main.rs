@@ -1,32 +1,51 @@
-//! Times the Kafka source and sink beside plain single-threaded loops on rdkafka.
+//! Times Kafka jobs on the cluster in `KAFKA_BROKERS`.
 //!
-//!     cargo run --profile plain --manifest-path benches/kafka/Cargo.toml -- MEGABYTES ROUNDS [CASE...]
+//!     kafka-bench RECORDS ROUNDS CASE:PARALLELISM...
 //!
-//! The cases are `read-text`, `read-json`, `read-message`, `write-text`, `write-json` and `write-once`. Each round runs
-//! the loop, then the job at parallelism 1 and 2, each in a process of its own, and times it from before it connects
-//! until it has hung up. The broker is librdkafka's mock, in this process.
+//! | case | work |
+//! |---|---|
+//! | `read-text`, `read-json`, `read-message`, `write-text`, `write-json` | 200-byte records. Parallelism 0 is a plain loop on rdkafka |
+//! | `window` | the job in `window.rs` |
+//! | `write-once`, `window-once` | `write-json` and `window`, exactly once, with a checkpoint every second |
+//! | `window-flink`, `window-streams` | `window-once` on Flink and on Kafka Streams; see `peers/` |
 //!
-//! `write-once` is `write-json` with a checkpoint every second, in the temporary folder. The cases take turns within a
-//! round, so that their times can be compared too.
+//! The cases take turns within a round. Each run is a process of its own, which is measured from its start to its exit.
 
 mod jobs;
 mod plain;
+mod window;
 
-use std::process::Command;
-use std::time::Instant;
-use std::{env, fs};
+use std::env;
+use std::path::PathBuf;
+use std::process::{self, Command};
+use std::time::{Duration, Instant};
 
-use dataflow::kafka::EmbeddedBroker;
+use dataflow::prelude::*;
+use futures_executor::block_on;
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
 use serde::{Deserialize, Serialize};
+use wait4::Wait4;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const CASES: [&str; 6] = ["read-text", "read-json", "read-message", "write-text", "write-json", "write-once"];
-/// The size of every record's value, as JSON.
+const CASES: [&str; 10] = [
+    "read-text",
+    "read-json",
+    "read-message",
+    "write-text",
+    "write-json",
+    "write-once",
+    "window",
+    "window-once",
+    "window-flink",
+    "window-streams",
+];
+const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/run");
+const PARTITIONS: i32 = 4;
+/// The size of an [`Event`] as JSON.
 const RECORD_BYTES: u64 = 200;
-/// The broker keeps 5 MiB of each partition, so a topic to read needs a partition for every 4 MB.
-const PARTITION_MEGABYTES: u64 = 4;
-const MIN_PARTITIONS: u64 = 4;
 
 #[derive(Serialize, Deserialize)]
 struct Event {
@@ -40,90 +59,148 @@ impl Event {
     }
 }
 
-/// What a contender is to read or write.
+/// What one run is to do.
+#[derive(Serialize, Deserialize)]
 struct Work {
     case: String,
+    parallelism: usize,
     brokers: String,
-    topic: String,
-    partitions: i32,
+    input: String,
+    output: String,
     records: u64,
+    folder: PathBuf,
+}
+
+impl Work {
+    fn options(&self) -> Options {
+        let options = Options::default().parallelism(self.parallelism);
+        if self.case.ends_with("once") {
+            options.checkpoint_dir(&self.folder).checkpoint_interval(secs(1))
+        } else {
+            options.no_checkpoints()
+        }
+    }
+
+    fn run(&self) -> Result<()> {
+        if self.case.starts_with("window") {
+            return window::run(self);
+        }
+        let records = if self.parallelism == 0 { plain::run(self)? } else { jobs::run(self)? };
+        assert_eq!(records, self.records, "{} handled another number of records", self.case);
+        Ok(())
+    }
+
+    /// Runs this program again. A child starts with its parent's peak memory, so the parent must stay small.
+    fn child(&self, action: &str) -> Result<Command> {
+        let mut command = Command::new(env::current_exe()?);
+        command.arg(action).arg(serde_json::to_string(self)?);
+        Ok(command)
+    }
+
+    /// Returns the seconds, the CPU seconds and the peak memory in MB.
+    fn measure(&self) -> Result<[f64; 3]> {
+        let mut command = self.child("run")?;
+        if let Some(peer) = peer_of(&self.case) {
+            command = Command::new(PEERS);
+            command.args([peer, &self.brokers, &self.input, &self.output, &self.parallelism.to_string()]);
+            command.arg(&self.folder);
+        }
+        let start = Instant::now();
+        let usage = succeed(command)?;
+        let seconds = start.elapsed().as_secs_f64();
+        if self.case.starts_with("window") {
+            succeed(self.child("check")?)?;
+        }
+        Ok([seconds, (usage.utime + usage.stime).as_secs_f64(), usage.maxrss as f64 / 1e6])
+    }
+}
+
+fn peer_of(case: &str) -> Option<&str> {
+    case.strip_prefix("window-").filter(|&peer| peer != "once")
+}
+
+fn succeed(mut command: Command) -> Result<wait4::ResourceUsage> {
+    let outcome = command.spawn()?.wait4()?;
+    if outcome.status.success() { Ok(outcome.rusage) } else { Err(format!("failed: {command:?}").into()) }
+}
+
+/// A new topic, which is deleted when this is dropped.
+struct Topic {
+    admin: AdminClient<DefaultClientContext>,
+    name: String,
+}
+
+impl Topic {
+    fn new(brokers: &str, purpose: &str) -> Result<Self> {
+        let admin: AdminClient<_> = ClientConfig::new().set("bootstrap.servers", brokers).create()?;
+        let name = format!("bench-{}-{purpose}", process::id());
+        let topic = NewTopic::new(&name, PARTITIONS, TopicReplication::Fixed(-1)).set("retention.ms", "-1");
+        block_on(admin.create_topics([&topic], &AdminOptions::new()))?.remove(0).map_err(|(_, code)| code)?;
+        // Its partitions get a moment to find their leaders, so that no run is timed waiting for that.
+        std::thread::sleep(Duration::from_millis(500));
+        Ok(Self { admin, name })
+    }
+}
+
+impl Drop for Topic {
+    fn drop(&mut self) {
+        _ = block_on(self.admin.delete_topics(&[&self.name], &AdminOptions::new()));
+    }
 }
 
 fn main() -> Result<()> {
     let args: Vec<String> = env::args().skip(1).collect();
+    let work = |json| serde_json::from_str::<Work>(json);
     match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["contend", parallelism, case, brokers, topic, partitions, records] => {
-            let (case, brokers, topic) = (case.to_string(), brokers.to_string(), topic.to_string());
-            contend(
-                parallelism.parse()?,
-                &Work { case, brokers, topic, partitions: partitions.parse()?, records: records.parse()? },
-            )
-        }
-        [megabytes, rounds] => compare(megabytes.parse()?, rounds.parse()?, &CASES),
-        [megabytes, rounds, cases @ ..] if cases.iter().all(|case| CASES.contains(case)) => {
-            compare(megabytes.parse()?, rounds.parse()?, cases)
-        }
-        _ => Err(format!("usage: kafka-bench MEGABYTES ROUNDS [{}]...", CASES.join("|")).into()),
+        ["run", json] => work(json)?.run(),
+        ["fill", json] => window::fill(&work(json)?),
+        ["check", json] => window::check(&work(json)?),
+        [records, rounds, cases @ ..] if !cases.is_empty() => compare(records.parse()?, rounds.parse()?, cases),
+        _ => Err(format!("usage: kafka-bench RECORDS ROUNDS CASE:PARALLELISM..., with cases from {CASES:?}").into()),
     }
 }
 
-/// Runs the job, or the loop if `parallelism` is 0, and prints the seconds and the peak memory in KiB.
-fn contend(parallelism: usize, work: &Work) -> Result<()> {
-    let start = Instant::now();
-    let records = if parallelism == 0 { plain::run(work)? } else { jobs::run(work, parallelism)? };
-    let seconds = start.elapsed().as_secs_f64();
-    assert_eq!(records, work.records, "{} handled another number of records", work.case);
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    println!("{seconds} {}", peak.unwrap_or("0"));
-    Ok(())
-}
-
-fn compare(megabytes: u64, rounds: usize, cases: &[&str]) -> Result<()> {
-    let broker = EmbeddedBroker::start()?;
-    let records = megabytes * 1_000_000 / RECORD_BYTES;
-    let topic = |name: &str, partitions: u64| -> Result<Work> {
-        broker.create_topic(name, partitions.try_into()?)?;
-        let (brokers, partitions) = (broker.address(), partitions.try_into()?);
-        Ok(Work { case: String::new(), brokers, topic: name.to_owned(), partitions, records })
+fn compare(records: u64, rounds: usize, cases: &[&str]) -> Result<()> {
+    let brokers = env::var("KAFKA_BROKERS").map_err(|_| "run this under `tests/kafka/apache/cluster run`")?;
+    let (events, purchases) = (Topic::new(&brokers, "events")?, Topic::new(&brokers, "purchases")?);
+    let work = |case: &str, output: &Topic, folder: PathBuf| -> Result<Work> {
+        let parts = case.split_once(':').filter(|(case, _)| CASES.contains(case));
+        let (case, parallelism) = parts.ok_or_else(|| format!("`{case}` is not CASE:PARALLELISM"))?;
+        let input = if case.starts_with("window") { &purchases } else { &events };
+        let (case, brokers, input, output) = (case.into(), brokers.clone(), input.name.clone(), output.name.clone());
+        Ok(Work { case, parallelism: parallelism.parse()?, brokers, input, output, records, folder })
     };
-    let mut input = topic("input", megabytes.div_ceil(PARTITION_MEGABYTES).max(MIN_PARTITIONS))?;
-    let mut output = topic("output", MIN_PARTITIONS)?;
     if cases.iter().any(|case| case.starts_with("read")) {
-        plain::fill(&input)?;
+        succeed(work("write-json:1", &events, PathBuf::new())?.child("run")?)?;
+    }
+    if cases.iter().any(|case| case.starts_with("window")) {
+        succeed(work("window:1", &purchases, PathBuf::new())?.child("fill")?)?;
+    }
+    for peer in cases.iter().filter_map(|case| peer_of(case.split(':').next()?)) {
+        let mut compile = Command::new(PEERS);
+        compile.arg(peer);
+        succeed(compile)?;
     }
 
-    println!("{megabytes} MB, the median of {rounds}: seconds, speed against the loop, peak memory");
-    println!("{:<14}{:>26}{:>26}{:>26}", "", "loop", "parallelism 1", "parallelism 2");
-    let mut results = vec![[vec![], vec![], vec![]]; cases.len()];
-    for _ in 0..rounds.max(1) {
-        for (case, runs) in cases.iter().zip(&mut results) {
-            let work = if case.starts_with("read") { &mut input } else { &mut output };
-            work.case = case.to_string();
-            for (parallelism, runs) in runs.iter_mut().enumerate() {
-                runs.push(measure(parallelism, work)?);
-            }
+    let mut results = vec![Vec::new(); cases.len()];
+    for round in 0..rounds.max(1) {
+        for (number, (case, runs)) in cases.iter().zip(&mut results).enumerate() {
+            let (output, folder) = (Topic::new(&brokers, &format!("output-{round}-{number}"))?, tempfile::tempdir()?);
+            let run @ [seconds, cpu, memory] = work(case, &output, folder.path().into())?.measure()?;
+            eprintln!("{case}: {seconds:.2} s, {cpu:.2} CPU s, {memory:.0} MB");
+            runs.push(run);
         }
     }
+    println!("{records} records, the median of {rounds}");
+    println!("{:<20}{:>10}{:>14}{:>10}   every round's seconds", "", "seconds", "CPU seconds", "peak MB");
     for (case, runs) in cases.iter().zip(results) {
-        let medians = runs.map(|mut runs| {
-            runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-            runs[runs.len() / 2]
+        let [seconds, cpu, memory] = [0, 1, 2].map(|column| {
+            let mut values: Vec<f64> = runs.iter().map(|run| run[column]).collect();
+            values.sort_by(f64::total_cmp);
+            values[values.len() / 2]
         });
-        let cell = |(seconds, kib): (f64, u64)| {
-            format!("{seconds:>9.3} s {:>5.2}x {:>4} MB", medians[0].0 / seconds, kib / 1000)
-        };
-        println!("{case:<14}{}", medians.map(cell).concat());
+        let all: Vec<f64> = runs.iter().map(|run| run[0]).collect();
+        println!("{case:<20}{seconds:>10.2}{cpu:>14.2}{memory:>10.0}   {all:.2?}");
     }
     Ok(())
-}
-
-fn measure(parallelism: usize, work: &Work) -> Result<(f64, u64)> {
-    let output = Command::new(env::current_exe()?)
-        .args(["contend", &parallelism.to_string(), &work.case, &work.brokers, &work.topic])
-        .args([work.partitions.to_string(), work.records.to_string()])
-        .output()?;
-    let printed = String::from_utf8(output.stdout)?;
-    let (seconds, kib) = printed.trim().split_once(' ').ok_or_else(|| String::from_utf8_lossy(&output.stderr))?;
-    Ok((seconds.parse()?, kib.parse()?))
 }

@@ -24,21 +24,12 @@ pub fn run(work: &Work) -> Result<u64> {
             Ok(_ = black_box(serde_json::from_slice::<Event>(message.payload().unwrap_or_default())?))
         }),
         "read-message" => read(work, |message| Ok(_ = black_box(message.detach()))),
-        "write-text" => write(
-            work,
-            |_, value| {
-                *value = "x".repeat(RECORD_BYTES as usize).into_bytes();
-                Ok(())
-            },
-            |_| None,
-        ),
-        _ => write(work, json, |_| None),
+        "write-text" => write(work, |_, value| {
+            *value = "x".repeat(RECORD_BYTES as usize).into_bytes();
+            Ok(())
+        }),
+        _ => write(work, json),
     }
-}
-
-/// Writes the topic to be read, evenly over its partitions.
-pub fn fill(work: &Work) -> Result<u64> {
-    write(work, json, |number| Some((number * work.partitions as u64 / work.records) as i32))
 }
 
 fn json(number: u64, value: &mut Vec<u8>) -> Result<()> {
@@ -56,9 +47,9 @@ fn read(work: &Work, handle: impl Fn(&BorrowedMessage<'_>) -> Result<()>) -> Res
         .set("fetch.queue.backoff.ms", "10")
         .set("fetch.wait.max.ms", "100")
         .create()?;
-    let count = consumer.fetch_metadata(Some(&work.topic), PATIENCE)?.topics()[0].partitions().len();
+    let count = consumer.fetch_metadata(Some(&work.input), PATIENCE)?.topics()[0].partitions().len();
     let mut partitions = TopicPartitionList::new();
-    partitions.add_partition_range(&work.topic, 0, count as i32 - 1);
+    partitions.add_partition_range(&work.input, 0, count as i32 - 1);
     partitions.set_all_offsets(Offset::Offset(0))?;
     consumer.assign(&partitions)?;
     for _ in 0..work.records {
@@ -67,19 +58,14 @@ fn read(work: &Work, handle: impl Fn(&BorrowedMessage<'_>) -> Result<()>) -> Res
     Ok(work.records)
 }
 
-fn write(
-    work: &Work,
-    make: impl Fn(u64, &mut Vec<u8>) -> Result<()>,
-    partition: impl Fn(u64) -> Option<i32>,
-) -> Result<u64> {
+fn write(work: &Work, make: impl Fn(u64, &mut Vec<u8>) -> Result<()>) -> Result<u64> {
     let producer: BaseProducer =
         ClientConfig::new().set("bootstrap.servers", &work.brokers).set("enable.idempotence", "true").create()?;
-    producer.client().fetch_metadata(Some(&work.topic), PATIENCE)?;
+    producer.client().fetch_metadata(Some(&work.output), PATIENCE)?;
     let mut value = Vec::new();
     for number in 0..work.records {
         make(number, &mut value)?;
-        let mut record = BaseRecord::<(), _>::to(&work.topic).payload(&value);
-        record.partition = partition(number);
+        let mut record = BaseRecord::<(), _>::to(&work.output).payload(&value);
         while let Err((error, unsent)) = producer.send(record) {
             if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
                 return Err(error.into());

@@ -1,6 +1,6 @@
 //! What a checkpoint holds of a rolling sink, and the second phase, which publishes its parts.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{fs, io, mem};
@@ -18,6 +18,9 @@ use crate::paths::PARTIAL;
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct SavedParts {
     pub tag: String,
+    /// See [`RestoredParts::earlier_tags`].
+    #[serde(default)]
+    pub earlier_tags: BTreeSet<String>,
     pub last_stamp: u64,
     /// The parts that are not published yet, the earliest first.
     pub parts: Vec<SavedPart>,
@@ -39,6 +42,9 @@ pub(super) struct RestoredParts {
     is_superseded: bool,
     /// In the name of every part, in every run. It tells this sink's parts from the files of others in the folder.
     pub tag: String,
+    /// The tags of all earlier runs. In a cluster's first run each process has its own. They are saved again, because
+    /// a crash may come before the strays that have them are deleted.
+    pub earlier_tags: BTreeSet<String>,
     subtasks: Vec<SavedParts>,
     /// The partial files that were begun after the checkpoint. This run writes their records again.
     strays: Mutex<Vec<PathBuf>>,
@@ -49,7 +55,8 @@ impl RestoredParts {
         let subtasks: Vec<SavedParts> = checkpoint.values().collect::<Result<_, _>>()?;
         let tag = subtasks.first().map_or_else(|| format!("{:08x}", fastrand::u32(..)), |first| first.tag.clone());
         let (number, is_superseded) = (checkpoint.number(), checkpoint.is_superseded());
-        Ok(Self { number, is_superseded, tag, subtasks, strays: Mutex::default() })
+        let earlier_tags = subtasks.iter().flat_map(|it| it.earlier_tags.iter().chain([&it.tag])).cloned().collect();
+        Ok(Self { number, is_superseded, tag, earlier_tags, subtasks, strays: Mutex::default() })
     }
 
     pub fn last_stamp(&self) -> u64 {
@@ -83,7 +90,7 @@ impl RestoredParts {
         let is_stray = |partial: &str| {
             let name = partial.strip_suffix(PARTIAL)?.strip_suffix('.').filter(|name| !saved.contains(name))?;
             let tag = name.strip_prefix("part-")?.split(['-', '.']).nth(2)?;
-            Some(self.subtasks.iter().any(|earlier| earlier.tag == tag))
+            Some(self.earlier_tags.contains(tag))
         };
         let mut strays = Vec::new();
         for entry in fs::read_dir(folder)? {

@@ -1,5 +1,6 @@
 //! A folder of finished parts.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -124,6 +125,7 @@ pub struct PartWriter<F> {
 struct Checkpointing {
     subtask: Subtask,
     tag: String,
+    earlier_tags: BTreeSet<String>,
     /// The parts that the next checkpoint publishes, each with its final name.
     complete: Vec<(String, Staged)>,
 }
@@ -203,8 +205,12 @@ impl<F: Clone> PartWriter<F> {
         F: WriteFormat<T>,
     {
         self.last_stamp = restored.last_stamp();
-        self.checkpointing =
-            Some(Checkpointing { subtask: subtask.clone(), tag: restored.tag.clone(), complete: Vec::new() });
+        self.checkpointing = Some(Checkpointing {
+            subtask: subtask.clone(),
+            tag: restored.tag.clone(),
+            earlier_tags: restored.earlier_tags.clone(),
+            complete: Vec::new(),
+        });
         for SavedPart { name, output } in restored.open_parts(subtask) {
             let partial = PartialFile::reopen(self.folder.join(name), output.len(), &self.leftovers);
             let partial = partial.map_err(|error| unwritable(self.folder.join(name).display(), error))?;
@@ -268,14 +274,19 @@ impl<T, F: WriteFormat<T>> Writer<T> for PartWriter<F> {
         if self.part.as_ref().is_some_and(|part| part.due.has_come()) {
             self.close_part()?;
         }
-        let Some(Checkpointing { tag, complete, .. }) = &mut self.checkpointing else { return Ok(()) };
+        let Some(Checkpointing { tag, earlier_tags, complete, .. }) = &mut self.checkpointing else { return Ok(()) };
         let mut parts: Vec<SavedPart> =
             complete.drain(..).map(|(name, mut staged)| SavedPart { name, output: staged.prepare(draft) }).collect();
         if let Some(OpenPart { output, name, staged: Some(staged), .. }) = &mut self.part {
             staged.mark(output)?;
             parts.push(SavedPart { name: name.clone(), output: staged.prepare(draft) });
         }
-        draft.put(&SavedParts { tag: tag.clone(), last_stamp: self.last_stamp, parts })
+        draft.put(&SavedParts {
+            tag: tag.clone(),
+            earlier_tags: earlier_tags.clone(),
+            last_stamp: self.last_stamp,
+            parts,
+        })
     }
 
     fn finish(&mut self, _: Ending) -> Result<(), Cause> {

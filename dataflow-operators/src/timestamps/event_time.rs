@@ -95,13 +95,13 @@ impl EventTime {
     }
 
     /// Before the records of a step.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, update: &SplitUpdate, has_records: bool, now: i64, clock: &StreamClock) {
         self.step = self.splits.begin(update, has_records, now, clock);
     }
 
     /// After a record has been passed on.
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, time: i64, clock: &StreamClock) {
         if time > self.step.latest {
             if time > self.step.plausible {
@@ -115,7 +115,7 @@ impl EventTime {
     }
 
     /// After the records of a step, of which `records` reached this stage. Gives the number of outliers found.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, update: &SplitUpdate, records: u64, now: i64, clock: &StreamClock) -> u64 {
         self.splits.finish(self.step.latest, update, records, now, clock);
         mem::take(&mut self.splits.outliers)

@@ -7,6 +7,7 @@ use std::path::Path;
 use flate2::read::MultiGzDecoder;
 use flate2::write::DeflateEncoder;
 use serde::{Deserialize, Serialize};
+use zlib_rs::crc32::crc32;
 
 /// Deflate, with no name, no time and no system.
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
@@ -78,9 +79,7 @@ impl<W: Write> Compressor<W> {
         let compressed = match &mut self.codec {
             Codec::None => return store(&mut self.file, &mut self.extent, bytes),
             Codec::Gzip(encoder) => {
-                let mut hasher = crc32fast::Hasher::new_with_initial(self.extent.gzip_crc);
-                hasher.update(bytes);
-                self.extent.gzip_crc = hasher.finalize();
+                self.extent.gzip_crc = crc32(self.extent.gzip_crc, bytes);
                 self.extent.gzip_len = self.extent.gzip_len.wrapping_add(bytes.len() as u32);
                 encoder.write_all(bytes)?;
                 encoder.get_mut()

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io;
 
-use crc32fast::Hasher;
 use serde::{Deserialize, Serialize};
+use zlib_rs::crc32::crc32;
 
 use crate::positioned::read_range;
 
@@ -25,17 +25,17 @@ pub(crate) struct Fingerprint {
 impl Fingerprint {
     /// None if the file is shorter than `len`.
     pub fn of(file: &File, len: u64) -> io::Result<Option<Self>> {
-        let (mut hasher, mut head, mut bytes) = (Hasher::new(), None, Vec::new());
+        let (mut samples, mut head, mut bytes) = (0, None, Vec::new());
         let stride = len.saturating_sub(SAMPLE_BYTES).div_ceil(SAMPLES - 1).max(SAMPLE_BYTES);
         for sample in 0..SAMPLES.min(len.div_ceil(SAMPLE_BYTES)) {
             let end = len.min(sample * stride + SAMPLE_BYTES);
             if !read_range(file, end.saturating_sub(SAMPLE_BYTES)..end, &mut bytes)? {
                 return Ok(None);
             }
-            hasher.update(&bytes);
-            head.get_or_insert_with(|| hasher.clone().finalize());
+            samples = crc32(samples, &bytes);
+            head.get_or_insert(samples);
         }
-        Ok(Some(Self { len, head: head.unwrap_or(0), samples: hasher.finalize() }))
+        Ok(Some(Self { len, head: head.unwrap_or(0), samples }))
     }
 
     /// Whether `file` starts with the bytes that this was taken of.

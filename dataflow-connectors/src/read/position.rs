@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use zlib_rs::crc32::crc32;
 
 use super::listing::{Listed, Pattern};
 use crate::compression::Compression;
@@ -188,5 +189,5 @@ impl Content {
 
 fn ending(file: &File, len: u64) -> io::Result<Option<u32>> {
     let mut bytes = Vec::new();
-    Ok(read_range(file, len.saturating_sub(ENDING_BYTES)..len, &mut bytes)?.then(|| crc32fast::hash(&bytes)))
+    Ok(read_range(file, len.saturating_sub(ENDING_BYTES)..len, &mut bytes)?.then(|| crc32(0, &bytes)))
 }

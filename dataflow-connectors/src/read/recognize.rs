@@ -12,8 +12,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crc32fast::Hasher;
 use dataflow_core::Cause;
+use zlib_rs::crc32::crc32;
 
 use super::Mode;
 use super::follow::{SIGNATURE_BYTES, is_archive_of, is_related, unpack};
@@ -118,8 +118,7 @@ fn find_archive(saved: &SavedFile, path: &Path, archives: &[&Listed]) -> Result<
     for file in archives.iter().copied().filter(is_candidate) {
         let mut head = vec![0; content.read.len.min(SAMPLE_BYTES) as usize];
         let text = File::open(&file.path).and_then(|opened| Compression::of(&file.path).decompress(opened));
-        if text.and_then(|mut text| text.read_exact(&mut head)).is_err() || crc32fast::hash(&head) != content.read.head
-        {
+        if text.and_then(|mut text| text.read_exact(&mut head)).is_err() || crc32(0, &head) != content.read.head {
             continue;
         }
         let fitting = unpack(&file.path).and_then(|text| {
@@ -228,11 +227,11 @@ impl Search<'_> {
             if self.taken[index] || !file.metadata.is_file() || read_head().is_err() {
                 continue;
             }
-            let (mut hasher, mut hashed, mut rivals) = (Hasher::new(), 0, Vec::new());
+            let (mut checksum, mut hashed, mut rivals) = (0, 0, Vec::new());
             for (&len, heads) in wanted.range(..=head.len()) {
-                hasher.update(&head[hashed..len]);
+                checksum = crc32(checksum, &head[hashed..len]);
                 hashed = len;
-                rivals.extend(heads.get(&hasher.clone().finalize()).into_iter().flatten().copied());
+                rivals.extend(heads.get(&checksum).into_iter().flatten().copied());
             }
             let saved = self.saved;
             rivals.retain(|&rival| {

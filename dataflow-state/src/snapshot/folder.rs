@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use dataflow_core::Cause;
 use dataflow_core::error::describe;
+use zlib_rs::crc32::crc32;
 
 use super::manifest::{Manifest, StatePart, SubtaskState};
 
@@ -186,7 +187,7 @@ impl Folder {
             let mut file = File::create(&path)?;
             for part in states.iter_mut().flat_map(|state| &mut state.parts) {
                 (part.file, part.offset, part.len) = (process, offset, part.bytes.len() as u64);
-                part.crc32 = crc32fast::hash(&part.bytes);
+                part.crc32 = crc32(0, &part.bytes);
                 file.write_all(&part.bytes)?;
                 offset += part.len;
             }
@@ -293,7 +294,7 @@ fn read_part(path: &Path, part: &mut StatePart) -> io::Result<()> {
     file.seek(SeekFrom::Start(part.offset))?;
     part.bytes.try_reserve_exact(part.len as usize)?;
     file.take(part.len).read_to_end(&mut part.bytes)?;
-    if crc32fast::hash(&part.bytes) == part.crc32 { Ok(()) } else { Err(io::Error::other("its checksum is wrong")) }
+    if crc32(0, &part.bytes) == part.crc32 { Ok(()) } else { Err(io::Error::other("its checksum is wrong")) }
 }
 
 fn write_file(path: &Path, text: &str) -> Result<(), Cause> {

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use dataflow_core::codec::ReadBack;
 use serde::{Deserialize, Serialize};
+use zlib_rs::crc32::crc32;
 
 /// The first line of a manifest is this, the version, and the checksum of the other lines.
 pub(super) const TITLE: &str = "dataflow checkpoint";
@@ -72,7 +73,7 @@ pub struct StatePart {
 impl Manifest {
     pub(super) fn render(&self) -> serde_json::Result<String> {
         let json = serde_json::to_string_pretty(self)? + "\n";
-        Ok(format!("{TITLE} {VERSION} {:08x}\n{json}", crc32fast::hash(json.as_bytes())))
+        Ok(format!("{TITLE} {VERSION} {:08x}\n{json}", crc32(0, json.as_bytes())))
     }
 
     /// The error says what is wrong with the text.
@@ -83,7 +84,7 @@ impl Manifest {
         if version != VERSION.to_string() {
             return Err(format!("its format is version {version}, and this release of dataflow reads {VERSION}"));
         }
-        if checksum != format!("{:08x}", crc32fast::hash(json.as_bytes())) {
+        if checksum != format!("{:08x}", crc32(0, json.as_bytes())) {
             return Err("its checksum is wrong".into());
         }
         serde_json::from_str(json).map_err(|error| error.to_string())

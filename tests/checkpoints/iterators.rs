@@ -202,3 +202,21 @@ fn items_that_cannot_be_compared_are_refused_in_the_first_run_unless_their_numbe
     assert!(error.contains("derive `Hash`, `Serialize` or `Debug`"), "{error}");
     assert_eq!(receiver.len(), 9);
 }
+
+#[test]
+fn a_stop_takes_no_item_from_an_iterator_that_waits_for_a_first_input() {
+    within_deadline(|| {
+        let (folder, pairs, (made, is_made)) = (tempfile::tempdir().unwrap(), Collected::new(), unbounded());
+        let (keys, out) = ((0..3_u64).inspect(move |_| _ = made.send(())), pairs.clone());
+        let job = dataflow! {
+            #![checkpointed]
+            let endless_table = range(10_u64..) -> key_by(|key| 10 + key % 2);
+            connect(elements(keys) -> key_by(|key| *key), #[first] endless_table) -> with_latest() -> out;
+        };
+        let running = job.spawn_with(saving_to(folder.path(), 1));
+        is_made.recv().unwrap();
+        running.stop();
+        running.join().unwrap();
+        assert_eq!(pairs.take(), []);
+    });
+}

@@ -182,7 +182,11 @@ impl<T, R: FnMut(&[T])> Poll<Vec<T>> for RingReader<T, R> {
     }
 
     fn stop(&mut self, batch: &mut Vec<T>) {
-        self.take(self.consumer.slots(), batch);
+        // A run that resumes gets these items again. They may not be due yet, as the thread takes its first item before
+        // the source has been announced, and even while the source waits for a `#[first]` input.
+        if !self.subtask.takes_checkpoints() || self.subtask.is_draining() {
+            self.take(self.consumer.slots(), batch);
+        }
     }
 }
 

@@ -237,7 +237,7 @@ fn job_5(run: &Run) -> Outputs {
         #![checkpointed]
         let s0 = read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0));
         let s1 = s0 -> event_time(|e| k.time(e), millis(k.delay));
-        let s2 = s1 -> #[side(side)] #[allowed_lateness(millis(k.lateness(2)))] window_all(tumbling(millis(k.span(2))).offset(millis(k.offset(2, k.span(2))))) -> to_vec() -> map(|w, ctx| k.result(2, w.key.number(), ctx.timestamp(), mix(w.start as usize, in_any_order(&w.value))));
+        let s2 = s1 -> #[side(side)] #[allowed_lateness(millis(k.lateness(2)))] window_all(tumbling(millis(k.span(2))).offset(millis(k.offset(2, k.span(2))))) -> to_vec() -> map(|w, ctx| k.result(2, 0, ctx.timestamp(), mix(w.start as usize, in_any_order(&w.value))));
         let s3 = s1 -> map_async_unordered(k.futures(3), |e| k.map_later(3, e));
         let s4 = s2 -> filter(|e| e.time % 2 == 0);
         let s5 = s3 -> filter(|e| e.time % 2 == 0);
@@ -404,7 +404,7 @@ fn job_13(run: &Run) -> Outputs {
         let s2 = s1 -> #[parallelism(k.width(2))] filter(|e| k.keeps(2, e));
         let s3 = s2 -> event_time(|e| k.time(e), millis(k.delay));
         let s4 = s3 -> #[global] map_async_unordered(k.futures(4), |e| k.map_later(4, e));
-        let s5 = s4 -> #[side(side)] #[allowed_lateness(millis(k.lateness(5)))] window_all(tumbling(millis(k.span(5))).offset(millis(k.offset(5, k.span(5))))) -> count() -> map(|w, ctx| k.result(5, w.key.number(), ctx.timestamp(), mix(w.start as usize, w.value as usize)));
+        let s5 = s4 -> #[side(side)] #[allowed_lateness(millis(k.lateness(5)))] window_all(tumbling(millis(k.span(5))).offset(millis(k.offset(5, k.span(5))))) -> count() -> map(|w, ctx| k.result(5, 0, ctx.timestamp(), mix(w.start as usize, w.value as usize)));
         let s6 = #[parallelism(1)] read_jsonl::<Event>(k.folder(6)).block_size(k.block_size(6)).follow();
         let s7 = s6 -> filter(|e| k.keeps(7, e));
         let s8 = s7 -> event_time(|e| k.time(e), millis(k.delay));

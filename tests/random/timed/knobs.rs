@@ -216,7 +216,7 @@ pub fn alarm(event: &Event) -> i64 {
     event.time / 10 * 10 + event.value.abs() * 10
 }
 
-/// A key of any of the types that the jobs use.
+/// A key of either type that the jobs use.
 pub trait Label {
     fn number(&self) -> u32;
 }
@@ -230,11 +230,5 @@ impl Label for u32 {
 impl Label for str {
     fn number(&self) -> u32 {
         self.parse().unwrap()
-    }
-}
-
-impl Label for () {
-    fn number(&self) -> u32 {
-        0
     }
 }

@@ -89,12 +89,12 @@ fn pipeline(shape: &Shape, i: usize) -> String {
         Operator::Union => format!("union({a}, {b})"),
         Operator::EventTime => format!("{plain}event_time(|e| k.time(e), millis(k.delay))"),
         Operator::Window { kind, aggregate, is_keyed, has_lateness } => {
-            let (input, word) = if is_keyed { (keyed, "window") } else { (plain, "window_all") };
+            let (input, word, key) = if is_keyed { (keyed, "window", "w.key.number()") } else { (plain, "window_all", "0") };
             let lateness = if has_lateness { format!(" #[allowed_lateness(millis(k.lateness({i})))]") } else { String::new() };
             let (window, (aggregate, value)) = (window(kind, i), aggregate_and_value(aggregate));
             format!(
                 "{input}{late}{lateness} {word}({window}) -> {aggregate} \
-                 -> map(|w, ctx| k.result({i}, w.key.number(), ctx.timestamp(), mix(w.start as usize, {value})))"
+                 -> map(|w, ctx| k.result({i}, {key}, ctx.timestamp(), mix(w.start as usize, {value})))"
             )
         }
         Operator::TumblingCount => counted(format!("tumbling_count(k.span({i}) as usize)")),

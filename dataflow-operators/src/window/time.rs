@@ -40,7 +40,7 @@ impl<T> Copier<T> for NeverCopied {
     }
 }
 
-/// One subtask of such windows. `W` is the assigner and `C` the [`Copier`].
+/// One subtask of such windows. `W` is the assigner and `C` the `Copier`.
 pub struct TimeWindows<K, B, A: Aggregator, T, S, W, C> {
     assigner: W,
     lateness: Lateness,

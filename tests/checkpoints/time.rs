@@ -166,3 +166,25 @@ fn the_items_that_an_iterator_has_ready_at_a_stop_move_the_watermark() {
     job(Fuse::endless()).run_with(options).unwrap();
     assert!(seen.take().into_iter().skip(1).eq((1..5000).map(|time| (time, time - 2))));
 }
+
+#[test]
+fn a_source_that_had_not_begun_does_not_resume_at_the_time_of_another() {
+    let folder = tempdir().unwrap();
+    let job = |fuse: Fuse| {
+        dataflow! {
+            #![checkpointed]
+            let behind = range(0..100_i64);
+            let ahead = range(1000..6000_i64) -> try_map(|time| fuse.pass(time));
+            connect(behind, #[first] ahead) -> co_map { left(time) => time, right(time) => time }
+                -> event_time(|time| *time, millis(0)) -> #[drop_late] window_all(tumbling(millis(10))) -> count()
+                -> discard();
+        }
+    };
+    let (fuse, options) = (Fuse::after(100), saving_to(folder.path(), 1).batch_size(8));
+    let running = job(fuse.clone()).spawn_with(options.clone());
+    eventually("the fuse is spent", || fuse.is_spent());
+    running.stop();
+    fuse.release();
+    within_deadline(|| running.join().unwrap());
+    assert_eq!(job(Fuse::endless()).run_with(options).unwrap().late(), 0);
+}

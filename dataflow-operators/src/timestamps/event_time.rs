@@ -330,6 +330,10 @@ impl ListState for EventTime {
         // Until it knows its splits, any of those that it resumed with may be its own.
         if !splits.has_begun || splits.live.values().any(|split| matches!(split.kind, SplitKind::Unlisted)) {
             splits.resumed.iter().try_for_each(|entry| out.put(&entry))?;
+            // A split that is still to come may have no name, and must not begin at the time of others that have none.
+            if !splits.resumed.contains_key(&None) {
+                out.put(&(None::<Arc<str>>, i64::MIN))?;
+            }
         }
         for split in splits.live.values() {
             let Some(name) = kind_name(&split.kind) else { continue };

@@ -281,3 +281,21 @@ fn two_sources_whose_splits_have_one_name_resume_with_their_own_watermarks() {
     assert_eq!(run(&[9000], &[100]), [0; 0]);
     assert_eq!(run(&[9001], &[50, 200]), [50]);
 }
+
+#[test]
+fn a_stage_whose_input_goes_idle_first_passes_on_all_its_records() {
+    let (behind, ahead) = (Arrivals::default(), Arrivals::default());
+    behind.add([(vec![1, 2, 3], false)]);
+    ahead.add([(vec![9000], true)]);
+    // The first union gets its last records and the news that its input is idle in one message.
+    let job = dataflow! {
+        let early = behind -> event_time(|time| *time, secs(1));
+        let many = union(early, early) -> flat_map(|time| [time; 100]);
+        union(many, ahead -> event_time(|time| *time, secs(0))) -> #[drop_late] window_all(tumbling(millis(10)))
+            -> to_vec() -> discard();
+    };
+    let running = job.spawn_with(at(1).batch_size(16));
+    eventually("the records arrive", || running.report().operator("flat_map").is_some_and(|it| it.records_in == 6));
+    running.drain();
+    assert_eq!(within_deadline(|| running.join().unwrap().late()), 0);
+}

@@ -83,7 +83,9 @@ impl<'b> StreamTask<'b> {
         if let Some(watermark) = watermark_goes_back {
             task.clock(0).lower(watermark);
         }
-        task.clock(0).set_idle(is_idle);
+        // A batch may leave between two of these records. If it said "idle", the rest could be late.
+        let idles_after_records = is_idle && len > 0;
+        task.clock(0).set_idle(is_idle && !idles_after_records);
         task.block.set(block.map(|block| block.number));
         // Records may take several steps, and news of splits must be seen by one only.
         if len > 0 && !splits.events.is_empty() {
@@ -94,6 +96,10 @@ impl<'b> StreamTask<'b> {
         task.splits.replace(splits);
         let ends = has_signal && self.inbox.ending() == Some(Ending::Finished) && !self.stays_ended(task);
         self.step(len, if ends { StepReason::End } else { StepReason::Ordinary }, task)?;
+        if idles_after_records {
+            task.clock(0).set_idle(true);
+            task.show_clocks();
+        }
 
         let block_ends = block.is_some_and(|block| block.ends);
         self.body.flush(FlushReason::after_step(block_ends), task)?;

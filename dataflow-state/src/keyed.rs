@@ -10,6 +10,7 @@
 
 use std::fmt;
 use std::hash::Hash;
+use std::mem;
 
 use dataflow_core::Cause;
 use dataflow_core::codec::{Data, Encoder, Exact, ExactRef};
@@ -17,7 +18,8 @@ use dataflow_core::key::{Ahead, KeyHash};
 
 use crate::dense_index::{DenseIndex, number_of};
 use crate::key::{HashedKey, Key, KeyRef};
-use crate::slots::{self, EMPTY, LONGEST_PROBE, NEAR, prefetch};
+use crate::prefetch::{prefetch, prefetch_owned};
+use crate::slots::{self, EMPTY, LONGEST_PROBE, NEAR};
 use crate::snapshot::{KeyedStore, SavedEntries, keys_collide};
 
 /// A table of fewer bytes than this stays in the processor's cache by itself.
@@ -125,7 +127,7 @@ impl<K: Hash, V> KeyedState<K, V> {
     pub fn insert(&mut self, key: impl KeyRef<K>, value: V) -> Option<V> {
         let mut value = Some(value);
         let stored = self.get_or_insert_with(key, || value.take().expect("it is taken once"));
-        value.map(|value| std::mem::replace(stored, value))
+        value.map(|value| mem::replace(stored, value))
     }
 
     /// Takes out the value of `key`, if it has one.
@@ -302,7 +304,8 @@ impl<K: Hash, V> KeyedState<K, V> {
         min(min(a ^ tag, b ^ tag), min(c ^ tag, d ^ tag)) as usize
     }
 
-    /// Starts fetching the slot of one key that is to come, and the row of one whose slot was fetched earlier.
+    /// Starts fetching the slot of one key that is to come, the row of one whose slot was fetched earlier, and the
+    /// strings of one whose row was fetched earlier.
     #[inline]
     fn prefetch(&self, ahead: Ahead) {
         // A row has a hash and about three slots.
@@ -311,7 +314,12 @@ impl<K: Hash, V> KeyedState<K, V> {
             let row = self.rows.as_ptr().wrapping_add(self.likely_row(ahead.soon).min(self.rows.len())).cast::<u8>();
             prefetch(row);
             if 64 % size_of::<(K, V)>().max(1) != 0 {
-                prefetch(row.wrapping_add(size_of::<(K, V)>().min(64) - 1));
+                prefetch(row.wrapping_add(size_of::<(K, V)>().min(128) - 1));
+            }
+            if mem::needs_drop::<(K, V)>()
+                && let Some(row) = self.rows.get(self.likely_row(ahead.sooner))
+            {
+                prefetch_owned(row);
             }
         }
     }

@@ -8,6 +8,7 @@ mod dense_index;
 mod expiring;
 mod key;
 mod keyed;
+mod prefetch;
 mod slots;
 pub mod snapshot;
 mod timers;

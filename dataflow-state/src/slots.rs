@@ -6,6 +6,8 @@
 
 use dataflow_core::key::KeyHash;
 
+use crate::prefetch::prefetch;
+
 pub const EMPTY: u32 = u32::MAX;
 
 /// So many slots are looked at in one go. A key's home is the first of such a group, so they lie in one cache line.
@@ -113,16 +115,3 @@ pub fn unlink(slots: &mut [u32], hashes: &[KeyHash], row: usize) -> usize {
     }
     probes
 }
-
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-#[allow(unsafe_code)]
-pub fn prefetch(address: *const u8) {
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    // SAFETY: SSE is part of x86-64, and a prefetch is a hint: it reads nothing and never faults, whatever the address.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-pub fn prefetch(_: *const u8) {}

@@ -242,7 +242,8 @@ impl<T> TimerWheel<T> {
     /// The same for a table that goes by another `hash`.
     #[inline]
     pub(crate) fn ahead_by(&self, hash: impl Fn(&TimerEntry<T>) -> KeyHash) -> Option<Ahead> {
-        Some(Ahead { later: hash(self.in_order.get(2 * AHEAD)?), soon: hash(self.in_order.get(AHEAD)?) })
+        let hash_at = |distance: usize| self.in_order.get(distance).map(&hash);
+        Some(Ahead { later: hash_at(2 * AHEAD)?, soon: hash_at(AHEAD)?, sooner: hash_at(AHEAD / 2)? })
     }
 
     /// Drops the cancelled entries.

@@ -61,7 +61,7 @@ pub trait Batch: Lend + Default {
 
     /// Writes over the room for so many `records` in an empty batch that another core has read. That brings it to this
     /// core at once, where adding records would wait for each cache line in turn.
-    fn prefetch(&mut self, _records: usize) {}
+    fn warm(&mut self, _records: usize) {}
 
     /// Hands out the records in order. Call [`clear`](Self::clear) before using the batch again.
     fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>>;
@@ -121,7 +121,7 @@ impl<T> Batch for Vec<T> {
         Vec::push(self, record);
     }
 
-    fn prefetch(&mut self, records: usize) {
+    fn warm(&mut self, records: usize) {
         self.spare_capacity_mut().iter_mut().take(records).for_each(|spare| *spare = MaybeUninit::zeroed());
     }
 

@@ -86,10 +86,10 @@ impl<B: Batch, C: Batch> Batch for Keyed<B, C> {
         self.keys.reserve(records);
     }
 
-    fn prefetch(&mut self, records: usize) {
-        self.records.prefetch(records);
-        self.hashes.prefetch(records);
-        self.keys.prefetch(records);
+    fn warm(&mut self, records: usize) {
+        self.records.warm(records);
+        self.hashes.warm(records);
+        self.keys.warm(records);
     }
 
     #[inline]
@@ -99,7 +99,7 @@ impl<B: Batch, C: Batch> Batch for Keyed<B, C> {
         let windows = self.hashes.array_windows::<{ 2 * LOOKAHEAD + 1 }>();
         let carried = windows.zip(self.keys.records()).map(|(hashes, key)| Carried {
             hash: hashes[0],
-            ahead: Ahead { soon: hashes[LOOKAHEAD], later: hashes[2 * LOOKAHEAD] },
+            ahead: Ahead { sooner: hashes[LOOKAHEAD / 2], soon: hashes[LOOKAHEAD], later: hashes[2 * LOOKAHEAD] },
             key,
         });
         self.records.records().zip(carried)

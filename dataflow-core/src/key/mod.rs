@@ -53,9 +53,11 @@ impl KeyHash {
     }
 }
 
-/// The hashes of two later records of a batch, whose state can be fetched from memory while this one is handled.
+/// The hashes of three later records of a batch, whose state can be fetched from memory while this one is handled.
 #[derive(Clone, Copy, Debug)]
 pub struct Ahead {
+    /// Of a record whose state has been fetched, and whose state's strings are to be fetched.
+    pub sooner: KeyHash,
     /// Of the record whose state is to be fetched.
     pub soon: KeyHash,
     /// Of a record twice as far ahead, whose slot in the table is to be fetched.

@@ -34,14 +34,14 @@ pub(crate) struct PacketSize {
 
 impl<B: Batch> Packet<B> {
     /// Makes room in an empty packet for so many records and marks, and brings that room into this core's cache.
-    pub(crate) fn prefetch(&mut self, size: PacketSize) {
+    pub(crate) fn warm(&mut self, size: PacketSize) {
         let room = |len: usize| len + len / 4;
         self.records.reserve(room(size.records));
-        self.records.prefetch(size.records);
+        self.records.warm(size.records);
         Vec::reserve(&mut self.stamps.times, room(size.times));
-        self.stamps.times.prefetch(size.times);
+        self.stamps.times.warm(size.times);
         Vec::reserve(&mut self.stamps.marks, room(size.marks));
-        self.stamps.marks.prefetch(size.marks);
+        self.stamps.marks.warm(size.marks);
     }
 
     pub(crate) fn size(&self) -> PacketSize {

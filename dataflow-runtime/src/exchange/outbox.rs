@@ -136,7 +136,7 @@ impl<B: Batch> PartitionBuffers<B> {
     fn refill(&mut self, target: usize) {
         if let Some(&size) = self.sizes.get(target) {
             self.packets[target] = self.outbox.queues.spare(self.worker);
-            self.packets[target].prefetch(size);
+            self.packets[target].warm(size);
         }
     }
 

@@ -17,7 +17,7 @@ fn count(options: Options) -> Result<u64, String> {
     job.run_with(options).map(|report| report.operator("discard").unwrap().records_in).map_err(|it| it.to_string())
 }
 
-fn call(host: &str) -> TcpStream {
+pub fn call(host: &str) -> TcpStream {
     let mut stream = None;
     eventually("the process listens", || {
         stream = TcpStream::connect(host).ok();
@@ -66,14 +66,14 @@ fn stray_connections_neither_join_nor_delay_the_start() {
     let hosts = hosts(2);
     let mut first = Member::with_secret("right", "short", &hosts, 0);
     let _silent: Vec<TcpStream> = (0..150).map(|_| call(&hosts[0])).collect();
-    for noise in [&b"GET / HTTP/1.1\r\n\r\n"[..], &[0xFF; 4096], b"dataflow calls 2", b""] {
+    for noise in [&b"GET / HTTP/1.1\r\n\r\n"[..], &[0xFF; 4096], b"dataflow calls 3", b""] {
         call(&hosts[0]).write_all(noise).unwrap();
     }
     let mut guesser = call(&hosts[0]);
-    guesser.write_all(&[&b"dataflow calls 2"[..], &[0; 64]].concat()).unwrap();
+    guesser.write_all(&[&b"dataflow calls 3"[..], &[0; 48]].concat()).unwrap();
     let mut answer = Vec::new();
     guesser.read_to_end(&mut answer).unwrap();
-    assert_eq!((answer.len(), answer[48]), (49, 0), "only a greeting, a challenge and a refusal");
+    assert_eq!(answer, b"dataflow hears 3\0", "only a greeting and a refusal");
 
     for secret in ["wrong", ""] {
         let error = Member::with_secret(secret, "short", &hosts, 1).outcome().unwrap_err();
@@ -89,7 +89,7 @@ fn another_program_at_a_host_is_named_at_the_deadline() {
     thread::spawn(move || {
         for mut stream in server.incoming().flatten() {
             let _ =
-                stream.read_exact(&mut [0; 48]).and_then(|()| stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n"));
+                stream.read_exact(&mut [0; 16]).and_then(|()| stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n"));
         }
     });
     with_enough_time(Duration::from_secs(1), |timeout| {
@@ -101,10 +101,12 @@ fn another_program_at_a_host_is_named_at_the_deadline() {
 
 /// Process 0 calls nobody, so nothing leaves this machine even if the check fails.
 #[test]
-fn a_host_that_is_not_loopback_needs_the_secret() {
+fn a_host_that_is_not_loopback_needs_a_long_secret() {
     let hosts = [hosts(1).remove(0), "0.0.0.0:7000".to_owned()];
-    let error = Member::start("short --join-timeout 1s", &hosts, 0).outcome().unwrap_err();
-    assert_mentions(&error, &["`0.0.0.0:7000` is not a loopback address", "DATAFLOW_SECRET"]);
+    for secret in ["", "fifteen letters"] {
+        let error = Member::with_secret(secret, "short --join-timeout 1s", &hosts, 0).outcome().unwrap_err();
+        assert_mentions(&error, &["`0.0.0.0:7000` is not a loopback address", "DATAFLOW_SECRET", "at least 16"]);
+    }
 }
 
 #[test]

@@ -10,6 +10,7 @@ use std::thread;
 
 use super::address::Address;
 use super::handshake::{HandshakeError, Hello, Key, Role, handshake};
+use crate::channel::Channel;
 
 /// How many accepted connections may be in their handshake at once. One more closes the oldest, which is a stranger's:
 /// a process of the job needs only milliseconds.
@@ -18,7 +19,7 @@ const MAX_PENDING: usize = 128;
 /// An attempt at a connection, which has finished.
 pub(super) struct Attempt {
     pub direction: Direction,
-    pub result: Result<(TcpStream, Hello), HandshakeError>,
+    pub result: Result<(Channel, Hello), HandshakeError>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,10 +50,7 @@ impl Connector {
     /// Starts one attempt to connect to `process`.
     pub fn connect(&self, address: &Address, process: usize) -> io::Result<()> {
         let (address, key, hello) = (address.clone(), self.key, Arc::clone(&self.hello));
-        self.spawn(Direction::To(process), move || {
-            let stream = address.connect()?;
-            handshake(&stream, Role::Client, &key, &hello).map(|theirs| (stream, theirs))
-        })
+        self.spawn(Direction::To(process), move || handshake(&address.connect()?, Role::Client, &key, &hello))
     }
 
     /// Starts the handshake of each connection that is waiting to be accepted.
@@ -67,8 +65,10 @@ impl Connector {
             let (stream, key, hello) = (Arc::new(stream), self.key, Arc::clone(&self.hello));
             self.pending.push_back(Arc::downgrade(&stream));
             self.spawn(Direction::From(from.ip()), move || {
-                let theirs = handshake(&stream, Role::Server, &key, &hello)?;
-                Ok((Arc::into_inner(stream).ok_or_else(|| io::Error::other("it is being closed"))?, theirs))
+                let met = handshake(&stream, Role::Server, &key, &hello)?;
+                // Once this is the only owner, the connection can no longer be closed to make room.
+                Arc::into_inner(stream).ok_or_else(|| io::Error::other("it is being closed"))?;
+                Ok(met)
             })?;
         }
         Ok(())
@@ -77,7 +77,7 @@ impl Connector {
     fn spawn(
         &self,
         direction: Direction,
-        attempt: impl FnOnce() -> Result<(TcpStream, Hello), HandshakeError> + Send + 'static,
+        attempt: impl FnOnce() -> Result<(Channel, Hello), HandshakeError> + Send + 'static,
     ) -> io::Result<()> {
         let sender = self.sender.clone();
         let report = move || drop(sender.send(Attempt { direction, result: attempt() }));

@@ -2,7 +2,8 @@
 //!
 //! 1. Every process listens at its own entry of `--hosts`, and connects to each process before it in that list. It
 //!    retries until that process answers (`connector`).
-//! 2. On each connection, both sides prove that they hold the secret, and then send a `Hello` (`handshake`).
+//! 2. On each connection, both sides prove that they hold the secret, and then send a `Hello` (`handshake`). The
+//!    `Hello` and all that follows it are encrypted.
 //! 3. Each side compares the other's build and settings with its own (`settings`). If they differ, it stays for a moment
 //!    so that the remaining processes find the difference too, and then fails.
 //! 4. A process that is connected to all the others sends each of them one byte, which says that it is ready.
@@ -16,8 +17,8 @@ mod connector;
 mod handshake;
 mod settings;
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{IpAddr, TcpStream};
+use std::io::{self, ErrorKind, Write};
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 use std::{env, mem};
 
@@ -26,10 +27,15 @@ use dataflow_runtime::network::{Cluster, ClusterConfig, ProcessInfo};
 
 use self::address::Address;
 use self::connector::{Attempt, Connector, Direction};
-use self::handshake::{HandshakeError, Hello, Key};
+pub(crate) use self::handshake::Key;
+use self::handshake::{HandshakeError, Hello};
+use crate::channel::{Channel, MAX_MESSAGE_BYTES};
 use crate::network::TimelyNetwork;
 
 const SECRET: &str = "DATAFLOW_SECRET";
+
+/// Whoever overhears a handshake can test guesses of the secret against it, so a short one protects nothing.
+const MIN_SECRET_BYTES: usize = 16;
 
 /// How long a process that has found a difference stays, so that the other processes find it too.
 const LINGER: Duration = Duration::from_secs(2);
@@ -45,10 +51,11 @@ pub fn bootstrap(config: &ClusterConfig<'_>) -> Result<Cluster, Cause> {
         return Err(format!("--hosts has `{}` twice; give each process a port of its own", hosts[twice]).into());
     }
     let secret = env::var_os(SECRET).unwrap_or_default();
-    if let Some(remote) = addresses.iter().position(|address| !address.is_loopback()).filter(|_| secret.is_empty()) {
+    let remote = addresses.iter().position(|address| !address.is_loopback());
+    if let Some(remote) = remote.filter(|_| secret.len() < MIN_SECRET_BYTES) {
         return Err(format!(
             "`{}` is not a loopback address, so the processes need a secret: set {SECRET} to the same random text for \
-             each, such as that of `openssl rand -hex 32`",
+             each, of at least {MIN_SECRET_BYTES} characters, such as that of `openssl rand -hex 32`",
             hosts[remote]
         )
         .into());
@@ -93,7 +100,7 @@ struct Peer {
 
 /// A connection that has passed step 3. Its stream does not block.
 struct Connection {
-    stream: TcpStream,
+    channel: Channel,
     has_sent_ready: bool,
     has_received_ready: bool,
 }
@@ -102,12 +109,15 @@ impl Connection {
     /// Step 4: says that this process is ready if it `is_ready`, and looks for the peer's byte. Fails if the peer has left.
     fn exchange_ready(&mut self, is_ready: bool) -> io::Result<()> {
         if is_ready && !mem::replace(&mut self.has_sent_ready, true) {
-            self.stream.write_all(&[1])?;
+            self.channel.send(&[1])?;
         }
         // What follows the peer's byte belongs to the job, and must stay unread.
-        match if self.has_received_ready { self.stream.peek(&mut [0]) } else { self.stream.read(&mut [0]) } {
-            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Ok(_) => self.has_received_ready = true,
+        let looked = match self.has_received_ready {
+            true => self.channel.check_open(),
+            false => self.channel.receive(&mut vec![0; MAX_MESSAGE_BYTES]).map(drop),
+        };
+        match looked {
+            Ok(()) => self.has_received_ready = true,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Err(error) => return Err(error),
         }
@@ -180,9 +190,9 @@ impl Bootstrap<'_> {
             self.peers[process].retry_at = Some(Instant::now() + pause);
         }
         match (direction, result) {
-            (Direction::To(process), Ok((stream, hello))) => self.admit(process, stream, &hello)?,
-            (Direction::From(_), Ok((stream, hello))) if hello.process > self.config.process => {
-                self.admit(hello.process, stream, &hello)?;
+            (Direction::To(process), Ok((channel, hello))) => self.admit(process, channel, &hello)?,
+            (Direction::From(_), Ok((channel, hello))) if hello.process > self.config.process => {
+                self.admit(hello.process, channel, &hello)?;
             }
             (Direction::To(process), Err(HandshakeError::WrongSecret)) => {
                 self.refuse(process, &format!("has a different secret; give every process the same {SECRET}"));
@@ -198,13 +208,13 @@ impl Bootstrap<'_> {
     }
 
     /// Step 3. A new connection replaces an older one, because its process has started again.
-    fn admit(&mut self, process: usize, stream: TcpStream, hello: &Hello) -> io::Result<()> {
+    fn admit(&mut self, process: usize, channel: Channel, hello: &Hello) -> io::Result<()> {
         let misplaced = (hello.process != process).then(|| format!("was started with --process {}", hello.process));
         if let Some(reason) = settings::difference(&self.connector.hello.settings, &hello.settings).or(misplaced) {
             self.refuse(process, &reason);
         } else if let Some(peer) = self.peers.get_mut(process) {
-            stream.set_nonblocking(true)?;
-            peer.connection = Some(Connection { stream, has_sent_ready: false, has_received_ready: false });
+            channel.stream.set_nonblocking(true)?;
+            peer.connection = Some(Connection { channel, has_sent_ready: false, has_received_ready: false });
             peer.info = Some(hello.info);
         }
         Ok(())
@@ -249,7 +259,7 @@ impl Bootstrap<'_> {
     /// Step 5.
     fn into_cluster(self) -> Cluster {
         let processes = self.peers.iter().map(|peer| peer.info.unwrap_or(self.config.info)).collect();
-        let streams = self.peers.into_iter().map(|peer| peer.connection.map(|connection| connection.stream));
-        Cluster { network: Box::new(TimelyNetwork::new(self.config.process, streams.collect())), processes }
+        let channels = self.peers.into_iter().map(|peer| peer.connection.map(|connection| connection.channel));
+        Cluster { network: Box::new(TimelyNetwork::new(self.config.process, channels.collect())), processes }
     }
 }

@@ -1,10 +1,10 @@
-//! The runtime's [`Network`], on timely's communication layer, with one TCP connection to each other process.
+//! The runtime's [`Network`], on timely's communication layer, with one encrypted [`Channel`] to each other process.
 //!
 //! A message travels in these steps:
 //!
 //! 1. The sending thread puts timely's header before it, with the endpoint as its target, and adds it to the queue of
 //!    its connection.
-//! 2. A thread that runs timely's `send_loop` writes that queue to the socket.
+//! 2. A thread that runs timely's `send_loop` writes that queue to the socket, which encrypts it.
 //! 3. In the other process, a thread that runs timely's `recv_loop` adds it to a queue of the endpoint.
 //! 4. The endpoint's thread is woken, and takes the message without copying it.
 //!
@@ -15,7 +15,7 @@ mod socket;
 
 use std::cell::RefCell;
 use std::io::{self, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
@@ -32,6 +32,7 @@ use timely_communication::buzzer::Buzzer;
 use timely_communication::networking::MessageHeader;
 
 use self::socket::Socket;
+use crate::channel::Channel;
 
 thread_local! {
     /// The buffers, of 1 MiB each, that this thread's messages wait in. Neighbours in one buffer leave in one write.
@@ -46,7 +47,7 @@ fn refill() -> BytesRefill {
 pub(crate) struct TimelyNetwork {
     process: usize,
     /// One for each process. It is `None` for this process.
-    streams: Vec<Option<Arc<TcpStream>>>,
+    channels: Vec<Option<Arc<Channel>>>,
     /// For each process, the queue that its `send_loop` empties. Dropping a queue ends that loop.
     outgoing: Vec<Mutex<Option<MergeQueue>>>,
     /// For each endpoint, a queue for each other process.
@@ -58,11 +59,11 @@ pub(crate) struct TimelyNetwork {
 }
 
 impl TimelyNetwork {
-    pub fn new(process: usize, streams: Vec<Option<TcpStream>>) -> Self {
+    pub fn new(process: usize, channels: Vec<Option<Channel>>) -> Self {
         Self {
             process,
-            outgoing: streams.iter().map(|_| Mutex::default()).collect(),
-            streams: streams.into_iter().map(|stream| stream.map(Arc::new)).collect(),
+            outgoing: channels.iter().map(|_| Mutex::default()).collect(),
+            channels: channels.into_iter().map(|channel| channel.map(Arc::new)).collect(),
             incoming: OnceLock::new(),
             lost_process: Arc::default(),
             bytes_sent: AtomicU64::new(0),
@@ -111,9 +112,9 @@ impl Network for TimelyNetwork {
         let incoming = self.incoming.get_or_init(|| wakers.iter().map(|_| Mutex::default()).collect());
         let (wakers, (alive, threads)) = (Arc::from(wakers), mpsc::channel());
         *lock(&self.threads) = Some(threads);
-        for (peer, stream) in self.streams.iter().enumerate() {
-            let Some(stream) = stream else { continue };
-            let (writer, reader) = Socket::pair(Arc::clone(stream), Arc::clone(&wakers))?;
+        for (peer, channel) in self.channels.iter().enumerate() {
+            let Some(channel) = channel else { continue };
+            let (writer, reader) = Socket::pair(Arc::clone(channel), Arc::clone(&wakers))?;
             *lock(&self.outgoing[peer]) = Some(self.start_sender(peer, writer, alive.clone())?);
             for (endpoint, queue) in incoming.iter().zip(self.start_receiver(peer, reader, alive.clone())?) {
                 lock(endpoint).push(queue);
@@ -161,9 +162,9 @@ impl Network for TimelyNetwork {
         let Some(threads) = lock(&self.threads).take() else { return };
         self.outgoing.iter().for_each(|queue| *lock(queue) = None);
         let _ = threads.recv_timeout(timeout);
-        for stream in self.streams.iter().flatten() {
+        for channel in self.channels.iter().flatten() {
             // This ends the threads that are left. It fails if the peer has already gone.
-            let _ = stream.shutdown(Shutdown::Both);
+            let _ = channel.stream.shutdown(Shutdown::Both);
         }
         let _ = threads.recv();
     }

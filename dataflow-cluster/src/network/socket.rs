@@ -1,10 +1,10 @@
-//! A TCP connection that never fails, as timely sees it.
+//! An encrypted connection that never fails, as timely sees it.
 //!
 //! timely panics at any error of a socket. So this socket gives timely whole messages only, and when the connection
 //! breaks, it notes the failure and gives timely the header that ends a connection in good order.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -14,6 +14,7 @@ use timely_communication::allocator::zero_copy::stream::Stream;
 use timely_communication::networking::MessageHeader;
 
 use super::header;
+use crate::channel::{Channel, MAX_MESSAGE_BYTES};
 
 /// How long a peer may send nothing before it is taken for lost.
 const SILENCE: Duration = Duration::from_secs(6);
@@ -23,7 +24,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 
 /// What the reading and the writing socket share.
 pub(super) struct Connection {
-    stream: Arc<TcpStream>,
+    channel: Arc<Channel>,
     /// One for each endpoint.
     pub wakers: Arc<[Waker]>,
     /// Why reading has failed, in words that follow "process 1 is lost:".
@@ -32,7 +33,7 @@ pub(super) struct Connection {
 
 pub(super) struct Socket {
     pub connection: Arc<Connection>,
-    /// The first `filled` bytes have been read from the stream.
+    /// The first `filled` bytes have been received and decrypted.
     buffer: Vec<u8>,
     filled: usize,
     /// The part of `buffer` that timely may have next. It ends with the last whole message.
@@ -44,12 +45,12 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    /// Two sockets for one stream: one to write to, and one to read from.
-    pub fn pair(stream: Arc<TcpStream>, wakers: Arc<[Waker]>) -> io::Result<(Self, Self)> {
-        stream.set_nonblocking(false)?;
-        stream.set_read_timeout(Some(SILENCE))?;
-        stream.set_write_timeout(None)?;
-        let connection = Arc::new(Connection { stream, wakers, failure: OnceLock::new() });
+    /// Two sockets for one channel: one to write to, and one to read from.
+    pub fn pair(channel: Arc<Channel>, wakers: Arc<[Waker]>) -> io::Result<(Self, Self)> {
+        channel.stream.set_nonblocking(false)?;
+        channel.stream.set_read_timeout(Some(SILENCE))?;
+        channel.stream.set_write_timeout(None)?;
+        let connection = Arc::new(Connection { channel, wakers, failure: OnceLock::new() });
         Ok((Self::new(&connection), Self::new(&connection)))
     }
 
@@ -65,15 +66,10 @@ impl Socket {
         self.ready = 0..0;
         self.endpoints.clear();
         while self.ready.is_empty() {
-            if self.filled == self.buffer.len() {
+            if self.buffer.len() - self.filled < MAX_MESSAGE_BYTES {
                 self.buffer.resize(BUFFER_BYTES.max(2 * self.filled), 0);
             }
-            match (&*self.connection.stream).read(&mut self.buffer[self.filled..]) {
-                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-                Ok(read) => self.filled += read,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
+            self.filled += self.connection.channel.receive(&mut self.buffer[self.filled..])?;
             while let Some(header) = MessageHeader::try_read(&self.buffer[self.ready.end..self.filled]) {
                 self.ready.end += header.required_bytes();
                 self.endpoints.push(header.target_lower);
@@ -90,6 +86,7 @@ impl Socket {
             ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
                 "its connection closed without a word, as when a process is killed or crashes".to_owned()
             }
+            ErrorKind::InvalidData => error.to_string(),
             _ => format!("its connection broke: {error}"),
         });
         // The writer may be waiting for the peer to read.
@@ -118,7 +115,7 @@ impl Read for Socket {
 /// still be unread, and that message gives the cause.
 impl Write for Socket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.has_ended = self.has_ended || (&*self.connection.stream).write_all(bytes).is_err();
+        self.has_ended = self.has_ended || self.connection.channel.send(bytes).is_err();
         Ok(bytes.len())
     }
 
@@ -133,23 +130,22 @@ impl Stream for Socket {
     }
 
     fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {
-        self.connection.stream.set_nonblocking(nonblocking)
+        self.connection.channel.stream.set_nonblocking(nonblocking)
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
         // It fails only if the peer has already gone.
-        let _ = self.connection.stream.shutdown(how);
+        let _ = self.connection.channel.stream.shutdown(how);
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::net::TcpListener;
-
     use dataflow_runtime::network::Network;
 
     use super::*;
+    use crate::channel::tests::{frame_bytes, receiver_of};
     use crate::network::TimelyNetwork;
 
     #[test]
@@ -160,10 +156,11 @@ mod tests {
             sent.extend(message);
             ends.push(sent.len());
         }
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        // Each byte has a frame of its own, and the cut leaves some part of the next frame.
+        let frames: Vec<&[u8]> = sent.chunks(1).collect();
         for cut in 0..=sent.len() {
-            TcpStream::connect(listener.local_addr().unwrap()).unwrap().write_all(&sent[..cut]).unwrap();
-            let network = TimelyNetwork::new(0, vec![None, Some(listener.accept().unwrap().0)]);
+            let kept = cut * frame_bytes(1) + cut % frame_bytes(1);
+            let network = TimelyNetwork::new(0, vec![None, Some(receiver_of(&frames, |wire| wire.truncate(kept)))]);
             let (wake, woken) = std::sync::mpsc::channel();
             network.open(vec![Box::new(move || _ = wake.send(()))]).unwrap();
             while network.lost_process().is_none() {

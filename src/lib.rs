@@ -17,6 +17,8 @@
 pub mod __private;
 #[cfg(feature = "tokio")]
 mod async_runtime;
+#[cfg(feature = "tokio")]
+mod from_stream;
 mod job;
 pub mod manual;
 mod observers;
@@ -110,11 +112,16 @@ pub use dataflow_operators::window::Windowed;
 pub use dataflow_runtime::Plan;
 pub use dataflow_runtime::metrics::{OperatorReport, Report};
 
+#[cfg(feature = "tokio")]
+pub use self::from_stream::{FromStream, from_stream};
 pub use self::job::{Handle, Job};
 pub use self::options::{Options, PlanFormat};
 
 /// What a job needs: `use dataflow::prelude::*;`.
 pub mod prelude {
+    #[cfg(feature = "tokio")]
+    #[doc(no_inline)]
+    pub use crate::from_stream;
     #[cfg(feature = "kafka")]
     #[doc(no_inline)]
     pub use crate::kafka;

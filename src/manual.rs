@@ -31,6 +31,8 @@ pages! {
     patterns,
     #[cfg(any(feature = "tokio", not(doctest)))]
     async_calls,
+    #[cfg(any(feature = "tokio", not(doctest)))]
+    with_tokio,
     connectors,
     files,
     csv,

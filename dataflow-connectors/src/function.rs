@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use dataflow_core::{Cause, Feed, Reader, Source, Subtask};
 
-use crate::lock;
+use crate::{AtMostOnce, lock};
 
 /// A function of your own, on one subtask, which sends records with `out.emit(record)?`. It may block. Once the job is
 /// stopping, `out.is_stopping()` is true and `emit` fails. [`Feed::emit_with`] sends many records at once.
@@ -21,6 +21,13 @@ where
 pub struct FromFunction<F, T> {
     read: TakeOnce<F>,
     record: PhantomData<fn() -> T>,
+}
+
+impl<F, T> FromFunction<F, T> {
+    /// Lets it into a `#![checkpointed]` job. See [`AtMostOnce`].
+    pub fn at_most_once(self) -> AtMostOnce<Self> {
+        AtMostOnce::new(self)
+    }
 }
 
 impl<T: Send, F: FnOnce(&Feed<Vec<T>>) -> Result<(), Cause> + Send> Source for FromFunction<F, T> {

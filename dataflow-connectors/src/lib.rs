@@ -4,6 +4,7 @@
 //! bytes into records and back. `read` and `write` each declare a trait for formats, and import neither `format` nor each
 //! other. `text` cuts any stream of bytes at the ends of its records.
 
+mod at_most_once;
 mod bad_record;
 mod channel;
 mod closed_pipe;
@@ -25,15 +26,19 @@ mod positioned;
 mod print;
 mod range;
 mod read;
+mod socket;
 mod text;
+#[cfg(feature = "tokio")]
+mod tokio_channel;
 mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use dataflow_core::{Cause, Opening};
 
+pub use at_most_once::AtMostOnce;
 pub use bad_record::BadRecord;
-pub use channel::{FromChannel, ToChannel, from_channel, to_channel};
+pub use channel::{ChannelReceiver, ChannelSender, FromChannel, ToChannel, from_channel, to_channel};
 pub use collected::Collected;
 #[doc(hidden)]
 pub use collected::SavedCollected;
@@ -53,10 +58,11 @@ pub use function::{FromFunction, source};
 pub use iterator::{Elements, Generate, GenerateBlocking, IteratorPosition, elements, generate};
 #[doc(hidden)]
 pub use iterator::{hash_by_debug, hash_by_hash, hash_by_serialize};
-pub use live::{SocketLines, StdinLines, socket_lines, stdin_lines};
+pub use live::{StdinLines, stdin_lines};
 pub use print::Print;
 pub use range::{Integer, RangeSource, range};
 pub use read::{FilePositions, FileSource, TextFormat};
+pub use socket::{SocketLines, socket_lines};
 pub use write::{FileSink, FormatState, RollingSink, WriteFormat, write_file};
 
 /// Refuses a source whose `setting` is not that of process 0. The shares of a cluster would not fit together.
@@ -69,6 +75,6 @@ fn require_alike(opening: &Opening, setting: &str, own: String) -> Result<(), Ca
 }
 
 /// Locks without minding a panic elsewhere, which has failed the job already and is the error to report.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Wake, Waker};
 
 use crate::error::{Cause, Halt, Stopping};
 
@@ -96,6 +97,19 @@ impl Subtask {
     /// Has its reader polled again soon. Any thread may call this.
     pub fn wake(&self) {
         self.job.wake(self.id.worker);
+    }
+
+    /// A waker that calls [`wake`](Self::wake), for a reader that polls a future or a stream.
+    pub fn waker(&self) -> Waker {
+        struct Waking(Subtask);
+
+        impl Wake for Waking {
+            fn wake(self: Arc<Self>) {
+                self.0.wake();
+            }
+        }
+
+        Arc::new(Waking(self.clone())).into()
     }
 
     /// Whether sources are to read no more, because the job has been stopped or drained, or has failed.

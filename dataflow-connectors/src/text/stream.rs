@@ -65,10 +65,6 @@ impl Stream {
         Some(self.input.position(&self.rest, self.line.number)).filter(|position| position.offset > 0)
     }
 
-    pub(crate) fn framing(&self) -> Framing {
-        self.framing
-    }
-
     /// Reads once, about `size` bytes, and leaves in `block` the whole records that there now are.
     pub(crate) fn cut(&mut self, size: usize, block: &mut Vec<u8>) -> Result<Cut<Line>, Cause> {
         shift(&mut self.rest, block);

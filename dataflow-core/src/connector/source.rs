@@ -168,6 +168,12 @@ impl<'a, B: Batch> Reader<'a, B> {
         Self { poll: Box::new(poll), threads: ReaderThreads::default() }
     }
 
+    /// The same threads, with the [`Poll`] that `wrap` puts around this reader's own.
+    #[doc(hidden)]
+    pub fn wrapped<P: Poll<B> + 'a>(self, wrap: impl FnOnce(Box<dyn Poll<B> + 'a>) -> P) -> Self {
+        Self { poll: Box::new(wrap(self.poll)), threads: self.threads }
+    }
+
     /// A function that may wait, and so runs on a thread of its own. The job's end waits for it to return, so it must
     /// look at [`Feed::is_stopping`] between its waits.
     pub fn blocking(subtask: &Subtask, read: impl FnOnce(&Feed<B>) -> Result<(), Cause> + Send + 'a) -> Self

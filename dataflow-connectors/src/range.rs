@@ -80,9 +80,10 @@ impl<T: Integer> Source for RangeSource<T> {
         let whole = self.whole.map_or("empty".to_owned(), |(first, last)| format!("{first}..={last}"));
         require_alike(opening, "range", whole)?;
         // A range that is as good as endless has no progress to show.
-        let bounded = lock(&self.unclaimed).left.map(|(first, last)| first.steps_to(last) as u64);
-        if let Some(steps) = bounded.filter(|&steps| steps < ENDLESS) {
-            opening.meter().expect_records(steps + 1);
+        let len = |(first, last): (T, T)| (first.steps_to(last) as u64).saturating_add(1);
+        if let Some(total) = self.whole.map(len).filter(|&total| total <= ENDLESS) {
+            opening.meter().expect_records(total);
+            opening.meter().set_earlier_records(total - lock(&self.unclaimed).left.map_or(0, len));
         }
         if self.ordered {
             opening.read_in_blocks()

@@ -22,6 +22,9 @@ pub trait Combine<B: Batch> {
 
     /// Sends the partial results that must leave before the sender announces its [`progress`](CombineOutput::progress).
     fn flush(&mut self, out: &mut impl CombineOutput<B, Self::Partial>) -> Flow;
+
+    /// Whether it has nothing to send.
+    fn is_empty(&self) -> bool;
 }
 
 /// The sending end of the edge that a [`Combine`] is on.
@@ -49,8 +52,8 @@ pub struct SenderProgress {
     pub is_idle: bool,
     /// Whether a block of the input ends here. The next block may be another sender's.
     pub block_ends: bool,
-    /// Whether a barrier or the end follows, which no record may be held back from.
-    pub has_signal: bool,
+    /// Whether no record may be held back: a barrier or the end follows, or observers are due to see the counts.
+    pub sends_all: bool,
 }
 
 /// What a [`Combine`] may need to know of its edge.

@@ -161,10 +161,10 @@ impl TaskState {
         }
     }
 
-    /// Shows observers the name of the split that holds the task's watermark back.
-    pub fn show_holder(&self, name: Option<&Arc<str>>) {
+    /// Shows observers the name of the split that holds the task's watermark back, and whether that split is silent.
+    pub fn show_holder(&self, name: Option<&Arc<str>>, is_silent: bool) {
         if let Some(mut readings) = self.readings() {
-            readings.holder = name.cloned();
+            readings.holder.set(name.cloned(), is_silent);
         }
     }
 }

@@ -118,6 +118,9 @@ impl<'w> Worker<'w> {
         for slot in self.slots.iter().rev() {
             self.enter(slot, |task, context| task.restore(&restored, context))?;
         }
+        if restored.number > 0 {
+            self.job.gauges.resumed_from.get_or_init(|| restored.number);
+        }
         let (mut saved, mut has_said_finished) = (restored.number, false);
         drop(restored);
         checkpoints.note_ready_worker();

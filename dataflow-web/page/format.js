@@ -21,6 +21,11 @@ export function size(bytes) {
 /** @param {number} share */
 export const percent = (share) => `${Math.round(share * 100)}%`;
 
+const significant = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 });
+
+/** Such as `0.012%`, for a share that may be tiny. @param {number} share */
+export const finePercent = (share) => significant.format(share);
+
 /** In its two largest units, such as `3 min 20 s`. @param {number} seconds */
 export function duration(seconds) {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;

@@ -2,14 +2,19 @@
 
 import { show, svg } from "./dom.js";
 import { exact, fileAndLine, rate, short } from "./format.js";
-import { layOut } from "./layout.js";
-import { STATES, busiest, marksOf, rateOf } from "./job.js";
+import { READABLE, layOut } from "./layout.js";
+import { STATES, busiest, marksOf, matches, rateOf } from "./job.js";
 import { Viewport } from "./viewport.js";
 
 const ROOMY = { width: 150, height: 72, gap: 22, padding: 11, label: 84 };
 const DENSE = { width: 96, height: 34, gap: 14, padding: 7, label: 56 };
 /** A job with more operators is drawn densely. */
 const FEW = 24;
+/** Boxes grow to fit the job's longest name: up to this width, and then up to this many lines. */
+const WIDEST = 190;
+const MOST_LINES = 3;
+const LINE_HEIGHT = 15;
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 const ruler = document.createElement("canvas").getContext("2d");
 
@@ -27,38 +32,99 @@ function clip(text, font, width) {
   return `${letters.join("").trimEnd()}…`;
 }
 
+/** Breaks `text` into lines, between words where it can. Too long a text loses its middle, as names often differ at their ends. */
+function wrap(text, font, width) {
+  const words = text.split(/(?<=[\s_./:-])/).flatMap((word) => (measure(word, font) <= width ? [word] : [...word]));
+  const lines = [""];
+  for (const word of words) {
+    if (measure((lines.at(-1) + word).trimEnd(), font) > width) lines.push("");
+    lines[lines.length - 1] += word;
+  }
+  if (lines.length <= MOST_LINES) return lines;
+  let end = "";
+  while (measure(`…${words.at(-1)}${end}`, font) <= width) end = words.pop() + end;
+  return [...lines.slice(0, MOST_LINES - 1), `…${end || lines.at(-1)}`];
+}
+
+const parallelismOf = (operator) => `×${operator.subtasks.length}`;
+
 export class Graph {
   /** @param {SVGSVGElement} element */
   constructor(element) {
     this.element = element;
     this.viewport = new Viewport(element);
+    element.addEventListener("keydown", (event) => this.onKey(event));
+    element.addEventListener("focusin", (event) => this.onFocus(event));
+    addEventListener("keydown", () => (this.scrolled = scrollY), { capture: true });
   }
 
-  /** @param {import("./job.js").Job} job @param {number | null} selected */
-  draw(job, selected) {
+  /** @param {import("./job.js").Job} job @param {number | null} selected @param {string} search */
+  draw(job, selected, search) {
     const shape = JSON.stringify([
-      this.viewport.room(),
+      // A phone's height changes as it scrolls, which must not undo the zoom.
+      this.viewport.room().width,
       job.operators.map(({ name, chain }) => [name, chain]),
       job.edges.map(({ from, to, tag, partitioner }) => [from, to, tag, partitioner]),
     ]);
     if (shape !== this.shape) this.arrange(job);
     this.shape = shape;
     const marks = marksOf(job);
-    this.element.classList.toggle("dense", this.size === DENSE);
+    this.element.classList.toggle("dense", this.isDense);
     show(
       this.element,
       this.links.map((link, index) => this.link(job, link, this.layout.links[index])),
-      job.operators.map((operator) => this.operator(job, operator, marks.get(operator.id), operator.id === selected)),
+      job.operators.map((operator) => this.operator(job, operator, marks.get(operator.id), { selected: operator.id === selected, unmatched: !matches(operator, search) })),
     );
   }
 
+  /** Brings an operator into view, large enough to read. @param {number} id */
+  reveal(id) {
+    this.viewport.reveal(this.layout.operators[id - 1], READABLE);
+  }
+
+  /** Follows the keyboard. A box that the mouse has focused must stay under it. @param {FocusEvent} event */
+  onFocus({ target }) {
+    if (!target.matches(".operator:focus-visible")) return;
+    this.viewport.reveal(this.layout.operators[target.dataset.select - 1]);
+    // The browser has already scrolled the page to where the box was, outside the graph.
+    scrollTo({ top: this.scrolled });
+    this.scrolled = undefined;
+    target.scrollIntoView({ block: "nearest" });
+  }
+
+  /** An arrow moves the focus to the nearest operator in its direction. @param {KeyboardEvent} event */
+  onKey(event) {
+    const [arrow, from] = [ARROWS[event.key], this.layout.operators[event.target.dataset.select - 1]];
+    if (!arrow || !from || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const cost = ({ x, y }) => {
+      const [dx, dy] = [x - from.x, y - from.y];
+      const [ahead, aside] = [dx * arrow[0] + dy * arrow[1], Math.abs(dx * arrow[1] + dy * arrow[0])];
+      return ahead > 1 ? ahead + 3 * aside : Infinity;
+    };
+    const costs = this.layout.operators.map(cost);
+    const least = Math.min(...costs);
+    if (least < Infinity) this.element.querySelector(`[data-select="${costs.indexOf(least) + 1}"]`).focus();
+  }
+
   arrange(job) {
-    this.size = job.operators.length > FEW ? DENSE : ROOMY;
+    this.isDense = job.operators.length > FEW;
+    this.fitNames(job, this.isDense ? DENSE : ROOMY);
     // Edges between the same two operators are drawn as one.
     const pairs = Map.groupBy(job.edges.keys(), (index) => `${job.edges[index].from} ${job.edges[index].to}`);
     this.links = [...pairs.values()].map((indices) => this.describe(job, indices));
     this.layout = layOut(job.operators.length, this.links, this.size, this.viewport.room());
     this.viewport.fit(this.layout);
+  }
+
+  fitNames({ operators }, least) {
+    const font = this.isDense ? "600 12px" : "600 13px";
+    const margin = 2 * least.padding + Math.max(...operators.map((each) => measure(parallelismOf(each), "400 11px"))) + 3;
+    const longest = Math.max(...operators.map(({ name }) => measure(name, font)));
+    const width = Math.max(least.width, Math.min(Math.ceil(longest + margin) + 1, WIDEST));
+    this.names = operators.map(({ name }) => wrap(name, font, width - margin));
+    const growth = LINE_HEIGHT * (Math.max(...this.names.map((lines) => lines.length)) - 1);
+    this.size = { ...least, width, height: least.height + growth };
   }
 
   describe(job, indices) {
@@ -68,9 +134,9 @@ export class Graph {
     const tag = clip(distinct(edges.map((edge) => edge.tag)), "500 10px", this.size.label);
     const partitioner = distinct(edges.map((edge) => edge.partitioner !== "FORWARD" && edge.partitioner.toLowerCase()));
     const caption = [tag, partitioner].filter(Boolean).join(" · ");
-    const labelWidth = Math.max(measure(caption, "500 10px") + 4, this.size === DENSE ? 36 : 44);
+    const labelWidth = Math.max(measure(caption, "500 10px") + 4, this.isDense ? 36 : 44);
     const isFused = job.operators[from].chain === job.operators[to].chain;
-    return { from, to, indices, caption, isFused, labelWidth, labelHeight: this.size === DENSE ? 26 : 28 };
+    return { from, to, indices, caption, isFused, labelWidth, labelHeight: this.isDense ? 26 : 28 };
   }
 
   link(job, { indices, to, caption, isFused }, { path, label }) {
@@ -83,7 +149,7 @@ export class Graph {
     const { x, y, width } = this.layout.operators[to];
     return svg(
       "g.link",
-      { class: { fused: isFused, still: total === 0 } },
+      { class: { fused: isFused, still: total === 0, failed: indices.some((index) => job.error?.edges.includes(index)) } },
       svg("title", {}, tip.join("\n")),
       svg("path.line", { d: path }),
       !isFused && svg("path.arrow", { d: `M${x - width / 2},${y}l-7,-4v8z` }),
@@ -92,26 +158,25 @@ export class Graph {
     );
   }
 
-  operator(job, operator, mark, isSelected) {
+  operator(job, operator, mark, classes) {
     const { x, y, width, height } = this.layout.operators[operator.id - 1];
-    const [pad, isDense] = [this.size.padding, this.size === DENSE];
-    const parallelism = `×${operator.subtasks.length}`;
-    const font = isDense ? "600 12px" : "600 13px";
-    const name = clip(operator.name, font, width - 2 * pad - measure(parallelism, "400 11px") - 3);
+    const [pad, isDense] = [this.size.padding, this.isDense];
     const baseline = isDense ? 19 : 22;
     return svg(
       "g.operator",
       {
-        class: { selected: isSelected, [operator.role]: true, marked: mark, [mark?.kind]: mark },
+        class: { ...classes, [operator.role]: true, marked: mark, [mark?.kind]: mark },
         transform: `translate(${x - width / 2},${y - height / 2})`,
         "data-select": operator.id,
         tabindex: 0,
         role: "button",
+        "aria-label": operator.name,
+        "aria-pressed": classes.selected,
       },
       svg("title", {}, `${operator.name}\n${operator.kind} at ${operator.place}\n${rate(rateOf(operator))}`),
       svg("rect.box", { width, height, rx: isDense ? 6 : 9 }),
-      svg("text.name", { x: pad, y: baseline }, name),
-      svg("text.parallelism", { x: width - pad, y: baseline }, parallelism),
+      svg("text.name", {}, this.names[operator.id - 1].map((line, index) => svg("tspan", { x: pad, y: baseline + index * LINE_HEIGHT }, line))),
+      svg("text.parallelism", { x: width - pad, y: baseline }, parallelismOf(operator)),
       !isDense && this.details(operator),
       timeBar(busiest(job.chains[operator.chain - 1]), pad, height - (isDense ? 9 : 12), width - 2 * pad),
       mark?.label && badge(mark.label, width / 2),
@@ -119,13 +184,13 @@ export class Graph {
   }
 
   details(operator) {
-    const { width, padding } = this.size;
+    const { width, height, padding } = this.size;
     const records = operator.role === "source" ? `${short(operator.records_out)} read` : `${short(operator.records_in)} in`;
     const keys = operator.keys === null ? "" : ` · ${short(operator.keys)} keys`;
     const origin = operator.name === operator.kind ? fileAndLine(operator.place) : operator.kind;
     return [
-      svg("text.origin", { x: padding, y: 37 }, clip(origin, "400 11px", width - 2 * padding)),
-      svg("text.counts", { x: padding, y: 53 }, records + keys),
+      svg("text.origin", { x: padding, y: height - 35 }, clip(origin, "400 11px", width - 2 * padding)),
+      svg("text.counts", { x: padding, y: height - 19 }, records + keys),
     ];
   }
 }

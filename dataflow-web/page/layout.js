@@ -16,7 +16,7 @@ const BAND_GAP = 22;
 const LANE = 6;
 const CORNER = 9;
 /** A graph that fits at this scale stays on one line. */
-const READABLE = 0.8;
+export const READABLE = 0.8;
 
 /**
  * @param {number} count How many operators there are. Every link leads to a later one.

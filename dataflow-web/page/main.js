@@ -3,11 +3,13 @@
 import { drawChart } from "./chart.js";
 import { html, show } from "./dom.js";
 import { Graph } from "./graph.js";
-import { rateOf, stalls } from "./job.js";
+import { hasEnded, matches, rateOf, stalls } from "./job.js";
 import * as panels from "./panels.js";
+import { ZOOM_STEP } from "./viewport.js";
 
 const POLL_MILLIS = 1000;
-const ZOOM_STEP = 1.3;
+/** Figures are stale once they are this old, even if no request has failed yet. */
+const STALE_MILLIS = 4 * POLL_MILLIS;
 
 /** @param {string} id */
 const part = (id) => document.getElementById(id);
@@ -21,6 +23,8 @@ const state = {
   /** @type {number | null} The id of the operator that the user has chosen. */
   selected: null,
   isConnected: true,
+  /** When `job` came, by `Date.now()`. */
+  heardAt: 0,
 };
 
 /** @param {string} path */
@@ -32,7 +36,9 @@ async function get(path) {
 
 async function refresh() {
   try {
-    state.job = await get("api/job");
+    // The server outlasts its job for a moment if it knows that a page is watching.
+    state.job = await get("api/job?page");
+    state.heardAt = Date.now();
     // Another job may have taken over the port.
     if (state.selected > state.job.operators.length) state.selected = null;
     const operator = state.selected;
@@ -54,15 +60,27 @@ function mostTelling(job) {
 function render() {
   const { job, selected } = state;
   if (!job) return;
-  document.title = `${job.name} · ${job.status}`;
-  show(part("heading"), panels.heading(job, state.isConnected));
+  const search = part("search").value;
+  renderStatus();
   show(part("tiles"), panels.tiles(job));
   show(part("findings"), panels.findings(job));
   show(part("detail"), panels.detail(job, job.operators[selected - 1] ?? mostTelling(job)));
   show(part("watermarks"), panels.watermarks(job));
-  show(part("operators"), panels.operators(job, selected));
-  graph.draw(job, selected);
+  show(part("operator-table"), panels.operators(job, selected, search));
+  graph.draw(job, selected, search);
   if (state.history) renderChart(job, state.history);
+}
+
+/** The last figures of a job that has ended stay true, so they are never stale. */
+function renderStatus() {
+  const { job, heardAt, isConnected } = state;
+  if (!job) return;
+  const age = Date.now() - heardAt;
+  const isStale = !hasEnded(job) && (!isConnected || age >= STALE_MILLIS);
+  document.title = `${job.name} · ${isStale ? "disconnected" : job.status}`;
+  document.body.classList.toggle("stale", isStale);
+  show(part("heading"), panels.heading(job, isStale));
+  show(part("stale"), isStale && panels.staleness(age / 1000));
 }
 
 function renderChart(job, history) {
@@ -80,13 +98,34 @@ function renderChart(job, history) {
   drawChart(part("chart"), history.elapsed, series);
 }
 
-/** Choosing the chosen operator again goes back to the whole job. @param {Event} event */
-function select(event) {
-  const id = Number(event.target.closest("[data-select]")?.dataset.select);
-  if (!id) return;
-  state.selected = id === state.selected ? null : id;
+/** @param {number | null} id @param {boolean} reveals Whether to bring its box and its details into view. */
+function select(id, reveals) {
+  state.selected = id;
   render();
+  if (id && reveals) {
+    graph.reveal(id);
+    part("detail").scrollIntoView({ block: "nearest" });
+  }
   refresh();
+}
+
+/** Choosing the chosen operator again goes back to the whole job. @param {Event} event */
+function onChoice(event) {
+  const id = Number(event.target.closest("[data-select]")?.dataset.select);
+  if (id) select(id === state.selected ? null : id, !event.target.closest("#graph"));
+}
+
+/** @param {KeyboardEvent} event */
+function onGraphKey(event) {
+  if (event.key !== "Enter" && event.key !== " ") return;
+  event.preventDefault();
+  onChoice(event);
+}
+
+/** Enter chooses the first match. @param {KeyboardEvent} event */
+function onSearchKey(event) {
+  const found = event.key === "Enter" && state.job?.operators.find((operator) => matches(operator, event.target.value));
+  if (found) select(found.id, true);
 }
 
 async function poll() {
@@ -95,10 +134,15 @@ async function poll() {
   setTimeout(poll, POLL_MILLIS);
 }
 
-addEventListener("click", select);
+addEventListener("click", onChoice);
 addEventListener("resize", render);
-part("graph").addEventListener("keydown", (event) => event.key === "Enter" && select(event));
+part("graph").addEventListener("keydown", onGraphKey);
+part("search").addEventListener("input", render);
+part("search").addEventListener("keydown", onSearchKey);
 part("zoom-in").addEventListener("click", () => graph.viewport.zoom(ZOOM_STEP));
 part("zoom-out").addEventListener("click", () => graph.viewport.zoom(1 / ZOOM_STEP));
 part("zoom-fit").addEventListener("click", () => graph.viewport.fit());
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+// A request may hang, and the age of the figures must go on rising meanwhile.
+setInterval(() => document.hidden || renderStatus(), POLL_MILLIS);
 poll();

@@ -1,8 +1,8 @@
 // The parts of the page that are text and tables. Each function gives the children of one.
 
 import { html } from "./dom.js";
-import { duration, exact, fileAndLine, instant, isDate, percent, rate, short, size } from "./format.js";
-import { STATES, busiest, hasEnded, mindsTime, stalls } from "./job.js";
+import { duration, exact, fileAndLine, finePercent, instant, isDate, percent, rate, short, size } from "./format.js";
+import { STATES, busiest, hasEnded, matches, mindsTime, stalls } from "./job.js";
 
 /** @typedef {import("./job.js").Job} Job @typedef {import("./job.js").Operator} Operator */
 
@@ -14,9 +14,9 @@ const lagsOf = (operator) => Object.entries(operator.source?.lag ?? {});
 const mention = (job, id) => html("button.mention", { "data-select": id }, job.operators[id - 1].name);
 const separated = (items, separator) => items.flatMap((item, index) => (index ? [separator, item] : [item]));
 
-/** @param {Job} job @param {boolean} isConnected */
-export function heading(job, isConnected) {
-  const status = isConnected || hasEnded(job) ? job.status : "disconnected";
+/** @param {Job} job @param {boolean} isStale */
+export function heading(job, isStale) {
+  const status = isStale ? "disconnected" : job.status;
   const threads = Math.max(...job.chains.map((chain) => chain.subtasks.length));
   const facts = [duration(job.elapsed), plural(job.operators.length, "operator"), plural(threads, "thread")];
   return [
@@ -30,6 +30,11 @@ export function heading(job, isConnected) {
   ];
 }
 
+/** @param {number} age The seconds since the last answer. */
+export function staleness(age) {
+  return finding("disconnected", "No answer from the job", `These figures are ${duration(age)} old. The job may have died, or be out of reach.`);
+}
+
 /** @param {Job} job */
 export function tiles(job) {
   const tile = (name, title, value, note, isAlarming = false) =>
@@ -38,7 +43,7 @@ export function tiles(job) {
   const stateful = job.operators.filter((operator) => operator.keys !== null);
   const lags = job.operators.flatMap(lagsOf).map(([, lag]) => lag);
   const average = hasEnded(job) ? ", on average" : "";
-  const shareOfRead = (count) => (count ? `${((100 * count) / job.records_read).toPrecision(2)}% of read` : "none");
+  const shareOfRead = (count) => (count ? `${finePercent(count / Math.max(job.records_read, 1))} of read` : "none");
   return [
     tile("read", `Read${average}`, rate(job.rate_read), plural(job.records_read, "record")),
     tile("written", `Written${average}`, rate(job.rate_written), plural(job.records_written, "record")),
@@ -46,6 +51,7 @@ export function tiles(job) {
     tile("late", "Late records", short(job.late), shareOfRead(job.late), job.late > 0),
     tile("bad", "Bad records", short(job.bad_records), shareOfRead(job.bad_records), job.bad_records > 0),
     lags.length > 0 && tile("lag", "Waiting to be read", short(sum(lags)), `in ${plural(lags.length, "partition")}`),
+    job.resumed_from !== null && tile("resumed", "Resumed from checkpoint", exact(job.resumed_from), "records count from there"),
     checkpoint && [
       tile("checkpoint", `Checkpoint ${exact(checkpoint.number)}`, size(checkpoint.bytes), `${duration(checkpoint.age)} ${hasEnded(job) ? "before the end" : "ago"}`),
       tile("pause", "Checkpoint took", duration(checkpoint.duration), `sources paused ${duration(checkpoint.pause)}`),
@@ -66,32 +72,33 @@ export function findings(job) {
   ];
 }
 
-function failure(job, { operator, message }) {
-  const withheld = [operator ? mention(job, operator) : "The job", " failed. Its own output has the cause, which may quote a record."];
+function failure(job, { operator, edges, message }) {
+  const culprit = edges.length > 0 ? ["The split after ", mention(job, job.edges[edges[0]].from)] : "The job";
+  const withheld = [operator ? mention(job, operator) : culprit, " failed. Its own output has the cause, which may quote a record."];
   return finding("failed", "The job failed", message === null ? withheld : html("code", {}, message));
 }
 
 function bottleneck(job, { chain, subtask, busy }) {
   const { operators, subtasks } = job.chains[chain - 1];
-  const names = separated(operators.slice(0, 4).map((id) => mention(job, id)), " → ");
-  const more = operators.length > 4 && ` and ${operators.length - 4} more`;
+  const names = separated(operators.map((id) => mention(job, id)), " → ");
   const verb = hasEnded(job) ? "was" : "is";
   if (job.operators[operators[0] - 1].kind.startsWith("map_async") && busy < 0.5) {
     return finding("bottleneck", "Bottleneck", names, ` ${verb} waiting for its futures, and holding up its input.`);
   }
   const where = subtasks.length > 1 ? ` in subtask ${subtask}` : "";
-  return finding("bottleneck", "Bottleneck", names, more, operators.length > 1 && ", fused in one loop,", ` ${verb} busy ${percent(busy)} of the time${where}.`);
+  const load = ` ${verb} busy ${percent(busy)} of the time${where}`;
+  // Any operator of a loop may be the slow one, so all are named.
+  return finding("bottleneck", "Bottleneck", operators.length > 1 ? [`One loop of ${operators.length} operators`, load, ": ", names] : [names, load], ".");
 }
 
 function stall(job, { id, watermark }) {
-  const cause = watermark.held_by ? [" for ", holder(job, watermark.held_by), "."] : ": every input is idle.";
   const title = watermark.time === null ? "No watermark yet" : "Stalled watermark";
-  return finding("stalled", title, mention(job, id), ` has waited ${duration(watermark.still_for)}`, cause);
+  return finding("stalled", title, mention(job, id), ` has waited ${duration(watermark.still_for)} for `, holder(job, watermark.held_by), ", which is silent.");
 }
 
 function skew(job, { id, skew: { share }, subtasks }, others) {
   const also = others > 0 && ` ${plural(others, "other operator")} ${others > 1 ? "are" : "is"} skewed too.`;
-  return finding("skewed", "Skew", mention(job, id), ` has ${percent(share)} of its records in one of ${subtasks.length} subtasks.`, also);
+  return finding("skewed", "Skew", mention(job, id), ` has ${percent(share)} of its ${hasEnded(job) ? "" : "latest "}records in one of ${subtasks.length} subtasks.`, also);
 }
 
 /** The input that holds a watermark back, as closely as it is known. */
@@ -157,24 +164,24 @@ export function detail(job, operator) {
 /** @param {Job} job */
 export function watermarks(job) {
   const rows = job.operators.filter(mindsTime);
-  const stillFor = ({ stalled, still_for }) => (still_for < 1 ? "moving" : html("span", { class: { warning: stalled && !hasEnded(job) } }, `still for ${duration(still_for)}`));
+  const stillFor = ({ stalled, still_for }) => (still_for < 1 ? "moving" : html("span", { class: { warning: stalled } }, `still for ${duration(still_for)}`));
   return rows.length > 0 && [
     head("Watermarks", html("span.muted", {}, "A window fires when its watermark reaches its end")),
     table(rows, [
-      ["Operator", ({ id }) => mention(job, id)],
+      ["Operator", ({ id }) => mention(job, id), "name"],
       ["Watermark", ({ watermark }) => instant(watermark.time)],
       ["Behind the clock", ({ watermark }) => (isDate(watermark.time) ? duration(watermark.lag) : "–")],
       ["State", ({ watermark }) => stillFor(watermark)],
-      ["Held by", ({ watermark }) => (watermark.held_by ? holder(job, watermark.held_by) : "no input: all are idle")],
+      ["Held by", ({ watermark }) => (watermark.held_by ? holder(job, watermark.held_by) : "nothing: its input is idle"), "name"],
     ]),
   ];
 }
 
-/** @param {Job} job @param {number | null} selected */
-export function operators(job, selected) {
+/** @param {Job} job @param {number | null} selected @param {string} search */
+export function operators(job, selected, search) {
   const unless = (role, cell) => (operator) => (operator.role === role ? count(null) : cell(operator));
   const columns = [
-    ["Operator", ({ id }) => mention(job, id)],
+    ["Operator", ({ id }) => mention(job, id), "name"],
     ["Written at", ({ place }) => html("span.muted", { title: place }, fileAndLine(place))],
     ["Chain", ({ chain }) => chain, "number"],
     ["Subtasks", ({ subtasks }) => subtasks.length, "number"],
@@ -186,5 +193,7 @@ export function operators(job, selected) {
     ["Late", ({ late }) => count(late), "number"],
     ["Busy, of its chain", ({ chain }) => timeBar(busiest(job.chains[chain - 1]))],
   ];
-  return [head("Operators"), table(job.operators, columns, ({ id }) => ({ class: { selected: id === selected } }))];
+  const rows = job.operators.filter((operator) => matches(operator, search));
+  if (rows.length === 0) return html("p.muted", {}, "No operator matches.");
+  return table(rows, columns, ({ id }) => ({ class: { selected: id === selected } }));
 }

@@ -43,6 +43,7 @@ pub fn job(period: Period<'_>, shows_cause: bool) -> Value {
         "bad_records": job.bad_records(),
         "bottleneck": bottleneck,
         "checkpoint": job.checkpoint.map(checkpoint),
+        "resumed_from": job.resumed_from,
         "operators": job.operators.iter().map(|each| operator(period, each)).collect::<Value>(),
         "edges": edges.collect::<Value>(),
         "chains": job.chains.iter().map(|each| chain(period, each)).collect::<Value>(),
@@ -61,7 +62,7 @@ pub fn history(points: &[Point]) -> Value {
 
 fn error(failure: &Failure, shows_cause: bool) -> Value {
     let message = shows_cause.then_some(&failure.message);
-    json!({ "operator": failure.operator, "subtask": failure.subtask, "message": message })
+    json!({ "operator": failure.operator, "edges": failure.edges, "subtask": failure.subtask, "message": message })
 }
 
 fn checkpoint(checkpoint: CheckpointSnapshot) -> Value {
@@ -75,7 +76,7 @@ fn checkpoint(checkpoint: CheckpointSnapshot) -> Value {
 }
 
 fn operator(period: Period<'_>, operator: &OperatorSnapshot) -> Value {
-    let (index, skew) = (operator.id - 1, findings::skew(period.now, operator));
+    let (index, skew) = (operator.id - 1, findings::skew(period, operator));
     let subtasks = operator.subtasks.iter().map(|subtask| {
         json!({
             "records_in": subtask.records_in,
@@ -104,13 +105,14 @@ fn operator(period: Period<'_>, operator: &OperatorSnapshot) -> Value {
         "late": operator.late(),
         "keys": operator.keys(),
         "skew": skew.map(|(subtask, share)| json!({ "subtask": subtask, "share": rounded(share) })),
-        "watermark": operator.watermark.as_ref().map(watermark),
+        "watermark": operator.watermark.as_ref().map(|it| watermark(it, findings::is_stalled(period, operator))),
+        "minds_time": operator.minds_time,
         "source": operator.source.as_ref().map(source),
         "subtasks": subtasks.collect::<Value>(),
     })
 }
 
-fn watermark(watermark: &Watermark) -> Value {
+fn watermark(watermark: &Watermark, is_stalled: bool) -> Value {
     let held_by = watermark.held_by.as_ref().map(|holder| {
         json!({ "operator": holder.operator, "subtask": holder.subtask, "source": holder.source, "split": holder.split })
     });
@@ -118,7 +120,7 @@ fn watermark(watermark: &Watermark) -> Value {
         "time": watermark.time,
         "lag": watermark.lag.map(|lag: Span| lag.as_millis() as f64 / 1000.0),
         "still_for": seconds(watermark.still_for),
-        "stalled": findings::is_stalled(watermark),
+        "stalled": is_stalled,
         "held_by": held_by,
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use dataflow_runtime::metrics::{ChainSnapshot, Snapshot};
+use dataflow_runtime::metrics::{ChainSnapshot, OperatorSnapshot, Snapshot};
 
 /// The time between records of the history.
 pub const STEP: Duration = Duration::from_secs(1);
@@ -11,12 +11,17 @@ pub const STEP: Duration = Duration::from_secs(1);
 const RECENT: usize = 5;
 /// How many steps the charts go back.
 const CHARTED: usize = 600;
+/// The fewest records between two of an operator's `marks`.
+const RECORDS_PER_MARK: u64 = 250;
 
 pub struct History {
     first: Snapshot,
     /// Oldest first, and never empty.
     recent: VecDeque<Snapshot>,
     charted: VecDeque<Moment>,
+    /// For each operator, the records that each subtask had been given at a few recent steps, oldest first. They reach
+    /// further back on a slow stream, so that there are enough records since the first to judge skew by.
+    marks: Vec<VecDeque<Vec<u64>>>,
 }
 
 /// Records in and out at one time.
@@ -35,7 +40,8 @@ pub struct Point {
 impl History {
     /// `first` is from before the job began.
     pub fn new(first: Snapshot) -> Self {
-        Self { recent: [first.clone()].into(), charted: [Moment::of(&first)].into(), first }
+        let marks = first.operators.iter().map(|operator| [vec![0; operator.subtasks.len()]].into()).collect();
+        Self { recent: [first.clone()].into(), charted: [Moment::of(&first)].into(), marks, first }
     }
 
     pub fn record(&mut self, snapshot: Snapshot) {
@@ -49,13 +55,22 @@ impl History {
         }
         self.charted.push_back(Moment::of(&snapshot));
         self.charted.drain(..self.charted.len().saturating_sub(CHARTED + 1));
+        for (marks, operator) in self.marks.iter_mut().zip(&snapshot.operators) {
+            if operator.records_in().abs_diff(marks[marks.len() - 1].iter().sum()) >= RECORDS_PER_MARK {
+                marks.push_back(operator.subtasks.iter().map(|subtask| subtask.records_in).collect());
+                marks.drain(..marks.len().saturating_sub(RECENT));
+            }
+        }
         self.recent.push_back(snapshot);
         self.recent.drain(..self.recent.len().saturating_sub(RECENT));
     }
 
     /// The last few seconds of a running job, or the whole of one that has ended.
     pub fn period<'a>(&'a self, now: &'a Snapshot) -> Period<'a> {
-        Period { then: if now.status.has_ended() { &self.first } else { &self.recent[0] }, now }
+        match now.status.has_ended() {
+            true => Period { then: &self.first, now, marks: &[] },
+            false => Period { then: &self.recent[0], now, marks: &self.marks },
+        }
     }
 
     /// What the sources read and the sinks were given.
@@ -89,6 +104,7 @@ impl Moment {
 pub struct Period<'a> {
     pub then: &'a Snapshot,
     pub now: &'a Snapshot,
+    marks: &'a [VecDeque<Vec<u64>>],
 }
 
 /// The parts of a [`Period`] that one subtask of a chain spent in each way. They add up to less than 1 once it has ended.
@@ -107,6 +123,12 @@ impl Period<'_> {
     /// How much `count` rose in a second.
     pub fn rate(self, count: impl Fn(&Snapshot) -> u64) -> f64 {
         rate(count(self.then), count(self.now), self.length())
+    }
+
+    /// The records that each subtask was given. If the period has few, the latest before it count too.
+    pub fn latest_records(self, operator: &OperatorSnapshot) -> Vec<u64> {
+        let before = |subtask: usize| self.marks.get(operator.id - 1).map_or(0, |marks| marks[0][subtask]);
+        operator.subtasks.iter().enumerate().map(|(index, it)| it.records_in.saturating_sub(before(index))).collect()
     }
 
     /// One for each subtask.

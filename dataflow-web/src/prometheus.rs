@@ -41,6 +41,12 @@ impl Page<'_> {
         gauge("checkpoint_duration_seconds", "How long it took.", |it| it.duration.as_secs_f64());
         gauge("checkpoint_pause_seconds", "How long the sources paused for it.", |it| it.pause.as_secs_f64());
         gauge("checkpoint_age_seconds", "How long ago it was begun.", |it| it.age.as_secs_f64());
+        let resumed_from = self.job.resumed_from.map(|number| (String::new(), number));
+        self.family(
+            "checkpoint_resumed_from",
+            "The number of the checkpoint that this run started from.",
+            resumed_from,
+        );
     }
 
     fn of_subtasks(&mut self) {

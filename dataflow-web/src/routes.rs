@@ -1,7 +1,9 @@
 //! From a request to its answer.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
+use dataflow_core::sync::lock;
 use dataflow_runtime::metrics::{Monitor, Snapshot, Status};
 use http_body_util::Full;
 use hyper::body::Bytes;
@@ -18,6 +20,9 @@ const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// The page may load nothing but its own files, so even a name that passed for markup could not run.
 const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/// The page polls every second, so one that is open polls again within this time.
+const NEXT_POLL: Duration = Duration::from_secs(2);
 
 macro_rules! page {
     ($($name:literal: $content_type:expr,)*) => {
@@ -45,11 +50,13 @@ pub struct Site {
     job: Monitor,
     history: Mutex<History>,
     is_loopback: bool,
+    /// When the page last polled a job that had not ended.
+    polled_at: Mutex<Option<Instant>>,
 }
 
 impl Site {
     pub fn new(job: Monitor, is_loopback: bool) -> Self {
-        Self { history: Mutex::new(History::new(job.snapshot())), job, is_loopback }
+        Self { history: Mutex::new(History::new(job.snapshot())), job, is_loopback, polled_at: Mutex::default() }
     }
 
     /// Adds the present to the history.
@@ -60,6 +67,12 @@ impl Site {
         status
     }
 
+    /// How much longer to serve, so that an open page can tell a job that has ended from one that has died.
+    pub fn time_to_show_end(&self) -> Duration {
+        let polled_at = lock(&self.polled_at).filter(|_| self.job.snapshot().status.has_ended());
+        polled_at.map_or(Duration::ZERO, |at| NEXT_POLL.saturating_sub(at.elapsed()))
+    }
+
     pub fn answer<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
         let host = request.headers().get(HOST);
         if self.is_loopback && !host.is_some_and(|host| address::is_loopback_name(host.as_bytes())) {
@@ -68,6 +81,9 @@ impl Site {
         }
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return respond(StatusCode::METHOD_NOT_ALLOWED, TEXT, "this dashboard is read-only\n");
+        }
+        if request.uri().query() == Some("page") && !self.job.snapshot().status.has_ended() {
+            *lock(&self.polled_at) = Some(Instant::now());
         }
         match self.content(request.uri().path()) {
             Some((content_type, body)) => respond(StatusCode::OK, content_type, body),

@@ -27,7 +27,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECTION_LIFE: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-/// A server of one job's dashboard, JSON API and metrics. It stops when dropped.
+/// A server of one job's dashboard, JSON API and metrics. It stops when dropped, which takes up to two seconds if
+/// an open page has yet to see the job's end.
 ///
 /// `--web` and `Options::web` start one. Start your own from an observer to keep it after the job's end, or to learn
 /// the port that it was given.
@@ -54,9 +55,13 @@ impl Dashboard {
             TcpListener::from_std(listener)?
         };
         runtime.spawn(keep_history(Arc::clone(&site)));
-        runtime.spawn(accept(listener, site));
+        runtime.spawn(accept(listener, Arc::clone(&site)));
         let (running, until) = oneshot::channel();
-        let thread = thread::Builder::new().name("dataflow-web".into()).spawn(move || _ = runtime.block_on(until))?;
+        let serve = async move {
+            let _ = until.await;
+            time::sleep(site.time_to_show_end()).await;
+        };
+        let thread = thread::Builder::new().name("dataflow-web".into()).spawn(move || runtime.block_on(serve))?;
         tracing::info!(target: "dataflow::web", %address, "dashboard listening");
         Ok(Self { address, running: Some((running, thread)) })
     }

@@ -1,14 +1,18 @@
 //! The page, in a browser, against running jobs.
 
+use std::process::Command;
+
+use dataflow::metrics::Dashboard;
 use dataflow::prelude::*;
 
 use crate::chromium::Chromium;
-use crate::common::{at, eventually};
-use crate::jobs::{AWKWARD, saving, troubled};
-use crate::server::serve;
+use crate::common::{at, eventually, within_deadline};
+use crate::jobs::{AWKWARD, saving, troubled, watch};
+use crate::program::program;
+use crate::server::{Running, serve};
 
 /// How many pairs of the graph's operators and labels overlap.
-const OVERLAPS: &str = "{
+pub const OVERLAPS: &str = "{
     const boxes = [...document.querySelectorAll('.operator .box, .link text')].map(it => it.getBoundingClientRect());
     const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
     boxes.flatMap((a, index) => boxes.slice(index + 1).filter(b => meet(a, b))).length
@@ -76,5 +80,70 @@ fn the_page_shows_the_latest_checkpoint() {
     assert!(browser.texts("#pause span")[0].starts_with("sources paused "));
     handle.stop();
     handle.join().unwrap();
+
+    let (handle, dashboard) = serve(saving(), at(2).checkpoint_dir(folder.path()).checkpoint_interval(hours(1)));
+    browser.open(&dashboard.url());
+    browser.wait_for("#resumed strong", |numbers| numbers.len() == 1);
+    handle.stop();
+    handle.join().unwrap();
     assert!(browser.errors.is_empty(), "{:?}", browser.errors);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_tells_a_job_that_was_stopped_from_one_that_was_killed() {
+    let command = || program("--web 0 --parallelism 2", |options| troubled().run_with(options).map(drop).or(Ok(())));
+    let (stopped, killed, mut browser) = (command(), command(), Chromium::start());
+    let open = |browser: &mut Chromium, mut command: Command| {
+        command.arg("--include-ignored");
+        let (running, address) = Running::until(command, "The dashboard is at");
+        browser.open(&format!("http://{address}/"));
+        browser.wait_for("body:not(.stale) .status", |status| status == ["running"]);
+        running
+    };
+    drop(open(&mut browser, killed));
+    browser.wait_for(".stale .status", |status| status == ["disconnected"]);
+    let age = browser.wait_for("#stale p", |notes| notes[0].starts_with("These figures are "));
+    browser.wait_for("#stale p", |notes| notes != age);
+
+    assert!(open(&mut browser, stopped).interrupt());
+    browser.wait_for("body:not(.stale) .status", |status| status == ["stopped"]);
+    assert_eq!(browser.texts("#stale p").len(), 0);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn beyond_loopback_the_page_marks_a_failed_split_but_withholds_the_cause() {
+    let mut browser = Chromium::start();
+    let job = dataflow! {
+        let parts = elements(["a private value"]) -> #[name("innocent")] map(|text| text)
+            -> split { text if text.parse::<u8>().expect(text) > 1 => high, _ => low };
+        parts.high -> discard();
+        parts.low -> discard();
+    };
+    let (handle, monitor) = watch(job, at(1));
+    assert!(within_deadline(|| handle.join()).unwrap_err().to_string().contains("a private value"));
+    let dashboard = Dashboard::start("0.0.0.0:0", monitor).unwrap();
+    browser.open(&dashboard.url());
+    browser
+        .wait_for(".finding p", |texts| texts.len() == 1 && texts[0].starts_with("The split after innocent failed."));
+    assert_eq!(browser.texts("#graph .link.failed .caption"), ["high", "low"]);
+    assert_eq!(browser.texts("#graph .marked").len(), 0);
+    assert_eq!(browser.evaluate("document.documentElement.outerHTML.includes('private value')"), false);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_has_the_watermark_of_a_debounce_and_a_share_of_100_percent() {
+    let (mut browser, (sender, receiver)) = (Chromium::start(), crossbeam_channel::unbounded());
+    let job = dataflow! {
+        from_channel(receiver) -> event_time(|n: &i64| *n, millis(0)) -> map(|n| n) -> key_by(|n| n % 2)
+            -> #[drop_late] debounce(millis(5)) -> discard();
+    };
+    let (handle, dashboard) = serve(job, at(1));
+    [1000].into_iter().chain([0; 999]).for_each(|time| sender.send(time).unwrap());
+    browser.open(&dashboard.url());
+    browser.wait_for("#late span", |shares| shares == ["100% of read"]);
+    assert_eq!(browser.texts("#watermarks td:first-child"), ["event_time", "debounce"]);
+    handle.stop();
 }

@@ -100,7 +100,18 @@ impl Chromium {
         }
     }
 
-    fn call(&mut self, method: &str, parameters: Value) -> Value {
+    /// Presses a key, given by its name in a `KeyboardEvent`.
+    pub fn press(&mut self, key: &str) {
+        let codes = [("Tab", 9), ("Enter", 13), (" ", 32), ("ArrowLeft", 37), ("ArrowRight", 39), ("ArrowDown", 40)];
+        let (_, code) = codes.into_iter().find(|&(name, _)| name == key).unwrap();
+        let text = if key == " " { key } else { "" };
+        for event in ["keyDown", "keyUp"] {
+            let event = json!({ "type": event, "key": key, "text": text, "windowsVirtualKeyCode": code });
+            self.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    pub fn call(&mut self, method: &str, parameters: Value) -> Value {
         self.calls += 1;
         let mut command = json!({ "id": self.calls, "method": method, "params": parameters });
         self.session.iter().for_each(|session| command["sessionId"] = session.clone());

@@ -20,7 +20,7 @@ pub fn serve(job: Job<'static>, options: Options) -> (Handle, Dashboard) {
 }
 
 /// The status and the body of the answer.
-fn request(address: SocketAddr, method_and_path: &str, host: &str) -> (u16, String) {
+pub fn request(address: SocketAddr, method_and_path: &str, host: &str) -> (u16, String) {
     let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
     stream.set_read_timeout(Some(DEADLINE)).unwrap();
     write!(stream, "{method_and_path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
@@ -28,13 +28,13 @@ fn request(address: SocketAddr, method_and_path: &str, host: &str) -> (u16, Stri
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
 }
 
-fn get(address: SocketAddr, path: &str) -> String {
+pub fn get(address: SocketAddr, path: &str) -> String {
     let (status, body) = request(address, &format!("GET {path}"), "localhost");
     assert_eq!(status, 200, "{path}: {body}");
     body
 }
 
-fn get_json(address: SocketAddr, path: &str) -> Value {
+pub fn get_json(address: SocketAddr, path: &str) -> Value {
     serde_json::from_str(&get(address, path)).unwrap()
 }
 
@@ -100,7 +100,7 @@ fn beyond_loopback_any_host_is_answered_but_a_failure_keeps_its_cause() {
     assert!(get(local.address(), "/api/job").contains("a private value"));
     let (status, body) = request(([127, 0, 0, 1], open.address().port()).into(), "GET /api/job", "example.com");
     let job: Value = serde_json::from_str(&body).unwrap();
-    assert_eq!((status, &job["error"]), (200, &json!({ "operator": 2, "subtask": 0, "message": null })));
+    assert_eq!((status, &job["error"]), (200, &json!({ "operator": 2, "edges": [], "subtask": 0, "message": null })));
 }
 
 #[test]
@@ -203,11 +203,11 @@ fn without_a_command_line_the_job_returns_at_its_end() {
 }
 
 /// Ends its process, even if the test fails.
-struct Running(Child);
+pub struct Running(pub Child);
 
 impl Running {
     /// Starts a program, and reads its standard error up to a line with `words` and the dashboard's address.
-    fn until(mut command: Command, words: &str) -> (Self, SocketAddr) {
+    pub fn until(mut command: Command, words: &str) -> (Self, SocketAddr) {
         let mut running = Self(command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
         let (stderr, words) = (running.0.stderr.take().unwrap(), words.to_owned());
         let line =
@@ -217,7 +217,7 @@ impl Running {
     }
 
     /// Sends Ctrl-C, and says whether the program then ended well.
-    fn interrupt(&mut self) -> bool {
+    pub fn interrupt(&mut self) -> bool {
         assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", self.0.id())]).status().unwrap().success());
         eventually("the program's end", || self.0.try_wait().unwrap().is_some());
         self.0.wait().unwrap().success()

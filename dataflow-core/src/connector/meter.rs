@@ -30,6 +30,7 @@ struct Reports {
 pub struct Reported {
     total: Option<(u64, Unit)>,
     bytes: u64,
+    earlier_records: u64,
     bad_records: u64,
     lag: BTreeMap<String, u64>,
 }
@@ -38,6 +39,11 @@ impl Meter {
     /// Says that the whole input has this many records. The job counts those that have been read.
     pub fn expect_records(&self, total: u64) {
         lock(&self.0).own.total = Some((total, Unit::Records));
+    }
+
+    /// Says how many of the [expected](Self::expect_records) records were read by the runs that this one resumes.
+    pub fn set_earlier_records(&self, records: u64) {
+        lock(&self.0).own.earlier_records = records;
     }
 
     /// Says that the whole input has this many bytes, which [`add_bytes`](Self::add_bytes) counts off.
@@ -86,6 +92,7 @@ impl Meter {
         let all = || reports.others.values().chain([&reports.own]);
         let combine = |a: u64, b: u64| if reports.is_repeated { a.max(b) } else { a + b };
         let bytes = all().map(|it| it.bytes).fold(0, combine);
+        let records = records.saturating_add(all().map(|it| it.earlier_records).fold(0, combine));
         let total = all().filter_map(|it| it.total).reduce(|(a, unit), (b, _)| (combine(a, b), unit));
         let progress = total.map(|(total, unit)| {
             // A file may grow while it is read.

@@ -140,6 +140,10 @@ impl Expander<'_> {
         let (chain, received, late) = (self.chains.of_node[id], &self.tallies.received[id], &self.tallies.late[id]);
         let (outliers, timing, saved_as) =
             (&self.tallies.outliers[id], self.timing(id, node), option(self.graph.saved_as(node)));
+        let minds_time = matches!(node.kind, Kind::EventTime | Kind::WallTime)
+            || node.kind.is_on_trait()
+            || node.hook("timer").is_some()
+            || node.annotations.ttl.is_some();
         quote!(__df::NodeSpec {
             word: #word,
             role: __df::Role::#role,
@@ -152,6 +156,7 @@ impl Expander<'_> {
             late: &[#(#late),*],
             outliers: &[#(#outliers),*],
             timing: __df::Timing::#timing,
+            minds_time: #minds_time,
             saved_as: #saved_as,
         })
     }

@@ -167,7 +167,7 @@ impl Loop<'_> {
         self.after.extend(code!(span=>
             task.add_count(#outliers, #stamper.finish(&task.splits(), #arrived, task.now(), #clock));
             task.wake_at(#stamper.next_time());
-            task.show_holder(#stamper.holder());
+            task.show_holder(#stamper.holder(), #stamper.is_holder_silent());
         ));
         code!(span=> let time: i64 = result; { #onward } #stamper.observe(time, #clock);)
     }

@@ -163,7 +163,17 @@ impl EventTime {
     /// The name of the split that holds the watermark back.
     #[inline]
     pub fn holder(&self) -> Option<&Arc<str>> {
-        self.splits.holder()
+        match &self.splits.holder()?.kind {
+            SplitKind::Read { name, .. } => name.as_ref(),
+            SplitKind::Results => None,
+        }
+    }
+
+    /// Whether that split's source has found nothing in it for a while, or a filter drops all that it finds.
+    #[inline]
+    pub fn is_holder_silent(&self) -> bool {
+        let is_read = |split: &Split| matches!(split.kind, SplitKind::Read { .. });
+        self.splits.holder().is_some_and(|split| is_read(split) && split.quiet_since.is_some())
     }
 }
 
@@ -382,11 +392,8 @@ impl Splits {
     }
 
     #[inline(never)]
-    fn holder(&self) -> Option<&Arc<str>> {
-        match &self.live[&self.holding.first().filter(|_| self.is_listed)?.1].kind {
-            SplitKind::Read { name, .. } => name.as_ref(),
-            SplitKind::Results => None,
-        }
+    fn holder(&self) -> Option<&Split> {
+        Some(&self.live[&self.holding.first().filter(|_| self.is_listed)?.1])
     }
 }
 

@@ -212,13 +212,17 @@ impl<B: Batch, F: KeySelector<B>, A: Add<B> + Merge> Combine<B> for Combiner<B, 
         if progress.is_idle && self.sees_late_records {
             self.resting = u64::MAX;
         }
-        if progress.is_idle || progress.has_signal || self.resting > 0 || self.panes.entries() > MAX_ENTRIES {
+        if progress.is_idle || progress.sends_all || self.resting > 0 || self.panes.entries() > MAX_ENTRIES {
             self.send_panes(i64::MAX, out)
         } else if progress.block_ends {
             self.end_block(out)
         } else {
             Ok(())
         }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.panes.first().is_none()
     }
 }
 

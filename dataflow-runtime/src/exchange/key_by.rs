@@ -1,6 +1,7 @@
 //! The partitioners of a `key_by`, which hash each record and put it with those of its key's owner.
 
 use std::mem;
+use std::time::{Duration, Instant};
 
 use dataflow_core::batch::{Either, Mixed, Stamp};
 use dataflow_core::combine::{Combine, CombineOutput, SenderProgress};
@@ -12,6 +13,10 @@ use super::message::{FlushReason, Header, Packet};
 use super::outbox::{Outbox, PartitionBuffers};
 use super::output::{Outlet, RecordWriter};
 use crate::context::TaskContext;
+
+/// How long a combiner may hold its sums while the job has an observer. A window counts its records and keys only when
+/// their sums reach it, which could otherwise take as long as the window lasts.
+const SHOW_SUMS_AFTER: Duration = Duration::from_secs(1);
 
 /// Sends every record to the subtask that owns its key.
 pub struct KeyBy<B: Lend, F: KeySelector<B>> {
@@ -101,6 +106,8 @@ pub(crate) type Combined<B, F, Partial> = Mixed<Keyed<B, <F as KeySelector<B>>::
 pub struct Combining<B: Batch, F: KeySelector<B>, C: Combine<B>> {
     combiner: C,
     edge: CombiningEdge<B, F, C::Partial>,
+    /// When the combiner must send all that it holds, for observers to see.
+    shows_at: Option<Instant>,
 }
 
 struct CombiningEdge<B: Batch, F: KeySelector<B>, Partial> {
@@ -119,7 +126,8 @@ impl<B: Batch, F: KeySelector<B>, C: Combine<B>> Outlet<'_, B, Combining<B, F, C
 
 impl<B: Batch, F: KeySelector<B>, C: Combine<B>> Combining<B, F, C> {
     pub(crate) fn new(combiner: C, selector: F, subtask: Subtask, outbox: Outbox<Combined<B, F, C::Partial>>) -> Self {
-        Self { combiner, edge: CombiningEdge { selector, subtask, buffers: PartitionBuffers::new(outbox) } }
+        let edge = CombiningEdge { selector, subtask, buffers: PartitionBuffers::new(outbox) };
+        Self { combiner, edge, shows_at: None }
     }
 }
 
@@ -131,7 +139,8 @@ impl<B: Batch, F: KeySelector<B>, C: Combine<B>> RecordWriter<B> for Combining<B
 
     #[inline(always)]
     fn push(&mut self, record: B::Record<'_>, stamp: Stamp, task: &TaskContext<'_>) -> Flow {
-        self.combiner.add(record, stamp, CombinerOutput { edge: &mut self.edge, reason: FlushReason::Full, task })
+        let out = CombinerOutput { edge: &mut self.edge, reason: FlushReason::Full, shows_sums: false, task };
+        self.combiner.add(record, stamp, out)
     }
 
     fn take_staged(&mut self, staged: &mut Packet<B>, _: &TaskContext<'_>) -> Flow {
@@ -139,7 +148,14 @@ impl<B: Batch, F: KeySelector<B>, C: Combine<B>> RecordWriter<B> for Combining<B
     }
 
     fn flush(&mut self, _: &mut Packet<B>, reason: FlushReason, task: &TaskContext<'_>) -> Flow {
-        self.combiner.flush(&mut CombinerOutput { edge: &mut self.edge, reason, task })?;
+        let shows_sums = self.shows_at.take_if(|at| *at <= Instant::now()).is_some();
+        self.combiner.flush(&mut CombinerOutput { edge: &mut self.edge, reason, shows_sums, task })?;
+        // On a merged edge the sums leave at the end of each block.
+        if task.job.gauges.is_observed() && !self.edge.buffers.edge().delivery.is_merged() {
+            let due = self.shows_at.unwrap_or_else(|| Instant::now() + SHOW_SUMS_AFTER);
+            self.shows_at = (!self.combiner.is_empty()).then_some(due);
+            task.retry_at(self.shows_at);
+        }
         self.edge.buffers.flush(reason, task)
     }
 }
@@ -147,6 +163,7 @@ impl<B: Batch, F: KeySelector<B>, C: Combine<B>> RecordWriter<B> for Combining<B
 struct CombinerOutput<'o, B: Batch, F: KeySelector<B>, Partial> {
     edge: &'o mut CombiningEdge<B, F, Partial>,
     reason: FlushReason,
+    shows_sums: bool,
     task: &'o TaskContext<'o>,
 }
 
@@ -182,7 +199,7 @@ impl<B: Batch, F: KeySelector<B>, Partial> CombineOutput<B, Partial> for Combine
             watermark: edge.clock.map_or(i64::MIN, |clock| self.task.clock(clock).highest()),
             is_idle: header.idle.is_some(),
             block_ends: header.block.is_some_and(|block| block.ends),
-            has_signal: header.signal.is_some(),
+            sends_all: header.signal.is_some() || self.shows_sums,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -13,6 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::{Member, Plan};
 
+/// A watermark that has moved on and off for this long has shown how long it pauses.
+const SHOWS_RHYTHM: Duration = Duration::from_secs(1);
+/// A pause is forgotten when none like it has come for so many times its length.
+const REMEMBERED_FOR: u32 = 3;
+
 pub(crate) struct Gauges {
     /// One for each node.
     pub meters: Vec<Meter>,
@@ -22,6 +27,8 @@ pub(crate) struct Gauges {
     pub tasks: Vec<Vec<TaskGauges>>,
     /// For each chain that users see, for each subtask.
     pub times: Mutex<Vec<Vec<Times>>>,
+    /// The number of the checkpoint that this run started from.
+    pub resumed_from: OnceLock<u64>,
 }
 
 /// A reader holds the lock only to copy the readings, so the task never waits for long.
@@ -30,8 +37,7 @@ pub(crate) type TaskGauges = Mutex<Readings>;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Readings {
     pub clocks: Vec<ClockReading>,
-    /// The name of the split with the lowest watermark, if the task takes timestamps from splits.
-    pub holder: Option<Arc<str>>,
+    pub holder: HolderReading,
     /// One for each of its nodes that has state.
     pub keys: Vec<KeyCount>,
     /// Whether the task has ended, with its input or by a stop.
@@ -44,6 +50,27 @@ pub(crate) struct ClockReading {
     pub is_idle: bool,
     #[serde(skip, default = "Instant::now")]
     pub moved_at: Instant,
+    /// Set once the watermark has first moved.
+    #[serde(skip)]
+    rhythm: Option<Rhythm>,
+}
+
+/// The longest of a watermark's recent pauses.
+#[derive(Clone, Copy)]
+struct Rhythm {
+    first_moved_at: Instant,
+    pause: Duration,
+    pause_ended_at: Instant,
+}
+
+/// The split with the lowest watermark, if the task takes timestamps from splits.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct HolderReading {
+    pub name: Option<Arc<str>>,
+    is_silent: bool,
+    /// Each process times the silence by its own clock.
+    #[serde(skip)]
+    pub silent_since: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -79,10 +106,10 @@ impl Gauges {
     pub fn new(plan: &Plan, is_observed: bool) -> Self {
         let (mut tasks, mut times) = (Vec::new(), Vec::new());
         if is_observed {
-            let unmoved = ClockReading { watermark: i64::MIN, is_idle: false, moved_at: Instant::now() };
+            let unmoved = ClockReading { watermark: i64::MIN, is_idle: false, moved_at: Instant::now(), rhythm: None };
             for chain in plan.spec().chains {
-                let first =
-                    Readings { clocks: vec![unmoved; chain.clocks], holder: None, keys: Vec::new(), has_ended: false };
+                let clocks = vec![unmoved; chain.clocks];
+                let first = Readings { clocks, holder: HolderReading::default(), keys: Vec::new(), has_ended: false };
                 tasks.push((0..plan.parallelism(chain.head)).map(|_| Mutex::new(first.clone())).collect());
             }
             times.extend(plan.view().chains.iter().map(|chain| vec![Times::default(); chain.parallelism]));
@@ -92,12 +119,18 @@ impl Gauges {
             activities: (0..plan.slots()).map(|_| CachePadded::default()).collect(),
             tasks,
             times: Mutex::new(times),
+            resumed_from: OnceLock::new(),
         }
+    }
+
+    /// Whether any process has an observer.
+    pub fn is_observed(&self) -> bool {
+        !self.tasks.is_empty()
     }
 
     /// None if no process has an observer.
     pub fn status(&self, member: Member) -> Option<GaugesStatus> {
-        (!self.tasks.is_empty()).then(|| GaugesStatus {
+        self.is_observed().then(|| GaugesStatus {
             tasks: member.among(member.process, &self.tasks).map(|task| lock(task).clone()).collect(),
             times: member.among(member.process, lock(&self.times).iter()).copied().collect(),
             meters: self.meters.iter().map(Meter::reported).collect(),
@@ -109,7 +142,8 @@ impl Gauges {
         for (task, told) in member.among(sender, &self.tasks).zip(status.tasks) {
             let known = &mut *lock(task);
             known.clocks.iter_mut().zip(told.clocks).for_each(|(own, told)| own.set(told.watermark, told.is_idle));
-            (known.holder, known.keys, known.has_ended) = (told.holder, told.keys, told.has_ended);
+            known.holder.set(told.holder.name, told.holder.is_silent);
+            (known.keys, known.has_ended) = (told.keys, told.has_ended);
         }
         member.among(sender, lock(&self.times).iter_mut()).zip(status.times).for_each(|(own, told)| *own = told);
         self.meters.iter().zip(status.meters).for_each(|(meter, reported)| meter.hear(sender, reported));
@@ -119,9 +153,28 @@ impl Gauges {
 impl ClockReading {
     pub fn set(&mut self, watermark: i64, is_idle: bool) {
         self.is_idle = is_idle;
-        if self.watermark != watermark {
-            (self.watermark, self.moved_at) = (watermark, Instant::now());
+        if self.watermark == watermark {
+            return;
         }
+        let now = Instant::now();
+        let pause = if self.rhythm.is_some() { now - self.moved_at } else { Duration::ZERO };
+        let rhythm = self.rhythm.get_or_insert(Rhythm { first_moved_at: now, pause, pause_ended_at: now });
+        if pause >= rhythm.pause / 2 || now - rhythm.pause_ended_at > REMEMBERED_FOR * rhythm.pause {
+            (rhythm.pause, rhythm.pause_ended_at) = (pause, now);
+        }
+        (self.watermark, self.moved_at) = (watermark, now);
+    }
+
+    /// The longest of its recent pauses, once it has moved for long enough to tell.
+    pub fn usual_pause(&self) -> Option<Duration> {
+        self.rhythm.filter(|rhythm| self.moved_at - rhythm.first_moved_at >= SHOWS_RHYTHM).map(|rhythm| rhythm.pause)
+    }
+}
+
+impl HolderReading {
+    pub fn set(&mut self, name: Option<Arc<str>>, is_silent: bool) {
+        let silent_since = is_silent.then(|| self.silent_since.unwrap_or_else(Instant::now));
+        *self = Self { name, is_silent, silent_since };
     }
 }
 

@@ -62,6 +62,7 @@ pub(super) fn snapshot(job: &JobState, status: Status) -> Snapshot {
     let chains = view.chains.iter().zip(times).enumerate().map(|(index, (chain, subtasks))| ChainSnapshot {
         id: index + 1,
         operators: chain.vertices.clone(),
+        first_thread: job.graph.get().map_or(0, |graph| graph.chains[chain.spec].first_worker),
         subtasks,
     });
     Snapshot {
@@ -72,6 +73,7 @@ pub(super) fn snapshot(job: &JobState, status: Status) -> Snapshot {
         edges: edges.collect(),
         chains: chains.collect(),
         checkpoint: lock(&job.checkpoints.cost).map(checkpoint),
+        resumed_from: job.gauges.resumed_from.get().copied(),
     }
 }
 
@@ -111,6 +113,7 @@ fn operator(
         place: spec.place,
         chain: vertex.chain,
         watermark: watermarks.of_operator(vertex.node),
+        minds_time: spec.minds_time,
         source: (spec.role == Role::Source).then(|| job.gauges.meters[vertex.node].read(records_out)),
         subtasks,
     }

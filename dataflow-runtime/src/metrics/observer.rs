@@ -50,7 +50,7 @@ impl Observation {
         for Observer(start) in observers {
             self.on_end.push(start(self.monitor.clone())?);
         }
-        if !self.monitor.job.gauges.tasks.is_empty() {
+        if self.monitor.job.gauges.is_observed() {
             let job = Arc::clone(&self.monitor.job);
             thread::Builder::new().name("dataflow-sampler".into()).spawn(move || sampler::sample(&job, &until))?;
         }
@@ -81,6 +81,10 @@ impl Observation {
 }
 
 fn failure(job: &JobState, error: &Error) -> Failure {
-    let culprit = job.plan.view().vertices.into_iter().find(|vertex| Some(vertex.node) == error.node());
-    Failure { operator: culprit.map(|vertex| vertex.id), subtask: error.subtask(), message: error.to_string() }
+    let vertices = job.plan.view().vertices;
+    let operator = vertices.iter().find(|vertex| Some(vertex.node) == error.node()).map(|vertex| vertex.id);
+    let arrows = vertices.iter().flat_map(|vertex| &vertex.inputs).enumerate();
+    let edges = arrows.filter(|(_, arrow)| error.node().is_some_and(|node| arrow.through.contains(&node)));
+    let edges = edges.map(|(index, _)| index).collect();
+    Failure { operator, edges, subtask: error.subtask(), message: error.to_string() }
 }

@@ -24,6 +24,8 @@ pub struct Snapshot {
     pub chains: Vec<ChainSnapshot>,
     /// The latest checkpoint that this run has completed.
     pub checkpoint: Option<CheckpointSnapshot>,
+    /// The number of the checkpoint that this run started from.
+    pub resumed_from: Option<u64>,
 }
 
 impl Snapshot {
@@ -122,6 +124,8 @@ impl Status {
 pub struct Failure {
     /// The id of the operator that failed.
     pub operator: Option<usize>,
+    /// If a `split` failed that is shown as edges, the places of those in [`Snapshot::edges`].
+    pub edges: Vec<usize>,
     /// Its subtask.
     pub subtask: Option<usize>,
     /// The error as it prints. This may quote the record that caused it.
@@ -164,6 +168,8 @@ pub struct OperatorSnapshot {
     pub subtasks: Vec<SubtaskSnapshot>,
     /// On a timed stream whose input is not yet complete.
     pub watermark: Option<Watermark>,
+    /// Whether it makes a watermark or may act on one, and does not only pass one on.
+    pub minds_time: bool,
     /// If it is a source, what its [`Meter`](dataflow_core::Meter) says.
     pub source: Option<SourceSnapshot>,
 }
@@ -252,8 +258,14 @@ pub struct Holder {
     pub source: Option<usize>,
     /// The file or partition, as [`Poll::split_name`](dataflow_core::Poll::split_name) has it.
     pub split: Option<String>,
+    /// Its watermark. While that is ahead of the operator's, records are on their way between the two.
+    pub time: Option<i64>,
     /// How long its watermark has not moved.
     pub still_for: Duration,
+    /// How long it has been known to be silent. A source reports a silence after a second, and never under backpressure.
+    pub silent_for: Option<Duration>,
+    /// The longest that its watermark has recently stood still, once it has moved for long enough to tell.
+    pub usual_pause: Option<Duration>,
 }
 
 /// A stream from one operator to another.
@@ -282,6 +294,8 @@ pub struct ChainSnapshot {
     pub id: usize,
     /// The ids of its operators.
     pub operators: Vec<usize>,
-    /// One for each subtask. Subtask `i` of every chain runs on the job's thread `i`.
+    /// The thread that runs its first subtask. Each further subtask runs on the next thread.
+    pub first_thread: usize,
+    /// One for each subtask.
     pub subtasks: Vec<Times>,
 }

@@ -35,7 +35,9 @@ impl<'a> Watermarks<'a> {
                     holding.map(|(subtask, clock)| Origin { node, subtask, clock }).collect()
                 }
             };
-            all.origins.push(candidates.into_iter().min_by_key(|origin| origin.clock.watermark));
+            // Among equals, one that is not silent is about to move, and the others may only be waiting for its records.
+            let lowest = candidates.into_iter().min_by_key(|origin| (origin.clock.watermark, all.is_silent(origin)));
+            all.origins.push(lowest);
         }
         all
     }
@@ -69,6 +71,10 @@ impl<'a> Watermarks<'a> {
         (0..subtasks).filter_map(move |subtask| Some((subtask, self.clock(node, subtask)?)))
     }
 
+    fn is_silent(&self, origin: &Origin) -> bool {
+        self.readings[self.job.plan.spec().nodes[origin.node].chain][origin.subtask].holder.silent_since.is_some()
+    }
+
     fn holder(&self, Origin { node, subtask, clock }: Origin) -> Option<Holder> {
         let vertices = &self.view.vertices;
         let stamper = vertices.iter().find(|vertex| vertex.node == node)?;
@@ -76,12 +82,16 @@ impl<'a> Watermarks<'a> {
         while let [only] = input.inputs.as_slice() {
             input = &vertices[only.from - 1];
         }
+        let split = &self.readings[stamper.spec.chain][subtask].holder;
         Some(Holder {
             operator: stamper.id,
             subtask,
             source: input.inputs.is_empty().then_some(input.id),
-            split: self.readings[stamper.spec.chain][subtask].holder.as_deref().map(str::to_owned),
+            split: split.name.as_deref().map(str::to_owned),
+            time: known(clock.watermark),
             still_for: clock.moved_at.elapsed(),
+            silent_for: split.silent_since.map(|since| since.elapsed()),
+            usual_pause: clock.usual_pause(),
         })
     }
 }

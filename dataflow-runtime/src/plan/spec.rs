@@ -82,6 +82,8 @@ pub struct NodeSpec {
     pub outliers: &'static [usize],
     /// Its watermark.
     pub timing: Timing,
+    /// Whether it makes a watermark or may act on one, and does not only pass one on.
+    pub minds_time: bool,
     /// If it has state in a checkpointed job, what that is saved under without a `#[name]`.
     pub saved_as: Option<&'static str>,
 }

@@ -48,6 +48,8 @@ pub(crate) struct Arrow {
     /// The side output and the tags that its records have, outermost first.
     pub tags: Vec<&'static str>,
     pub record_type: &'static str,
+    /// The nodes that are shown as part of it, such as a `split`.
+    pub through: Vec<usize>,
     /// The chain and the counter of its records, unless they are counted together with another arrow's.
     pub counter: Option<(usize, usize)>,
 }
@@ -99,12 +101,14 @@ impl Plan {
                     let tags = inherited.tags.iter().copied().chain(input.tag).collect();
                     let is_forward = inherited.partitioner == Partitioner::Forward;
                     let partitioner = if is_forward { partitioner } else { inherited.partitioner };
-                    Arrow { from: inherited.from, partitioner, tags, record_type, counter }
+                    let through = inherited.through.clone();
+                    Arrow { from: inherited.from, partitioner, tags, record_type, through, counter }
                 })
             });
-            let inputs: Vec<Arrow> = inputs.collect();
+            let mut inputs: Vec<Arrow> = inputs.collect();
             let stays = inputs.iter().all(|arrow| arrow.partitioner == Partitioner::Forward);
             if spec.role == Role::Hidden || (spec.role == Role::Split && stays) {
+                inputs.iter_mut().for_each(|arrow| arrow.through.push(index));
                 leaving.push(inputs);
                 continue;
             }
@@ -114,6 +118,7 @@ impl Plan {
                 partitioner: Partitioner::Forward,
                 tags: Vec::new(),
                 record_type: "",
+                through: Vec::new(),
                 counter: None,
             }]);
             vertices.push(Vertex { id, node: index, chain: 0, spec, name: self.name(index), parallelism, inputs });

@@ -388,13 +388,14 @@ impl<'b> SourceTask<'b> {
     /// Notes a poll that found nothing, and announces a silence that has become long enough to matter. Only such
     /// polls count: time that the worker spends in slow code does not make a split with records idle.
     fn note_silence(&mut self, number: usize, task: &TaskContext<'_>) -> Flow {
-        let silences = self.silences.filter(|silences| silences.next_after(0).is_some());
-        let Some((split, silences)) = self.splits.get_mut(number).zip(silences) else { return Ok(()) };
+        let silences = self.silences;
+        let next_report = |length| silences?.next_after(length, task.job.gauges.is_observed());
+        let Some(split) = self.splits.get_mut(number).filter(|_| next_report(0).is_some()) else { return Ok(()) };
         let now = task.now();
         let (since, reported) = split.silence.get_or_insert((now, 0));
         let length = now.saturating_sub(*since);
-        task.wake_at(silences.next_after(length).map(|next| since.saturating_add(next)));
-        if silences.next_after(*reported).is_none_or(|due| length < due) {
+        task.wake_at(next_report(length).map(|next| since.saturating_add(next)));
+        if next_report(*reported).is_none_or(|due| length < due) {
             return Ok(());
         }
         *reported = length;

@@ -5,6 +5,7 @@ mod bootstrap;
 mod checkpoints;
 #[path = "../common/mod.rs"]
 mod common;
+mod divided;
 mod encryption;
 mod failures;
 mod files;

@@ -109,6 +109,21 @@ impl Input {
 
     /// The file's lines, if it is a plain file that subtasks can read at any offset.
     pub(crate) fn ranges(&self) -> Result<Option<RangeCutter>, Cause> {
+        let Some(file) = self.plain_file()? else { return Ok(None) };
+        file.ranges_from(self.text_position()?.map_or(0, |position| position.offset)).map(Some)
+    }
+
+    /// The file as one to read at offsets, if it is plain and processes divide it. Its bytes then count for the
+    /// source's progress as they are claimed there, and no longer as this input gives them.
+    pub(crate) fn divided(&mut self) -> Result<Option<PlainFile>, Cause> {
+        let file = if self.shared_len.is_some() { self.plain_file()? } else { None };
+        if file.is_some() {
+            self.meter = Meter::default();
+        }
+        Ok(file)
+    }
+
+    fn plain_file(&self) -> Result<Option<PlainFile>, Cause> {
         let is_plain = self.compression == Compression::None && self.decoding.label.is_none();
         if !matches!(self.access, Access::Alone) || !is_plain {
             return Ok(None);
@@ -116,9 +131,8 @@ impl Input {
         let opened = File::open(&self.path).and_then(|file| Ok((file.metadata()?.len(), file)));
         let (len, file) = opened.map_err(|error| unreadable(&self.name, error))?;
         let len = self.shared_len.unwrap_or(len);
-        let range = self.text_position()?.map_or(0, |position| position.offset)..len;
-        let ranges = || RangeCutter::new(file, range, Arc::clone(&self.name), self.max_record, self.meter.clone());
-        (len > UNTRUSTED_LEN).then(ranges).transpose()
+        let file = PlainFile { file, len, name: self.name(), max_record: self.max_record, meter: self.meter.clone() };
+        Ok((len > UNTRUSTED_LEN).then_some(file))
     }
 
     /// The file's lines, from its position on.
@@ -170,6 +184,21 @@ impl Input {
         };
         let bytes = bytes.map_err(|error| unreadable(&self.name, error))?;
         Ok(if start < offset { Box::new(Skip { bytes, left: offset - start }) } else { bytes })
+    }
+}
+
+/// A file of UTF-8 that can be read at any offset.
+pub(crate) struct PlainFile {
+    file: File,
+    len: u64,
+    name: Arc<str>,
+    max_record: usize,
+    meter: Meter,
+}
+
+impl PlainFile {
+    pub fn ranges_from(self, offset: u64) -> Result<RangeCutter, Cause> {
+        RangeCutter::new(self.file, offset..self.len, self.name, self.max_record, self.meter)
     }
 }
 

@@ -81,12 +81,17 @@ impl RecordScanner {
             Framing::Newlines => memrchr(b'\n', &bytes[from..]).map(|at| from + at),
             Framing::Rows { delimiter, padded } => {
                 let near_end = from.max(bytes.len().saturating_sub(SHORTCUT_BYTES));
-                let shortcut = known_unquoted(&bytes[near_end..], delimiter)
-                    .and_then(|known| Self::default().last_row_end(bytes, near_end + known, delimiter, padded));
+                let shortcut = Self::certain_end(framing, &bytes[near_end..]).map(|end| near_end + end - 1);
                 shortcut.or_else(|| self.last_row_end(bytes, from, delimiter, padded))
             }
         };
         found.map(|at| at + 1)
+    }
+
+    /// The offset just past the last row's end in bytes that may start anywhere, if a quote among them shows it.
+    pub fn certain_end(framing: Framing, bytes: &[u8]) -> Option<usize> {
+        let Framing::Rows { delimiter, padded } = framing else { return None };
+        Some(Self::default().last_row_end(bytes, known_unquoted(bytes, delimiter)?, delimiter, padded)? + 1)
     }
 
     /// Visits only the quotes, so a block without any costs one `memchr`. A quote opens a field only at the

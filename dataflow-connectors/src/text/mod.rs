@@ -9,6 +9,7 @@ mod magic;
 mod marks;
 mod position;
 mod ranges;
+mod row_ranges;
 mod stream;
 mod utf8;
 
@@ -27,6 +28,8 @@ pub(crate) use marks::Marks;
 pub use position::TextPosition;
 pub(crate) use position::shrank;
 pub use ranges::{LineRange, RangeCutter};
+pub(crate) use row_ranges::Guess;
+pub use row_ranges::{RowCutter, RowRange};
 pub(crate) use stream::More;
 pub use stream::Stream;
 pub(crate) use utf8::{Utf8, invalid_utf8};

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -42,9 +43,14 @@ impl TextPosition {
 
 /// Reads a file up to `offset`. Gives the number of the line there, and whether the last byte was `\r`.
 pub(super) fn line_at(file: &File, offset: u64) -> io::Result<(u64, bool)> {
-    let (mut number, mut bytes, mut after_return) = (1, Vec::new(), false);
-    for from in (0..offset).step_by(BLOCK_BYTES) {
-        if !read_range(file, from..offset.min(from + BLOCK_BYTES as u64), &mut bytes)? {
+    count_lines(file, 0..offset).map(|(count, after_return)| (count + 1, after_return))
+}
+
+/// How many line ends a range of a file has, and whether its last byte is `\r`.
+pub(super) fn count_lines(file: &File, range: Range<u64>) -> io::Result<(u64, bool)> {
+    let (mut number, mut bytes, mut after_return) = (0, Vec::new(), false);
+    for from in range.clone().step_by(BLOCK_BYTES) {
+        if !read_range(file, from..range.end.min(from + BLOCK_BYTES as u64), &mut bytes)? {
             return Err(shrank());
         }
         number += Framing::Lines.count_lines(&bytes) - u64::from(after_return && bytes.starts_with(b"\n"));

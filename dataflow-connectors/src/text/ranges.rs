@@ -18,20 +18,21 @@ const LOOKS: [u64; 2] = [512, 16 * 1024];
 
 /// The part of a file that has not been claimed.
 pub struct RangeCutter {
-    rest: LineRange,
-    max_record: usize,
+    pub(super) rest: LineRange,
+    pub(super) max_record: usize,
     meter: Meter,
 }
 
 /// Whole lines of a file, not yet read.
 pub struct LineRange {
-    file: Arc<NamedFile>,
-    range: Range<u64>,
+    pub(super) file: Arc<NamedFile>,
+    pub(super) range: Range<u64>,
 }
 
-struct NamedFile {
-    file: File,
-    name: Arc<str>,
+#[derive(Debug)]
+pub(super) struct NamedFile {
+    pub file: File,
+    pub name: Arc<str>,
 }
 
 impl RangeCutter {
@@ -69,11 +70,16 @@ impl RangeCutter {
         if self.rest.range.is_empty() {
             return Ok(Cut::End);
         }
-        let range = self.rest.range.start..self.block_end(size.min(self.max_record) as u64, scratch)?;
+        Ok(self.cut_at(self.block_end(size.min(self.max_record) as u64, scratch)?))
+    }
+
+    /// Claims the bytes up to the offset `end`.
+    pub(super) fn cut_at(&mut self, end: u64) -> Cut<LineRange> {
+        let range = self.rest.range.start..end;
         self.rest.range.start = range.end;
         let size = (range.end - range.start) as usize;
         self.meter.add_bytes(size as u64);
-        Ok(Cut::Block { block: LineRange { file: Arc::clone(&self.rest.file), range }, size })
+        Cut::Block { block: LineRange { file: Arc::clone(&self.rest.file), range }, size }
     }
 
     fn block_end(&self, size: u64, scratch: &mut Vec<u8>) -> Result<u64, Cause> {
@@ -121,12 +127,12 @@ impl LineRange {
     pub(crate) fn first_line(&self) -> Result<Line, Cause> {
         let NamedFile { file, name } = &*self.file;
         let (number, _) = line_at(file, self.range.start).map_err(|error| unreadable(name, error))?;
-        Ok(Line { input: Arc::clone(name), number })
+        Ok(Line::new(Arc::clone(name), number))
     }
 }
 
 impl NamedFile {
-    fn read(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<(), Cause> {
+    pub fn read(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<(), Cause> {
         let read = read_range(&self.file, range, buffer).and_then(|is_whole| is_whole.then_some(()).ok_or_else(shrank));
         read.map_err(|error| unreadable(&self.name, error))
     }

@@ -46,7 +46,7 @@ impl Stream {
         Ok(Self {
             input: Inflow::new(bytes, decoding.encoding()?, decoding.lossy),
             rest: Vec::new(),
-            line: Line { input: name, number: 1 },
+            line: Line::new(name, 1),
             framing,
             scanner: RecordScanner::default(),
             whole: 0,

@@ -12,12 +12,13 @@ use super::header::Start;
 use super::layout::{Layout, Options};
 use super::number::DecimalMark;
 use super::quotes::Quotes;
+use super::rows::Dialect;
 use crate::FileSource;
 use crate::format::lazy::{RowFormat, split_and_decode};
 use crate::format::on_bad::{FailOnBad, KeepBad};
 use crate::format::record_type::RecordType;
 use crate::read::{BlockFormat, Input, ReadPosition, Readable, SavedLayout, TextFormat};
-use crate::text::{Cut, Framing, Line, More, Stream};
+use crate::text::{Cut, Framing, Guess, Line, More, RangeCutter, RowCutter, RowRange, Stream};
 
 /// A `T` for each row of a file, a folder, a glob or a pipe, through serde.
 ///
@@ -58,8 +59,8 @@ impl<T, B> FileSource<ReadCsv<T, B>> {
         self.with(|options| options.quotes = Quotes::None)
     }
 
-    /// The files put fields in quotes as RFC 4180 says. This is only needed if the separator is not `,` or `;`, and a
-    /// quoted field holds lines that look like rows.
+    /// The files put fields in quotes as RFC 4180 says. This is only needed if a quoted field holds lines that look like
+    /// rows, and either the separator is not `,` or `;`, or the file is divided among the processes of a cluster.
     pub fn quotes(self) -> Self {
         self.with(|options| options.quotes = Quotes::Standard)
     }
@@ -105,8 +106,21 @@ impl<T, B> FileSource<ReadCsv<T, B>> {
     }
 }
 
-pub struct CsvFile {
+pub enum CsvFile {
+    Stream(Box<CsvStream>),
+    /// A file that processes divide, from after its first rows.
+    Divided(RowCutter, Arc<Layout>),
+}
+
+pub enum CsvRows {
+    Unread(RowRange),
+    InBuffer(Line),
+}
+
+pub struct CsvStream {
     stream: Stream,
+    /// If processes divide the file, gives its lines from an offset on.
+    divide: Option<Divide>,
     lines_to_skip: usize,
     /// None until enough of the file has been seen.
     layout: Option<Arc<Layout>>,
@@ -114,7 +128,24 @@ pub struct CsvFile {
     has_rows: bool,
 }
 
-impl CsvFile {
+type Divide = Box<dyn FnOnce(u64) -> Result<RangeCutter, Cause> + Send>;
+
+fn row_cutter(lines: RangeCutter, dialect: Dialect, width: Option<usize>, options: Options) -> RowCutter {
+    let guess =
+        if options.quotes == Quotes::Standard { Guess::Never } else { width.map_or(Guess::AnyWidth, Guess::Width) };
+    RowCutter::new(lines, dialect.framing(), guess)
+}
+
+impl CsvStream {
+    /// The rest of a file that processes divide, once its layout and its first rows are known.
+    fn divided(&mut self) -> Result<Option<CsvFile>, Cause> {
+        let Some(divide) = self.divide.take_if(|_| self.has_rows) else { return Ok(None) };
+        let (position, layout) = self.stream.position().zip(self.layout.as_ref()).expect("it has given a row");
+        let width = layout.header.as_ref().map(|header| header.names.len());
+        let rows = row_cutter(divide(position.offset)?, layout.dialect, width, layout.options);
+        Ok(Some(CsvFile::Divided(rows, Arc::clone(layout))))
+    }
+
     /// Reads once, and sets the layout if it now can.
     fn look_for_layout<T: RecordType>(&mut self, size: usize, options: Options) -> Result<More, Cause> {
         let known = self.stream.ahead().0.len();
@@ -155,38 +186,60 @@ where
     (T, B): RecordType,
 {
     type Batch = <(T, B) as RecordType>::Batch;
-    type Block = (Arc<Layout>, Line);
+    type Block = (Arc<Layout>, CsvRows);
 
-    fn open(&self, input: Input) -> Result<CsvFile, Cause> {
+    fn open(&self, mut input: Input) -> Result<CsvFile, Cause> {
         self.options.delimiter.map_or(Ok(()), check_delimiter)?;
-        match input.position().clone() {
-            ReadPosition::Start => {
+        let stream = match (input.position().clone(), input.divided()?) {
+            (ReadPosition::Start, file) => {
+                let divide = file.map(|file| Box::new(|offset| file.ranges_from(offset)) as Divide);
                 let lines_to_skip = self.options.skip_lines;
-                Ok(CsvFile { stream: input.lines()?, lines_to_skip, layout: None, has_rows: false })
+                CsvStream { stream: input.lines()?, divide, lines_to_skip, layout: None, has_rows: false }
             }
-            ReadPosition::Csv { text, layout } => {
+            (ReadPosition::Csv { text, layout }, Some(file)) => {
+                let width = layout.header.as_ref().map(|header| header.names.len());
+                let rows =
+                    row_cutter(file.ranges_from(text.offset)?, layout.dialect(self.options), width, self.options);
+                let layout = layout.restore::<(T, B)>(&rows.line(), self.options);
+                return Ok(CsvFile::Divided(rows, Arc::new(layout)));
+            }
+            (ReadPosition::Csv { text, layout }, None) => {
                 let stream = input.stream(Some(text), layout.dialect(self.options).framing())?;
                 let layout = layout.restore::<(T, B)>(stream.ahead().1, self.options);
-                Ok(CsvFile { stream, lines_to_skip: 0, layout: Some(Arc::new(layout)), has_rows: true })
+                CsvStream { stream, divide: None, lines_to_skip: 0, layout: Some(Arc::new(layout)), has_rows: true }
             }
-            _ => Err(input.other_format()),
-        }
+            _ => return Err(input.other_format()),
+        };
+        Ok(CsvFile::Stream(Box::new(stream)))
     }
 
     fn position(&self, file: &CsvFile) -> ReadPosition {
-        match (file.stream.position(), &file.layout) {
-            (Some(text), Some(layout)) if file.has_rows => {
-                ReadPosition::Csv { text, layout: SavedLayout::of(layout).into() }
-            }
-            _ => ReadPosition::Start,
-        }
+        let begun = match file {
+            CsvFile::Stream(file) => file.stream.position().zip(file.layout.as_ref()).filter(|_| file.has_rows),
+            CsvFile::Divided(rows, layout) => rows.position().zip(Some(layout)),
+        };
+        begun.map_or(ReadPosition::Start, |(text, layout)| ReadPosition::Csv {
+            text,
+            layout: SavedLayout::of(layout).into(),
+        })
     }
 
     fn cut(&self, file: &mut CsvFile, size: usize, buffer: &mut Vec<u8>) -> Result<Cut<Self::Block>, Cause> {
+        if let CsvFile::Stream(stream) = file
+            && let Some(divided) = stream.divided()?
+        {
+            *file = divided;
+        }
+        let file = match file {
+            CsvFile::Stream(file) => file,
+            CsvFile::Divided(rows, layout) => {
+                return Ok(rows.cut(size, buffer)?.map(|range| (Arc::clone(layout), CsvRows::Unread(range))));
+            }
+        };
         if let Some(layout) = &file.layout {
             let cut = file.stream.cut(size, buffer)?;
             file.has_rows |= matches!(cut, Cut::Block { .. }) && buffer.iter().any(|byte| !b"\r\n".contains(byte));
-            return Ok(cut.map(|line| (Arc::clone(layout), line)));
+            return Ok(cut.map(|line| (Arc::clone(layout), CsvRows::InBuffer(line))));
         }
         Ok(match (file.look_for_layout::<(T, B)>(size, self.options)?, &file.layout) {
             (More::Later, None) => Cut::Pending,
@@ -207,7 +260,11 @@ where
     type Rows = CsvBlock;
     type Record = (T, B);
 
-    fn split(&self, (layout, first): Self::Block, buffer: &mut Vec<u8>, rows: &mut CsvBlock) -> Result<usize, Cause> {
+    fn split(&self, (layout, block): Self::Block, buffer: &mut Vec<u8>, rows: &mut CsvBlock) -> Result<usize, Cause> {
+        let first = match block {
+            CsvRows::Unread(range) => range.read(buffer)?,
+            CsvRows::InBuffer(first) => first,
+        };
         Ok(rows.split::<(T, B)>(&layout, first, buffer))
     }
 }

@@ -1,16 +1,17 @@
 //! What `dataflow!` gives, and the ways to run it.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::{fmt, panic, process};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use dataflow_runtime::glue::Description;
-use dataflow_runtime::{Execution, Launch};
+use dataflow_runtime::{Config, Execution, Launch, SavepointPath};
 
 use crate::signals::Listening;
-use crate::{Error, Options, Plan, PlanFormat, Report, Result, observers};
+use crate::{Error, Options, Plan, PlanFormat, Report, Result, observers, saved};
 
 /// A job that has not started. `Out` is what running it returns: a [`Report`], or a value with a field for each
 /// `collect()`.
@@ -42,15 +43,45 @@ impl<'a, Out> Job<'a, Out> {
     /// # Errors
     /// The first failure of any stage, a panic in a user's function included.
     pub fn run_with(self, options: Options) -> Result<Out> {
-        let run = Run::prepare(&self.description, options)?;
+        let (job, run) = self.prepare(options)?;
         let owns_process = run.owns_process;
-        run.finish(self.launch, move |error| {
+        run.finish(job.launch, move |error| {
             // The source may borrow from the caller, so this call cannot return before the source does.
             let _ = writeln!(io::stderr(), "Error: {error}");
             if owns_process {
                 process::exit(1);
             }
         })
+    }
+
+    /// Finds out whether it would resume with `options`, as `--check-resume` does, and says from what.
+    ///
+    /// It loads all the state, and compares the job's files with the checkpoint. It opens no other source and no sink,
+    /// builds no `#[local]`, and changes nothing, so another version of the job may be running there.
+    ///
+    /// # Errors
+    /// The refusal that running it would give, or that there is no checkpoint.
+    pub fn check_resume(self, options: &Options) -> Result<String> {
+        let config = Config { is_trial: true, hosts: Vec::new(), process: None, ..options.config() };
+        Plan::new(&self.description, &config).check()?;
+        let execution = Execution::prepare(&self.description, config, &[])?;
+        let outcome = execution.launch(self.launch, drop);
+        execution.end(outcome.as_ref().err());
+        outcome.map(|_| execution.verdict())
+    }
+
+    /// Makes it ready to be launched, unless `options` only ask a question. The answer to that ends the process.
+    fn prepare(self, options: Options) -> Result<(Self, Run)> {
+        if let Some(operator) = &options.inspect {
+            saved::print(&options, operator.as_deref())?;
+        } else if options.check_resume {
+            let verdict = self.check_resume(&options)?;
+            // Whoever closed the pipe goes by the exit status.
+            let _ = writeln!(io::stdout(), "{verdict}");
+        } else {
+            return Run::prepare(&self.description, options).map(|run| (self, run));
+        }
+        process::exit(0)
     }
 
     /// The graph that it would run with the default options.
@@ -72,12 +103,12 @@ impl<Out: Send + 'static> Job<'static, Out> {
 
     /// Starts it on threads of its own. With [`hosts`](Options::hosts), it first waits for the other processes.
     pub fn spawn_with(self, options: Options) -> Handle<Out> {
-        Handle(Run::prepare(&self.description, options).and_then(|run| {
+        Handle(self.prepare(options).and_then(|(job, run)| {
             let (execution, (results, result)) = (Arc::clone(&run.execution), bounded(2));
             let work = move || {
                 let early: Sender<Result<Out>> = results.clone();
                 // The handle may have been dropped.
-                let _ = results.send(run.finish(self.launch, move |error| _ = early.send(Err(error))));
+                let _ = results.send(run.finish(job.launch, move |error| _ = early.send(Err(error))));
             };
             let thread = thread::Builder::new().name("dataflow".into()).spawn(work)?;
             Ok(Running { execution, result, thread })
@@ -118,8 +149,13 @@ impl Run {
         if plan.is_checkpointed() && owns_process && options.checkpoint_dir.is_none() && !options.no_checkpoints {
             return Err("this job is checkpointed: give it `--checkpoint-dir DIR`, or else `--no-checkpoints`".into());
         }
+        let (drains, savepoint_dir) = (options.drain, options.savepoint_dir.clone().or(options.checkpoint_dir.clone()));
         let execution = Arc::new(Execution::prepare(description, config, &observers::add(options).observers)?);
-        Ok(Self { signals: owns_process.then(|| Listening::start(&execution)), execution, owns_process })
+        if drains {
+            execution.drain();
+        }
+        let signals = owns_process.then(|| Listening::start(&execution, savepoint_dir.unwrap_or_default()));
+        Ok(Self { signals, execution, owns_process })
     }
 
     /// Runs the job to its end. `on_stuck` is given the error of a job that has failed, if a source's function then
@@ -162,6 +198,20 @@ impl<Out> Handle<Out> {
         if let Ok(running) = &self.0 {
             running.execution.drain();
         }
+    }
+
+    /// Takes a checkpoint now, and copies it to the new folder `path` as a savepoint. No job ever changes or deletes
+    /// that, and [`start_from`](Options::start_from) starts a new job from it. Returns once it is on the disk.
+    ///
+    /// The job goes on. If it has been stopped or has finished, the savepoint is a copy of its last checkpoint.
+    ///
+    /// # Errors
+    /// If the job takes no checkpoints or has failed, or if `path` is in use or cannot be written. The job is not
+    /// affected.
+    pub fn savepoint(&self, path: impl Into<PathBuf>) -> Result<()> {
+        let (running, (reply, outcome)) = (self.0.as_ref().map_err(Error::clone)?, bounded(1));
+        running.execution.savepoint(SavepointPath::At(path.into()), move |written| _ = reply.send(written));
+        outcome.recv().map_err(|_| "cannot write a savepoint: the job has ended")?.map(drop)
     }
 
     /// Whether [`join`](Self::join) would return without waiting.

@@ -24,6 +24,7 @@ pub mod manual;
 mod observers;
 pub mod operator;
 mod options;
+mod saved;
 mod signals;
 pub mod testing;
 pub mod words;
@@ -111,11 +112,13 @@ pub use dataflow_operators::top_changes::TopChange;
 pub use dataflow_operators::window::Windowed;
 pub use dataflow_runtime::Plan;
 pub use dataflow_runtime::metrics::{OperatorReport, Report};
+pub use dataflow_state::snapshot::SavedOperator;
 
 #[cfg(feature = "tokio")]
 pub use self::from_stream::{FromStream, from_stream};
 pub use self::job::{Handle, Job};
 pub use self::options::{Options, PlanFormat};
+pub use self::saved::Saved;
 
 /// What a job needs: `use dataflow::prelude::*;`.
 pub mod prelude {

@@ -45,6 +45,7 @@ pages! {
     kafka_delivery,
     kafka_speed,
     checkpoints,
+    savepoints,
     cluster,
     deployment,
     testing,

@@ -9,11 +9,15 @@ use std::time::Duration;
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 use dataflow_runtime::Config;
 use dataflow_runtime::metrics::{Monitor, Observer};
+use dataflow_state::snapshot::KEPT;
 use jiff::SpanRelativeTo;
 
 use crate::{Cause, Span, TestClock};
 
-/// How to run a job. Each flag has a builder method, and the whole can be flattened into a clap command line.
+/// How to run a job. The whole can be flattened into a clap command line.
+///
+/// Each flag has a builder method, but for `--check-resume` and `--inspect`, which are
+/// [`Job::check_resume`](crate::Job::check_resume) and [`Saved`](crate::Saved).
 #[derive(Clone, Debug, Args)]
 #[command(about = None, long_about = None)]
 #[group(id = "dataflow")]
@@ -49,6 +53,34 @@ pub struct Options {
     /// Resume without the saved state of an operator that the job no longer has; may be repeated
     #[arg(long, value_name = "NAME")]
     pub(crate) drop_state: Vec<String>,
+
+    /// How many checkpoints to keep in the folder
+    #[arg(long, value_name = "N", default_value_t = KEPT, value_parser = |text: &str| text.parse().map(NonZeroUsize::get))]
+    pub(crate) keep_checkpoints: usize,
+
+    /// Fail, and do not start from the beginning, if there is no checkpoint to resume from
+    #[arg(long, conflicts_with = "no_checkpoints")]
+    pub(crate) must_resume: bool,
+
+    /// Start a new job from this savepoint or kept checkpoint, with an empty --checkpoint-dir
+    #[arg(long, value_name = "PATH", conflicts_with = "no_checkpoints")]
+    pub(crate) from: Option<PathBuf>,
+
+    /// Where SIGUSR1 writes savepoints [default: the checkpoint folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) savepoint_dir: Option<PathBuf>,
+
+    /// End the sources as soon as the job has started, as if their input had ended; SIGUSR2 does so later
+    #[arg(long)]
+    pub(crate) drain: bool,
+
+    /// Say whether the job would resume and exit, without changing anything
+    #[arg(long, conflicts_with = "no_checkpoints")]
+    pub(crate) check_resume: bool,
+
+    /// List what the latest checkpoint or the --from holds and exit; with a name, print that state as JSON Lines
+    #[arg(long, value_name = "NAME", conflicts_with = "check_resume")]
+    pub(crate) inspect: Option<Option<String>>,
 
     /// Run a `#![distributed]` job as one process at each of these addresses
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = trimmed)]
@@ -122,6 +154,13 @@ impl Default for Options {
             checkpoint_interval: Duration::from_secs(5),
             no_checkpoints: false,
             drop_state: Vec::new(),
+            keep_checkpoints: KEPT,
+            must_resume: false,
+            from: None,
+            savepoint_dir: None,
+            drain: false,
+            check_resume: false,
+            inspect: None,
             hosts: Vec::new(),
             process: None,
             join_timeout: Duration::from_secs(60),
@@ -202,6 +241,43 @@ impl Options {
         self
     }
 
+    /// How many checkpoints to keep in the folder: three by default, and at least one.
+    #[must_use]
+    pub fn keep_checkpoints(mut self, count: usize) -> Self {
+        self.keep_checkpoints = count;
+        self
+    }
+
+    /// Makes the job fail, and not start from the beginning, if it has no checkpoint or savepoint to start from.
+    #[must_use]
+    pub fn must_resume(mut self) -> Self {
+        self.must_resume = true;
+        self
+    }
+
+    /// As `--from`: starts a new job from a savepoint or a kept checkpoint. Its
+    /// [`checkpoint_dir`](Self::checkpoint_dir) must be empty, or be that of a job which began from the same one.
+    #[must_use]
+    pub fn start_from(mut self, savepoint: impl Into<PathBuf>) -> Self {
+        self.from = Some(savepoint.into());
+        self
+    }
+
+    /// The folder in which SIGUSR1 writes savepoints, in place of the checkpoint folder. Only a job with options from a
+    /// command line takes signals.
+    #[must_use]
+    pub fn savepoint_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.savepoint_dir = Some(folder.into());
+        self
+    }
+
+    /// [Drains](crate::Handle::drain) the job as soon as it has started.
+    #[must_use]
+    pub fn drain(mut self) -> Self {
+        self.drain = true;
+        self
+    }
+
     /// Runs a `#![distributed]` job as one process at each of these `HOST:PORT` addresses, which needs the feature
     /// `cluster`. Every process is given the same list, and its own [`process`](Self::process).
     #[must_use]
@@ -275,11 +351,16 @@ impl Options {
             checkpoint_dir: self.checkpoint_dir.clone(),
             checkpoint_interval: self.checkpoint_interval,
             drop_state: self.drop_state.clone(),
+            keep_checkpoints: self.keep_checkpoints,
+            must_resume: self.must_resume,
+            from: self.from.clone(),
+            is_trial: false,
             hosts: self.hosts.clone(),
             process: self.process,
             join_timeout: self.join_timeout,
             bootstrap,
             owns_terminal: self.from_command_line,
+            tell: crate::observers::tell,
         }
     }
 }

@@ -1,16 +1,18 @@
-//! Ctrl-C and SIGTERM, for jobs run from a command line.
+//! Signals, for jobs run from a command line. Ctrl-C and SIGTERM stop a job, SIGUSR1 writes a savepoint, and SIGUSR2
+//! drains.
 //!
 //! We take a signal only while a job runs, and only if it would otherwise end the process. A signal that is ignored, as
 //! under `nohup`, or that the program handles is left alone.
 
+use std::path::PathBuf;
 use std::process;
 use std::sync::{Arc, Mutex};
 
 use dataflow_core::sync::lock;
 use dataflow_runtime::Execution;
 
-/// The running jobs that take signals.
-static JOBS: Mutex<Vec<Arc<Execution>>> = Mutex::new(Vec::new());
+/// The running jobs that take signals, each with the folder for its savepoints.
+static JOBS: Mutex<Vec<(Arc<Execution>, PathBuf)>> = Mutex::new(Vec::new());
 /// Whether a signal has stopped the jobs, so that a second one is to end the process.
 static IS_INTERRUPTED: Mutex<bool> = Mutex::new(false);
 
@@ -18,10 +20,10 @@ static IS_INTERRUPTED: Mutex<bool> = Mutex::new(false);
 pub(crate) struct Listening(Arc<Execution>);
 
 impl Listening {
-    pub fn start(job: &Arc<Execution>) -> Self {
+    pub fn start(job: &Arc<Execution>, savepoint_dir: PathBuf) -> Self {
         let mut jobs = lock(&JOBS);
         job.set_awaits_interrupt(system::take_signals());
-        jobs.push(Arc::clone(job));
+        jobs.push((Arc::clone(job), savepoint_dir));
         *lock(&IS_INTERRUPTED) = false;
         Self(Arc::clone(job))
     }
@@ -30,7 +32,7 @@ impl Listening {
 impl Drop for Listening {
     fn drop(&mut self) {
         let mut jobs = lock(&JOBS);
-        jobs.retain(|job| !Arc::ptr_eq(job, &self.0));
+        jobs.retain(|(job, _)| !Arc::ptr_eq(job, &self.0));
         self.0.set_awaits_interrupt(false);
         if jobs.is_empty() {
             system::release_signals();
@@ -43,7 +45,22 @@ fn interrupt() {
     if std::mem::replace(&mut lock(&IS_INTERRUPTED), true) || jobs.is_empty() {
         process::exit(130);
     }
-    jobs.iter().for_each(|job| job.interrupt());
+    jobs.iter().for_each(|(job, _)| job.interrupt());
+}
+
+#[cfg(unix)]
+fn drain() {
+    lock(&JOBS).iter().for_each(|(job, _)| job.drain());
+}
+
+#[cfg(unix)]
+fn write_savepoints() {
+    for (job, folder) in lock(&JOBS).iter() {
+        job.savepoint(dataflow_runtime::SavepointPath::Within(folder.clone()), |written| {
+            let news = written.map(|path| format!("wrote the savepoint `{}`", path.display()));
+            crate::observers::tell(&news.unwrap_or_else(|error| error.to_string()));
+        });
+    }
 }
 
 /// No library tells whether a signal already has a handler, or gives one back, so this calls `sigaction` itself.
@@ -55,9 +72,9 @@ mod system {
     use std::sync::OnceLock;
     use std::{mem, ptr, thread};
 
-    use libc::{SA_RESTART, SIG_DFL, SIGINT, SIGTERM, c_int, sighandler_t};
+    use libc::{SA_RESTART, SIG_DFL, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, c_int, sighandler_t};
 
-    const SIGNALS: [c_int; 2] = [SIGINT, SIGTERM];
+    const SIGNALS: [c_int; 4] = [SIGINT, SIGTERM, SIGUSR1, SIGUSR2];
 
     /// Leads from the handler to a thread that may take locks. None if that could not be started.
     static PIPE: OnceLock<Option<PipeWriter>> = OnceLock::new();
@@ -94,19 +111,23 @@ mod system {
             while reader.read_exact(&mut signal).is_ok() {
                 // A handler that the program has set since may pass the signal on to ours, and still means to decide.
                 if [ours(), SIG_DFL].contains(&handler(signal[0].into(), None)) {
-                    super::interrupt();
+                    match signal[0].into() {
+                        SIGUSR1 => super::write_savepoints(),
+                        SIGUSR2 => super::drain(),
+                        _ => super::interrupt(),
+                    }
                 }
             }
         })?;
         Ok(writer)
     }
 
-    /// Says whether any signal is now ours.
+    /// Says whether a signal that stops the job is now ours.
     pub fn take_signals() -> bool {
         if PIPE.get_or_init(|| listen().ok()).is_some() {
             replace(SIG_DFL, ours());
         }
-        SIGNALS.into_iter().any(|signal| handler(signal, None) == ours())
+        [SIGINT, SIGTERM].into_iter().any(|signal| handler(signal, None) == ours())
     }
 
     pub fn release_signals() {

@@ -106,6 +106,10 @@ impl<R: KeptAs<T>, T: Serialize + DeserializeOwned + Send> Sink<R> for SavedColl
         Ok(())
     }
 
+    fn check_resume(&mut self) -> Result<Option<String>, Cause> {
+        Ok(Some(format!("goes on from the {} records that it had, and repeats none", lock(&self.0.0).len())))
+    }
+
     fn writer(&self, _: &Subtask) -> Result<Self::Writer, Cause> {
         Ok(SavingCollector(Collector::new(&self.0)))
     }

@@ -20,6 +20,11 @@ pub struct Config {
     pub checkpoint_dir: Option<PathBuf>,
     pub checkpoint_interval: Duration,
     pub drop_state: Vec<String>,
+    pub keep_checkpoints: usize,
+    pub must_resume: bool,
+    pub from: Option<PathBuf>,
+    /// Whether the run only finds out if the job would resume.
+    pub is_trial: bool,
 
     pub hosts: Vec<String>,
     pub process: Option<usize>,
@@ -29,6 +34,8 @@ pub struct Config {
 
     /// Whether the job may write news to the standard error.
     pub owns_terminal: bool,
+    /// Writes such news, clear of any progress display.
+    pub tell: fn(&str),
 }
 
 impl Config {

@@ -114,6 +114,11 @@ impl TaskState {
         self.job.lifecycle.check()
     }
 
+    /// Whether the run only finds out if the job would resume.
+    pub fn is_trial(&self) -> bool {
+        self.job.config.is_trial
+    }
+
     /// Builds something that `node` keeps for the life of the subtask.
     pub fn set_up<T>(&self, node: usize, build: impl FnOnce() -> Result<T, Cause>) -> Result<T, Halt> {
         let _blame = Blame(node);

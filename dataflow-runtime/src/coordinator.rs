@@ -26,17 +26,20 @@ use dataflow_core::error::{Flow, Halt};
 use dataflow_core::subtask::JobContext;
 use dataflow_core::sync::lock;
 use dataflow_core::{Cause, Result, panics};
-use dataflow_state::snapshot::{Folder, Manifest, POSITION, StateError, SubtaskState, WorkerSnapshot, verify};
+use dataflow_state::snapshot::{Folder, Manifest, Origin, POSITION, StateError, SubtaskState, WorkerSnapshot, verify};
 
-use crate::job::{BlockCursor, CheckpointCost, CheckpointState, JobState, Notice};
+use crate::job::{BlockCursor, CheckpointCost, CheckpointState, Committed, JobState, Notice};
 use crate::plan::Role;
 use crate::restored::{Restored, checkpoint_of, random_id};
+use crate::starting;
 use crate::task::{Factories, TaskFactory};
 
 pub(crate) struct Coordinator {
     job: Arc<JobState>,
     folder: Folder,
     job_id: String,
+    /// The savepoint that the job began from.
+    origin: Option<Origin>,
     /// The latest published checkpoint, which another run would start from.
     latest: Option<u64>,
     /// The number of the next checkpoint.
@@ -48,28 +51,38 @@ pub(crate) struct Coordinator {
 impl Coordinator {
     /// Takes over the folder, and reads the checkpoint to start from.
     pub fn open(job: &Arc<JobState>, path: &Path) -> Result<(Self, Restored)> {
-        let claim = |manifest| Restored::claim(manifest, &job.plan, &job.config, path);
-        let (mut restored, mut had_finished, run_id) = (Restored::empty(&job.plan), false, random_id());
-        let locked = (job.member().process == 0).then(|| Folder::lock(path, run_id.clone())).transpose()?;
-        if let Some(newest) = locked.as_ref().map(Folder::read).transpose()?.flatten() {
-            (restored, had_finished) = (claim(newest.manifest)?, newest.is_final);
-        }
-        let next = locked.as_ref().map(|folder| folder.next_number(restored.number)).transpose()?.unwrap_or(0);
+        let (is_first, run_id) = (job.member().process == 0, random_id());
+        is_first.then(|| starting::check_must_resume(&job.config, path)).transpose()?;
+        let locked = is_first.then(|| Folder::lock(path, run_id.clone())).transpose()?;
+        let found = is_first.then(|| starting::find(job, locked.as_ref())).transpose()?;
+        let (mut restored, had_finished) = found.unwrap_or_else(|| (Restored::empty(&job.plan), false));
+        let inherited = restored.origin.clone().filter(|_| restored.is_inherited);
+        let next = match &locked {
+            Some(folder) if inherited.is_none() => folder.next_number(restored.number)?,
+            _ => restored.number + 1,
+        };
 
-        let found = job.peers.gather((restored.number, next, restored.job_id.clone(), run_id, had_finished));
-        let (number, next, job_id, run_id, had_finished) =
+        let found = job.peers.gather((restored.number, next, restored.job_id.clone(), run_id, had_finished, inherited));
+        let (number, next, job_id, run_id, had_finished, inherited) =
             found.map_err(|halt| job.lifecycle.explain(halt))?.swap_remove(0);
         let folder = locked.unwrap_or_else(|| Folder::shared(path, run_id));
         if restored.number != number {
-            restored = claim(folder.read_shared(number)?)?;
+            restored = match &inherited {
+                Some(origin) => starting::inherit_with_first_process(job, origin)?,
+                None => Restored::claim(folder.read_shared(number)?, &job.plan, &job.config, path)?,
+            };
         }
         restored.job_id.clone_from(&job_id);
-        restored.is_superseded = next > number + 1;
+        restored.is_superseded |= next > number + 1;
         // Tasks begin as if they had just passed on the barrier of this checkpoint, or else of the first.
         job.barriers.request_checkpoint(number.max(1));
         job.barriers.release(number.max(1) - 1);
-        let latest = (number > 0).then_some(number);
-        Ok((Self { job: Arc::clone(job), folder, job_id, latest, next, had_finished }, restored))
+        let (latest, origin) = ((number > 0 && inherited.is_none()).then_some(number), restored.origin.clone());
+        let coordinator = Self { job: Arc::clone(job), folder, job_id, origin, latest, next, had_finished };
+        if had_finished {
+            job.savepoints.close(Ok(coordinator.committed(number)));
+        }
+        Ok((coordinator, restored))
     }
 
     pub fn folder(&self) -> &Path {
@@ -92,17 +105,29 @@ impl Coordinator {
         self.wait(None, || ready_workers.load(SeqCst) == self.own_workers())?;
         job.peers.gather(())?;
         self.in_first_process(Folder::sweep)?;
+        if job.member().process == 0 {
+            job.announce(&starting::describe(&job, &restored));
+        }
         let mut due = match self.latest {
             Some(number) => self.recover(number, &restored, factories)?,
-            None => self.agree_on_cut().and_then(|_| self.take(factories))?,
+            None => {
+                if restored.is_inherited {
+                    self.commit_again(&restored, factories)?;
+                }
+                self.agree_on_cut(false).and_then(|_| self.take(factories))?
+            }
         };
         drop(restored);
         loop {
-            let is_asked_for = || is_wanted.load(SeqCst) || begun_elsewhere.load(SeqCst) >= self.next;
+            let is_asked_for =
+                || is_wanted.load(SeqCst) || begun_elsewhere.load(SeqCst) >= self.next || job.savepoints.waiting() > 0;
             self.wait(due.filter(|_| job.member().process == 0), || self.have_all_finished() || is_asked_for())?;
-            let is_last = self.agree_on_cut()?;
+            let (number, savepoints) = (self.next, job.savepoints.waiting());
+            let is_last = self.agree_on_cut(savepoints > 0)?;
             due = self.take(factories)?;
+            job.savepoints.answer(savepoints, &self.committed(number));
             if is_last {
+                job.savepoints.close(Ok(self.committed(number)));
                 is_over.store(true, SeqCst);
                 job.notifier.wake_workers();
                 return Ok(());
@@ -117,21 +142,31 @@ impl Coordinator {
         self.in_first_process(|folder| {
             folder.note_highest(self.next - 1).and_then(|()| folder.note_latest(number, false))
         })?;
-        if self.job.member().process == 0 {
-            self.for_each_chain(factories, |node, factory| factory.commit(&restored.checkpoint(node)))?;
-        }
-        self.job.peers.gather(())?;
+        self.commit_again(restored, factories)?;
         tracing::info!(target: "dataflow", job = self.job.plan.job_name(), checkpoint = number, "job resumed");
         self.job.barriers.release(number);
         Ok(Instant::now().checked_add(self.job.config.checkpoint_interval))
     }
 
-    /// Calls the other processes to the next checkpoint, and agrees with them on the blocks that it follows. Says
-    /// whether it is the last.
-    fn agree_on_cut(&self) -> Result<bool, Halt> {
+    fn commit_again(&self, restored: &Restored, factories: &Factories<'_>) -> Flow {
+        if self.job.member().process == 0 {
+            self.for_each_chain(factories, |node, factory| factory.commit(&restored.checkpoint_to_commit(node)))?;
+        }
+        self.job.peers.gather(()).map(drop)
+    }
+
+    fn committed(&self, number: u64) -> Committed {
+        Committed { folder: self.folder.published(number), job_id: self.job_id.clone(), number }
+    }
+
+    /// Calls the other processes to the next checkpoint, and agrees with them on the blocks that it follows, and on
+    /// whether it is for a savepoint. Says whether it is the last.
+    fn agree_on_cut(&self, wants_savepoint: bool) -> Result<bool, Halt> {
         self.job.peers.send(|| Notice::Checkpoint(self.next));
         self.job.peers.cursors.iter().for_each(BlockCursor::freeze);
-        Ok(self.job.peers.gather(self.have_all_finished())?.contains(&true))
+        let all = self.job.peers.gather((self.have_all_finished(), wants_savepoint))?;
+        self.job.savepoints.is_being_taken.store(all.iter().any(|&(_, wants_savepoint)| wants_savepoint), SeqCst);
+        Ok(all.iter().any(|&(is_last, _)| is_last))
     }
 
     /// Takes one checkpoint, and says when the next is due.
@@ -177,7 +212,7 @@ impl Coordinator {
         // A source makes its own buffer.
         let is_source = |node: usize| job.plan.spec().nodes[node].role == Role::Source;
         job.checkpoints.spares.keep(own.into_iter().filter(|(node, _)| !is_source(*node)));
-        self.in_first_process(Folder::prune)?;
+        self.in_first_process(|folder| folder.prune(job.config.keep_checkpoints))?;
         // However short the interval, the job gets as long to work as it was paused.
         Ok(began.checked_add(job.config.checkpoint_interval.max(2 * pause)))
     }
@@ -187,6 +222,10 @@ impl Coordinator {
         let CheckpointState { is_wanted, snapshots, .. } = &self.job.checkpoints;
         is_wanted.store(false, SeqCst);
         self.job.barriers.request_checkpoint(number);
+        if self.latest.is_none() {
+            // Tasks that have loaded a savepoint still wait at its barrier, and go from there straight to this one.
+            self.job.barriers.release(number - 1);
+        }
         self.wait(None, || lock(snapshots).len() == self.own_workers())?;
 
         let mut all = WorkerSnapshot::new(number);
@@ -208,7 +247,7 @@ impl Coordinator {
         let states = self.job.peers.gather(states)?.into_iter().flatten().collect();
         self.in_first_process(|folder| member.others().try_for_each(|process| folder.check_shared(number, process)))?;
         let job_name = self.job.plan.given_name().map(str::to_owned);
-        let manifest = Manifest { number, job_id: self.job_id.clone(), job_name, states };
+        let manifest = Manifest { number, job_id: self.job_id.clone(), job_name, origin: self.origin.clone(), states };
         self.in_first_process(|folder| folder.publish(&manifest))?;
         self.job.peers.gather(())?;
         (self.latest, self.next) = (Some(number), number + 1);

@@ -1,5 +1,6 @@
 //! One run of a job, as the code that starts and ends it sees it.
 
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
@@ -8,7 +9,7 @@ use dataflow_core::{Error, Result, panics};
 
 use crate::cluster::{self, ControlPlane};
 use crate::config::Config;
-use crate::job::JobState;
+use crate::job::{JobState, SavepointPath, SavepointRequest};
 use crate::metrics::{Observation, Observer, Report};
 use crate::plan::{CORES, Description, Plan};
 
@@ -57,6 +58,7 @@ impl Execution {
     /// Tells the other processes and the observers how the job has ended. Only the first call does anything.
     pub fn end(&self, error: Option<&Error>) {
         let Some((control_plane, observation)) = lock(&self.companions).take() else { return };
+        self.job.savepoints.close(Err("the job has ended without a last checkpoint"));
         // A stop is no news to the other processes, as they have judged the outcome alike.
         if let Some(error) = error.filter(|error| !error.is_stopped()) {
             self.job.lifecycle.fail(error.clone());
@@ -73,6 +75,16 @@ impl Execution {
     /// Ends the sources as if their input had ended.
     pub fn drain(&self) {
         self.job.lifecycle.drain();
+    }
+
+    /// Asks for a savepoint. `reply` is given its folder once that is written, on any thread.
+    pub fn savepoint(&self, path: SavepointPath, reply: impl FnOnce(Result<PathBuf>) + Send + 'static) {
+        self.job.savepoints.request(SavepointRequest { path, reply: Box::new(reply) });
+    }
+
+    /// What a trial has found, once it has succeeded.
+    pub fn verdict(&self) -> String {
+        lock(&self.job.checkpoints.verdict).clone()
     }
 
     /// Notes whether the next Ctrl-C will go to this job.

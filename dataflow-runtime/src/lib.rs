@@ -8,7 +8,7 @@
 //! | `network`, `config` | what a job is given from outside |
 //! | `plan` | the job's graph, and the planner that decides how each edge works |
 //! | `job` | what the threads of a running job share |
-//! | `restored` | the checkpoint that a job resumes from |
+//! | `restored`, `starting` | the checkpoint that a job resumes from, and how it is chosen |
 //! | `context` | what a task and its operators see of their worker |
 //! | `exchange` | how batches pass from one task to the next |
 //! | `task` | the tasks of sources, chains, async calls and sinks |
@@ -29,11 +29,13 @@ pub mod metrics;
 pub mod network;
 mod plan;
 mod restored;
+mod starting;
 mod task;
 mod worker;
 
 pub use config::Config;
 pub use execution::{Execution, Launch};
+pub use job::SavepointPath;
 pub use plan::Plan;
 
 /// What generated code names. None of it is for users.

@@ -13,7 +13,7 @@
 use std::path::Path;
 
 use dataflow_core::{Checkpoint, Result, Subtask};
-use dataflow_state::snapshot::{Manifest, SubtaskState};
+use dataflow_state::snapshot::{Manifest, Origin, SubtaskState};
 
 use crate::config::Config;
 use crate::plan::Plan;
@@ -24,6 +24,10 @@ pub(crate) struct Restored {
     pub job_id: String,
     /// See [`Checkpoint::is_superseded`].
     pub is_superseded: bool,
+    /// The savepoint that the job began from, in this run or an earlier one.
+    pub origin: Option<Origin>,
+    /// Whether this is that savepoint itself. See the `starting` module.
+    pub is_inherited: bool,
     /// For each node, in the order of the subtasks that saved them.
     states: Vec<Vec<SubtaskState>>,
 }
@@ -35,13 +39,15 @@ impl Restored {
             number: 0,
             job_id: random_id(),
             is_superseded: false,
+            origin: None,
+            is_inherited: false,
             states: plan.spec().nodes.iter().map(|_| Vec::new()).collect(),
         }
     }
 
     /// Refuses a checkpoint of another job, or one with state that would be lost.
     pub fn claim(manifest: Manifest, plan: &Plan, config: &Config, folder: &Path) -> Result<Self> {
-        let Manifest { number, job_id, job_name, mut states } = manifest;
+        let Manifest { number, job_id, job_name, origin, mut states } = manifest;
         let folder = folder.display();
         if let Some((then, now)) = job_name.as_deref().zip(plan.given_name()).filter(|(then, now)| then != now) {
             let remedy = "give each job a folder of its own";
@@ -49,7 +55,7 @@ impl Restored {
                 format!("`{folder}` has the checkpoints of the job `{then}`, and this is `{now}`; {remedy}").into()
             );
         }
-        let mut restored = Self { number, job_id, ..Self::empty(plan) };
+        let mut restored = Self { number, job_id, origin, ..Self::empty(plan) };
         let names: Vec<Option<&str>> = (0..restored.states.len()).map(|node| plan.state_name(node)).collect();
         let mut unclaimed = Vec::new();
         states.sort_by_key(|state| state.subtask);
@@ -80,7 +86,13 @@ impl Restored {
 
     /// All that a source or a sink saved.
     pub fn checkpoint(&self, node: usize) -> Checkpoint<'_> {
-        checkpoint_of(self.number, &self.job_id, &self.states[node], self.is_superseded)
+        checkpoint_of(self.number, &self.job_id, &self.states[node], self.is_superseded).inherited(self.is_inherited)
+    }
+
+    /// The same for a sink to commit again, which it must do under the id of the job that took the checkpoint.
+    pub fn checkpoint_to_commit(&self, node: usize) -> Checkpoint<'_> {
+        let job_id = self.origin.as_ref().filter(|_| self.is_inherited).map_or(&self.job_id, |origin| &origin.job_id);
+        checkpoint_of(self.number, job_id, &self.states[node], self.is_superseded).inherited(self.is_inherited)
     }
 
     /// Whether the input of every subtask of `node` was complete.

@@ -23,6 +23,15 @@ pub fn add(mut options: Options) -> Options {
     options
 }
 
+/// Tells the user something while the job runs, in place of any line of progress.
+pub(crate) fn tell(news: &str) {
+    let terminal = console::Term::stderr();
+    if terminal.is_term() && !console::is_dumb() {
+        let _ = terminal.clear_line();
+    }
+    say(news);
+}
+
 /// Tells the user something. A closed standard error is no reason to fail the job.
 fn say(line: &str) {
     let _ = io::Write::write_all(&mut io::stderr(), format!("{line}\n").as_bytes());

@@ -2,8 +2,16 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(unix)]
+#[path = "../common/processes.rs"]
+mod processes;
+#[cfg(unix)]
+#[path = "../common/program.rs"]
+mod program;
 
 mod changes;
+#[cfg(unix)]
+mod command_line;
 mod connectors;
 mod draining;
 mod events;
@@ -14,10 +22,12 @@ mod folder;
 mod formats;
 mod iterators;
 mod joins;
+mod looking;
 mod ordeal;
 mod patterns;
 mod released;
 mod released_operators;
+mod savepoints;
 mod steps;
 mod summaries;
 mod time;

@@ -11,7 +11,7 @@ use dataflow::prelude::*;
 use dataflow::{Cause, Checkpoint, Draft, Subtask, Writer};
 
 use crate::common::{at, eventually, sorted};
-use crate::{assert_mentions, cluster, together};
+use crate::{assert_mentions, cluster, first, together};
 
 const LEN: u64 = 3000;
 
@@ -62,6 +62,42 @@ fn a_job_resumes_on_any_number_of_processes() {
     let expected = Ok(((0..LEN).collect(), sums));
     assert!(run(on(2, 2), None) == expected);
     assert!(run(on(3, 3), None) == expected, "a job that had finished gives the same again");
+}
+
+#[test]
+fn any_process_writes_a_savepoint_that_any_number_of_processes_start_from() {
+    let root = tempfile::tempdir().unwrap();
+    let (savepoint, passed) = (root.path().join("saved"), Arc::new(AtomicU64::new(0)));
+    let job = |len: u64, passed: Arc<AtomicU64>| {
+        dataflow! {
+            #![checkpointed]
+            #![distributed]
+            let sums = range(0..len) -> inspect(|_| _ = passed.fetch_add(1, SeqCst)) -> key_by(|n| n % 7)
+                -> window(until_end()) -> sum(|n| *n) -> collect();
+        }
+    };
+    let (path, counted) = (savepoint.clone(), Arc::clone(&passed));
+    together(cluster(3, &saving_to(&root.path().join("first"), 4).keep_checkpoints(1)), move |options| {
+        let is_asked = options.process_number() == Some(2);
+        let running = job(u64::MAX, Arc::clone(&counted)).spawn_with(options);
+        if is_asked {
+            eventually("records flow", || counted.load(SeqCst) > 100);
+            let written = running.savepoint(&path);
+            running.stop();
+            written.unwrap();
+        }
+        assert!(running.join().is_err_and(|error| error.is_stopped()));
+    });
+    let len = 2 * passed.load(SeqCst) + LEN;
+    let expected: Vec<(u64, u64)> = (0..7).map(|key| (key, (key..len).step_by(7).sum())).collect();
+    for processes in [1, 2] {
+        let options = saving_to(&root.path().join(processes.to_string()), 3).start_from(&savepoint);
+        let counted = Arc::clone(&passed);
+        passed.store(0, SeqCst);
+        let sums = first(cluster(processes, &options), move |options| job(len, Arc::clone(&counted)).run_with(options));
+        assert_eq!(sorted(sums.sums), expected);
+        assert!(passed.load(SeqCst) < len, "the job started from the beginning");
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use dataflow::prelude::*;
+use dataflow::testing::Script;
 use kafka::EmbeddedBroker;
 
 use crate::support::*;
@@ -42,6 +43,31 @@ fn a_job_with_checkpoints_resumes_and_its_output_can_be_read() {
     let (broker, folder) = (EmbeddedBroker::start().unwrap(), Folder::new());
     copy(&broker, &folder, 0..100);
     copy(&broker, &folder, 100..200);
+}
+
+#[test]
+fn a_new_job_writes_what_its_savepoint_holds_only_if_the_topic_lacks_it_and_fences_nobody() {
+    let (brokers, saves) = ([(); 2].map(|()| EmbeddedBroker::start().unwrap()), Folder::new());
+    let (savepoint, folders) = (saves.path().join("saved"), [(); 3].map(|()| Folder::new()));
+    let start = |broker: &EmbeddedBroker, numbers: std::ops::Range<i64>, options| {
+        let (script, sink) = (Script::new(), kafka::sink(broker.address(), "out").timeout(DEADLINE).json());
+        let source = script.records(numbers).left_open();
+        let running = dataflow! { #![checkpointed] source -> #[rebalance] #[name("out")] sink; }.spawn_with(options);
+        script.settle();
+        (script, running)
+    };
+    brokers.iter().for_each(|broker| broker.create_topic("out", 2).unwrap());
+    let (script, first) = start(&brokers[0], 0..100, folders[0].seldom(2));
+    first.savepoint(&savepoint).unwrap();
+    for (broker, folder) in brokers.iter().zip(&folders[1..]) {
+        let (script, new) = start(broker, 100..200, folder.seldom(3).start_from(&savepoint));
+        script.end();
+        new.join().unwrap();
+        assert!(numbers(source(broker, "out")).into_iter().eq(0..200));
+    }
+    script.records(200..300).end();
+    first.join().unwrap();
+    assert!(numbers(source(&brokers[0], "out")).into_iter().eq(0..300));
 }
 
 #[test]

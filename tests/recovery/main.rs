@@ -12,6 +12,7 @@ mod going_back;
 mod killed;
 #[path = "../common/kills.rs"]
 mod kills;
+mod new_jobs;
 #[cfg(feature = "parquet")]
 mod parquet_dates;
 #[path = "../common/processes.rs"]

@@ -100,7 +100,8 @@ fn the_summary_has_a_line_for_the_last_checkpoint() {
             job.run_with(options).map(drop)
         });
     let (_, lines) = on_terminal(&command, "");
-    assert!(lines.len() == 2 && lines[1].starts_with("checkpoint 2: ") && lines[1].contains(" B, took "), "{lines:?}");
+    assert!(lines.len() == 3 && lines[0].starts_with("starting from the beginning"), "{lines:?}");
+    assert!(lines[2].starts_with("checkpoint 2: ") && lines[2].contains(" B, took "), "{lines:?}");
 }
 
 #[test]

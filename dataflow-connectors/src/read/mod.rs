@@ -314,6 +314,10 @@ impl<F: BlockFormat> Replay for FileSource<F> {
         Ok(())
     }
 
+    fn opens_to_check(&self) -> bool {
+        true
+    }
+
     fn position(&self) -> Result<FilePositions, Cause> {
         let opened = self.opened()?;
         let files = match &opened.sharing {

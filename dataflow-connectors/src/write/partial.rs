@@ -58,6 +58,16 @@ impl PartialFile {
         Ok(partial)
     }
 
+    /// Goes on with the file that another job left, unless that job is still writing it.
+    pub fn take_over(destination: PathBuf, leftovers: &Leftovers) -> io::Result<Self> {
+        let file = open(&Self::path_for(&destination), false)?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            let remedy = "the earlier job is still writing it; stop that job, or give this one another path";
+            return Err(io::Error::new(ErrorKind::ResourceBusy, remedy));
+        }
+        Self::new(file, destination, leftovers)
+    }
+
     /// Goes on with the file that an earlier run of this job left, of which the first `len` bytes count.
     pub fn reopen(destination: PathBuf, len: u64, leftovers: &Leftovers) -> io::Result<Self> {
         let file = open(&Self::path_for(&destination), len == 0)?;

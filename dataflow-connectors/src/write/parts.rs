@@ -40,6 +40,8 @@ pub(super) struct RestoredParts {
     number: u64,
     /// Whether the job has gone back to this checkpoint from a later one, which may have published its open parts.
     is_superseded: bool,
+    /// Whether the checkpoint is another job's. That job may still be running, so its files are only ever read.
+    pub is_inherited: bool,
     /// In the name of every part, in every run. It tells this sink's parts from the files of others in the folder.
     pub tag: String,
     /// The tags of all earlier runs. In a cluster's first run each process has its own. They are saved again, because
@@ -53,10 +55,12 @@ pub(super) struct RestoredParts {
 impl RestoredParts {
     pub fn of(checkpoint: &Checkpoint<'_>) -> Result<Self, Cause> {
         let subtasks: Vec<SavedParts> = checkpoint.values().collect::<Result<_, _>>()?;
-        let tag = subtasks.first().map_or_else(|| format!("{:08x}", fastrand::u32(..)), |first| first.tag.clone());
+        let is_inherited = checkpoint.is_inherited();
+        let own = if is_inherited { &[] } else { &subtasks[..] };
+        let tag = own.first().map_or_else(|| format!("{:08x}", fastrand::u32(..)), |first| first.tag.clone());
         let (number, is_superseded) = (checkpoint.number(), checkpoint.is_superseded());
-        let earlier_tags = subtasks.iter().flat_map(|it| it.earlier_tags.iter().chain([&it.tag])).cloned().collect();
-        Ok(Self { number, is_superseded, tag, earlier_tags, subtasks, strays: Mutex::default() })
+        let earlier_tags = own.iter().flat_map(|it| it.earlier_tags.iter().chain([&it.tag])).cloned().collect();
+        Ok(Self { number, is_superseded, is_inherited, tag, earlier_tags, subtasks, strays: Mutex::default() })
     }
 
     pub fn last_stamp(&self) -> u64 {
@@ -65,6 +69,18 @@ impl RestoredParts {
 
     /// Compares the checkpoint with the folder. Refuses a part that has lost records, and lists the strays.
     pub fn open(&mut self, folder: &Path) -> Result<(), Cause> {
+        self.forget_published(folder)?;
+        self.strays = Mutex::new(self.find_strays(folder).map_err(|error| unwritable(folder.display(), error))?);
+        Ok(())
+    }
+
+    /// The saved parts, without those that [`forget_published`](Self::forget_published) has found to be published.
+    pub fn parts(&self) -> impl Iterator<Item = &SavedPart> {
+        self.subtasks.iter().flat_map(|subtask| &subtask.parts)
+    }
+
+    /// Keeps only the parts that are still to be published, and refuses one that has lost records.
+    pub fn forget_published(&mut self, folder: &Path) -> Result<(), Cause> {
         for subtask in &mut self.subtasks {
             for part in mem::take(&mut subtask.parts) {
                 let (output, destination) = (&part.output, folder.join(&part.name));
@@ -81,12 +97,11 @@ impl RestoredParts {
                 }
             }
         }
-        self.strays = Mutex::new(self.find_strays(folder).map_err(|error| unwritable(folder.display(), error))?);
         Ok(())
     }
 
     fn find_strays(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
-        let saved: HashSet<&str> = self.subtasks.iter().flat_map(|it| &it.parts).map(|part| &*part.name).collect();
+        let saved: HashSet<&str> = self.parts().map(|part| &*part.name).collect();
         let is_stray = |partial: &str| {
             let name = partial.strip_suffix(PARTIAL)?.strip_suffix('.').filter(|name| !saved.contains(name))?;
             let tag = name.strip_prefix("part-")?.split(['-', '.']).nth(2)?;
@@ -106,14 +121,17 @@ impl RestoredParts {
         !lock(&self.strays).is_empty()
     }
 
-    /// The parts that were still open, and that `subtask` must now complete.
-    pub fn open_parts(&self, subtask: &Subtask) -> impl Iterator<Item = &SavedPart> {
+    /// The parts that `subtask` must see to: those that were still open, and all that another job has not published.
+    pub fn share_of(&self, subtask: &Subtask) -> impl Iterator<Item = &SavedPart> {
         let share = self.subtasks.iter().skip(subtask.index()).step_by(subtask.parallelism());
-        share.flat_map(|subtask| &subtask.parts).filter(|part| !part.output.is_complete)
+        share.flat_map(|subtask| &subtask.parts).filter(|part| self.is_inherited || !part.output.is_complete)
     }
 
     /// Gives the checkpoint's complete parts their final names.
     pub fn commit(&self, checkpoint: &Checkpoint<'_>, folder: &Path, leftovers: &Leftovers) -> Result<(), Cause> {
+        if checkpoint.is_inherited() {
+            return Ok(());
+        }
         let is_restored = checkpoint.number() == self.number;
         let mut last = None;
         for subtask in checkpoint.values::<SavedParts>() {

@@ -1,7 +1,7 @@
 //! A folder of finished parts.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -67,6 +67,29 @@ impl<T, F: WriteFormat<T>> Sink<T> for RollingSink<F> {
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
         self.restored = Some(RestoredParts::of(checkpoint)?);
         Ok(())
+    }
+
+    fn check_resume(&mut self) -> Result<Option<String>, Cause> {
+        let Some(restored) = &mut self.restored else { return Ok(None) };
+        let open: Vec<String> =
+            restored.parts().filter(|part| !part.output.is_complete).map(|part| part.name.clone()).collect();
+        restored.forget_published(&self.folder)?;
+        for SavedPart { name, output } in restored.parts() {
+            output.check_format(&PartialFile::path_for(&self.folder.join(name)), self.format.clone())?;
+        }
+        let mut repeats =
+            "writes parts of its own, which repeat any records that the earlier job wrote after the savepoint"
+                .to_owned();
+        let copied: u64 = restored.parts().map(|part| part.output.records).sum();
+        if copied > 0 {
+            repeats += &format!("; it also copies {copied} records from parts that the earlier job has not published");
+        }
+        for name in open.iter().filter(|&name| !restored.parts().any(|part| part.name == *name)) {
+            if !self.folder.join(name).exists() {
+                repeats += &format!("; `{name}` was open and is not here, so it is left to the earlier job to publish");
+            }
+        }
+        Ok(Some(repeats))
     }
 
     fn open(&mut self) -> Result<(), Cause> {
@@ -211,15 +234,45 @@ impl<F: Clone> PartWriter<F> {
             earlier_tags: restored.earlier_tags.clone(),
             complete: Vec::new(),
         });
-        for SavedPart { name, output } in restored.open_parts(subtask) {
+        for part @ SavedPart { name, output } in restored.share_of(subtask) {
+            subtask.request_checkpoint();
+            if restored.is_inherited {
+                self.copy_part(part, &restored.tag)?;
+                continue;
+            }
             let partial = PartialFile::reopen(self.folder.join(name), output.len(), &self.leftovers);
             let partial = partial.map_err(|error| unwritable(self.folder.join(name).display(), error))?;
             self.part = Some(self.open_part(name.clone(), partial, output.clone())?);
             self.close_part()?;
-            subtask.request_checkpoint();
         }
         if restored.has_strays() {
             subtask.request_checkpoint();
+        }
+        Ok(())
+    }
+
+    /// Copies what a checkpoint counts of another job's part into a complete part with this job's `tag`.
+    fn copy_part<T>(&mut self, SavedPart { name, output }: &SavedPart, tag: &str) -> Result<(), Cause>
+    where
+        F: WriteFormat<T>,
+    {
+        let path = PartialFile::path_for(&self.folder.join(name));
+        let original = match File::open(&path) {
+            // The other job has just published it.
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            opened => opened.map_err(|error| unwritable(path.display(), error))?,
+        };
+        let (stem, extension) = name.split_once('.').unwrap_or((name, ""));
+        let name = format!("{}-{tag}.{extension}", stem.rsplit_once('-').map_or(stem, |(start, _)| start));
+        let copy = PartialFile::copy_of(original, output.len(), self.folder.join(&name), &self.leftovers);
+        let copy = copy.map_err(|error| unwritable(self.folder.join(&name).display(), error))?;
+        if !output.is_complete {
+            self.part = Some(self.open_part(name, copy, output.clone())?);
+            return self.close_part();
+        }
+        let (staged, _) = Staged::open(&copy, Compression::None.on_threads(1), self.format.clone(), output.clone())?;
+        if let Some(checkpointing) = &mut self.checkpointing {
+            checkpointing.complete.push((name, staged));
         }
         Ok(())
     }
@@ -271,7 +324,7 @@ impl<T, F: WriteFormat<T>> Writer<T> for PartWriter<F> {
     }
 
     fn prepare(&mut self, draft: &mut Draft) -> Result<(), Cause> {
-        if self.part.as_ref().is_some_and(|part| part.due.has_come()) {
+        if self.part.as_ref().is_some_and(|part| part.due.has_come() || draft.is_savepoint()) {
             self.close_part()?;
         }
         let Some(Checkpointing { tag, earlier_tags, complete, .. }) = &mut self.checkpointing else { return Ok(()) };

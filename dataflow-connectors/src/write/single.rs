@@ -35,6 +35,8 @@ pub struct FileSink<F> {
     saved: Option<SavedOutput>,
     /// Whether the job has gone back from a later checkpoint, after which the file may have been published.
     is_superseded: bool,
+    /// Whether `saved` is another job's.
+    is_inherited: bool,
     /// What `open` has opened, until the writer takes it.
     opened: Mutex<Option<Destination>>,
     complete: CompleteFile,
@@ -62,6 +64,7 @@ pub fn write_file<F>(path: impl AsRef<Path>, format: F) -> FileSink<F> {
         takes_checkpoints: false,
         saved: None,
         is_superseded: false,
+        is_inherited: false,
         opened: Mutex::default(),
         complete: CompleteFile::default(),
         is_direct: false,
@@ -100,6 +103,7 @@ impl<F> FileSink<F> {
             }
             Some(saved) if self.is_superseded && saved.is_published_at(&destination) => File::open(&destination)
                 .and_then(|published| PartialFile::copy_of(published, saved.len(), destination, &self.leftovers)),
+            Some(_) if self.is_inherited => PartialFile::take_over(destination, &self.leftovers),
             Some(saved) => {
                 saved.check(&PartialFile::path_for(&destination))?;
                 PartialFile::reopen(destination, saved.len(), &self.leftovers)
@@ -116,8 +120,28 @@ impl<T, F: WriteFormat<T>> Sink<T> for FileSink<F> {
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
         self.takes_checkpoints = true;
         self.saved = checkpoint.values().next().transpose()?;
-        self.is_superseded = checkpoint.is_superseded();
+        (self.is_superseded, self.is_inherited) = (checkpoint.is_superseded(), checkpoint.is_inherited());
         Ok(())
+    }
+
+    fn check_resume(&mut self) -> Result<Option<String>, Cause> {
+        let destination = self.destination().map_err(|error| unwritable(self.path.display(), error))?;
+        let (Some(destination), Some(saved)) = (destination, &self.saved) else { return Ok(None) };
+        let (partial, records, path) = (PartialFile::path_for(&destination), saved.records, self.path.display());
+        if (saved.is_complete || self.is_superseded) && saved.is_published_at(&destination) {
+            saved.check_format(&destination, self.format.clone())?;
+        } else if self.is_inherited && !(records > 0 && saved.is_at(&partial).unwrap_or(false)) {
+            // A new job may write to a new place.
+            self.saved = None;
+            return Ok(Some(format!(
+                "begins `{path}` anew, without the {records} records from before the savepoint, as the earlier job's file \
+                 is not there; it repeats any that the earlier job went on to write"
+            )));
+        } else {
+            saved.check(&partial)?;
+            saved.check_format(&partial, self.format.clone())?;
+        }
+        Ok(Some(format!("keeps the first {records} records of the earlier job's `{path}`, and writes the rest anew")))
     }
 
     fn open(&mut self) -> Result<(), Cause> {

@@ -62,6 +62,22 @@ impl SavedOutput {
         if self.is_empty() || self.is_at(path)? { Ok(()) } else { Err(self.lost(path, "it is gone")) }
     }
 
+    /// Refuses unless `format` can go on with the file at `path`, which has all that was saved. It changes nothing.
+    pub fn check_format<T, F: WriteFormat<T>>(&self, path: &Path, mut format: F) -> Result<(), Cause> {
+        match File::open(path) {
+            Ok(file) if !self.is_complete => self.restore_format(&mut format, &file, path),
+            _ => Ok(()),
+        }
+    }
+
+    fn restore_format<T>(&self, format: &mut impl WriteFormat<T>, file: &File, path: &Path) -> Result<(), Cause> {
+        if self.records == 0 {
+            return Ok(());
+        }
+        let restored = format.restore(&FormatState(self.format_state.clone()), file);
+        restored.map_err(|cause| format!("cannot resume writing {}: {cause}", path.display()).into())
+    }
+
     fn is_empty(&self) -> bool {
         self.len() == 0 && !self.is_complete
     }
@@ -99,10 +115,7 @@ impl Staged {
         let mut output = None;
         if !saved.is_complete {
             file.set_len(saved.len()).map_err(|error| partial.unwritable(error))?;
-            if saved.records > 0 {
-                let restored = format.restore(&FormatState(saved.format_state.clone()), file);
-                restored.map_err(|cause| format!("cannot resume writing {}: {cause}", path.display()))?;
-            }
+            saved.restore_format(&mut format, file, path)?;
             // The format may have moved the file's cursor.
             file.seek(SeekFrom::End(0)).map_err(|error| partial.unwritable(error))?;
             let compressor = compression.compress(partial.clone_file()?, saved.extent);

@@ -102,6 +102,19 @@ pub fn values<T: DeserializeOwned>(bytes: &[u8]) -> impl Iterator<Item = Result<
     split(bytes).map(|value| value.and_then(|value| with_stack(value.depth, || decode(value.bytes)).map_err(misfit)))
 }
 
+/// The bytes of each value in `bytes`. Stop at the first error.
+pub fn raw_values(bytes: &[u8]) -> impl Iterator<Item = Result<&[u8], Cause>> {
+    split(bytes).map(|value| Ok(value?.bytes))
+}
+
+/// The bytes of each element of one tuple or list.
+pub fn elements(mut value: &[u8]) -> Result<Vec<&[u8]>, Cause> {
+    match take_header(&mut value) {
+        Some(Header::Array(_)) => raw_values(value).collect(),
+        _ => Err(misfit("a value is not a tuple".to_owned())),
+    }
+}
+
 /// The key of each `(key, value)` pair in `bytes`, with the pair's length in bytes. No value is decoded.
 pub fn pair_keys<K: DeserializeOwned>(bytes: &[u8]) -> impl Iterator<Item = Result<(K, usize), Cause>> {
     split(bytes).map(|pair| {

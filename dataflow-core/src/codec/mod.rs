@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::changes::restore;
 pub use self::encoder::{Encoder, ReadBack, check_same};
-pub use self::message_pack::{pair_keys, values};
+pub use self::message_pack::{elements, pair_keys, raw_values, values};
 pub use self::variant::{Exact, ExactRef, with_variant};
 
 /// A value that can be saved in a checkpoint: any that is `Serialize` and `Deserialize`.

@@ -56,6 +56,7 @@ struct Erased<I, T>(I, PhantomData<fn(T)>);
 
 trait AnySink<T>: Send + Sync {
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause>;
+    fn check_resume(&mut self) -> Result<Option<String>, Cause>;
     fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause>;
     fn open(&mut self) -> Result<(), Cause>;
     fn writer(&self, subtask: &Subtask) -> Result<BoxWriter<T>, Cause>;
@@ -79,6 +80,10 @@ macro_rules! pass_on_sink {
     () => {
         fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
             self.0.resume(checkpoint)
+        }
+
+        fn check_resume(&mut self) -> Result<Option<String>, Cause> {
+            self.0.check_resume()
         }
 
         fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {

@@ -43,6 +43,12 @@ pub trait Replay: Source {
         Ok(())
     }
 
+    /// Whether `--check-resume` is to [open](Source::open) it after [`resume`](Self::resume), so that the refusals of
+    /// both are found. Opening must then change nothing and take no record, as the job itself may be running.
+    fn opens_to_check(&self) -> bool {
+        false
+    }
+
     /// Where generated code is to say how the records can be hashed, if this source wants to know.
     #[doc(hidden)]
     fn record_hasher(&self) -> RecordHasher<<Self::Batch as Lend>::Owned> {
@@ -95,12 +101,18 @@ pub struct Draft {
     /// The names of the types that have been put.
     types: Vec<&'static str>,
     async_phases: Vec<AsyncPhase>,
+    is_savepoint: bool,
 }
 
 impl Draft {
     #[doc(hidden)]
     pub fn new(number: u64, values: Encoder) -> Self {
-        Self { number, values, types: Vec::new(), async_phases: Vec::new() }
+        Self { number, values, types: Vec::new(), async_phases: Vec::new(), is_savepoint: false }
+    }
+
+    #[doc(hidden)]
+    pub fn for_savepoint(self, is_savepoint: bool) -> Self {
+        Self { is_savepoint, ..self }
     }
 
     #[doc(hidden)]
@@ -116,6 +128,12 @@ impl Draft {
     /// See [`Checkpoint::number`].
     pub fn number(&self) -> u64 {
         self.number
+    }
+
+    /// Whether the checkpoint will be copied as a savepoint. A writer should then have the commit let out all that it
+    /// holds, since a job that starts from the savepoint may not be able to reach that.
+    pub fn is_savepoint(&self) -> bool {
+        self.is_savepoint
     }
 
     /// Saves one more value, for [`Checkpoint::values`] to give back.
@@ -157,12 +175,18 @@ pub struct Checkpoint<'a> {
     job_id: &'a str,
     parts: Vec<&'a [u8]>,
     is_superseded: bool,
+    is_inherited: bool,
 }
 
 impl<'a> Checkpoint<'a> {
     #[doc(hidden)]
     pub fn new(number: u64, job_id: &'a str, parts: Vec<&'a [u8]>, is_superseded: bool) -> Self {
-        Self { number, job_id, parts, is_superseded }
+        Self { number, job_id, parts, is_superseded, is_inherited: false }
+    }
+
+    #[doc(hidden)]
+    pub fn inherited(self, is_inherited: bool) -> Self {
+        Self { is_inherited, ..self }
     }
 
     /// Checkpoints count up from 1 over all runs, and a job that has none yet resumes from number 0. The number of a
@@ -178,6 +202,16 @@ impl<'a> Checkpoint<'a> {
     /// out records which this checkpoint still holds back.
     pub fn is_superseded(&self) -> bool {
         self.is_superseded
+    }
+
+    /// Whether this is another job's checkpoint, which a new job starts from by `--from`. The other job may still be
+    /// running, so a sink should leave its files and transactions alone. Such a checkpoint is also
+    /// [superseded](Self::is_superseded).
+    ///
+    /// Its [`job_id`](Self::job_id) is the new job's in [`resume`](super::Sink::resume). In the
+    /// [`commit`](super::Sink::commit) that follows it is the other job's, so a sink that has seen that commit skips it.
+    pub fn is_inherited(&self) -> bool {
+        self.is_inherited
     }
 
     /// Sixteen hexadecimal digits that are the same in every run on one checkpoint folder, and in no other job.

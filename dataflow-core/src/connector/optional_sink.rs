@@ -26,6 +26,10 @@ impl<T, S: Sink<T>> Sink<T> for Option<S> {
         }
     }
 
+    fn check_resume(&mut self) -> Result<Option<String>, Cause> {
+        self.as_mut().map_or_else(|| Ok(Some("is `None`, and writes nothing".to_owned())), S::check_resume)
+    }
+
     fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
         self.as_ref().map_or(Ok(()), |sink| sink.commit(checkpoint))
     }

@@ -33,6 +33,16 @@ pub trait Sink<T>: Send + Sync {
         Ok(())
     }
 
+    /// Called after [`resume`](Self::resume) by `--check-resume`, which opens no sink, and before a job starts from an
+    /// [inherited](Checkpoint::is_inherited) checkpoint. It must change nothing outside the sink, and should fail if
+    /// [`open`](Self::open) would refuse the checkpoint.
+    ///
+    /// For an inherited one it may say what the sink will repeat, in words that follow the sink's name. Otherwise the
+    /// job says that it repeats what the earlier job wrote after that checkpoint.
+    fn check_resume(&mut self) -> Result<Option<String>, Cause> {
+        Ok(None)
+    }
+
     /// Lets out what the writers of this process [prepared](Writer::prepare), now that the checkpoint is durable. The
     /// writers go on meanwhile.
     ///

@@ -90,7 +90,14 @@ impl Expander<'_> {
                 gates,
                 #cloned,
                 (#(::core::clone::Clone::clone(&#tools),)*),
-                |(#(#tools,)*), context| ::core::result::Result::Ok(((#(#first_state,)*), (#(#first_locals,)*))),
+                |(#(#tools,)*), context| ::core::result::Result::Ok((
+                    (#(#first_state,)*),
+                    if context.is_trial() {
+                        ::core::option::Option::None
+                    } else {
+                        ::core::option::Option::Some((#(#first_locals,)*))
+                    },
+                )),
                 #[inline(always)]
                 |batch, #outs, (#(#state,)*), (#(#locals,)*), task| { #body },
                 #stores,

@@ -36,14 +36,22 @@ impl Loop<'_> {
         }
         let nodes = (0..self.graph.nodes.len()).filter(|&id| self.chains.of_node[id] == self.chain);
         let visits: TokenStream = nodes.map(|id| self.visits(id)).collect();
-        let (state, locals) = (self.state.iter().map(|(name, _)| name), self.locals.iter().map(|(name, _)| name));
-        code!(span=> |(#(#state,)*), (#(#locals,)*), visit| { #visits ::core::result::Result::Ok(()) })
+        let state = self.state.iter().map(|(name, _)| name);
+        code!(span=> |(#(#state,)*), locals, visit| { #visits ::core::result::Result::Ok(()) })
     }
 
     /// The variable of this name and number, if the loop keeps it.
     fn kept(&self, name: &str, number: usize) -> Option<&Ident> {
         let wanted = var(Span::call_site(), name, number);
         self.state.iter().chain(&self.locals).map(|(name, _)| name).find(|name| **name == wanted)
+    }
+
+    /// The local of this name and number, if the loop keeps it: an expression of its type, and one for an `Option` of a
+    /// reference to it. A trial builds no locals.
+    fn local(&self, span: Span, name: &str, number: usize) -> Option<(TokenStream, TokenStream)> {
+        let wanted = var(span, name, number);
+        let field = syn::Index::from(self.locals.iter().position(|(name, _)| *name == wanted)?);
+        Some((code!(span=> locals.as_ref().unwrap().#field), code!(span=> locals.as_mut().map(|all| &mut all.#field))))
     }
 
     fn visits(&self, id: NodeId) -> TokenStream {
@@ -58,19 +66,20 @@ impl Loop<'_> {
             stores.map(|(store, holds)| code!(span=> visit.keyed(#id, #holds, verdict.pass(&mut *#store))?;)).collect();
         let driver = self.kept("driver", id);
         keyed.extend(driver.map(|driver| code!(span=> visit.operator(#id, #aggregate, verdict.pass(&mut *#driver))?;)));
-        let verdict = (!keyed.is_empty()).then(|| verdict(self.claims(id)));
+        let checked = (!keyed.is_empty()).then(|| verdict(self.claims(id)));
 
         let label = &node.label;
-        let stamper = self.kept("stamper", id).map(|stamper| code!(span=> visit.list(#id, #label, #stamper)?;));
+        let stamper =
+            self.local(span, "stamper", id).map(|(_, stamper)| code!(span=> visit.list(#id, #label, #stamper)?;));
 
         let shared = node.annotations.broadcast_state.iter().zip(node.annotations.locals.len()..);
         let shared = shared.filter_map(|(variable, index)| {
-            let (local, holds) =
-                (self.kept(&format!("local_{id}"), index)?, format!("broadcast_state({})", variable.name));
-            let checked = can_be_saved(place_of(variable), code!(span=> *#local)).guard(&code!(span=> #local));
-            Some(code!(span=> #checked visit.broadcast(#id, #holds, #local)?;))
+            let (typed, local) = self.local(span, &format!("local_{id}"), index)?;
+            let holds = format!("broadcast_state({})", variable.name);
+            let verdict = verdict([can_be_saved(place_of(variable), typed)]);
+            Some(code!(span=> #verdict visit.broadcast(#id, #holds, verdict.pass(#local))?;))
         });
-        code!(span=> #verdict #keyed #stamper #(#shared)*)
+        code!(span=> #checked #keyed #stamper #(#shared)*)
     }
 
     /// That each of the user's types in the stores of `id` can be saved.

@@ -5,12 +5,12 @@ use dataflow_core::error::{Flow, Halt};
 use dataflow_core::subtask::SubtaskId;
 use dataflow_core::sync::lock;
 use dataflow_core::{Batch, Cause, Checkpoint, Opening, Replay, Result, Sink, Source, Writer};
-use dataflow_state::snapshot::{OUTPUT, POSITION};
+use dataflow_state::snapshot::{OUTPUT, POSITION, StateError, StateVisitor};
 
 use super::JobBuilder;
 use crate::context::{TaskContext, TaskState};
 use crate::exchange::{Gate, Outlet, Outlets};
-use crate::task::{ChainFactory, EndedSourceFactory, ReplayFactory, SinkFactory, SourceFactory, Step, VisitStores};
+use crate::task::{ChainFactory, EndedSourceFactory, ReplayFactory, SinkFactory, SourceFactory, Step};
 
 impl<'a> JobBuilder<'a> {
     /// Opens a source and adds its chain.
@@ -25,7 +25,7 @@ impl<'a> JobBuilder<'a> {
     /// Resumes the source of a checkpointed job, opens it and adds its chain.
     pub fn replayed<S: Replay + 'a>(&mut self, chain: usize, mut source: S) -> Result<Outlet<'a, S::Batch>> {
         let (node, outlet) = (self.head_of(chain), Outlet::plain());
-        if self.had_finished() || self.restored.as_ref().is_some_and(|restored| restored.has_ended(node)) {
+        if self.had_finished || self.restored.as_ref().is_some_and(|restored| restored.has_ended(node)) {
             self.add(chain, Box::new(EndedSourceFactory(outlet.clone())));
             return Ok(outlet);
         }
@@ -33,7 +33,8 @@ impl<'a> JobBuilder<'a> {
             let positions = checkpoint.restore().map_err(|cause| self.job.plan.refusal(node, &cause))?;
             self.call(chain, || source.resume(positions))?;
         }
-        if self.open_source(chain, &mut |opening| source.open(opening))? {
+        let may_open = !self.job.config.is_trial || source.opens_to_check();
+        if may_open && self.open_source(chain, &mut |opening| source.open(opening))? {
             self.add(chain, Box::new(ReplayFactory(SourceFactory { source, outlet: outlet.clone() })));
         }
         Ok(outlet)
@@ -61,7 +62,7 @@ impl<'a> JobBuilder<'a> {
 
     /// Adds a generated chain. `set_up` builds what a subtask keeps: the operators' state, and the user's `#[local]`s. It
     /// is given `tools`, the keys and aggregates that were typed outside the chain. `stores` shows a checkpoint what to
-    /// save.
+    /// save. In a trial, `set_up` builds no locals, as a user's expression for one may create a file.
     #[allow(clippy::too_many_arguments, reason = "closures in a tuple would not be typed in order")]
     pub fn chain<L, R, O, T, S, V, I, F>(
         &mut self,
@@ -71,7 +72,7 @@ impl<'a> JobBuilder<'a> {
         tools: T,
         set_up: I,
         body: F,
-        stores: VisitStores<S, V>,
+        stores: impl Fn(&mut S, &mut Option<V>, &mut StateVisitor<'_>) -> Result<(), StateError> + Sync + 'a,
     ) where
         L: Batch + 'a,
         R: Batch + 'a,
@@ -79,10 +80,10 @@ impl<'a> JobBuilder<'a> {
         T: Sync + 'a,
         S: 'a,
         V: 'a,
-        I: Fn(&T, &TaskState) -> Result<(S, V), Halt> + Sync + 'a,
+        I: Fn(&T, &TaskState) -> Result<(S, Option<V>), Halt> + Sync + 'a,
         F: Fn(Step<'_, L, R>, &mut O::Outputs, &mut S, &mut V, &TaskContext<'_>) -> Flow + Sync + 'a,
     {
-        self.add(chain, Box::new(ChainFactory { gates, outlets, tools, set_up, body, stores }));
+        self.add(chain, Box::new(ChainFactory { gates, outlets, tools, set_up, body, stores: Box::new(stores) }));
     }
 
     /// Opens a sink and adds its chain.
@@ -99,7 +100,15 @@ impl<'a> JobBuilder<'a> {
         if let Some(checkpoint) = self.resumed_by(chain, OUTPUT)? {
             self.call(chain, || Sink::<B::Record<'_>>::resume(&mut sink, &checkpoint))?;
         }
-        if !self.had_finished() {
+        let is_trial = self.job.config.is_trial;
+        if !self.had_finished && (is_trial || self.restored.as_ref().is_some_and(|restored| restored.is_inherited)) {
+            self.call(chain, || {
+                let repeats = Sink::<B::Record<'_>>::check_resume(&mut sink)?;
+                lock(&self.job.checkpoints.repeats).extend(repeats.map(|repeats| (self.head_of(chain), repeats)));
+                Ok(())
+            })?;
+        }
+        if !self.had_finished && !is_trial {
             self.call(chain, || Sink::<B::Record<'_>>::open(&mut sink))?;
         }
         self.add(chain, Box::new(SinkFactory::<B, S, W>::new(gate, sink, self.head_of(chain))));

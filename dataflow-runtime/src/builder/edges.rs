@@ -51,7 +51,7 @@ impl<'a> JobBuilder<'a> {
             (gate.clone(), Gate::none()),
             outlet.clone(),
             (),
-            |(), _| Ok(((), ())),
+            |(), _| Ok(((), Some(()))),
             |step, output, (), (), task| {
                 let Step { left, runs, .. } = step;
                 let (mut records, clock) = (left.records(), task.clock(0));
@@ -65,7 +65,7 @@ impl<'a> JobBuilder<'a> {
                 }
                 records.try_for_each(|record| output.push(Kind::new(), record, None, task))
             },
-            |(), (), _| Ok(()),
+            |(), _, _| Ok(()),
         );
         // The receiver gets no message through the first edge, but that too must learn how to cross between processes.
         self.connect(onward, &outlet).and(gate)

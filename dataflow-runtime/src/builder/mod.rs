@@ -4,6 +4,7 @@
 mod chains;
 mod edges;
 mod running;
+mod trial;
 
 use std::sync::Arc;
 
@@ -30,16 +31,28 @@ pub struct JobBuilder<'a> {
     exchanges: Option<Exchanges>,
     factories: Vec<(usize, Box<dyn TaskFactory + 'a>)>,
     /// `restored` and `coordinator` are `Some` if the job takes checkpoints. `restored` is taken when the workers
-    /// start.
+    /// start. A trial has no coordinator.
     restored: Option<Arc<Restored>>,
     coordinator: Option<Coordinator>,
+    /// Whether an earlier run finished the job, so that nothing is to be opened.
+    had_finished: bool,
 }
 
 impl<'a> JobBuilder<'a> {
     /// Starts on a job, and reads its latest checkpoint.
     pub fn new(Launch { job, on_stuck }: Launch) -> Result<Self> {
-        let opened = job.config.checkpoint_dir.as_deref().map(|folder| Coordinator::open(&job, folder)).transpose()?;
-        let (coordinator, restored) = opened.map(|(coordinator, restored)| (coordinator, Arc::new(restored))).unzip();
+        let (coordinator, restored, had_finished) = match &job.config.checkpoint_dir {
+            _ if job.config.is_trial => {
+                let (restored, had_finished) = trial::find(&job)?;
+                (None, Some(Arc::new(restored)), had_finished)
+            }
+            Some(folder) => {
+                let (coordinator, restored) = Coordinator::open(&job, folder)?;
+                let had_finished = coordinator.had_finished;
+                (Some(coordinator), Some(Arc::new(restored)), had_finished)
+            }
+            None => (None, None, false),
+        };
         let (planner_inputs, silences, exchanges, factories) = Default::default();
         Ok(Self {
             job,
@@ -50,6 +63,7 @@ impl<'a> JobBuilder<'a> {
             factories,
             restored,
             coordinator,
+            had_finished,
         })
     }
 
@@ -81,11 +95,6 @@ impl<'a> JobBuilder<'a> {
 
     fn head_of(&self, chain: usize) -> usize {
         self.job.plan.spec().chains[chain].head
-    }
-
-    /// Whether an earlier run finished the job, so that nothing is to be opened.
-    fn had_finished(&self) -> bool {
-        self.coordinator.as_ref().is_some_and(|coordinator| coordinator.had_finished)
     }
 
     /// Waits for every process to get here, and gives the value of each.

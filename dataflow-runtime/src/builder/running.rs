@@ -1,6 +1,5 @@
 //! Runs a job that has been put together, and judges the outcome.
 
-use std::io::{self, Write};
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, Scope};
 use std::time::Duration;
@@ -23,14 +22,13 @@ const PATIENCE: Duration = Duration::from_secs(1);
 impl JobBuilder<'_> {
     /// Runs the job to its end. `collects` says whether it returns records.
     pub fn run(mut self, collects: bool) -> Result<Report> {
-        if let Some(coordinator) = self.coordinator.as_ref().filter(|coordinator| coordinator.had_finished) {
+        if let Some(restored) = self.restored.take_if(|_| self.job.config.is_trial) {
+            self.try_resuming(&restored)?;
+            return Ok(Report::of(&self.job, self.had_finished));
+        }
+        if let Some(coordinator) = self.coordinator.as_ref().filter(|_| self.had_finished) {
             let folder = coordinator.folder().display();
-            let news = format!("the job has already finished; to run it again, delete `{folder}`");
-            tracing::info!(target: "dataflow", job = self.job.plan.job_name(), "{news}");
-            if self.job.config.owns_terminal {
-                // Whoever closed the pipe does not want to know.
-                let _ = writeln!(io::stderr(), "{news}");
-            }
+            self.job.announce(&format!("the job has already finished; to run it again, delete `{folder}`"));
             self.gather(())?;
             return Ok(Report::of(&self.job, true));
         }

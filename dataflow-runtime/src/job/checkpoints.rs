@@ -1,5 +1,6 @@
 //! What the workers and the connectors leave for the checkpoint coordinator.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
@@ -26,6 +27,10 @@ pub(crate) struct CheckpointState {
     pub is_over: AtomicBool,
     /// The cost of the latest checkpoint that this run has published.
     pub cost: Mutex<Option<CheckpointCost>>,
+    /// What each sink, by its node, has said that it will repeat after a start from a savepoint.
+    pub repeats: Mutex<HashMap<usize, String>>,
+    /// What a trial has found, once it has succeeded.
+    pub verdict: Mutex<String>,
     notifier: Arc<Notifier>,
 }
 
@@ -44,7 +49,20 @@ impl CheckpointState {
     pub fn new(notifier: Arc<Notifier>) -> Self {
         let (ready_workers, finished_workers, snapshots, spares, is_wanted, begun_elsewhere, is_over, cost) =
             Default::default();
-        Self { ready_workers, finished_workers, snapshots, spares, is_wanted, begun_elsewhere, is_over, cost, notifier }
+        let (repeats, verdict) = Default::default();
+        Self {
+            ready_workers,
+            finished_workers,
+            snapshots,
+            spares,
+            is_wanted,
+            begun_elsewhere,
+            is_over,
+            cost,
+            repeats,
+            verdict,
+            notifier,
+        }
     }
 
     pub fn note_ready_worker(&self) {

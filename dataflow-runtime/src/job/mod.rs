@@ -10,6 +10,7 @@ mod gauges;
 mod lifecycle;
 mod parking;
 mod peers;
+mod savepoints;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -32,6 +33,8 @@ pub(crate) use self::gauges::{ClockReading, Gauges, GaugesStatus, Readings};
 pub(crate) use self::lifecycle::{Lifecycle, LifecycleStatus};
 pub(crate) use self::parking::Notifier;
 pub(crate) use self::peers::{Notice, Peers, Topic};
+pub use self::savepoints::SavepointPath;
+pub(crate) use self::savepoints::{Committed, SavepointRequest, Savepoints};
 use crate::config::Config;
 use crate::network::Cluster;
 use crate::plan::{ExecutionGraph, Member, Plan};
@@ -54,6 +57,7 @@ pub(crate) struct JobState {
     pub gates: SourceGates,
     pub barriers: Barriers,
     pub checkpoints: CheckpointState,
+    pub savepoints: Savepoints,
     pub counters: Counters,
     pub gauges: Gauges,
     pub peers: Peers,
@@ -75,6 +79,7 @@ impl JobState {
             gates: SourceGates::new(&plan, Arc::clone(&notifier)),
             barriers: Barriers::new(Arc::clone(&notifier)),
             checkpoints: CheckpointState::new(Arc::clone(&notifier)),
+            savepoints: Savepoints::new(config.checkpoint_dir.is_some(), Arc::clone(&notifier)),
             counters: Counters::new(&plan),
             gauges: Gauges::new(&plan, is_observed),
             peers: Peers::new(cluster, &plan, Arc::clone(&notifier), Arc::clone(&lifecycle)),
@@ -95,6 +100,14 @@ impl JobState {
 
     pub fn subtask(self: &Arc<Self>, id: SubtaskId) -> Subtask {
         Subtask::new(id, Arc::clone(self) as _, Arc::clone(&self.lifecycle.flags))
+    }
+
+    /// Logs news of the whole job, and tells a user who ran it from a command line.
+    pub fn announce(&self, news: &str) {
+        tracing::info!(target: "dataflow", job = self.plan.job_name(), "{news}");
+        if self.config.owns_terminal {
+            (self.config.tell)(news);
+        }
     }
 
     /// Whether other subtasks may be waiting for blocks that this source has yet to read, so that nothing may delay it.
@@ -159,7 +172,7 @@ impl JobContext for JobState {
     }
 
     fn takes_checkpoints(&self) -> bool {
-        self.config.checkpoint_dir.is_some()
+        self.config.checkpoint_dir.is_some() || self.config.is_trial
     }
 
     fn request_checkpoint(&self) {

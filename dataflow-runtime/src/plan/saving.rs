@@ -47,6 +47,20 @@ impl Plan {
         if !self.spec().checkpointed && config.checkpoint_dir.is_some() {
             return Err("this job was given a checkpoint folder, but has no `#![checkpointed]` at its top".into());
         }
+        let needs_folder =
+            [("--from", config.from.is_some() && !config.is_trial), ("--must-resume", config.must_resume)];
+        let needs_either = ("--check-resume", config.is_trial);
+        if let Some((flag, _)) = needs_folder.into_iter().chain([needs_either]).find(|&(_, is_given)| is_given) {
+            if !self.spec().checkpointed {
+                return Err(format!("this job was given `{flag}`, but has no `#![checkpointed]` at its top").into());
+            }
+            if config.checkpoint_dir.is_none() && !(config.is_trial && config.from.is_some()) {
+                return Err(format!("`{flag}` needs `--checkpoint-dir DIR`").into());
+            }
+        }
+        if config.keep_checkpoints == 0 {
+            return Err("a job must keep at least 1 checkpoint, to resume from".into());
+        }
         if config.checkpoint_interval < Duration::from_millis(1) {
             return Err("the checkpoint interval must be at least 1 ms".into());
         }

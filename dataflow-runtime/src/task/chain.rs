@@ -13,6 +13,7 @@ use super::{Environment, Task, TaskFactory};
 use crate::context::{TaskContext, TaskState};
 use crate::exchange::{FlushReason, Gate, Outlets, Outputs, Provenance};
 use crate::plan::Side;
+use crate::restored::Restored;
 
 /// One call of a chain's loop. At most one side has records.
 pub struct Step<'s, L, R> {
@@ -29,7 +30,8 @@ pub struct Step<'s, L, R> {
 }
 
 /// Leads a visitor to each store of a subtask.
-pub(crate) type VisitStores<S, V> = fn(&mut S, &mut V, &mut StateVisitor<'_>) -> Result<(), StateError>;
+type VisitStores<'a, S, V> =
+    dyn Fn(&mut S, &mut Option<V>, &mut StateVisitor<'_>) -> Result<(), StateError> + Sync + 'a;
 
 /// See [`JobBuilder::chain`](crate::builder::JobBuilder::chain).
 pub(crate) struct ChainFactory<'a, L, R, O, T, S, V, I, F> {
@@ -38,7 +40,7 @@ pub(crate) struct ChainFactory<'a, L, R, O, T, S, V, I, F> {
     pub tools: T,
     pub set_up: I,
     pub body: F,
-    pub stores: VisitStores<S, V>,
+    pub stores: Box<VisitStores<'a, S, V>>,
 }
 
 impl<L, R, O, T, S, V, I, F> TaskFactory for ChainFactory<'_, L, R, O, T, S, V, I, F>
@@ -47,7 +49,7 @@ where
     R: Batch,
     O: Outlets,
     T: Sync,
-    I: Fn(&T, &TaskState) -> Result<(S, V), Halt> + Sync,
+    I: Fn(&T, &TaskState) -> Result<(S, Option<V>), Halt> + Sync,
     F: Fn(Step<'_, L, R>, &mut O::Outputs, &mut S, &mut V, &TaskContext<'_>) -> Flow + Sync,
 {
     fn build<'b>(&'b self, task: &TaskState, environment: &Environment<'b>) -> Result<Box<dyn Task + 'b>, Halt> {
@@ -57,11 +59,16 @@ where
             right: Input::new(&self.gates.1),
             outputs: self.outlets.open(&task.subtask),
             state,
-            locals: Some(locals),
+            locals,
             body: &self.body,
-            stores: self.stores,
+            stores: &*self.stores,
         };
         Ok(StreamTask::boxed(Box::new(body), task, environment))
+    }
+
+    fn try_loading(&self, restored: &Restored, task: &TaskState) -> Flow {
+        let (mut own, mut locals) = (self.set_up)(&self.tools, task)?;
+        restore_all(restored, task, &mut |visitor| (self.stores)(&mut own, &mut locals, visitor))
     }
 }
 
@@ -73,7 +80,7 @@ struct ChainBody<'b, 'a, L, R, O, S, V, F> {
     /// They are on the stack during a step, where the compiler can keep them in registers.
     locals: Option<V>,
     body: &'b F,
-    stores: VisitStores<S, V>,
+    stores: &'b VisitStores<'a, S, V>,
 }
 
 impl<L, R, O, S, V, F> Body for ChainBody<'_, '_, L, R, O, S, V, F>
@@ -112,13 +119,11 @@ where
     }
 
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow {
-        let locals = self.locals.as_mut().ok_or(Halt)?;
-        save(snapshot, task, &mut |visitor| (self.stores)(&mut self.state, locals, visitor))
+        save(snapshot, task, &mut |visitor| (self.stores)(&mut self.state, &mut self.locals, visitor))
     }
 
     fn restore(&mut self, node: usize, state: &SubtaskState, part: &StatePart, task: &TaskContext<'_>) -> Flow {
-        let locals = self.locals.as_mut().ok_or(Halt)?;
-        restore(node, state, part, task, &mut |visitor| (self.stores)(&mut self.state, locals, visitor))
+        restore(node, state, part, task, &mut |visitor| (self.stores)(&mut self.state, &mut self.locals, visitor))
     }
 }
 
@@ -132,6 +137,15 @@ fn save(snapshot: &mut WorkerSnapshot, task: &TaskState, visit_all: VisitAll<'_>
 fn restore(node: usize, state: &SubtaskState, part: &StatePart, task: &TaskState, visit_all: VisitAll<'_>) -> Flow {
     let loaded = StateVisitor::load(node, state, part, &task.subtask, visit_all);
     loaded.map_err(|StateError { node, cause }| task.job.lifecycle.fail(task.job.plan.refusal(node, &cause)))
+}
+
+fn restore_all(restored: &Restored, task: &TaskState, visit_all: VisitAll<'_>) -> Flow {
+    for (node, _) in task.job.plan.saving_nodes(task.chain) {
+        for state in restored.states(node) {
+            state.parts.iter().try_for_each(|part| restore(node, state, part, task, visit_all))?;
+        }
+    }
+    Ok(())
 }
 
 /// [`run`], with the widest vector instructions that this processor has. Users build with default flags, which allow few.

@@ -26,8 +26,8 @@ use dataflow_state::snapshot::WorkerSnapshot;
 pub(crate) use self::asynchronous::{AsyncFactory, AsyncSettings};
 #[cfg(feature = "async")]
 pub use self::asynchronous::{Enter, Request};
+pub(crate) use self::chain::ChainFactory;
 pub use self::chain::Step;
-pub(crate) use self::chain::{ChainFactory, VisitStores};
 pub(crate) use self::reader::{EndedSourceFactory, ReplayFactory, SourceFactory};
 pub(crate) use self::silence::SilenceReports;
 pub(crate) use self::sink::SinkFactory;
@@ -59,6 +59,11 @@ pub(crate) trait Task {
 pub(crate) trait TaskFactory: Sync {
     /// Makes one task, on its worker's thread.
     fn build<'b>(&'b self, task: &TaskState, environment: &Environment<'b>) -> Result<Box<dyn Task + 'b>, Halt>;
+
+    /// Loads what one subtask would resume from, and drops it again.
+    fn try_loading(&self, _: &Restored, _: &TaskState) -> Flow {
+        Ok(())
+    }
 
     /// See [`Sink::needs_whole_input`](dataflow_core::Sink::needs_whole_input).
     fn needs_whole_input(&self) -> bool {

@@ -226,7 +226,8 @@ impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> Body for SinkBody<'_, '_, B, W>
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow {
         let node = task.subtask.node();
         let buffer = task.job.checkpoints.spares.take(node, task.subtask.index(), OUTPUT);
-        let mut draft = Draft::new(snapshot.number, buffer);
+        let is_savepoint = task.job.savepoints.is_being_taken.load(SeqCst);
+        let mut draft = Draft::new(snapshot.number, buffer).for_savepoint(is_savepoint);
         task.check_own(Writer::<B::Record<'_>>::prepare(&mut self.writer, &mut draft))?;
         self.ask_for_next_flush(task);
         let (values, async_phases) = draft.into_parts();

@@ -22,14 +22,14 @@ use zlib_rs::crc32::crc32;
 
 use super::manifest::{Manifest, StatePart, SubtaskState};
 
-/// How many published checkpoints stay.
-const KEPT: usize = 3;
+/// How many published checkpoints stay, unless the user says otherwise.
+pub const KEPT: usize = 3;
 
 const PREFIX: &str = "checkpoint-";
-const PARTIAL: &str = ".partial";
+pub(super) const PARTIAL: &str = ".partial";
 const LATEST: &str = "latest";
 const LOCK: &str = "lock";
-const MANIFEST: &str = "manifest";
+pub(super) const MANIFEST: &str = "manifest";
 const FINISHED: &str = " finished";
 
 /// The folder that `--checkpoint-dir` names.
@@ -54,10 +54,7 @@ impl Folder {
     pub fn lock(path: &Path, run_id: String) -> Result<Self, Cause> {
         check_path(path)?;
         let create = || {
-            let missing = path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists());
-            let missing: Vec<&Path> = missing.collect();
-            fs::create_dir_all(path)?;
-            missing.into_iter().try_for_each(|made| sync_folder(&made.join("..")))?;
+            create_durably(path)?;
             File::options().create(true).truncate(false).read(true).write(true).open(path.join(LOCK))
         };
         let lock = create().map_err(cannot("use", path))?;
@@ -73,6 +70,11 @@ impl Folder {
     /// The folder that process 0 has locked.
     pub fn shared(path: &Path, run_id: String) -> Self {
         Self { path: path.to_owned(), run_id, lock: None }
+    }
+
+    /// A folder that is only to be read. It need not exist, and a job may be using it.
+    pub fn unlocked(path: &Path) -> Self {
+        Self::shared(path, String::new())
     }
 
     /// Reads the checkpoint that process 0 has found.
@@ -91,7 +93,8 @@ impl Folder {
         &self.path
     }
 
-    fn published(&self, number: u64) -> PathBuf {
+    /// Where a published checkpoint is.
+    pub fn published(&self, number: u64) -> PathBuf {
         self.path.join(format!("{PREFIX}{number}"))
     }
 
@@ -102,7 +105,11 @@ impl Folder {
     /// What follows [`PREFIX`] in the name of each checkpoint, published or not.
     fn list(&self) -> Result<Vec<String>, Cause> {
         let mut names = Vec::new();
-        for entry in fs::read_dir(&self.path).map_err(cannot("read", &self.path))? {
+        let entries = match fs::read_dir(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.lock.is_none() => return Ok(names),
+            entries => entries.map_err(cannot("read", &self.path))?,
+        };
+        for entry in entries {
             let name = entry.map_err(cannot("read", &self.path))?.file_name();
             names.extend(name.to_str().and_then(|name| name.strip_prefix(PREFIX)).map(str::to_owned));
         }
@@ -121,8 +128,34 @@ impl Folder {
         !self.path.join(LATEST).exists()
     }
 
+    /// Whether no checkpoint has been published here.
+    pub fn is_unused(&self) -> Result<bool, Cause> {
+        Ok(self.newest_path()?.is_none() && self.read_latest()?.is_none())
+    }
+
+    pub(super) fn newest_path(&self) -> Result<Option<PathBuf>, Cause> {
+        Ok(self.published_numbers()?.last().map(|&number| self.published(number)))
+    }
+
+    /// Whether pruning or sweeping could remove `path`.
+    pub(super) fn would_delete(&self, path: &Path) -> bool {
+        let name = path.strip_prefix(&self.path).ok().and_then(|inside| inside.iter().next());
+        name.is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
+    }
+
     /// Reads and verifies the newest checkpoint, if there is any.
     pub fn read(&self) -> Result<Option<Newest>, Cause> {
+        loop {
+            let before = self.newest_path()?;
+            match self.read_newest() {
+                // Without the lock, a running job may prune the checkpoint while it is being read.
+                Err(_) if self.lock.is_none() && self.newest_path()? != before => {}
+                read => return read,
+            }
+        }
+    }
+
+    fn read_newest(&self) -> Result<Option<Newest>, Cause> {
         let (numbers, latest) = (self.published_numbers()?, self.read_latest()?);
         let Some(number) = numbers.last().copied().max(latest.map(|(number, _)| number)) else { return Ok(None) };
         let manifest = self.read_checkpoint(number).map_err(|(path, reason)| {
@@ -154,19 +187,10 @@ impl Folder {
     }
 
     fn read_checkpoint(&self, number: u64) -> Result<Manifest, (PathBuf, String)> {
-        let path = self.published(number).join(MANIFEST);
-        let parsed =
-            fs::read_to_string(&path).map_err(|error| error.to_string()).and_then(|text| Manifest::parse(&text));
-        let mut manifest = parsed.map_err(|reason| (path.clone(), reason))?;
+        let manifest = read_checkpoint(&self.published(number))?;
         if manifest.number != number {
+            let path = self.published(number).join(MANIFEST);
             return Err((path, format!("it is the manifest of checkpoint {}", manifest.number)));
-        }
-        for SubtaskState { operator, parts, .. } in &mut manifest.states {
-            for part in parts {
-                let path = state_file(&self.published(number), part.file);
-                read_part(&path, part)
-                    .map_err(|error| (path, format!("the state of `{operator}` is damaged: {error}")))?;
-            }
         }
         Ok(manifest)
     }
@@ -247,9 +271,9 @@ impl Folder {
         fs::rename(from, to).and_then(|()| sync_folder(&self.path)).map_err(cannot("write", to))
     }
 
-    /// Deletes all but the newest few.
-    pub fn prune(&self) -> Result<(), Cause> {
-        for &number in self.published_numbers()?.iter().rev().skip(KEPT) {
+    /// Deletes all but the newest `kept`.
+    pub fn prune(&self, kept: usize) -> Result<(), Cause> {
+        for &number in self.published_numbers()?.iter().rev().skip(kept) {
             // Half of one must not look like a damaged whole.
             let (published, partial) = (self.published(number), self.partial(number));
             let removed = fs::rename(&published, &partial).and_then(|()| fs::remove_dir_all(&partial));
@@ -275,11 +299,32 @@ fn check_path(path: &Path) -> Result<(), Cause> {
     }
     let begins_as_manifest = |text: String| text.starts_with(super::manifest::TITLE);
     if fs::read_to_string(path.join(MANIFEST)).is_ok_and(begins_as_manifest) {
-        return Err(
-            format!("`{shown}` is a single checkpoint; give `--checkpoint-dir` the folder that holds it").into()
-        );
+        let remedy = "give `--checkpoint-dir` the folder that holds it, or start a new job from it with `--from`";
+        return Err(format!("`{shown}` is a single checkpoint; {remedy}").into());
     }
     Ok(())
+}
+
+/// Reads the checkpoint in `folder`, wherever that lies. The error has the file at fault, and what is wrong with it.
+pub(super) fn read_checkpoint(folder: &Path) -> Result<Manifest, (PathBuf, String)> {
+    let path = folder.join(MANIFEST);
+    let parsed = fs::read_to_string(&path).map_err(|error| error.to_string()).and_then(|text| Manifest::parse(&text));
+    let mut manifest = parsed.map_err(|reason| (path, reason))?;
+    for SubtaskState { operator, parts, .. } in &mut manifest.states {
+        for part in parts {
+            let path = state_file(folder, part.file);
+            read_part(&path, part).map_err(|error| (path, format!("the state of `{operator}` is damaged: {error}")))?;
+        }
+    }
+    Ok(manifest)
+}
+
+/// Makes a folder and any missing ones above it, so that they last through a power cut.
+pub(super) fn create_durably(path: &Path) -> io::Result<()> {
+    let missing = path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists());
+    let missing: Vec<&Path> = missing.collect();
+    fs::create_dir_all(path)?;
+    missing.into_iter().try_for_each(|made| sync_folder(&made.join("..")))
 }
 
 fn state_file(checkpoint: &Path, process: usize) -> PathBuf {
@@ -304,7 +349,7 @@ fn write_file(path: &Path, text: &str) -> Result<(), Cause> {
 }
 
 /// Makes the names in a folder durable. Some systems have no way to.
-fn sync_folder(path: &Path) -> io::Result<()> {
+pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
     let cannot = [ErrorKind::InvalidInput, ErrorKind::PermissionDenied, ErrorKind::Unsupported];
     match File::open(path).and_then(|folder| folder.sync_all()) {
         Err(error) if cannot.contains(&error.kind()) => Ok(()),

@@ -2,8 +2,10 @@
 //! tests/checkpoints/fixtures has files that must always open.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::OnceLock;
 
+use dataflow_core::Cause;
 use dataflow_core::codec::ReadBack;
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
@@ -21,9 +23,35 @@ pub struct Manifest {
     pub job_id: String,
     /// The job's `#![name]`.
     pub job_name: Option<String>,
+    /// The savepoint that the job began from, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     /// What each subtask saved.
     #[serde(rename = "shares")]
     pub states: Vec<SubtaskState>,
+}
+
+/// A checkpoint of an earlier job, which a new job began from.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Origin {
+    /// The earlier job's id.
+    pub job_id: String,
+    /// The checkpoint's number.
+    pub number: u64,
+    /// Where it was, as `--from` gave it.
+    pub path: String,
+}
+
+impl Origin {
+    /// The checkpoint at `path`, which has this manifest.
+    pub fn of(manifest: &Manifest, path: &Path) -> Self {
+        Self { job_id: manifest.job_id.clone(), number: manifest.number, path: path.display().to_string() }
+    }
+
+    /// Whether both are the same checkpoint, wherever they lie.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.job_id == other.job_id && self.number == other.number
+    }
 }
 
 /// What one subtask of one operator saved.
@@ -68,6 +96,18 @@ pub struct StatePart {
     /// In a checkpoint that is being resumed, which of the bytes belong to each subtask.
     #[serde(skip)]
     pub(super) by_owner: OnceLock<Result<Vec<Vec<Range<usize>>>, String>>,
+}
+
+impl StatePart {
+    /// Gives `take` all the values of a part that has been read, in pieces that each consist of whole values.
+    pub(super) fn for_each_piece(&self, take: &mut dyn FnMut(&[u8]) -> Result<(), Cause>) -> Result<(), Cause> {
+        take(&self.bytes)
+    }
+
+    /// How many bytes all its values take in the checkpoint.
+    pub(super) fn size(&self) -> u64 {
+        self.len
+    }
 }
 
 impl Manifest {

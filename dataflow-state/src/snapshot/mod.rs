@@ -5,13 +5,18 @@
 //! [`Manifest`]. On resuming, a visitor offers each saved [`StatePart`] to the stores of its operator.
 
 mod folder;
+mod holds;
+mod inspect;
 mod manifest;
+mod savepoint;
 mod store;
 mod visitor;
 mod worker;
 
-pub use folder::{Folder, Newest};
-pub use manifest::{Manifest, StatePart, SubtaskState};
+pub use folder::{Folder, KEPT, Newest};
+pub use inspect::SavedOperator;
+pub use manifest::{Manifest, Origin, StatePart, SubtaskState};
+pub use savepoint::{read_origin, read_savepoint, write_savepoint};
 pub use store::{KeyedStore, ListState, SavedEntries, keys_collide};
 pub use visitor::{Checkpointed, StateError, StateVisitor, Stores};
 pub use worker::{SpareBuffers, WorkerSnapshot, verify};

@@ -118,6 +118,19 @@ impl<S: KeyedStore> AnyStore for S {
     }
 }
 
+/// A store that a trial does not build. Its values are read as `T`, and dropped.
+pub(super) struct Unbuilt<T>(pub PhantomData<T>);
+
+impl<T: Data> ListState for Unbuilt<T> {
+    type Saved = T;
+
+    fn save(&mut self, _: &mut Encoder) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn load(&mut self, _: T) {}
+}
+
 pub(super) struct Listed<'a, S>(pub &'a mut S);
 
 impl<S: ListState> AnyStore for Listed<'_, S> {

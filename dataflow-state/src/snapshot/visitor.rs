@@ -1,11 +1,13 @@
 //! How the stores of a chain are saved and loaded.
 
+use std::marker::PhantomData;
+
 use dataflow_core::codec::Data;
 use dataflow_core::kind::Kind;
 use dataflow_core::panics::Blame;
 use dataflow_core::{Cause, Subtask};
 
-use super::store::{AnyStore, Broadcast, KeyedStore, ListState, Listed, Loading};
+use super::store::{AnyStore, Broadcast, KeyedStore, ListState, Listed, Loading, Unbuilt};
 use super::{SpareBuffers, StatePart, SubtaskState, WorkerSnapshot};
 
 /// An operator whose state can be saved, as every operator of a `#![checkpointed]` job must be.
@@ -120,14 +122,20 @@ impl StateVisitor<'_> {
         on_behalf_of(node, || self.visit(node, format!("{what}{}", store.settings()), store))
     }
 
-    /// Visits a store without keys.
-    pub fn list(&mut self, node: usize, what: &str, store: &mut impl ListState) -> Result<(), StateError> {
+    /// Visits a store without keys. Such a store lies among the locals, which a trial does not build.
+    pub fn list<S: ListState>(&mut self, node: usize, what: &str, store: Option<&mut S>) -> Result<(), StateError> {
+        let Some(store) = store else { return self.unbuilt::<S::Saved>(node, what) };
         on_behalf_of(node, || self.visit(node, what.to_owned(), &mut Listed(store)))
     }
 
     /// Visits a variable of `#[broadcast_state]`.
-    pub fn broadcast<T: Data>(&mut self, node: usize, what: &str, value: &mut T) -> Result<(), StateError> {
+    pub fn broadcast<T: Data>(&mut self, node: usize, what: &str, value: Option<&mut T>) -> Result<(), StateError> {
+        let Some(value) = value else { return self.unbuilt::<T>(node, what) };
         on_behalf_of(node, || self.visit(node, what.to_owned(), &mut Broadcast(value)))
+    }
+
+    fn unbuilt<T: Data>(&mut self, node: usize, what: &str) -> Result<(), StateError> {
+        on_behalf_of(node, || self.visit(node, what.to_owned(), &mut Listed(&mut Unbuilt::<T>(PhantomData))))
     }
 
     /// Visits the stores of an operator, which a job calls by `word`.

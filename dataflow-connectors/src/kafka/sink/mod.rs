@@ -121,10 +121,19 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Sink<T> for TopicSink<F, K> {
     type Writer = TopicWriter<F, K>;
 
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
-        let restored =
-            RestoredState::new(&self.request, checkpoint.job_id(), checkpoint.number(), checkpoint.values())?;
+        // A new job has transactional ids of its own, so that it does not fence the job whose savepoint it starts from.
+        let labels = checkpoint.values().take_while(|_| !checkpoint.is_inherited());
+        let restored = RestoredState::new(&self.request, checkpoint.job_id(), checkpoint.number(), labels)?;
         self.mode = Mode::Unopened(Some(restored));
         Ok(())
+    }
+
+    fn check_resume(&mut self) -> Result<Option<String>, Cause> {
+        Ok(Some(format!(
+            "repeats in `{}` any records that the earlier job wrote there after the savepoint. It also writes those that \
+             the savepoint holds for that topic, unless the brokers still note that the earlier job has",
+            self.request.settings.topic
+        )))
     }
 
     fn open(&mut self) -> Result<(), Cause> {
@@ -151,6 +160,9 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Sink<T> for TopicSink<F, K> {
 
     fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
         match &self.mode {
+            Mode::ExactlyOnce(committer) if checkpoint.is_inherited() => {
+                committer.inherit(checkpoint.number(), checkpoint.values())
+            }
             Mode::ExactlyOnce(committer) => committer.commit(checkpoint.number(), || checkpoint.values()),
             _ => Ok(()),
         }

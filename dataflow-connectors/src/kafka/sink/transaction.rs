@@ -99,16 +99,21 @@ impl Transactor {
         if !self.has_fenced {
             self.sender.connect(Phase::Running)?;
             self.fence()?;
-            let mut wanted = TopicPartitionList::new();
-            wanted.add_partition(&self.sender.settings.topic, 0);
-            let aim = format!("read the offset of group `{}` for", self.id);
-            self.marker = self.sender.ask(&self.group, Phase::Running, &aim, |group, timeout| {
-                let found = group.committed_offsets(wanted, timeout)?;
-                offsets_in(&found).map(|_| Marker::from_offsets(&found))
-            })?;
+            self.marker = self.read_marker()?;
             self.has_fenced = true;
         }
         Ok(self.marker.clone())
+    }
+
+    /// Fences nobody, so the id's own producer may move the marker on at any time.
+    pub fn read_marker(&self) -> Result<Option<Marker>, Cause> {
+        let mut wanted = TopicPartitionList::new();
+        wanted.add_partition(&self.sender.settings.topic, 0);
+        let aim = format!("read the offset of group `{}` for", self.id);
+        self.sender.ask(&self.group, Phase::Running, &aim, |group, timeout| {
+            let found = group.committed_offsets(wanted, timeout)?;
+            offsets_in(&found).map(|_| Marker::from_offsets(&found))
+        })
     }
 
     /// This request is never left behind on another thread. If it were granted after the job had failed, it would fence

@@ -20,6 +20,9 @@
 //!   over into the next checkpoint. A marker above `n` means that the job has gone back or that the folder is an old
 //!   copy. Step 2 tells these apart, because a job that goes back does not use a number again.
 //! - If the marker is lower or missing, records may have been lost, and the job fails.
+//!
+//! A new job that starts from another job's checkpoint has new ids, and only reads the markers of the other job's. It
+//! carries the chunks that they do not count into its first checkpoint.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -184,6 +187,31 @@ impl Committer {
             // A process may have none of the sink's subtasks.
             self.own_id.get().map_or(Ok(()), commit_under)
         }
+    }
+
+    /// Takes on the chunks of another job's checkpoint `number` that are for this topic, and not known to be in it.
+    pub fn inherit(&self, number: u64, chunks: impl Iterator<Item = Result<Chunk, Cause>>) -> Result<(), Cause> {
+        // For each id, how many more of its chunks have been written.
+        let mut written: BTreeMap<String, usize> = BTreeMap::new();
+        for chunk in chunks {
+            let Chunk { topic, transactional_id, records, .. } = chunk?;
+            if topic != self.request.settings.topic {
+                continue;
+            }
+            if !written.contains_key(&transactional_id) {
+                let count = match self.connect(&transactional_id)?.read_marker()? {
+                    Some(marker) if marker.has_written(number) => usize::MAX,
+                    Some(marker) if marker.checkpoint + 1 == number => marker.chunks,
+                    _ => 0,
+                };
+                written.insert(transactional_id.clone(), count);
+            }
+            match written.get_mut(&transactional_id) {
+                Some(count @ 1..) => *count -= 1,
+                _ => lock(&self.carried).push(records.into_vec()),
+            }
+        }
+        Ok(())
     }
 
     /// Writes what the topic lacks of checkpoint `number`.

@@ -1,0 +1,37 @@
+//! What the description of a part, [`StatePart::holds`](super::StatePart::holds), tells of its values. The words are
+//! part of the released format.
+
+use super::{OUTPUT, POSITION};
+
+const WITH_TTL: &str = " with a ttl";
+
+/// A description, taken apart.
+#[derive(Clone, Copy)]
+pub(super) struct Holds<'h> {
+    /// All but the words about a `#[ttl]`.
+    pub what: &'h str,
+    pub has_ttl: bool,
+}
+
+impl<'h> Holds<'h> {
+    pub fn parse(holds: &'h str) -> Self {
+        let without = holds.strip_suffix(WITH_TTL);
+        Self { what: without.unwrap_or(holds), has_ttl: without.is_some() }
+    }
+
+    /// Whether the values are `(key, value)` pairs.
+    pub fn is_keyed(&self) -> bool {
+        let is_list = [POSITION, OUTPUT, "event_time", "wall_time"].contains(&self.what);
+        !is_list && !self.what.starts_with("broadcast_state(")
+    }
+
+    /// Whether each key's value is paired with the time when it expires. A join's records have times of their own.
+    pub fn saves_expiry(&self) -> bool {
+        self.has_ttl && self.what.split('.').next() != Some("join")
+    }
+
+    /// The names of the variables, if this is a keyed `#[state]`. Each key's value is a tuple of them.
+    pub fn variables(&self) -> Option<Vec<&'h str>> {
+        Some(self.what.strip_prefix("state(")?.strip_suffix(')')?.split(", ").collect())
+    }
+}

@@ -147,3 +147,41 @@ fn the_page_has_the_watermark_of_a_debounce_and_a_share_of_100_percent() {
     assert_eq!(browser.texts("#watermarks td:first-child"), ["event_time", "debounce"]);
     handle.stop();
 }
+
+#[cfg(feature = "kafka")]
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_shows_the_lag_of_a_kafka_source_grow_and_go() {
+    let (mut browser, broker) = (Chromium::start(), kafka::EmbeddedBroker::start().unwrap());
+    broker.create_topic("orders", 1).unwrap();
+    let write = |records: u32| {
+        let sink = kafka::sink(broker.address(), "orders").json();
+        within_deadline(move || dataflow! { range(0..records) -> sink; }.run_with(at(1))).unwrap();
+    };
+    write(1);
+    // The job is stuck in its first record until `release` is dropped.
+    let ((arrive, arrived), (release, released)) =
+        (crossbeam_channel::unbounded(), crossbeam_channel::bounded::<()>(0));
+    let orders = kafka::source(broker.address(), "orders")
+        .discovery_interval(std::time::Duration::from_millis(50))
+        .json::<u32>();
+    let job = dataflow! {
+        orders -> for_each(|n| {
+            arrive.send(n).unwrap();
+            let _ = released.recv();
+        });
+    };
+    let (handle, dashboard) = serve(job, at(1));
+    arrived.recv_timeout(crate::common::DEADLINE).unwrap();
+    write(40);
+
+    browser.open(&dashboard.url());
+    browser.wait_for("#lag :is(strong, span)", |texts| texts == ["40", "in 1 partition"]);
+    browser.click("#operators [data-select='1']");
+    browser.wait_for("#detail dl div:last-child > *", |texts| texts == ["partition 0", "40 records waiting"]);
+    drop(release);
+    browser.wait_for("#lag strong", |texts| texts == ["0"]);
+    handle.stop();
+    within_deadline(|| handle.join()).unwrap();
+    assert!(browser.errors.is_empty(), "{:?}", browser.errors);
+}

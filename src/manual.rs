@@ -44,6 +44,9 @@ pages! {
     #[cfg(any(feature = "kafka", not(doctest)))]
     kafka_delivery,
     kafka_speed,
+    #[cfg(any(feature = "postgres", not(doctest)))]
+    postgres,
+    transactional,
     checkpoints,
     savepoints,
     cluster,

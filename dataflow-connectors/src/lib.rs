@@ -6,6 +6,7 @@
 
 mod at_most_once;
 mod bad_record;
+mod change;
 mod channel;
 mod closed_pipe;
 mod collected;
@@ -20,16 +21,22 @@ mod iterator;
 pub mod kafka;
 mod kept;
 mod live;
+#[cfg(feature = "tokio")]
+mod lookup;
 mod offload;
 mod paths;
 mod positioned;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 mod print;
+mod random;
 mod range;
 mod read;
 mod socket;
 mod text;
 #[cfg(feature = "tokio")]
 mod tokio_channel;
+mod transactional;
 mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -38,6 +45,7 @@ use dataflow_core::{Cause, Opening};
 
 pub use at_most_once::AtMostOnce;
 pub use bad_record::BadRecord;
+pub use change::Change;
 pub use channel::{ChannelReceiver, ChannelSender, FromChannel, ToChannel, from_channel, to_channel};
 pub use collected::Collected;
 #[doc(hidden)]
@@ -59,10 +67,13 @@ pub use iterator::{Elements, Generate, GenerateBlocking, IteratorPosition, eleme
 #[doc(hidden)]
 pub use iterator::{hash_by_debug, hash_by_hash, hash_by_serialize};
 pub use live::{StdinLines, stdin_lines};
+#[cfg(feature = "tokio")]
+pub use lookup::{Lookup, lookup};
 pub use print::Print;
 pub use range::{Integer, RangeSource, range};
 pub use read::{FilePositions, FileSource, TextFormat};
 pub use socket::{SocketLines, socket_lines};
+pub use transactional::{Transactional, transactional};
 pub use write::{FileSink, FormatState, RollingSink, WriteFormat, write_file};
 
 /// Refuses a source whose `setting` is not that of process 0. The shares of a cluster would not fit together.

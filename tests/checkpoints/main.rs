@@ -31,5 +31,6 @@ mod savepoints;
 mod steps;
 mod summaries;
 mod time;
+mod transactional;
 mod two_phases;
 mod values;

@@ -25,6 +25,7 @@ const FEATURES: &[(&str, bool)] = &[
     ("cluster", cfg!(feature = "cluster")),
     ("kafka", cfg!(feature = "kafka")),
     ("parquet", cfg!(feature = "parquet")),
+    ("postgres", cfg!(feature = "postgres")),
     ("tokio", cfg!(feature = "tokio")),
     ("web", cfg!(feature = "web")),
 ];

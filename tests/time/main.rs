@@ -14,6 +14,8 @@ mod ending;
 mod joins;
 mod late;
 mod limits;
+#[cfg(feature = "tokio")]
+mod lookups;
 mod memory;
 mod model;
 mod order;

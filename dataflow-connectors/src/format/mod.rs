@@ -18,6 +18,6 @@ pub(crate) mod on_bad;
 #[cfg(feature = "parquet")]
 pub(crate) mod parquet;
 pub(crate) mod record_type;
-mod shape;
+pub(crate) mod shape;
 pub(crate) mod text;
 pub(crate) mod undecoded;

@@ -17,7 +17,7 @@ impl FieldNames {
     /// None unless `T` is a struct.
     pub fn of<T: RecordType>() -> Option<Self> {
         let Shape::Named(names) = Shape::of::<T>() else { return None };
-        Some(Self { are_numbered: numbers_its_fields::<T>(names), ..Self::new(names) })
+        Some(Self { are_numbered: numbers_its_fields::<T::Value<'_>>(names), ..Self::new(names) })
     }
 
     pub fn new(names: &'static [&'static str]) -> Self {

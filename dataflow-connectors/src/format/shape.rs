@@ -18,7 +18,25 @@ pub(super) enum Shape {
 
 impl Shape {
     pub fn of<T: RecordType>() -> Self {
-        Probe::run::<T>(0).shape
+        Probe::run::<T::Value<'_>>(0).shape
+    }
+}
+
+/// The fields of a struct.
+#[cfg(feature = "postgres")]
+#[derive(Clone, Copy, Debug)]
+pub struct Fields {
+    /// With their aliases.
+    pub(crate) names: &'static [&'static str],
+    pub(crate) has_aliases: bool,
+}
+
+#[cfg(feature = "postgres")]
+impl Fields {
+    /// None unless `T` is a struct with no flattened field.
+    pub(crate) fn of<'de, T: Deserialize<'de>>() -> Option<Self> {
+        let Shape::Named(names) = Probe::run::<T>(0).shape else { return None };
+        Some(Self { names, has_aliases: !numbers_its_fields::<T>(names) })
     }
 }
 
@@ -49,7 +67,7 @@ impl Key {
 
 /// Whether the struct `T` knows each of its `fields` by its position among them. A derived struct does, unless it has
 /// an alias: aliases are listed among the fields, so the last positions then belong to no field.
-pub(super) fn numbers_its_fields<T: RecordType>(fields: &[&str]) -> bool {
+pub(super) fn numbers_its_fields<'de, T: Deserialize<'de>>(fields: &[&str]) -> bool {
     let has_field = |number: usize| Probe::run::<T>(number as u64).wants_value;
     !fields.is_empty() && has_field(fields.len() - 1) && !has_field(fields.len())
 }
@@ -64,11 +82,11 @@ struct Probe {
 }
 
 impl Probe {
-    fn run<T: RecordType>(offered: u64) -> Self {
+    fn run<'de, T: Deserialize<'de>>(offered: u64) -> Self {
         let mut probe =
             Self { shape: Shape::Positional, offered: Some(offered), wants_value: false, is_in_struct: false };
         // This usually fails, but only after `T` has said what it wants.
-        T::Value::deserialize(&mut probe).ok();
+        T::deserialize(&mut probe).ok();
         probe
     }
 }

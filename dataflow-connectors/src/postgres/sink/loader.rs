@@ -1,0 +1,256 @@
+//! Writes each batch of rows exactly once.
+//!
+//! A sink has a random id, and under that a *mark* in the table `dataflow_commits`: the number and the token of the last
+//! batch that it has committed. A batch takes one transaction:
+//!
+//! 1. The loader locks the mark. That waits for any earlier transaction of this sink whose outcome is still open.
+//! 2. If the mark has the batch's token, the batch has been committed, and nothing is left to do. If the mark is behind
+//!    the previous batch, the database has lost commits. If it is at this batch's number or beyond, another run has got
+//!    further than this one. Either fails the job.
+//! 3. It moves the mark, sends the rows, and has the server check all constraints.
+//! 4. It commits. After an outage at any step, it starts again at step 1.
+//!
+//! With checkpoints, a batch is the rows of one checkpoint, and is saved in it. Steps 1 to 3 come before the checkpoint
+//! is published, so a row that the server refuses does not get into one. Step 4 follows the publication. A run that
+//! resumes takes all four steps for the saved batch.
+
+use std::mem;
+
+use dataflow_core::Cause;
+use dataflow_core::error::describe;
+use serde::{Deserialize, Serialize};
+
+use crate::postgres::connection::Connection;
+use crate::postgres::outage::{Patience, ServerError};
+use crate::postgres::start_anew;
+use crate::postgres::table::{list, quoted};
+use crate::postgres::url::Server;
+use crate::random::unique_id;
+
+const MARKS: &str = "dataflow_commits";
+const MARK_COLUMNS: &str = "(sink text PRIMARY KEY, target text NOT NULL, batch bigint NOT NULL, token text NOT NULL)";
+
+/// Where an upsert's rows wait, and the column that has their order.
+const STAGING: &str = "pg_temp.dataflow_rows";
+const ORDER: &str = "\"dataflow order\"";
+
+/// What a sink writes to. It is part of the checkpoint format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Target {
+    /// The id of the sink.
+    pub sink: String,
+    pub schema: String,
+    pub table: String,
+    pub columns: Vec<String>,
+    /// Empty unless the sink upserts.
+    pub keys: Vec<String>,
+}
+
+/// It is part of the checkpoint format.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Batch {
+    pub number: u64,
+    /// The number of the last earlier batch that had rows, or 0.
+    pub previous: u64,
+    pub token: String,
+    /// In `COPY`'s text format.
+    #[serde(with = "serde_bytes")]
+    pub rows: Vec<u8>,
+}
+
+impl Batch {
+    pub fn new(number: u64, previous: u64, rows: Vec<u8>) -> Self {
+        Self { number, previous, token: unique_id(), rows }
+    }
+
+    /// What the next batch has as its `previous`.
+    pub fn last_with_rows(&self) -> u64 {
+        if self.rows.is_empty() { self.previous } else { self.number }
+    }
+}
+
+impl Target {
+    fn in_schema(&self, name: &str) -> String {
+        format!("{}.{}", quoted(&self.schema), quoted(name))
+    }
+
+    fn upsert_sql(&self) -> String {
+        let (table, columns, keys) = (self.in_schema(&self.table), self.column_list(), list(&self.keys, |key| key));
+        let others = self.columns.iter().filter(|column| !self.keys.contains(column));
+        let action = match list(others, |column| format!("{column} = EXCLUDED.{column}")) {
+            changes if changes.is_empty() => "NOTHING".to_owned(),
+            changes => format!("UPDATE SET {changes}"),
+        };
+        // One statement may not change a row twice, so only the last row of each key is taken.
+        format!(
+            "INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE \
+             SELECT DISTINCT ON ({keys}) {columns} FROM {STAGING} ORDER BY {keys}, {ORDER} DESC \
+             ON CONFLICT ({keys}) DO {action}"
+        )
+    }
+
+    fn column_list(&self) -> String {
+        list(&self.columns, |column| column)
+    }
+}
+
+pub(super) struct Loader {
+    server: Server,
+    pub patience: Patience,
+    target: Target,
+    /// Whether a mark beyond the batch is to be expected, because the job has gone back to an older checkpoint.
+    pub has_gone_back: bool,
+    session: Option<Session>,
+}
+
+struct Session {
+    connection: Connection,
+    has_staging: bool,
+    /// Whether the transaction of the batch at hand lacks only its commit.
+    is_sent: bool,
+}
+
+impl Loader {
+    pub fn new(server: Server, patience: Patience, target: Target) -> Self {
+        Self { server, patience, target, has_gone_back: false, session: None }
+    }
+
+    /// Another loader for the same server, with a connection of its own.
+    pub fn with_target(&self, target: Target) -> Self {
+        Self::new(self.server.clone(), self.patience.clone(), target)
+    }
+
+    /// Makes the table of marks if there is none. Then runs every statement without rows and rolls it back, which finds
+    /// any right or index that is missing.
+    pub fn rehearse(&self, connection: Connection) -> Result<(), Cause> {
+        let mut session = Session { connection, has_staging: false, is_sent: false };
+        let marks = self.target.in_schema(MARKS);
+        let create = format!("CREATE TABLE IF NOT EXISTS {marks} {MARK_COLUMNS}");
+        let grant = format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {marks} TO {}", quoted(&self.server.user));
+        let lacks_marks = |cause| {
+            describe(
+                format_args!("the sink notes its commits in a table, for which `{create}; {grant}` must be run"),
+                cause,
+            )
+        };
+        if session.connection.query("SELECT WHERE to_regclass($1) IS NULL", &[&marks])?.len() == 1 {
+            // `IF NOT EXISTS` alone fails when two sinks start at once.
+            let alone = format!("SELECT pg_advisory_xact_lock(hashtext('{MARKS}')); {create}");
+            session.connection.execute(&alone).map_err(lacks_marks)?;
+        }
+        let target = Target { sink: unique_id(), ..self.target.clone() };
+        session.connection.execute("BEGIN")?;
+        session.lock_mark(&target).and_then(|_| session.drop_mark(&target)).map_err(lacks_marks)?;
+        session.send_rows(&target, &[]).map_err(|cause| match ServerError::code_of(&cause) {
+            Some("42P10") => format!("to upsert, it needs a unique index on `{}`", target.keys.join("`, `")).into(),
+            _ => cause,
+        })?;
+        session.connection.execute("ROLLBACK").map(drop)
+    }
+
+    /// Takes steps 1 to 3, unless another transaction holds a row that the batch needs. That may be the transaction of
+    /// another sink of this job, which cannot commit until the checkpoint has been published.
+    pub fn send(&mut self, batch: &Batch) -> Result<(), Cause> {
+        self.patience.clone().ride_out(|| match self.begin(batch, "SET LOCAL lock_timeout = 500") {
+            Ok(session) => {
+                self.session = Some(session);
+                Ok(())
+            }
+            Err(cause) if ServerError::code_of(&cause) == Some(ServerError::LOCK_NOT_AVAILABLE) => Ok(()),
+            Err(cause) => Err(cause),
+        })
+    }
+
+    /// Whether it has a transaction that lacks only its commit.
+    pub fn has_sent(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.is_sent)
+    }
+
+    /// Takes the steps that [`send`](Self::send) has not taken.
+    pub fn commit(&mut self, batch: &Batch) -> Result<(), Cause> {
+        self.patience.clone().ride_out(|| {
+            let sent = self.session.take_if(|session| session.is_sent);
+            let mut session = sent.map_or_else(|| self.begin(batch, ""), Ok)?;
+            session.connection.execute("COMMIT")?;
+            self.session = Some(Session { is_sent: false, ..session });
+            Ok(())
+        })
+    }
+
+    /// Removes the mark of a sink that no run will resume. One that is left behind does no harm.
+    pub fn forget(&mut self) {
+        if let Some(mut session) = self.session.take() {
+            session.drop_mark(&self.target).ok();
+        }
+    }
+
+    fn begin(&mut self, batch: &Batch, settings: &str) -> Result<Session, Cause> {
+        let mut session = self.session.take().map_or_else(|| self.connect(), Ok)?;
+        session.connection.execute(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}"))?;
+        let (number, token) = session.lock_mark(&self.target)?;
+        if number < batch.previous {
+            let (fault, remedy) = ("the database has lost rows that this job had committed", start_anew("sink"));
+            return Err(format!("{fault}, or it is another database; to go on without those rows, {remedy}").into());
+        }
+        let is_done = token == batch.token || (self.has_gone_back && number >= batch.number);
+        if !is_done && number >= batch.number {
+            let fault = "it has later rows from this job, so the checkpoint folder is an old copy";
+            return Err(format!("{fault}; to write those rows again, {}", start_anew("sink")).into());
+        }
+        if !is_done && !batch.rows.is_empty() {
+            let sql = format!("UPDATE {} SET batch = $2, token = $3 WHERE sink = $1", self.target.in_schema(MARKS));
+            session.connection.query(&sql, &[&self.target.sink, &batch.number.to_string(), &batch.token])?;
+            session.send_rows(&self.target, &batch.rows)?;
+        }
+        Ok(Session { is_sent: true, ..session })
+    }
+
+    fn connect(&self) -> Result<Session, Cause> {
+        let mut connection = Connection::open(&self.server, &self.patience)?;
+        // The server ends the transaction of a run that has vanished, and gives up a lock before we give up on it. A
+        // commit that it reports must outlast its crash.
+        let millis = self.patience.timeout.as_millis();
+        connection.execute(&format!(
+            "SET idle_in_transaction_session_timeout = {millis}; SET lock_timeout = {}; \
+             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+            millis / 2
+        ))?;
+        Ok(Session { connection, has_staging: false, is_sent: false })
+    }
+}
+
+impl Session {
+    /// Gives the mark's number and token.
+    fn lock_mark(&mut self, target: &Target) -> Result<(u64, String), Cause> {
+        let sql = format!(
+            "INSERT INTO {} (sink, target, batch, token) VALUES ($1, $2, 0, '') \
+             ON CONFLICT (sink) DO UPDATE SET target = $2 RETURNING batch, token",
+            target.in_schema(MARKS)
+        );
+        let mark = self.connection.query_one(&sql, &[&target.sink, &target.table])?;
+        let [number, token] = mark.ok_or_else(|| format!("a trigger or a rule hides the rows of `{MARKS}`"))?;
+        Ok((number.parse()?, token))
+    }
+
+    fn drop_mark(&mut self, target: &Target) -> Result<(), Cause> {
+        let sql = format!("DELETE FROM {} WHERE sink = $1", target.in_schema(MARKS));
+        self.connection.query(&sql, &[&target.sink]).map(drop)
+    }
+
+    fn send_rows(&mut self, target: &Target, rows: &[u8]) -> Result<(), Cause> {
+        let (table, columns) = (target.in_schema(&target.table), target.column_list());
+        if target.keys.is_empty() {
+            self.connection.copy_in(&format!("COPY {table} ({columns}) FROM STDIN"), rows)?;
+        } else {
+            if !mem::replace(&mut self.has_staging, true) {
+                self.connection.execute(&format!(
+                    "CREATE TEMP TABLE {STAGING} ON COMMIT DELETE ROWS AS SELECT {columns} FROM {table} WITH NO DATA; \
+                     ALTER TABLE {STAGING} ADD {ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"
+                ))?;
+            }
+            self.connection.copy_in(&format!("COPY {STAGING} ({columns}) FROM STDIN"), rows)?;
+            self.connection.execute(&target.upsert_sql())?;
+        }
+        self.connection.execute("SET CONSTRAINTS ALL IMMEDIATE").map(drop)
+    }
+}

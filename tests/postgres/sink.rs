@@ -1,0 +1,210 @@
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use dataflow::postgres;
+use dataflow::prelude::*;
+use serde::{Deserialize, Serialize};
+use tempfile::tempdir;
+
+use crate::common::{at, within_deadline};
+use crate::server::{Database, assert_fails, database, saving_to};
+
+#[derive(Serialize, Deserialize)]
+pub struct Item {
+    pub id: i64,
+    pub name: String,
+}
+
+pub fn item(id: i64) -> Item {
+    Item { id, name: format!("item {id}") }
+}
+
+pub const ITEMS: &str = "CREATE TABLE items (place serial, name text, id bigint NOT NULL)";
+
+/// The table has the items from 0 to below `count`, once each and in order.
+#[track_caller]
+pub fn assert_has_items(database: &Database, count: i64) {
+    let expected: Vec<String> = (0..count).map(|id| format!("{id}|item {id}")).collect();
+    let rows = database.run("SELECT id, name FROM items ORDER BY place");
+    assert!(rows == expected, "{} rows, not {count}, or others than were written", rows.len());
+}
+
+#[test]
+fn rows_arrive_by_column_name_in_the_inputs_order() {
+    for takes_checkpoints in [false, true] {
+        let (database, folder) = (database(ITEMS), tempdir().unwrap());
+        let sink = postgres::sink(database.url(), "items").checkpoint_bytes(20_000);
+        let job = dataflow! { #![checkpointed] range(0..20_000_i64) -> map(item) -> sink; };
+        let options = if takes_checkpoints { saving_to(folder.path()) } else { at(3).no_checkpoints() };
+        within_deadline(|| job.run_with(options).map(drop)).unwrap();
+        assert_has_items(&database, 20_000);
+        assert_eq!(database.run("SELECT FROM dataflow_commits").len(), usize::from(takes_checkpoints));
+    }
+}
+
+#[test]
+fn without_checkpoints_a_row_appears_while_the_input_goes_on() {
+    let (database, script) = (database(ITEMS), dataflow::testing::Script::new());
+    let (source, url) = (script.records([0, 1]).left_open(), database.url());
+    let job = dataflow! { source -> map(item) -> postgres::sink(url, "items"); };
+    let running = job.spawn_with(at(2).checkpoint_interval(hours(1)));
+    database.wait_for("SELECT count(*) = 2 FROM items");
+    running.stop();
+    within_deadline(|| running.join().map(drop)).unwrap();
+}
+
+#[test]
+fn an_upsert_keeps_the_last_record_of_each_key_and_the_other_columns() {
+    let database = database(
+        "CREATE TABLE counts (shop text, day int, n bigint, note text, PRIMARY KEY (day, shop));
+         INSERT INTO counts VALUES ('s0', 0, -1, 'kept'), ('other', 0, -1, 'kept')",
+    );
+    let row = |n: i64| (format!("s{}", n * n % 7), n % 5, n);
+    let sink = postgres::sink(database.url(), "counts").columns(["shop", "day", "n"]).upsert(["shop", "day"]);
+    within_deadline(move || dataflow! { range(0..30_000_i64) -> map(row) -> sink; }.run_with(at(3)).map(drop)).unwrap();
+
+    let mut model = BTreeMap::from([(("other".to_owned(), 0), -1)]);
+    model.extend((0..30_000).map(row).map(|(shop, day, n)| ((shop, day), n)));
+    let expected: Vec<_> = model.iter().map(|((shop, day), n)| format!("{shop}|{day}|{n}")).collect();
+    assert_eq!(database.run("SELECT shop, day, n FROM counts ORDER BY shop, day"), expected);
+    assert_eq!(database.run("SELECT shop FROM counts WHERE note = 'kept' ORDER BY 1"), ["other", "s0"]);
+}
+
+#[test]
+fn two_sinks_of_one_job_may_upsert_the_same_rows() {
+    let (database, folder) = (database("CREATE TABLE pairs (id int PRIMARY KEY, a int, b int)"), tempdir().unwrap());
+    // With this timeout, a sink that waited for the other would hang.
+    let sink =
+        |column| postgres::sink(database.url(), "pairs").columns(["id", column]).upsert(["id"]).timeout(Duration::MAX);
+    let (a, b) = (sink("a"), sink("b"));
+    let job = dataflow! {
+        #![checkpointed]
+        let ids = range(0..2);
+        ids -> map(|id| (id, 10 + id)) -> #[name("a")] a;
+        ids -> map(|id| (id, 20 + id)) -> #[name("b")] b;
+    };
+    let options = saving_to(folder.path()).checkpoint_interval(hours(1));
+    within_deadline(|| job.run_with(options).map(drop)).unwrap();
+    assert_eq!(database.run("TABLE pairs ORDER BY id"), ["0|10|20", "1|11|21"]);
+}
+
+#[test]
+fn names_and_values_never_become_sql() {
+    let text = "'); DROP TABLE bystander; --\n\\.\n\"\t\\N";
+    let database = database(
+        r#"CREATE TABLE bystander (); CREATE SCHEMA "a.b";
+           CREATE TABLE "a.b"."x""; DROP TABLE bystander; --" ("k"") --" text PRIMARY KEY, "select" text)"#,
+    );
+    let table = r#""a.b"."x""; DROP TABLE bystander; --""#;
+    let record = HashMap::from([("k\") --", text), ("select", text)]);
+    let sink = postgres::sink(database.url(), table).columns(["k\") --", "select"]).upsert(["k\") --"]);
+    dataflow! { elements([record]) -> sink; }.run().unwrap();
+    assert_eq!(database.run(&format!("TABLE {table}")), [format!("{text}|{text}")]);
+
+    let sink = postgres::sink(database.url(), "bystander; DROP TABLE bystander");
+    assert_fails(dataflow! { elements([item(1)]) -> sink; }.run(), "cannot write the table");
+    database.run("TABLE bystander");
+}
+
+#[test]
+fn a_mistake_fails_by_name_before_any_record_flows() {
+    let database = database(&format!(
+        "{ITEMS}; CREATE TABLE short (id bigint); CREATE TABLE long (id bigint, name text, price int NOT NULL);
+         CREATE ROLE guest LOGIN; GRANT INSERT ON short TO guest"
+    ));
+    let refuses = |sink: postgres::TableSink, words| {
+        let job = dataflow! { range(0..1_i64) -> map(|_| -> Item { panic!("a record flowed") }) -> sink; };
+        assert_fails(job.run(), words);
+    };
+    let sink = |table| postgres::sink(database.url(), table);
+    refuses(sink("itemz"), "`itemz` in the database `test_");
+    refuses(sink("itemz"), "there is no such table");
+    refuses(sink("short"), "it has no column `name`; its columns are `id`");
+    refuses(sink("long"), "its column `price` is NOT NULL and has no default");
+    refuses(sink("items").upsert(["id"]), "to upsert, it needs a unique index on `id`");
+    refuses(sink("items").upsert(["place"]), "the key `place` is not among the columns");
+    refuses(sink("items").upsert([""; 0]), "names no column");
+    assert_fails(dataflow! { elements([(1, 2)]) -> sink("items"); }.run(), "`.columns([..])`");
+
+    let as_guest = || postgres::sink(database.url_for("guest"), "items");
+    refuses(as_guest(), "GRANT SELECT, INSERT, UPDATE, DELETE ON \"public\".\"dataflow_commits\" TO \"guest\"");
+    database.run("GRANT SELECT, INSERT, UPDATE, DELETE ON dataflow_commits TO guest");
+    refuses(as_guest(), "permission denied for table items");
+    database.run("GRANT INSERT ON items TO guest; GRANT USAGE ON items_place_seq TO guest");
+    dataflow! { elements([item(0)]) -> as_guest(); }.run().unwrap();
+    assert_has_items(&database, 1);
+}
+
+#[test]
+fn a_row_that_the_server_refuses_gets_into_no_checkpoint() {
+    let database = database("CREATE TABLE items (place serial, name text, id bigint UNIQUE INITIALLY DEFERRED)");
+    let folder = tempdir().unwrap();
+    let run = |make: fn(i64) -> Item| {
+        let sink = postgres::sink(database.url(), "items").checkpoint_bytes(1000);
+        dataflow! { #![checkpointed] range(0..5000_i64) -> map(make) -> sink; }.run_with(saving_to(folder.path()))
+    };
+    assert_fails(run(|id| item(if id == 4000 { 7 } else { id })), "Key (id)=(7) already exists");
+    run(item).unwrap();
+    assert_has_items(&database, 5000);
+}
+
+#[test]
+fn an_old_copy_of_the_folder_or_of_the_database_is_refused() {
+    let (database, folder) = (database(ITEMS), tempdir().unwrap());
+    let (live, copy) = (folder.path().join("live"), folder.path().join("copy"));
+    let run = |folder: &Path, table: &str, end: i64| {
+        let (database, sink) = (database.clone(), postgres::sink(database.url(), table));
+        let source = Counter { next: 0.into(), end, database };
+        let running = dataflow! { #![checkpointed] source -> map(item) -> sink; }.spawn_with(saving_to(folder));
+        within_deadline(|| running.join().map(drop))
+    };
+    run(&live, "items", 10).unwrap();
+    assert!(Command::new("cp").arg("-r").args([&live, &copy]).status().unwrap().success());
+    run(&live, "items", 20).unwrap();
+    assert_has_items(&database, 20);
+
+    assert_fails(run(&copy, "items", 30), "the checkpoint folder is an old copy");
+    database.run("CREATE TABLE others (LIKE items)");
+    assert_fails(run(&live, "others", 30), "the checkpoint is of a sink to `public.items`");
+    database.run("UPDATE dataflow_commits SET batch = 0, token = ''");
+    assert_fails(run(&live, "items", 30), "the database has lost rows");
+    assert_has_items(&database, 20);
+}
+
+/// Counts on from its position to below `end`, and stops the job once the table has those items.
+struct Counter {
+    next: std::sync::Mutex<i64>,
+    end: i64,
+    database: Database,
+}
+
+impl Source for Counter {
+    type Batch = Vec<i64>;
+
+    fn reader(&self, subtask: &dataflow::Subtask) -> Result<dataflow::Reader<'_, Vec<i64>>, dataflow::Cause> {
+        let job = subtask.clone();
+        Ok(dataflow::Reader::blocking(subtask, move |feed| {
+            feed.emit_with(|batch: &mut Vec<i64>| {
+                batch.extend(std::mem::replace(&mut *self.next.lock().unwrap(), self.end)..self.end);
+            })?;
+            self.database.wait_for(&format!("SELECT count(*) = {} FROM items", self.end));
+            job.stop_job();
+            Ok(())
+        }))
+    }
+}
+
+impl Replay for Counter {
+    type Position = i64;
+
+    fn resume(&mut self, positions: Vec<i64>) -> Result<(), dataflow::Cause> {
+        self.next = positions.first().copied().unwrap_or(0).into();
+        Ok(())
+    }
+
+    fn position(&self) -> Result<i64, dataflow::Cause> {
+        Ok(*self.next.lock().unwrap())
+    }
+}

@@ -69,8 +69,10 @@ impl Loop<'_> {
         let checked = (!keyed.is_empty()).then(|| verdict(self.claims(id)));
 
         let label = &node.label;
-        let stamper =
-            self.local(span, "stamper", id).map(|(_, stamper)| code!(span=> visit.list(#id, #label, #stamper)?;));
+        // That of an `event_time` is a local, and that of a `wall_time` is not.
+        let own = self.kept("stamper", id).map(|stamper| code!(span=> ::core::option::Option::Some(#stamper)));
+        let stamper = self.local(span, "stamper", id).map(|(_, local)| local).or(own);
+        let stamper = stamper.map(|stamper| code!(span=> visit.list(#id, #label, #stamper)?;));
 
         let shared = node.annotations.broadcast_state.iter().zip(node.annotations.locals.len()..);
         let shared = shared.filter_map(|(variable, index)| {

@@ -1,6 +1,8 @@
 //! A job with every kind of state, several kinds of source and sink, and a plain sequential model of it.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
@@ -74,13 +76,67 @@ pub fn job(input: &Path, out: &Path) -> Job<'static> {
         let numbers = range(0..ORDERS) -> inspect(|_| dawdle());
         let triples = numbers -> key_by(|n| n % 5) -> window(tumbling_count(3)) -> sum(|n| *n);
         triples -> #[name("triples file")] write_csv(out.join("triples.csv.gz"));
+        let shuffled = numbers -> sort_by_key(|n| scramble(*n));
+        shuffled -> #[name("shuffled file")] write_lines(out.join("shuffled.txt"));
+
+        let in_order = orders -> #[drop_late] in_time_order();
+        let firsts = in_order -> dedup();
+        let spaced = in_order -> dedup_for(millis(305));
+        let turns = in_order -> changes(|order| order.amount / 50);
+        let records = in_order -> top_changes(2, Order::rank);
+        let settled = orders -> #[drop_late] debounce(millis(105));
+        let jumps = orders -> #[drop_late] pattern(millis(505)) {
+            low: order if order.amount < 30,
+            next high: order if order.amount > 70,
+            found => (low.time, high.time),
+        };
+        let best = orders -> #[drop_late] window(tumbling(secs(1))) -> top(2, Order::rank);
+        let so_far = orders -> #[drop_late] window(tumbling(secs(1)).every(millis(250))) -> sum(|order| order.amount);
+        let summaries = orders -> window(until_end()) -> (count(), count_distinct(|it| it.amount), max(|it| it.amount));
+        let last_paid = connect(orders, payments) -> #[drop_late] as_of_join();
+        let together = connect(orders, payments) -> #[drop_late] window_join(tumbling(millis(100)));
+        let halves = connect(numbers -> key_by(|n| *n), numbers -> key_by(|n| 2 * n)) -> join().left();
+        let moving = numbers -> key_by(|n| n % 5) -> window(sliding_count(3, 2)) -> sum(|n| *n);
+        let table = range(0..3_i64) -> key_by(|row| *row);
+        let looked_up = connect(numbers -> key_by(|n| n % 5), #[first] table) -> with_latest();
+        union(
+            firsts -> map(|order| line("first", order.time)),
+            spaced -> map(|order| line("spaced", order.time)),
+            turns -> map(|order| line("turn", order.time)),
+            records -> map(|it| line("record", (it.rank, it.entered.time, it.displaced.map(|order| order.time)))),
+            settled -> map(|order| line("settled", order.time)),
+            jumps -> map(|times| line("jump", times)),
+            best -> map(|it| line("best", Vec::from_iter(it.value.iter().map(|order| order.time)))),
+            so_far -> map(|it| line("so far", (it.key, it.end, it.value))),
+            summaries -> map(|summary| line("summary", summary)),
+            last_paid -> map(|(order, payment)| line("last paid", (order.time, payment.map(|it| it.time)))),
+            together -> map(|(order, payment)| line("together", (order.time, payment.time))),
+            halves -> map(|pair| line("half", pair)),
+            moving -> map(|sum| line("moving", sum)),
+            looked_up -> map(|pair| line("looked up", pair)),
+        ) -> #[name("report file")] write_lines(out.join("report.txt"));
     }
+}
+
+impl Order {
+    fn rank(&self) -> (i64, i64) {
+        (self.amount, self.time)
+    }
+}
+
+/// No two of the job's numbers have the same value.
+fn scramble(number: i64) -> i64 {
+    number * 389 % (ORDERS + 1)
+}
+
+fn line(what: &str, record: impl Debug) -> String {
+    format!("{what} {record:?}")
 }
 
 /// Each output's lines, by its name. They are sorted, unless the job promises their order.
 pub type Outputs = BTreeMap<&'static str, Vec<String>>;
 
-const IN_ORDER: &str = "upper.txt.gz";
+const IN_ORDER: [&str; 2] = ["upper.txt.gz", "shuffled.txt"];
 const ROLLING: [&str; 2] = ["reminders", "paid.gz"];
 
 /// Writes the job's input to `in`, and works out its output.
@@ -131,15 +187,81 @@ fn model(orders: &[Order], payments: &[Payment], text: &[String]) -> Outputs {
 
     let triples = (0..ORDERS).filter(|n| n % 15 < 5).map(|n| format!("{},{}", n % 5, 3 * n + 15));
 
+    let mut shuffled = Vec::from_iter(0..ORDERS);
+    shuffled.sort_by_key(|&number| scramble(number));
+
     Outputs::from([
         ("sales.csv", sorted(sales.collect())),
         ("visits.jsonl.zst", sorted(visits.collect())),
         ("reminders", sorted(reminders.collect())),
         ("paid.gz", sorted(paid.collect())),
-        (IN_ORDER, text.iter().map(|line| line.to_uppercase()).collect()),
+        ("upper.txt.gz", text.iter().map(|line| line.to_uppercase()).collect()),
         ("counts.txt", sorted(counts.collect())),
         ("triples.csv.gz", sorted(triples.collect())),
+        ("shuffled.txt", shuffled.iter().map(i64::to_string).collect()),
+        ("report.txt", sorted(report(orders, payments))),
     ])
+}
+
+fn report(orders: &[Order], payments: &[Payment]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for customer in 0..CUSTOMERS {
+        let mut own: Vec<&Order> = orders.iter().filter(|order| order.customer == customer).collect();
+        own.sort_by_key(|order| order.time);
+        let paid: Vec<i64> = payments.iter().filter(|it| it.customer == customer).map(|it| it.time).collect();
+        report_records(&own, &paid, &mut lines);
+        report_windows(customer, &own, &mut lines);
+    }
+    for n in 0..ORDERS {
+        lines.push(line("half", (n, (n % 2 == 0).then_some(n / 2))));
+        lines.push(line("looked up", (n, (n % 5 < 3).then_some(n % 5))));
+        if n / 5 % 2 == 1 {
+            lines.push(line("moving", (n % 5, [n, n - 5, n - 10].into_iter().filter(|&it| it >= 0).sum::<i64>())));
+        }
+    }
+    lines
+}
+
+/// The lines for each of one customer's `orders`, which are in the order of their times.
+fn report_records(orders: &[&Order], paid: &[i64], lines: &mut Vec<String>) {
+    let (mut quiet_until, mut ranking) = (0, Vec::<&Order>::new());
+    for (index, order) in orders.iter().enumerate() {
+        let (time, before, after) = (order.time, orders[..index].last(), orders.get(index + 1));
+        let passes = [
+            ("first", before.is_none()),
+            ("spaced", time >= quiet_until),
+            ("turn", before.is_none_or(|before| before.amount / 50 != order.amount / 50)),
+            ("settled", after.is_none_or(|after| after.time - time > 105)),
+        ];
+        lines.extend(passes.into_iter().filter(|&(_, passes)| passes).map(|(what, _)| line(what, time)));
+        if time >= quiet_until {
+            quiet_until = time + 305;
+        }
+        let jump = after.filter(|after| order.amount < 30 && after.amount > 70 && after.time - time < 505);
+        lines.extend(jump.map(|high| line("jump", (time, high.time))));
+
+        let rank = ranking.iter().filter(|other| other.rank() > order.rank()).count();
+        ranking.insert(rank, order);
+        lines.extend((rank < 2).then(|| line("record", (rank, time, ranking.get(2).map(|displaced| displaced.time)))));
+
+        lines.push(line("last paid", (time, paid.iter().rfind(|&&paid| paid <= time))));
+        lines.extend(paid.iter().filter(|&paid| paid / 100 == time / 100).map(|paid| line("together", (time, paid))));
+    }
+}
+
+/// The lines for the windows of the same.
+fn report_windows(customer: u32, orders: &[&Order], lines: &mut Vec<String>) {
+    for window in orders.chunk_by(|earlier, later| earlier.time / 1000 == later.time / 1000) {
+        let best = sorted(window.iter().map(|order| Reverse(order.rank())).collect());
+        lines.push(line("best", Vec::from_iter(best.iter().take(2).map(|Reverse((_, time))| time))));
+        let first = window[0].time;
+        for end in (first / 250 * 250 + 250..=first / 1000 * 1000 + 1000).step_by(250) {
+            let sum: i64 = window.iter().filter(|order| order.time < end).map(|order| order.amount).sum();
+            lines.push(line("so far", (customer, end, sum)));
+        }
+    }
+    let amounts: BTreeSet<i64> = orders.iter().map(|order| order.amount).collect();
+    lines.extend(amounts.last().map(|most| line("summary", (customer, (orders.len(), amounts.len(), most)))));
 }
 
 /// Moves the rolling sinks' parts to `taken`, as a consumer would.
@@ -152,7 +274,7 @@ pub fn check(out: &Path, taken: &Path, expected: &Outputs) {
     consume(out, taken);
     for (&name, expected) in expected {
         let got = if ROLLING.contains(&name) { published(&taken.join(name)) } else { lines_in(&out.join(name)) };
-        assert_same(name, &if name == IN_ORDER { got } else { sorted(got) }, expected);
+        assert_same(name, &if IN_ORDER.contains(&name) { got } else { sorted(got) }, expected);
     }
     assert_eq!(files_in(out).len(), expected.len() - ROLLING.len(), "something is left in {:?}", files_in(out));
 }

@@ -17,15 +17,19 @@
 pub mod __private;
 #[cfg(feature = "tokio")]
 mod async_runtime;
+mod control;
 #[cfg(feature = "tokio")]
 mod from_stream;
+mod handle;
 mod job;
 pub mod manual;
 mod observers;
 pub mod operator;
 mod options;
+mod run;
 mod saved;
 mod signals;
+mod supervisor;
 pub mod testing;
 pub mod words;
 
@@ -43,6 +47,7 @@ pub mod metrics {
 #[doc(inline)]
 pub use self::__private::bounds;
 pub use dataflow_connectors::*;
+pub use dataflow_core::error::permanent;
 pub use dataflow_core::{
     Batch, BoxSink, Cause, Checkpoint, Draft, Ending, Error, Feed, Intake, Lend, Opening, Place, Poll, Polled, Reader,
     Replay, Result, Sink, Source, SourceOf, Span, Stopping, Subtask, TestClock, Text, Writer, days, hours, millis,
@@ -116,9 +121,11 @@ pub use dataflow_state::snapshot::SavedOperator;
 
 #[cfg(feature = "tokio")]
 pub use self::from_stream::{FromStream, from_stream};
-pub use self::job::{Handle, Job};
+pub use self::handle::Handle;
+pub use self::job::Job;
 pub use self::options::{Options, PlanFormat};
 pub use self::saved::Saved;
+pub use self::supervisor::{spawn_supervised, supervise};
 
 /// What a job needs: `use dataflow::prelude::*;`.
 pub mod prelude {

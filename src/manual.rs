@@ -50,6 +50,7 @@ pages! {
     checkpoints,
     savepoints,
     cluster,
+    service,
     deployment,
     testing,
     operating,

@@ -34,6 +34,10 @@ pub struct Options {
     #[arg(long, value_name = "ADDRESS")]
     pub(crate) web: Option<String>,
 
+    /// How often in a row a supervised job is run again after a failure [default: 10]
+    #[arg(long, value_name = "N")]
+    pub(crate) restarts: Option<u32>,
+
     /// Show no progress and no summary on the terminal
     #[arg(long)]
     pub(crate) no_progress: bool,
@@ -149,6 +153,7 @@ impl Default for Options {
             parallelism: None,
             plan: None,
             web: None,
+            restarts: None,
             no_progress: false,
             checkpoint_dir: None,
             checkpoint_interval: Duration::from_secs(5),
@@ -202,6 +207,13 @@ impl Options {
     #[must_use]
     pub fn web(mut self, address: impl ToString) -> Self {
         self.web = Some(address.to_string());
+        self
+    }
+
+    /// How often in a row [`supervise`](crate::supervise) runs the job again after a failure: ten times by default.
+    #[must_use]
+    pub fn restarts(mut self, limit: u32) -> Self {
+        self.restarts = Some(limit);
         self
     }
 

@@ -9,18 +9,19 @@ use std::process;
 use std::sync::{Arc, Mutex};
 
 use dataflow_core::sync::lock;
-use dataflow_runtime::Execution;
+
+use crate::control::Control;
 
 /// The running jobs that take signals, each with the folder for its savepoints.
-static JOBS: Mutex<Vec<(Arc<Execution>, PathBuf)>> = Mutex::new(Vec::new());
+static JOBS: Mutex<Vec<(Arc<Control>, PathBuf)>> = Mutex::new(Vec::new());
 /// Whether a signal has stopped the jobs, so that a second one is to end the process.
 static IS_INTERRUPTED: Mutex<bool> = Mutex::new(false);
 
 /// Makes a signal stop a job, until this is dropped.
-pub(crate) struct Listening(Arc<Execution>);
+pub(crate) struct Listening(Arc<Control>);
 
 impl Listening {
-    pub fn start(job: &Arc<Execution>, savepoint_dir: PathBuf) -> Self {
+    pub fn start(job: &Arc<Control>, savepoint_dir: PathBuf) -> Self {
         let mut jobs = lock(&JOBS);
         job.set_awaits_interrupt(system::take_signals());
         jobs.push((Arc::clone(job), savepoint_dir));

@@ -20,6 +20,7 @@ struct Details {
     cause: Arc<dyn StdError + Send + Sync>,
     /// What the sinks left behind.
     leftovers: Vec<String>,
+    is_permanent: bool,
 }
 
 /// The stage that failed.
@@ -38,7 +39,22 @@ pub struct Origin {
 impl Error {
     #[doc(hidden)]
     pub fn new(origin: Option<Origin>, cause: Cause) -> Self {
-        Self(Box::new(Details { origin, cause: cause.into(), leftovers: Vec::new() }))
+        let is_permanent = has_cause::<Permanent>(&*cause);
+        // The mark is taken off, so that the cause can still be downcast.
+        let cause = cause.downcast::<Permanent>().map_or_else(|cause| cause, |marked| marked.0);
+        Self(Box::new(Details { origin, cause: cause.into(), leftovers: Vec::new(), is_permanent }))
+    }
+
+    #[doc(hidden)]
+    pub fn permanent(mut self) -> Self {
+        self.0.is_permanent = true;
+        self
+    }
+
+    /// Marks a failure to resume as permanent, unless it is one of I/O, which may pass.
+    #[doc(hidden)]
+    pub fn refused(self) -> Self {
+        if has_cause::<io::Error>(self.cause()) { self } else { self.permanent() }
     }
 
     #[doc(hidden)]
@@ -69,6 +85,12 @@ impl Error {
     /// Whether nothing went wrong, but the job was stopped when it had only part of its result.
     pub fn is_stopped(&self) -> bool {
         self.0.cause.is::<Stopping>()
+    }
+
+    /// Whether running the job again cannot help, as with a refused resume, a wrong setting, or a cause that was marked
+    /// as [`permanent`]. A supervised job is then not restarted.
+    pub fn is_permanent(&self) -> bool {
+        self.0.is_permanent
     }
 
     /// The name of the source, operator or sink that failed.
@@ -148,6 +170,35 @@ impl fmt::Display for Described {
 impl StdError for Described {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         Some(&*self.source)
+    }
+}
+
+/// Marks an error as one that no retry can cure, so that a supervised job which fails with it is not restarted.
+pub fn permanent(cause: impl Into<Cause>) -> Cause {
+    Box::new(Permanent(cause.into()))
+}
+
+/// As [`Error::refused`], for a cause.
+pub fn refused(cause: Cause) -> Cause {
+    if has_cause::<io::Error>(&*cause) { cause } else { permanent(cause) }
+}
+
+fn has_cause<E: StdError + 'static>(error: &(dyn StdError + 'static)) -> bool {
+    iter::successors(Some(error), |&cause| cause.source()).any(|cause| cause.is::<E>())
+}
+
+#[derive(Debug)]
+struct Permanent(Cause);
+
+impl fmt::Display for Permanent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl StdError for Permanent {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(&*self.0)
     }
 }
 

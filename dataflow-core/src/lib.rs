@@ -23,6 +23,8 @@ pub mod panics;
 #[doc(hidden)]
 pub mod prefetch;
 #[doc(hidden)]
+pub mod promise;
+#[doc(hidden)]
 pub mod splits;
 #[doc(hidden)]
 pub mod subtask;

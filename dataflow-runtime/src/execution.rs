@@ -1,6 +1,7 @@
 //! One run of a job, as the code that starts and ends it sees it.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
@@ -26,16 +27,31 @@ pub struct Launch {
     pub(crate) on_stuck: Box<dyn FnOnce(Error)>,
 }
 
+/// Where one run stands among the attempts at its job.
+#[derive(Default)]
+pub struct Attempt {
+    /// How many attempts came before it.
+    pub restarts: u32,
+    /// Set once the job has been stopped, so that it waits no longer for other processes.
+    pub is_stopped: Arc<AtomicBool>,
+}
+
 impl Execution {
     /// Checks the settings, meets the other processes of a cluster, and starts the observers.
-    pub fn prepare(description: &Arc<Description>, config: Config, observers: &[Observer]) -> Result<Self> {
-        Plan::new(description, &config).check_checkpoints(&config)?;
-        let cluster = cluster::join(description, &config, !observers.is_empty())?;
+    pub fn prepare(
+        description: &Arc<Description>,
+        config: Config,
+        observers: &[Observer],
+        attempt: &Attempt,
+    ) -> Result<Self> {
+        Plan::new(description, &config).check_checkpoints(&config).map_err(Error::permanent)?;
+        let cluster = cluster::join(description, &config, !observers.is_empty(), &attempt.is_stopped)?;
         let processes = || cluster.iter().flat_map(|(_, cluster)| &cluster.processes);
         let plan = Plan::for_cores(description, &config, processes().map(|it| it.cores).fold(*CORES, usize::min));
         // Every process keeps the gauges that an observer in any of them will show.
         let is_observed = !observers.is_empty() || processes().any(|it| it.is_observed);
         let job = JobState::new(plan, config, cluster, is_observed);
+        job.lifecycle.restarts.store(attempt.restarts, SeqCst);
         let control_plane = ControlPlane::start(&job)?;
         let observation = Observation::start(&job, observers).inspect_err(|it| _ = job.lifecycle.fail(it.clone()))?;
         Ok(Self { job, companions: Mutex::new(Some((control_plane, observation))) })
@@ -55,8 +71,9 @@ impl Execution {
         })
     }
 
-    /// Tells the other processes and the observers how the job has ended. Only the first call does anything.
-    pub fn end(&self, error: Option<&Error>) {
+    /// Tells the other processes and the observers how the job has ended, and whether it `restarts`. Only the first
+    /// call does anything.
+    pub fn end(&self, error: Option<&Error>, restarts: bool) {
         let Some((control_plane, observation)) = lock(&self.companions).take() else { return };
         self.job.savepoints.close(Err("the job has ended without a last checkpoint"));
         // A stop is no news to the other processes, as they have judged the outcome alike.
@@ -64,7 +81,7 @@ impl Execution {
             self.job.lifecycle.fail(error.clone());
         }
         drop(control_plane);
-        observation.end(error);
+        observation.end(error, restarts);
     }
 
     /// Ends the sources, and fires nothing early.
@@ -97,6 +114,11 @@ impl Execution {
         self.job.lifecycle.is_interrupted.store(true, SeqCst);
         self.set_awaits_interrupt(false);
         self.stop();
+    }
+
+    /// Whether it has completed a checkpoint.
+    pub fn has_checkpointed(&self) -> bool {
+        lock(&self.job.checkpoints.cost).is_some()
     }
 
     /// The counts so far.

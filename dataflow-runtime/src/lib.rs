@@ -34,7 +34,7 @@ mod task;
 mod worker;
 
 pub use config::Config;
-pub use execution::{Execution, Launch};
+pub use execution::{Attempt, Execution, Launch};
 pub use job::SavepointPath;
 pub use plan::Plan;
 

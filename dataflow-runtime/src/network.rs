@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Deref;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use dataflow_core::Cause;
@@ -22,6 +23,8 @@ pub struct ClusterConfig<'a> {
     pub settings: Vec<(String, String)>,
     /// What the other processes must know of this one.
     pub info: ProcessInfo,
+    /// Set once the job has been stopped, which ends the wait.
+    pub is_stopped: &'a AtomicBool,
     /// Whether this process may say on the standard error which processes it is waiting for.
     pub owns_terminal: bool,
 }

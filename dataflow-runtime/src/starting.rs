@@ -25,13 +25,18 @@ const REPEATS: &str =
 /// Refuses a run that must resume and cannot. This comes before the folder is made, as its path may be a slip.
 pub(crate) fn check_must_resume(config: &Config, folder: &Path) -> Result<()> {
     if config.must_resume && config.from.is_none() && Folder::unlocked(folder).is_unused()? {
-        return Err(format!("there is no checkpoint in `{}`, and `--must-resume` was given", folder.display()).into());
+        let reason = format!("there is no checkpoint in `{}`, and `--must-resume` was given", folder.display());
+        return Err(Error::from(reason).permanent());
     }
     Ok(())
 }
 
 /// Reads what the job starts from, and says whether an earlier run finished the job.
 pub(crate) fn find(job: &JobState, folder: Option<&Folder>) -> Result<(Restored, bool)> {
+    read(job, folder).map_err(Error::refused)
+}
+
+fn read(job: &JobState, folder: Option<&Folder>) -> Result<(Restored, bool)> {
     let JobState { plan, config, .. } = job;
     match (folder.map(Folder::read).transpose()?.flatten().zip(folder), &config.from) {
         (Some((newest, folder)), from) => {

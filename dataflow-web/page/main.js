@@ -76,7 +76,7 @@ function renderStatus() {
   const { job, heardAt, isConnected } = state;
   if (!job) return;
   const age = Date.now() - heardAt;
-  const isStale = !hasEnded(job) && (!isConnected || age >= STALE_MILLIS);
+  const isStale = (!hasEnded(job) || job.status === "restarting") && (!isConnected || age >= STALE_MILLIS);
   document.title = `${job.name} · ${isStale ? "disconnected" : job.status}`;
   document.body.classList.toggle("stale", isStale);
   show(part("heading"), panels.heading(job, isStale));

@@ -51,6 +51,7 @@ export function tiles(job) {
     tile("late", "Late records", short(job.late), shareOfRead(job.late), job.late > 0),
     tile("bad", "Bad records", short(job.bad_records), shareOfRead(job.bad_records), job.bad_records > 0),
     lags.length > 0 && tile("lag", "Waiting to be read", short(sum(lags)), `in ${plural(lags.length, "partition")}`),
+    job.restarts > 0 && tile("restarts", "Restarts", exact(job.restarts), "figures count from the last", true),
     job.resumed_from !== null && tile("resumed", "Resumed from checkpoint", exact(job.resumed_from), "records count from there"),
     checkpoint && [
       tile("checkpoint", `Checkpoint ${exact(checkpoint.number)}`, size(checkpoint.bytes), `${duration(checkpoint.age)} ${hasEnded(job) ? "before the end" : "ago"}`),
@@ -75,7 +76,7 @@ export function findings(job) {
 function failure(job, { operator, edges, message }) {
   const culprit = edges.length > 0 ? ["The split after ", mention(job, job.edges[edges[0]].from)] : "The job";
   const withheld = [operator ? mention(job, operator) : culprit, " failed. Its own output has the cause, which may quote a record."];
-  return finding("failed", "The job failed", message === null ? withheld : html("code", {}, message));
+  return finding("failed", job.status === "restarting" ? "The job failed, and will restart" : "The job failed", message === null ? withheld : html("code", {}, message));
 }
 
 function bottleneck(job, { chain, subtask, busy }) {

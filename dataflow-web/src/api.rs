@@ -30,7 +30,8 @@ pub fn job(period: Period<'_>, shows_cause: bool) -> Value {
     json!({
         "name": job.name,
         "status": job.status.word(),
-        "error": if let Status::Failed(failure) = &job.status { error(failure, shows_cause) } else { Value::Null },
+        "error": if let Status::Failed(failure) | Status::Restarting(failure) = &job.status { error(failure, shows_cause) } else { Value::Null },
+        "restarts": job.restarts,
         "elapsed": seconds(job.elapsed),
         "period": seconds(period.length()),
         "progress": job.progress(),

@@ -22,9 +22,10 @@ struct Page<'a> {
 impl Page<'_> {
     fn of_job(&mut self) {
         let job = self.job;
-        let statuses = ["running", "stopping", "finished", "stopped", "failed"];
+        let statuses = ["running", "stopping", "finished", "stopped", "failed", "restarting"];
         let statuses = statuses.map(|status| (label("status", status), u8::from(status == job.status.word())));
         self.family("job_status", "1 for the status that the job has.", statuses);
+        self.family("job_restarts_total", "Attempts that failed before this one.", [(String::new(), job.restarts)]);
         self.family("job_elapsed_seconds", "How long the job has run.", [(String::new(), job.elapsed.as_secs_f64())]);
         let lags = job.operators.iter().filter_map(|operator| {
             Some((labels(operator), operator.watermark.as_ref()?.lag?.as_millis() as f64 / 1000.0))

@@ -16,6 +16,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::{runtime, time};
 
+use crate::front::Front;
 use crate::routes::Site;
 use crate::{address, history};
 
@@ -35,6 +36,8 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub struct Dashboard {
     address: SocketAddr,
+    front: Arc<Front>,
+    runtime: runtime::Handle,
     /// Dropping the sender ends the thread.
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
@@ -45,25 +48,38 @@ impl Dashboard {
     /// # Errors
     /// If the address is malformed or in use.
     pub fn start(address: &str, job: Monitor) -> Result<Self, Cause> {
+        Self::listen(address).inspect(|dashboard| dashboard.show(job))
+    }
+
+    /// As [`start`](Self::start), for a job that has yet to begin. Until [`show`](Self::show) is called, the server says
+    /// only that it is starting.
+    pub fn listen(address: &str) -> Result<Self, Cause> {
         let listener = address::listen(address)?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
-        let site = Arc::new(Site::new(job, address.ip().to_canonical().is_loopback()));
+        let front = Arc::new(Front::default());
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
             let _context = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        runtime.spawn(keep_history(Arc::clone(&site)));
-        runtime.spawn(accept(listener, Arc::clone(&site)));
+        runtime.spawn(accept(listener, Arc::clone(&front)));
+        let (handle, served) = (runtime.handle().clone(), Arc::clone(&front));
         let (running, until) = oneshot::channel();
         let serve = async move {
             let _ = until.await;
-            time::sleep(site.time_to_show_end()).await;
+            time::sleep(served.time_to_show_end()).await;
         };
         let thread = thread::Builder::new().name("dataflow-web".into()).spawn(move || runtime.block_on(serve))?;
         tracing::info!(target: "dataflow::web", %address, "dashboard listening");
-        Ok(Self { address, running: Some((running, thread)) })
+        Ok(Self { address, front, runtime: handle, running: Some((running, thread)) })
+    }
+
+    /// Serves `job` from now on, such as the next attempt of a supervised job.
+    pub fn show(&self, job: Monitor) {
+        let site = Arc::new(Site::new(job.clone(), self.address.ip().to_canonical().is_loopback()));
+        self.runtime.spawn(keep_history(Arc::clone(&site)));
+        self.front.show(job, site);
     }
 
     /// Where it listens.
@@ -94,14 +110,14 @@ async fn keep_history(site: Arc<Site>) {
     }
 }
 
-async fn accept(listener: TcpListener, site: Arc<Site>) {
+async fn accept(listener: TcpListener, front: Arc<Front>) {
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(permit) = Arc::clone(&room).acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
-                let site = Arc::clone(&site);
+                let front = Arc::clone(&front);
                 tokio::spawn(async move {
-                    converse(stream, &site).await;
+                    converse(stream, &front).await;
                     drop(permit);
                 });
             }
@@ -113,8 +129,8 @@ async fn accept(listener: TcpListener, site: Arc<Site>) {
     }
 }
 
-async fn converse(stream: TcpStream, site: &Site) {
-    let service = service_fn(|request| future::ready(Ok::<_, Infallible>(site.answer(&request))));
+async fn converse(stream: TcpStream, front: &Front) {
+    let service = service_fn(|request| future::ready(Ok::<_, Infallible>(front.answer(&request))));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT).half_close(true);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));

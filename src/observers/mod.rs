@@ -11,9 +11,7 @@ use crate::Options;
 /// before the dashboard waits for Ctrl-C.
 pub fn add(mut options: Options) -> Options {
     if let Some(address) = options.web.clone() {
-        // The rest of a cluster cannot go on without this process.
-        let (owns_terminal, may_stay) = (options.from_command_line, options.process_number().is_none());
-        options = options.observe(move |job| dashboard::start(&address, job, owns_terminal, may_stay));
+        options = dashboard::add(options, &address);
     }
     // In a cluster, only process 0 shows the progress.
     let wants_progress = options.from_command_line && !options.no_progress && options.process.unwrap_or(0) == 0;

@@ -8,11 +8,7 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 
 use crate::common::{at, eventually, within_deadline};
-
-/// Runs `test` on a runtime of one thread, which anything that blocks would hang.
-pub fn on_one_thread<T: Send + 'static>(test: impl Future<Output = T> + Send + 'static) -> T {
-    within_deadline(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test))
-}
+use crate::on_one_thread;
 
 #[test]
 fn records_pass_through_full_channels_in_order() {

@@ -6,4 +6,20 @@ mod common;
 mod at_most_once;
 #[cfg(feature = "tokio")]
 mod channels;
+#[cfg(all(feature = "web", unix))]
+mod health;
+#[path = "../common/processes.rs"]
+mod processes;
+#[path = "../common/program.rs"]
+mod program;
 mod reconnect;
+mod supervise;
+#[cfg(all(feature = "cluster", target_os = "linux"))]
+mod survivors;
+
+/// Runs `test` on a runtime of one thread, which anything that blocks would hang.
+fn on_one_thread<T: Send + 'static>(test: impl Future<Output = T> + Send + 'static) -> T {
+    common::within_deadline(|| {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test)
+    })
+}

@@ -19,10 +19,12 @@ mod settings;
 
 use std::io::{self, ErrorKind, Write};
 use std::net::IpAddr;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 use std::{env, mem};
 
-use dataflow_core::Cause;
+use dataflow_core::error::permanent;
+use dataflow_core::{Cause, Stopping};
 use dataflow_runtime::network::{Cluster, ClusterConfig, ProcessInfo};
 
 use self::address::Address;
@@ -46,19 +48,18 @@ const LONG_WAIT: Duration = Duration::from_secs(3);
 /// Waits until all the processes of `config` are connected, or its timeout has passed.
 pub fn bootstrap(config: &ClusterConfig<'_>) -> Result<Cluster, Cause> {
     let ClusterConfig { hosts, process, info, .. } = *config;
-    let addresses = hosts.iter().map(|host| Address::parse(host)).collect::<Result<Vec<_>, _>>()?;
+    let addresses = hosts.iter().map(|host| Address::parse(host)).collect::<Result<Vec<_>, _>>().map_err(permanent)?;
     if let Some(twice) = (0..hosts.len()).find(|&at| addresses[..at].contains(&addresses[at])) {
-        return Err(format!("--hosts has `{}` twice; give each process a port of its own", hosts[twice]).into());
+        return Err(permanent(format!("--hosts has `{}` twice; give each process a port of its own", hosts[twice])));
     }
     let secret = env::var_os(SECRET).unwrap_or_default();
     let remote = addresses.iter().position(|address| !address.is_loopback());
     if let Some(remote) = remote.filter(|_| secret.len() < MIN_SECRET_BYTES) {
-        return Err(format!(
+        return Err(permanent(format!(
             "`{}` is not a loopback address, so the processes need a secret: set {SECRET} to the same random text for \
              each, of at least {MIN_SECRET_BYTES} characters, such as that of `openssl rand -hex 32`",
             hosts[remote]
-        )
-        .into());
+        )));
     }
     let hello = Hello { process, info, settings: settings::of(config)? };
     let connector = Connector::listen(&addresses[process], Key::of(secret.as_encoded_bytes()), hello)
@@ -151,6 +152,8 @@ impl Bootstrap<'_> {
                 }
             } else if self.exchange_ready() {
                 return Ok(self.into_cluster());
+            } else if self.config.is_stopped.load(SeqCst) {
+                return Err(Stopping.into());
             } else if started.elapsed() >= self.config.timeout {
                 let stranger = self.stranger.map(|from| format!("; a caller from {from} had a different {SECRET}"));
                 let (timeout, absent) = (self.config.timeout, self.absent());

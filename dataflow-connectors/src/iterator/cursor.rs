@@ -17,6 +17,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use dataflow_core::connector::RecordHasher;
+use dataflow_core::error::permanent;
 use dataflow_core::{Cause, Subtask};
 use serde::{Deserialize, Serialize};
 
@@ -104,12 +105,11 @@ impl Cursor {
         let (saved, hash) = (lock(&self.0).clone(), checks.hasher.get());
         let promises_items = matches!(items.size_hint(), (1.., _) | (_, Some(0)));
         if subtask.takes_checkpoints() && hash.is_none() && !promises_items && !checks.is_waived {
-            return Err(
+            return Err(permanent(
                 "a checkpointed job must know that this iterator gives the same items in every run, and has no \
                 way to compare them: derive `Hash`, `Serialize` or `Debug` for their type, or add `.unchecked()` to \
-                the source if you are sure"
-                    .into(),
-            );
+                the source if you are sure",
+            ));
         }
         let expected = saved.fingerprint.as_ref().filter(|_| hash.is_some() && !checks.is_waived);
         let (mut found, skipped) = (SequenceHash::default(), AtomicU64::new(0));
@@ -170,10 +170,9 @@ fn watch(saved: &IteratorProgress, skipped: &AtomicU64, until_done: &mpsc::Recei
 }
 
 fn refusal(saved: &IteratorProgress, difference: &str) -> Cause {
-    format!(
+    permanent(format!(
         "an earlier run read {} items of this iterator, and now {difference}; they must be the same on every run, \
          which those of a channel or a `HashSet` are not. If only their type has changed, add `.unchecked()` to the source",
         saved.items
-    )
-    .into()
+    ))
 }

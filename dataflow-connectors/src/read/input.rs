@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use dataflow_core::error::permanent;
 use dataflow_core::{Cause, Meter};
 
 use super::follow::FollowedFile;
@@ -86,7 +87,8 @@ impl Input {
 
     /// The error for a position that is another format's.
     pub(crate) fn other_format(&self) -> Cause {
-        format!("cannot resume reading {}: the checkpoint is of a job that read it in another format", self.name).into()
+        let name = &self.name;
+        permanent(format!("cannot resume reading {name}: the checkpoint is of a job that read it in another format"))
     }
 
     /// Where a checkpoint left off, for a format with a record on each line.

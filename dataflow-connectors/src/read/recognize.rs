@@ -13,6 +13,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use dataflow_core::Cause;
+use dataflow_core::error::permanent;
 use zlib_rs::crc32::crc32;
 
 use super::Mode;
@@ -163,7 +164,7 @@ fn judge_loss(saved: &SavedFile, heir: Option<&Listed>, path: &Path, mode: Mode)
         (Some(_), _) => "it has been replaced, or changed in the part that was read, since the checkpoint".to_owned(),
     };
     let remedy = "put it back, or start over with an empty checkpoint folder";
-    Err(format!("cannot resume reading {}: {what}; {remedy}", path.display()).into())
+    Err(permanent(format!("cannot resume reading {}: {what}; {remedy}", path.display())))
 }
 
 /// The other files in the folders of those that were being read, where rotation puts them.

@@ -6,6 +6,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use dataflow_core::error::permanent;
 use dataflow_core::{Cause, Draft};
 use serde::{Deserialize, Serialize};
 
@@ -85,8 +86,9 @@ impl SavedOutput {
     fn lost(&self, path: &Path, what: &str) -> Cause {
         let (path, records) = (path.display(), self.records);
         let remedy = "put it back, or start over with an empty checkpoint folder";
-        format!("cannot resume writing {path}: {what}, and the checkpoint counts on its {records} records; {remedy}")
-            .into()
+        permanent(format!(
+            "cannot resume writing {path}: {what}, and the checkpoint counts on its {records} records; {remedy}"
+        ))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Adding the chains of a job: sources, generated loops, async calls and sinks.
 
 use dataflow_core::connector::BlockOrder;
-use dataflow_core::error::{Flow, Halt};
+use dataflow_core::error::{Flow, Halt, refused};
 use dataflow_core::subtask::SubtaskId;
 use dataflow_core::sync::lock;
 use dataflow_core::{Batch, Cause, Checkpoint, Opening, Replay, Result, Sink, Source, Writer};
@@ -31,7 +31,7 @@ impl<'a> JobBuilder<'a> {
         }
         if let Some(checkpoint) = self.resumed_by(chain, POSITION)?.filter(|_| self.takes_part(chain)) {
             let positions = checkpoint.restore().map_err(|cause| self.job.plan.refusal(node, &cause))?;
-            self.call(chain, || source.resume(positions))?;
+            self.call(chain, || source.resume(positions).map_err(refused))?;
         }
         let may_open = !self.job.config.is_trial || source.opens_to_check();
         if may_open && self.open_source(chain, &mut |opening| source.open(opening))? {

@@ -69,7 +69,7 @@ impl<'a> JobBuilder<'a> {
 
     /// Refuses to run if one of `node`'s settings is wrong.
     pub fn check<T>(&self, node: usize, setting: Result<T, String>) -> Result<T> {
-        setting.map_err(|reason| self.job.plan.error(node, None, reason.into()))
+        setting.map_err(|reason| self.job.plan.error(node, None, reason.into()).permanent())
     }
 
     /// Has the sources say when a split has been silent for an `event_time`'s spans, in milliseconds.

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use dataflow_core::error::permanent;
 use dataflow_core::subtask::JobContext;
 use dataflow_core::sync::lock;
 use dataflow_core::{Cause, Result, Stopping};
@@ -38,6 +39,7 @@ struct RemoteFailure {
     subtask: Option<usize>,
     /// None if a sink ended the job as a stopped one.
     cause: Option<String>,
+    is_permanent: bool,
 }
 
 /// Dropping it ends the thread and closes the connections.
@@ -106,7 +108,7 @@ impl ControlLoop<'_> {
             self.listen();
             if let Some((process, how)) = loss.filter(|_| !is_done) {
                 let cause = format!("{} is lost: {how}", self.name(process));
-                self.adopt(RemoteFailure { node: None, subtask: None, cause: Some(cause) });
+                self.adopt(RemoteFailure { node: None, subtask: None, cause: Some(cause), is_permanent: false });
             }
 
             let notices = mem::take(&mut *lock(&job.peers.outgoing));
@@ -187,7 +189,7 @@ impl ControlLoop<'_> {
         let error = self.job.lifecycle.failure()?;
         let reporter = self.name(self.job.member().process);
         let cause = (!error.is_stopped()).then(|| format!("{reporter} reports: {}", error.reason()));
-        Some(RemoteFailure { node: error.node(), subtask: error.subtask(), cause })
+        Some(RemoteFailure { node: error.node(), subtask: error.subtask(), cause, is_permanent: error.is_permanent() })
     }
 
     /// Fails the job for what happened elsewhere, unless it has failed already.
@@ -195,8 +197,9 @@ impl ControlLoop<'_> {
         if self.job.lifecycle.failure().is_some() {
             return;
         }
-        let RemoteFailure { node, subtask, cause } = self.adopted.insert(failure).clone();
+        let RemoteFailure { node, subtask, cause, is_permanent } = self.adopted.insert(failure).clone();
         let cause: Cause = cause.map_or_else(|| Stopping.into(), Cause::from);
+        let cause = if is_permanent { permanent(cause) } else { cause };
         match node {
             Some(node) => self.job.fail(node, subtask, cause),
             None => self.job.lifecycle.fail(cause.into()),

@@ -1,8 +1,10 @@
 //! From `--hosts` and `--process` to connections to the other processes.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use dataflow_core::Result;
+use dataflow_core::error::permanent;
+use dataflow_core::{Error, Result};
 
 use crate::config::Config;
 use crate::network::{Cluster, ClusterConfig, ProcessInfo};
@@ -13,12 +15,15 @@ pub(crate) fn join(
     description: &Arc<Description>,
     config: &Config,
     is_observed: bool,
+    is_stopped: &AtomicBool,
 ) -> Result<Option<(Member, Cluster)>> {
-    let Some(member) = member(description, config)?.filter(|member| member.processes > 1) else { return Ok(None) };
-    let bootstrap =
-        config.bootstrap.ok_or("--hosts needs a program built with the feature `cluster` of dataflow-dsl")?;
+    let member = member(description, config).map_err(Error::permanent)?;
+    let Some(member) = member.filter(|member| member.processes > 1) else { return Ok(None) };
+    let bootstrap = config
+        .bootstrap
+        .ok_or_else(|| permanent("--hosts needs a program built with the feature `cluster` of dataflow-dsl"))?;
     if config.clock.is_some() {
-        return Err("a test's clock cannot reach other processes, so run this job without hosts".into());
+        return Err(permanent("a test's clock cannot reach other processes, so run this job without hosts").into());
     }
     let cluster = bootstrap(&ClusterConfig {
         hosts: &config.hosts,
@@ -26,6 +31,7 @@ pub(crate) fn join(
         timeout: config.join_timeout,
         settings: settings(description, config),
         info: ProcessInfo { cores: *CORES, is_observed },
+        is_stopped,
         owns_terminal: config.owns_terminal,
     })?;
     Ok(Some((member, cluster)))

@@ -9,8 +9,8 @@
 //!    first, so no record is under way once every task has.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,12 +41,14 @@ pub(crate) struct Barriers {
     checkpoint: AtomicU64,
     /// The latest checkpoint that tasks may go on from.
     released: AtomicU64,
+    /// Whether the checkpoint that the tasks began at has been released.
+    has_started: AtomicBool,
     notifier: Arc<Notifier>,
 }
 
 impl Barriers {
     pub fn new(notifier: Arc<Notifier>) -> Self {
-        Self { number: 0.into(), checkpoint: 0.into(), released: 0.into(), notifier }
+        Self { number: 0.into(), checkpoint: 0.into(), released: 0.into(), has_started: false.into(), notifier }
     }
 
     pub fn requested(&self) -> Barrier {
@@ -76,7 +78,12 @@ impl Barriers {
         self.released.load(SeqCst)
     }
 
+    pub fn has_started(&self) -> bool {
+        self.has_started.load(SeqCst)
+    }
+
     pub fn release(&self, checkpoint: u64) {
+        self.has_started.fetch_or(checkpoint >= self.checkpoint.load(SeqCst), SeqCst);
         self.released.store(checkpoint, SeqCst);
         self.notifier.wake_workers();
     }

@@ -34,6 +34,11 @@ impl SourceGates {
         self.holds[source].load(SeqCst) > 0
     }
 
+    /// Whether every worker, in every process, has built its tasks. Each chain waits for that, and some for nothing else.
+    pub fn are_workers_ready(&self) -> bool {
+        (0..self.holds.len()).any(|chain| !self.is_held(chain))
+    }
+
     /// Notes that one of the events has happened that each of these sources waits for.
     pub fn release(&self, sources: impl Iterator<Item = usize>) {
         if sources.filter(|&source| self.holds[source].fetch_sub(1, SeqCst) == 1).count() > 0 {

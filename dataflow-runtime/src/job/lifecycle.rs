@@ -1,7 +1,7 @@
 //! Whether a job goes on, is ending, or has failed.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use dataflow_core::error::{Flow, Halt};
@@ -21,6 +21,8 @@ pub(crate) struct Lifecycle {
     pub is_interrupted: AtomicBool,
     /// Whether the next signal will go to the job.
     pub awaits_interrupt: AtomicBool,
+    /// How many attempts came before this one.
+    pub restarts: AtomicU32,
     notifier: Arc<Notifier>,
 }
 
@@ -34,8 +36,8 @@ pub(crate) struct LifecycleStatus {
 
 impl Lifecycle {
     pub fn new(notifier: Arc<Notifier>) -> Self {
-        let (flags, failure, is_cut_short, is_interrupted, awaits_interrupt) = Default::default();
-        Self { flags, failure, is_cut_short, is_interrupted, awaits_interrupt, notifier }
+        let (flags, failure, is_cut_short, is_interrupted, awaits_interrupt, restarts) = Default::default();
+        Self { flags, failure, is_cut_short, is_interrupted, awaits_interrupt, restarts, notifier }
     }
 
     pub fn stop(&self) {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 
+use dataflow_core::subtask::JobContext;
 use dataflow_core::sync::lock;
 
 use super::watermarks::Watermarks;
@@ -25,8 +26,20 @@ impl Monitor {
     /// The job as it is now, or as it ended. Taking one does not pause the job, so the counts of different subtasks
     /// may be a batch apart.
     pub fn snapshot(&self) -> Snapshot {
-        let status = if self.job.lifecycle.flags.get() != 0 { Status::Stopping } else { Status::Running };
+        let status = self.status();
         self.last.get().cloned().unwrap_or_else(|| snapshot(&self.job, status))
+    }
+
+    /// The status alone, which costs next to nothing.
+    pub fn status(&self) -> Status {
+        let status = if self.job.lifecycle.flags.get() != 0 { Status::Stopping } else { Status::Running };
+        self.last.get().map_or(status, |last| last.status.clone())
+    }
+
+    /// Whether the job processes records: its sources and sinks are open, its state is loaded, and it is not ending.
+    pub fn is_ready(&self) -> bool {
+        let has_state = !self.job.takes_checkpoints() || self.job.barriers.has_started();
+        has_state && self.job.gates.are_workers_ready() && self.status() == Status::Running
     }
 
     /// Whether Ctrl-C or SIGTERM is still to come to the job: it was run from a command line, has had neither, and the
@@ -68,6 +81,7 @@ pub(super) fn snapshot(job: &JobState, status: Status) -> Snapshot {
     Snapshot {
         name: job.plan.job_name().to_owned(),
         status,
+        restarts: job.lifecycle.restarts.load(SeqCst),
         elapsed: job.started.elapsed(),
         operators: operators.collect(),
         edges: edges.collect(),

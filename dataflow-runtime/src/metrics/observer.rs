@@ -40,7 +40,9 @@ impl Observation {
                 Ok(observation)
             }
             Err(error) => {
-                observation.end(Some(&error));
+                // The observers that have started are told that this end is the last.
+                let error = error.permanent();
+                observation.end(Some(&error), false);
                 Err(error)
             }
         }
@@ -58,17 +60,18 @@ impl Observation {
     }
 
     /// Fixes the job's last snapshot, then tells the observers, the last to start first.
-    pub fn end(self, error: Option<&Error>) {
+    pub fn end(self, error: Option<&Error>, restarts: bool) {
         let Self { monitor: Monitor { job, last }, on_end, sampling } = self;
         drop(sampling);
         let (name, elapsed) = (job.plan.job_name(), job.started.elapsed());
         let status = match error.filter(|error| !error.is_stopped()) {
+            Some(error) if restarts => Status::Restarting(failure(&job, error)),
             Some(error) => Status::Failed(failure(&job, error)),
             None if error.is_some() || job.lifecycle.is_cut_short.load(SeqCst) => Status::Stopped,
             None => Status::Finished,
         };
         match &status {
-            Status::Failed(failure) => {
+            Status::Failed(failure) | Status::Restarting(failure) => {
                 tracing::error!(target: "dataflow", job = name, ?elapsed, error = failure.message, "job failed");
             }
             status => tracing::info!(target: "dataflow", job = name, ?elapsed, "job {}", status.word()),

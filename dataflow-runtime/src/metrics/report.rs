@@ -1,6 +1,7 @@
 //! What a job did.
 
 use std::fmt;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use dataflow_core::Place;
@@ -14,6 +15,7 @@ pub struct Report {
     operators: Vec<OperatorReport>,
     elapsed: Duration,
     had_finished: bool,
+    restarts: u32,
     network_bytes: u64,
 }
 
@@ -53,7 +55,8 @@ impl Report {
             }
         });
         let network_bytes = job.peers.total_bytes_sent();
-        Self { network_bytes, operators: operators.collect(), elapsed: job.started.elapsed(), had_finished }
+        let restarts = job.lifecycle.restarts.load(SeqCst);
+        Self { restarts, network_bytes, operators: operators.collect(), elapsed: job.started.elapsed(), had_finished }
     }
 
     /// Every source, operator and sink, in the order of the job's text.
@@ -79,6 +82,11 @@ impl Report {
     /// How many bytes the processes of a cluster have sent each other, before TCP's own headers.
     pub fn network_bytes(&self) -> u64 {
         self.network_bytes
+    }
+
+    /// How many attempts of a supervised job failed before the one that this reports on.
+    pub fn restarts(&self) -> u32 {
+        self.restarts
     }
 
     /// How long the job ran.

@@ -14,6 +14,8 @@ pub struct Snapshot {
     pub name: String,
     /// Whether it runs, or how it ended.
     pub status: Status,
+    /// How many attempts of a supervised job came before this one.
+    pub restarts: u32,
     /// How long it has run.
     pub elapsed: Duration,
     /// The sources, operators and sinks, each after those that it reads.
@@ -98,6 +100,8 @@ pub enum Status {
     Stopped,
     /// It ended with an error.
     Failed(Failure),
+    /// This attempt ended with an error, and another is to follow, with a monitor of its own.
+    Restarting(Failure),
 }
 
 impl Status {
@@ -109,6 +113,7 @@ impl Status {
             Self::Finished => "finished",
             Self::Stopped => "stopped",
             Self::Failed(_) => "failed",
+            Self::Restarting(_) => "restarting",
         }
     }
 

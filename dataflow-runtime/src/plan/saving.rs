@@ -40,6 +40,7 @@ impl Plan {
         let name = self.state_name(node).unwrap_or_default();
         let remedy = format!("to start it afresh, give it another `#[name]` and run with `--drop-state {name:?}`");
         self.error(node, None, format!("cannot resume the state saved as `{name}`: {reason}; {remedy}").into())
+            .permanent()
     }
 
     /// Refuses options that do not suit the job, and names that only their values show to clash.

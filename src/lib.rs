@@ -33,9 +33,12 @@ mod supervisor;
 pub mod testing;
 pub mod words;
 
-/// What a running job shows of itself, to the observers that [`Options::observe`] adds.
+/// What a running job shows of itself, to the observers that [`Options::observe`] adds, and
+/// [metrics of your own](manual::own_metrics).
 pub mod metrics {
+    pub use dataflow_core::instruments::{Counter, Gauge, Histogram};
     pub use dataflow_core::{Meter, Progress, SourceSnapshot, Unit};
+    pub use dataflow_runtime::metrics::{Buckets, MetricValue, UserMetric, UserMetrics};
     pub use dataflow_runtime::metrics::{
         ChainSnapshot, CheckpointSnapshot, EdgeSnapshot, Failure, Holder, Monitor, OperatorRole, OperatorSnapshot,
         Snapshot, Status, SubtaskSnapshot, Times, Watermark,

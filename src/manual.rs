@@ -51,6 +51,7 @@ pages! {
     savepoints,
     cluster,
     service,
+    own_metrics,
     deployment,
     testing,
     operating,

@@ -15,6 +15,8 @@ pub mod connector;
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
+pub mod instruments;
+#[doc(hidden)]
 pub mod key;
 #[doc(hidden)]
 pub mod kind;
@@ -24,6 +26,8 @@ pub mod panics;
 pub mod prefetch;
 #[doc(hidden)]
 pub mod promise;
+#[doc(hidden)]
+pub mod registry;
 #[doc(hidden)]
 pub mod splits;
 #[doc(hidden)]

@@ -122,7 +122,7 @@ impl TaskState {
     /// Builds something that `node` keeps for the life of the subtask.
     pub fn set_up<T>(&self, node: usize, build: impl FnOnce() -> Result<T, Cause>) -> Result<T, Halt> {
         let _blame = Blame(node);
-        self.check(node, build())
+        self.check(node, self.job.gauges.owner(&self.subtask_of(node)).of(build))
     }
 
     /// Adds a step's counts to the counters after the two of the inputs.

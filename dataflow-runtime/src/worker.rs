@@ -93,7 +93,8 @@ impl<'w> Worker<'w> {
         for (chain, factory) in factories {
             let Some(subtask) = job.graph().chains[*chain].subtask_on(self.index) else { continue };
             let state = TaskState::new(job, *chain, subtask);
-            let task = panics::call(state.subtask.node(), (), |()| factory.build(&state, environment))?;
+            let build = |()| job.gauges.owner(&state.subtask).of(|| factory.build(&state, environment));
+            let task = panics::call(state.subtask.node(), (), build)?;
             let account = job.graph().accounted_to(*chain);
             self.slot_of[*chain] = self.slots.len();
             self.slots.push(TaskSlot {

@@ -65,6 +65,7 @@ function render() {
   show(part("tiles"), panels.tiles(job));
   show(part("findings"), panels.findings(job));
   show(part("detail"), panels.detail(job, job.operators[selected - 1] ?? mostTelling(job)));
+  show(part("metrics"), panels.metrics(job));
   show(part("watermarks"), panels.watermarks(job));
   show(part("operator-table"), panels.operators(job, selected, search));
   graph.draw(job, selected, search);

@@ -162,6 +162,44 @@ export function detail(job, operator) {
   ];
 }
 
+/** A number of the user's, which the API gives as null if it is not finite. */
+const measured = (number) => (number === null ? "not finite" : number.toLocaleString("en", { maximumSignificantDigits: 6 }));
+
+/** The bucket that this share of a histogram's values reach, as in `99% ≤ 250`. */
+function quantile({ bounds, counts, value }, share) {
+  let seen = 0;
+  const bucket = counts.findIndex((count) => (seen += count) >= share * value);
+  return bucket < bounds.length ? `${percent(share)} ≤ ${measured(bounds[bucket])}` : `over ${percent(1 - share)} > ${measured(bounds.at(-1))}`;
+}
+
+function spread(metric) {
+  const { kind, value, sum, bounds, subtasks } = metric;
+  if (kind === "gauge" && subtasks.length > 1) {
+    const finite = subtasks.filter((each) => each !== null);
+    const range = finite.length > 0 ? `, from ${measured(Math.min(...finite))} to ${measured(Math.max(...finite))}` : "";
+    return `the sum of ${subtasks.length} subtasks${range}`;
+  }
+  if (kind !== "histogram" || value === 0) return null;
+  const quantiles = bounds.length > 0 ? [0.5, 0.99].map((share) => quantile(metric, share)) : [];
+  return [`mean ${measured(sum === null ? null : sum / value)}`, ...quantiles].join(", ");
+}
+
+/** The job's own counters, gauges and histograms. @param {Job} job */
+export function metrics(job) {
+  const name = ({ name, labels }) => [name, Object.entries(labels).map(([label, value]) => [" ", html("code", {}, `${label}=${value}`)])];
+  return job.metrics.length > 0 && [
+    head("The job's own metrics"),
+    table(job.metrics, [
+      ["Name", name],
+      ["Operator", ({ operators }) => separated(operators.map((id) => mention(job, id)), ", ")],
+      ["Kind", ({ kind }) => html("span.muted", {}, kind)],
+      ["Value or count", ({ kind, value }) => (kind === "gauge" ? measured(value) : exact(value)), "number"],
+      ["A second", ({ rate }) => (rate === null ? count(null) : short(rate)), "number"],
+      ["Spread", spread],
+    ]),
+  ];
+}
+
 /** @param {Job} job */
 export function watermarks(job) {
   const rows = job.operators.filter(mindsTime);

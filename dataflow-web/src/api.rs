@@ -8,8 +8,8 @@ use dataflow_runtime::metrics::{ChainSnapshot, Failure, OperatorRole, OperatorSn
 use dataflow_runtime::metrics::{CheckpointSnapshot, Status, Watermark};
 use serde_json::{Value, json};
 
-use crate::findings;
 use crate::history::{Period, Point};
+use crate::{findings, user_metrics};
 
 /// `/api/job`. An error may quote a record, so only a server on loopback `shows_cause`.
 pub fn job(period: Period<'_>, shows_cause: bool) -> Value {
@@ -46,6 +46,7 @@ pub fn job(period: Period<'_>, shows_cause: bool) -> Value {
         "checkpoint": job.checkpoint.map(checkpoint),
         "resumed_from": job.resumed_from,
         "operators": job.operators.iter().map(|each| operator(period, each)).collect::<Value>(),
+        "metrics": user_metrics::json(period),
         "edges": edges.collect::<Value>(),
         "chains": job.chains.iter().map(|each| chain(period, each)).collect::<Value>(),
     })

@@ -12,5 +12,6 @@ mod history;
 mod prometheus;
 mod routes;
 mod server;
+mod user_metrics;
 
 pub use server::Dashboard;

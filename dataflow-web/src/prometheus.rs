@@ -11,7 +11,7 @@ pub fn render(job: &Snapshot) -> String {
     page.of_subtasks();
     page.of_chains();
     page.of_sources();
-    page.text
+    page.text + &crate::user_metrics::prometheus(job)
 }
 
 struct Page<'a> {
@@ -113,14 +113,14 @@ impl Page<'_> {
 }
 
 /// Names need not be unique, so the id goes with them.
-fn labels(operator: &OperatorSnapshot) -> String {
+pub fn labels(operator: &OperatorSnapshot) -> String {
     label("operator", &operator.name) + &label("id", operator.id)
 }
 
-fn label(name: &str, value: impl ToString) -> String {
+pub fn label(name: &str, value: impl ToString) -> String {
     format!(",{name}=\"{}\"", escaped(&value.to_string()))
 }
 
-fn escaped(value: &str) -> String {
+pub fn escaped(value: &str) -> String {
     value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
 }

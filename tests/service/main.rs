@@ -8,6 +8,7 @@ mod at_most_once;
 mod channels;
 #[cfg(all(feature = "web", unix))]
 mod health;
+mod metrics;
 #[path = "../common/processes.rs"]
 mod processes;
 #[path = "../common/program.rs"]

@@ -13,6 +13,8 @@ mod chromium;
 mod findings;
 mod jobs;
 mod logging;
+#[cfg(all(feature = "web", unix))]
+mod own_metrics;
 mod plan;
 #[cfg(all(feature = "web", feature = "cluster", target_os = "linux"))]
 #[path = "../common/processes.rs"]

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::{Command, Stdio};
 
+use dataflow::metrics::Histogram;
 use dataflow::prelude::*;
 use serde_json::Value;
 
@@ -15,7 +16,10 @@ use crate::server::{Running, request, serve};
 #[test]
 #[ignore = "needs Prometheus"]
 fn prometheus_scrapes_the_true_counts_and_names() {
-    let job = dataflow! { range(0..5000) -> key_by(|n| n % 70) -> #[name(AWKWARD)] count() -> discard(); };
+    let job = dataflow! {
+        range(0..5000) -> key_by(|n| n % 70) -> #[name(AWKWARD)] count()
+            -> #[local(sizes = Histogram::with_labels("size", &[("of", AWKWARD)], [0.5, 1.0])?)] for_each(|r| sizes.record(r.1 as f64));
+    };
     let (handle, dashboard) = serve(job, at(2));
     within_deadline(|| handle.join()).unwrap();
 
@@ -44,4 +48,6 @@ fn prometheus_scrapes_the_true_counts_and_names() {
     assert_eq!(query("dataflow_state_keys")["metric"]["operator"], AWKWARD);
     // Both `count` and the sink are given every record.
     assert_eq!(query("sum(dataflow_records_in_total)")["value"][1], "10000");
+    assert_eq!(query("size_count")["metric"]["of"], AWKWARD);
+    assert_eq!(query("sum(size_count)")["value"][1], "5000");
 }

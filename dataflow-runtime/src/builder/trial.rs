@@ -41,7 +41,8 @@ impl JobBuilder<'_> {
             self.exchanges();
             for (chain, factory) in &self.factories {
                 for subtask in 0..job.graph().chains[*chain].parallelism {
-                    let load = || factory.try_loading(restored, &TaskState::new(&job, *chain, subtask));
+                    let task = TaskState::new(&job, *chain, subtask);
+                    let load = || job.gauges.owner(&task.subtask).of(|| factory.try_loading(restored, &task));
                     let loaded = panics::catch(load).map_err(|panic| match panic.node {
                         Some(node) => job.plan.error(node, Some(subtask), panic.into()),
                         None => Error::new(None, panic.into()),

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use dataflow_core::registry::Sample;
 use serde::{Deserialize, Serialize};
 
 use crate::job::{BlockCursor, CursorStatus, GaugesStatus, JobState, LifecycleStatus};
@@ -21,6 +22,7 @@ pub(super) struct Status {
     counters: Vec<Vec<u64>>,
     bytes_sent: u64,
     gauges: Option<GaugesStatus>,
+    user_metrics: Option<Vec<Sample>>,
 }
 
 impl Status {
@@ -37,6 +39,7 @@ impl Status {
             counters: tasks.map(|task| task.all().map(|number| number.load(SeqCst)).collect()).collect(),
             bytes_sent: job.peers.own_bytes_sent(),
             gauges: with_gauges.then(|| job.gauges.status(member)).flatten(),
+            user_metrics: with_gauges.then(|| job.gauges.user_metrics.own()),
         }
     }
 
@@ -54,6 +57,9 @@ impl Status {
         job.peers.bytes_sent[sender].store(self.bytes_sent, Relaxed);
         if let Some(gauges) = self.gauges {
             job.gauges.merge(job.member(), sender, gauges);
+        }
+        if let Some(samples) = self.user_metrics {
+            job.gauges.user_metrics.hear(sender, samples);
         }
         self.exhausted_sources.into_iter().for_each(|source| job.gates.exhaust(source));
         job.barriers.merge(self.barrier);

@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
-use dataflow_core::Meter;
 use dataflow_core::connector::Reported;
+use dataflow_core::instruments::Owner;
+use dataflow_core::registry::Registry;
 use dataflow_core::sync::lock;
+use dataflow_core::{Meter, Subtask};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{Member, Plan};
@@ -19,6 +21,8 @@ const SHOWS_RHYTHM: Duration = Duration::from_secs(1);
 const REMEMBERED_FOR: u32 = 3;
 
 pub(crate) struct Gauges {
+    /// These are kept even with no observer, for the job's report.
+    pub user_metrics: Arc<Registry>,
     /// One for each node.
     pub meters: Vec<Meter>,
     /// One for each worker.
@@ -115,6 +119,7 @@ impl Gauges {
             times.extend(plan.view().chains.iter().map(|chain| vec![Times::default(); chain.parallelism]));
         }
         Self {
+            user_metrics: Arc::default(),
             meters: plan.spec().nodes.iter().map(|_| Meter::default()).collect(),
             activities: (0..plan.slots()).map(|_| CachePadded::default()).collect(),
             tasks,
@@ -126,6 +131,11 @@ impl Gauges {
     /// Whether any process has an observer.
     pub fn is_observed(&self) -> bool {
         !self.tasks.is_empty()
+    }
+
+    /// What the user's metrics of one subtask belong to.
+    pub fn owner(&self, subtask: &Subtask) -> Owner {
+        Owner { registry: Arc::clone(&self.user_metrics), node: subtask.node(), subtask: subtask.index() }
     }
 
     /// None if no process has an observer.

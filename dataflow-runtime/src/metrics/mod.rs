@@ -8,12 +8,14 @@ mod observer;
 mod report;
 mod sampler;
 mod snapshot;
+mod user;
 mod watermarks;
 
 pub use monitor::Monitor;
 pub use observer::Observer;
 pub use report::{OperatorReport, Report};
 pub use snapshot::*;
+pub use user::{Buckets, MetricValue, UserMetric, UserMetrics};
 
 pub use crate::job::Times;
 

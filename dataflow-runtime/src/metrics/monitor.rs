@@ -9,7 +9,7 @@ use dataflow_core::sync::lock;
 
 use super::watermarks::Watermarks;
 use super::{ChainSnapshot, CheckpointSnapshot, EdgeSnapshot, OperatorRole, OperatorSnapshot};
-use super::{Snapshot, Status, SubtaskSnapshot};
+use super::{Snapshot, Status, SubtaskSnapshot, UserMetrics};
 use crate::job::{CheckpointCost, JobState, Readings};
 use crate::plan::{Role, Vertex, short_type};
 
@@ -81,6 +81,7 @@ pub(super) fn snapshot(job: &JobState, status: Status) -> Snapshot {
     Snapshot {
         name: job.plan.job_name().to_owned(),
         status,
+        metrics: UserMetrics::of(job),
         restarts: job.lifecycle.restarts.load(SeqCst),
         elapsed: job.started.elapsed(),
         operators: operators.collect(),

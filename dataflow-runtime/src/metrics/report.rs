@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use dataflow_core::Place;
 
+use super::UserMetrics;
 use crate::job::JobState;
 use crate::plan::Role;
 
@@ -16,6 +17,7 @@ pub struct Report {
     elapsed: Duration,
     had_finished: bool,
     restarts: u32,
+    metrics: UserMetrics,
     network_bytes: u64,
 }
 
@@ -56,7 +58,14 @@ impl Report {
         });
         let network_bytes = job.peers.total_bytes_sent();
         let restarts = job.lifecycle.restarts.load(SeqCst);
-        Self { restarts, network_bytes, operators: operators.collect(), elapsed: job.started.elapsed(), had_finished }
+        Self {
+            restarts,
+            metrics: UserMetrics::of(job),
+            network_bytes,
+            operators: operators.collect(),
+            elapsed: job.started.elapsed(),
+            had_finished,
+        }
     }
 
     /// Every source, operator and sink, in the order of the job's text.
@@ -82,6 +91,11 @@ impl Report {
     /// How many bytes the processes of a cluster have sent each other, before TCP's own headers.
     pub fn network_bytes(&self) -> u64 {
         self.network_bytes
+    }
+
+    /// The user's own counters, gauges and histograms.
+    pub fn metrics(&self) -> &UserMetrics {
+        &self.metrics
     }
 
     /// How many attempts of a supervised job failed before the one that this reports on.
@@ -116,7 +130,7 @@ impl fmt::Display for Report {
                 "`{name}` had {outliers} with a time far ahead of the others, which did not move the watermark"
             )?;
         }
-        write!(f, "ran for {:.2?}", self.elapsed)?;
+        write!(f, "{}ran for {:.2?}", self.metrics, self.elapsed)?;
         if self.network_bytes > 0 {
             write!(f, ", and sent {:.2} MB between its processes", self.network_bytes as f64 / 1e6)?;
         }

@@ -14,6 +14,8 @@ pub struct Snapshot {
     pub name: String,
     /// Whether it runs, or how it ended.
     pub status: Status,
+    /// The user's own counters, gauges and histograms.
+    pub metrics: super::UserMetrics,
     /// How many attempts of a supervised job came before this one.
     pub restarts: u32,
     /// How long it has run.

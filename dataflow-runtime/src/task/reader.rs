@@ -67,10 +67,15 @@ fn start<'b, B: Batch>(
     environment: &Environment<'b>,
 ) -> Result<Box<dyn Task + 'b>, Halt> {
     let (mut reader, threads) = reader.into_parts();
+    let owner = || task.job.gauges.owner(&task.subtask);
     for fill in threads.detached {
-        task.check_own(thread::Builder::new().name("dataflow-source".into()).spawn(fill))?;
+        let owner = owner();
+        task.check_own(thread::Builder::new().name("dataflow-source".into()).spawn(move || owner.of(fill)))?;
     }
-    task.check_own(threads.joined.into_iter().try_for_each(&environment.spawn))?;
+    for fill in threads.joined {
+        let owner = owner();
+        task.check_own((environment.spawn)(Box::new(move || owner.of(fill))))?;
+    }
     task.check_own(reader.start())?;
     // A `partition_custom` decodes the records to look at them. If the first were bad, no batch would bring on the error.
     let mut edges = task.job.graph().edges.iter().filter(|edge| edge.from == task.chain);

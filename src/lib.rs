@@ -23,6 +23,7 @@ mod from_stream;
 mod handle;
 mod job;
 pub mod manual;
+mod memory;
 mod observers;
 pub mod operator;
 mod options;

@@ -12,6 +12,7 @@ use dataflow_runtime::metrics::{Monitor, Observer};
 use dataflow_state::snapshot::KEPT;
 use jiff::SpanRelativeTo;
 
+use crate::memory::{default_state_memory, parse_bytes};
 use crate::{Cause, Span, TestClock};
 
 /// How to run a job. The whole can be flattened into a clap command line.
@@ -85,6 +86,14 @@ pub struct Options {
     /// List what the latest checkpoint or the --from holds and exit; with a name, print that state as JSON Lines
     #[arg(long, value_name = "NAME", conflicts_with = "check_resume")]
     pub(crate) inspect: Option<Option<String>>,
+
+    /// The memory that a `#![checkpointed]` job's keyed state may take, such as 2GiB; the rest lies on disk [default: 40% of the machine's or the container's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    pub(crate) state_memory: Option<u64>,
+
+    /// A folder on a local disk for the state that does not fit [default: the checkpoint folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state_dir: Option<PathBuf>,
 
     /// Run a `#![distributed]` job as one process at each of these addresses
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = trimmed)]
@@ -166,6 +175,8 @@ impl Default for Options {
             drain: false,
             check_resume: false,
             inspect: None,
+            state_memory: None,
+            state_dir: None,
             hosts: Vec::new(),
             process: None,
             join_timeout: Duration::from_secs(60),
@@ -290,6 +301,22 @@ impl Options {
         self
     }
 
+    /// How many bytes of memory the keyed state of a `#![checkpointed]` job may take in this process. The rest lies on
+    /// disk. The default is 40% of the machine's memory, or of its control group's limit.
+    #[must_use]
+    pub fn state_memory(mut self, bytes: u64) -> Self {
+        self.state_memory = Some(bytes);
+        self
+    }
+
+    /// The folder for the state that does not fit in memory. The default is the checkpoint folder, or in a run without
+    /// checkpoints the system's temporary folder.
+    #[must_use]
+    pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.state_dir = Some(folder.into());
+        self
+    }
+
     /// Runs a `#![distributed]` job as one process at each of these `HOST:PORT` addresses, which needs the feature
     /// `cluster`. Every process is given the same list, and its own [`process`](Self::process).
     #[must_use]
@@ -367,6 +394,8 @@ impl Options {
             must_resume: self.must_resume,
             from: self.from.clone(),
             is_trial: false,
+            state_memory: self.state_memory.unwrap_or_else(default_state_memory),
+            state_dir: self.state_dir.clone(),
             hosts: self.hosts.clone(),
             process: self.process,
             join_timeout: self.join_timeout,

@@ -26,10 +26,15 @@ pub struct Panic {
     on_edge: Option<&'static str>,
     message: String,
     location: Option<String>,
+    /// Whether it is an error from [`fail`], and no fault of any code.
+    is_failure: bool,
 }
 
 impl fmt::Display for Panic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_failure {
+            return f.write_str(&self.message);
+        }
         self.on_edge.iter().try_for_each(|word| write!(f, "its `{word}` "))?;
         match &self.location {
             Some(location) => write!(f, "panicked at {location}: {}", self.message),
@@ -52,14 +57,28 @@ pub fn catch<R>(run: impl FnOnce() -> R) -> Result<R, Panic> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(run));
     CATCHING.set(was_catching);
     outcome.map_err(|payload| {
+        let failure = payload.downcast_ref::<Failure>().map(|failure| failure.0.as_str());
         let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
         Panic {
             node: CULPRIT.take(),
             on_edge: ON_EDGE.take(),
-            message: text.unwrap_or("no message").to_owned(),
+            message: failure.or(text).unwrap_or("no message").to_owned(),
             location: LOCATION.take(),
+            is_failure: failure.is_some(),
         }
     })
+}
+
+struct Failure(String);
+
+/// Fails `node` from a place that cannot return an error, by unwinding to the nearest [`catch`].
+#[cold]
+pub fn fail(node: usize, cause: &Cause) -> ! {
+    if cfg!(panic = "abort") {
+        eprintln!("error: {cause}");
+    }
+    CULPRIT.set(Some(node));
+    panic::resume_unwind(Box::new(Failure(cause.to_string())))
 }
 
 /// Only the hook learns where a panic happened. It leaves other threads' panics to the hook before it, and ours too

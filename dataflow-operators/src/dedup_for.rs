@@ -3,11 +3,11 @@
 //! Records are judged as they come, so one may be earlier than a record that has passed. It is a duplicate if it is
 //! less than the span from any that has, on either side.
 
-use dataflow_core::codec::{Data, Encoder};
+use dataflow_core::codec::{Data, Exact};
 use dataflow_core::kind::Kind;
 use dataflow_core::{Cause, Lend, Span};
-use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores};
-use dataflow_state::{HashedKey, Key, KeyRef, KeyedState, TimerEntry, TimerWheel};
+use dataflow_state::snapshot::{AsItIs, Checkpointed, KeyedStore, SavedEntries, Stores, Tables};
+use dataflow_state::{HashedKey, Key, KeyRef, KeyedState, TimeRange, TimerEntry, TimerWheel};
 use serde::{Deserialize, Serialize};
 
 use crate::operator::{Context, Operator, Record, StillKeyed, is_passed, still_keyed};
@@ -141,14 +141,15 @@ impl<K: Key + Data, B> Checkpointed for DedupFor<K, B> {
 /// Only times are saved, so a job may resume with another span.
 impl<K: Key + Data, B> KeyedStore for DedupFor<K, B> {
     type Key = K;
-    type Saved = Passed;
+    type Saved = Exact<Passed>;
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        self.passed.iter().try_for_each(|(key, passed)| out.put_pair(key, passed))
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        tables.add(AsItIs, TimeRange::ALL, &mut self.passed)?;
+        tables.add_timers(&mut self.timers)
     }
 
-    fn load(&mut self, entries: SavedEntries<'_, K, Passed>) -> Result<(), Cause> {
-        entries.for_each(|hash, key, passed| {
+    fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {
+        entries.for_each(|hash, key, Exact(passed)| {
             self.timers.set(passed.first().saturating_add(self.memory()), hash, key.clone());
             self.passed.load_new(hash, key, passed).map(drop)
         })

@@ -25,6 +25,8 @@ pub struct Config {
     pub from: Option<PathBuf>,
     /// Whether the run only finds out if the job would resume.
     pub is_trial: bool,
+    pub state_memory: u64,
+    pub state_dir: Option<PathBuf>,
 
     pub hosts: Vec<String>,
     pub process: Option<usize>,
@@ -39,6 +41,12 @@ pub struct Config {
 }
 
 impl Config {
+    /// Where state goes that does not fit in memory. In the checkpoints' folder, its files need only be linked to be saved.
+    pub(crate) fn state_folder(&self) -> PathBuf {
+        let beside_checkpoints = self.checkpoint_dir.clone().filter(|_| !self.is_trial);
+        self.state_dir.clone().or(beside_checkpoints).unwrap_or_else(std::env::temp_dir)
+    }
+
     /// Milliseconds since the epoch, by the job's clock.
     pub(crate) fn wall_time(&self) -> i64 {
         self.clock.as_ref().map_or_else(system_time, TestClock::now)

@@ -12,6 +12,7 @@ use dataflow_core::subtask::{JobContext, SubtaskId};
 use dataflow_core::sync::lock;
 use dataflow_core::time::StreamClock;
 use dataflow_core::{Cause, Subtask};
+use dataflow_state::snapshot::Tender;
 
 use crate::job::{JobState, Readings, TaskCounters};
 
@@ -62,6 +63,8 @@ pub struct TaskState {
     pub(crate) is_finished: Cell<bool>,
     /// The latest checkpoint whose barrier it has passed on.
     pub(crate) checkpoint: Cell<u64>,
+    /// `Some` in a `#![checkpointed]` job.
+    pub(crate) tender: Option<Tender>,
 }
 
 /// A task's state while its worker runs it.
@@ -193,6 +196,7 @@ impl TaskState {
             result_batches: Cell::default(),
             alarm: Cell::default(),
             retry: Cell::default(),
+            tender: job.budget.clone().map(Tender::new),
             is_finished: Cell::default(),
             checkpoint: Cell::new(job.barriers.requested().checkpoint),
         }

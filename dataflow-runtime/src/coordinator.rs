@@ -2,10 +2,12 @@
 //!
 //! 1. The coordinator requests a barrier. Each source sends the barrier and pauses. Each other task does the same once
 //!    the barrier has come through all its inputs. No record is then under way, so none has to be saved.
-//! 2. A worker whose tasks have all paused encodes their state. The coordinator adds the position of each source.
+//! 2. A worker whose tasks have all paused encodes their small tables, and notes which rows of the large ones have
+//!    changed. The coordinator adds the position of each source.
 //! 3. The coordinator releases the job, which goes on during all the steps that follow.
-//! 4. It reads every saved value back. It then runs the work that was put off, such as syncing a sink's file, while it
-//!    writes the state. When both are done, it publishes the checkpoint.
+//! 4. It reads every saved value back, and waits until the workers have written those rows between their steps. It then
+//!    runs the work that was put off, such as syncing a sink's file, while it writes the state. When both are done, it
+//!    publishes the checkpoint.
 //! 5. The sinks commit, and then the sources are told that their positions are safe.
 //!
 //! A crash before the end of step 4 resumes from the checkpoint before. A crash after it resumes from this one. The
@@ -19,20 +21,25 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use dataflow_core::codec::Encoder;
 use dataflow_core::error::{Flow, Halt};
 use dataflow_core::subtask::JobContext;
 use dataflow_core::sync::lock;
 use dataflow_core::{Cause, Result, panics};
-use dataflow_state::snapshot::{Folder, Manifest, Origin, POSITION, StateError, SubtaskState, WorkerSnapshot, verify};
+use dataflow_state::snapshot::{
+    Folder, Manifest, Origin, POSITION, StateError, SubtaskState, WorkerSnapshot, complete_tables, is_owed_rows, verify,
+};
 
 use crate::job::{BlockCursor, CheckpointCost, CheckpointState, Committed, JobState, Notice};
 use crate::plan::Role;
 use crate::restored::{Restored, checkpoint_of, random_id};
 use crate::starting;
 use crate::task::{Factories, TaskFactory};
+
+/// How often the coordinator looks whether the workers have written the rows that they owe.
+const LOOK_FOR_ROWS: Duration = Duration::from_millis(1);
 
 pub(crate) struct Coordinator {
     job: Arc<JobState>,
@@ -105,6 +112,9 @@ impl Coordinator {
         self.wait(None, || ready_workers.load(SeqCst) == self.own_workers())?;
         job.peers.gather(())?;
         self.in_first_process(Folder::sweep)?;
+        if let Some(budget) = &job.budget {
+            budget.sweep();
+        }
         if job.member().process == 0 {
             job.announce(&starting::describe(&job, &restored));
         }
@@ -172,7 +182,7 @@ impl Coordinator {
     /// Takes one checkpoint, and says when the next is due.
     fn take(&mut self, factories: &Factories<'_>) -> Result<Option<Instant>, Halt> {
         let (job, number, began) = (Arc::clone(&self.job), self.next, Instant::now());
-        let WorkerSnapshot { states, async_phases, .. } = self.pause_and_save(number, factories)?;
+        let WorkerSnapshot { mut states, async_phases, .. } = self.pause_and_save(number, factories)?;
         // No record may reach a process that has yet to save.
         job.peers.gather(())?;
         job.peers.cursors.iter().for_each(BlockCursor::thaw);
@@ -181,18 +191,26 @@ impl Coordinator {
         if self.latest.is_some() {
             job.barriers.release(number);
         }
-        verify(&states).map_err(|StateError { node, cause }| job.fail(node, None, cause))?;
+        let fail = |StateError { node, cause }| job.fail(node, None, cause);
+        verify(&states).map_err(fail)?;
+        let mut cost = pause;
+        while is_owed_rows(&states) {
+            self.wait(Some(Instant::now() + LOOK_FOR_ROWS), || false)?;
+            cost = began.elapsed();
+        }
+        complete_tables(&mut states).map_err(fail)?;
         let (nodes, mut states): (Vec<usize>, Vec<_>) = states.into_iter().unzip();
         // A sink's work, such as sending records, need not wait for the disk.
         thread::scope(|scope| {
-            let writing = scope.spawn(|| self.folder.write_state(number, job.member().process, &mut states));
+            let writing =
+                scope.spawn(|| self.folder.write_state(number, self.latest, job.member().process, &mut states));
             async_phases.into_iter().try_for_each(|(node, work)| self.call(node, work))?;
             self.check(writing.join().unwrap_or_else(|panic| resume_unwind(panic)))
         })?;
         let manifest = self.publish(number, states)?;
         job.barriers.release(number);
 
-        let bytes = manifest.states.iter().flat_map(|state| &state.parts).map(|part| part.len).sum();
+        let bytes = manifest.states.iter().flat_map(|state| &state.parts).map(|part| part.size()).sum();
         let own = manifest.states.into_iter().filter(|state| job.member().runs(state.subtask));
         let own: Vec<(usize, SubtaskState)> = nodes.into_iter().zip(own).collect();
         let saved_by = |node: usize| {
@@ -213,8 +231,8 @@ impl Coordinator {
         let is_source = |node: usize| job.plan.spec().nodes[node].role == Role::Source;
         job.checkpoints.spares.keep(own.into_iter().filter(|(node, _)| !is_source(*node)));
         self.in_first_process(|folder| folder.prune(job.config.keep_checkpoints))?;
-        // However short the interval, the job gets as long to work as it was paused.
-        Ok(began.checked_add(job.config.checkpoint_interval.max(2 * pause)))
+        // However short the interval, the job gets as long to work as it was paused or slowed.
+        Ok(began.checked_add(job.config.checkpoint_interval.max(2 * cost)))
     }
 
     /// Pauses the job, and collects what it saves.

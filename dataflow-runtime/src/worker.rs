@@ -10,7 +10,7 @@ use dataflow_core::error::{Flow, Halt};
 use dataflow_core::panics::{self, Blame, Panic};
 use dataflow_core::subtask::JobContext;
 use dataflow_core::{Cause, Error};
-use dataflow_state::snapshot::{SubtaskState, WorkerSnapshot};
+use dataflow_state::snapshot::{StateError, SubtaskState, Tender, WorkerSnapshot};
 
 use crate::context::{Scheduler, TaskContext, TaskState, WriteFrame};
 use crate::exchange::Exchanges;
@@ -48,6 +48,12 @@ struct TaskSlot<'w> {
     task: RefCell<Option<Box<dyn Task + 'w>>>,
     /// When it first did work that it has not flushed.
     unflushed_since: Cell<Option<Instant>>,
+}
+
+impl TaskSlot<'_> {
+    fn check(&self, outcome: Result<(), StateError>) -> Flow {
+        outcome.map_err(|StateError { node, cause }| self.state.subtask_of(node).fail(cause))
+    }
 }
 
 /// Runs worker `index` until its tasks have ended or the job has failed. `restored` is `Some` whenever checkpoints are
@@ -172,6 +178,7 @@ impl<'w> Worker<'w> {
         let mut looks = 0;
         while go_on() {
             self.job.lifecycle.check()?;
+            self.tend()?;
             if self.receive() | self.sweep(level, go_on)? || self.flush(level)? {
                 looks = 0;
                 self.wake_others(OVERDUE);
@@ -182,12 +189,27 @@ impl<'w> Worker<'w> {
                 looks += 1;
                 thread::yield_now();
             } else {
-                let deadline = self.above(level).filter_map(|slot| slot.state.deadline()).min();
+                let of_tenders = self.tenders().filter_map(|(_, tender)| tender.deadline());
+                let deadline = self.above(level).filter_map(|slot| slot.state.deadline()).chain(of_tenders).min();
                 self.job.notifier.workers[self.index].park(deadline);
             }
         }
         self.wake_others(Duration::ZERO);
         Ok(())
+    }
+
+    /// The tenders of the tasks that are not in the middle of a turn. A task keeps its state after it has finished.
+    fn tenders(&self) -> impl Iterator<Item = (&TaskSlot<'w>, &Tender)> {
+        let tenders = self.slots.iter().filter_map(|slot| Some((slot, slot.state.tender.as_ref()?)));
+        tenders.filter(|(slot, _)| slot.task.try_borrow_mut().is_ok_and(|task| task.is_some()))
+    }
+
+    /// Keeps the tasks' state within its memory, and writes some of what a checkpoint is owed.
+    fn tend(&self) -> Flow {
+        let Some(now) = self.job.budget.as_ref().map(|_| Instant::now()) else { return Ok(()) };
+        self.tenders().filter(|(_, tender)| tender.is_due(now)).try_for_each(|(slot, tender)| {
+            self.enter(slot, |task, _| slot.check(tender.tend(&mut |visitor| task.visit_stores(visitor))))
+        })
     }
 
     /// Sends the wake-ups that were put off, if the oldest of them has waited for `at_least`.
@@ -262,8 +284,12 @@ impl<'w> Worker<'w> {
         let Some(task) = held.as_deref_mut() else { return Ok(R::default()) };
         let _busy = self.job.gauges.activities[self.index].run(slot.account);
         let blame = Blame(slot.state.subtask.node());
-        let result = run(task, &TaskContext { state: &slot.state, worker: self });
+        let mut result = run(task, &TaskContext { state: &slot.state, worker: self });
         if slot.state.is_finished.get() && !self.job.takes_checkpoints() {
+            if let Some(tender) = &slot.state.tender {
+                result = result
+                    .and_then(|it| slot.check(tender.finish(&mut |visitor| task.visit_stores(visitor))).map(|()| it));
+            }
             *held = None;
         }
         blame.lift();

@@ -20,6 +20,10 @@ impl DenseIndex {
         self.rows.get(number).map(|&row| row as usize)
     }
 
+    pub fn memory(&self) -> usize {
+        size_of_val(&self.rows[..])
+    }
+
     /// Takes note of a row that is new or was guessed wrong, in a table of so many `keys`. The index switches off once
     /// a number reaches `most`.
     ///

@@ -8,8 +8,9 @@ use dataflow_core::{Cause, Span};
 
 use crate::key::{HashedKey, Key, KeyRef};
 use crate::keyed::{KeyedState, Row};
-use crate::snapshot::{KeyedStore, SavedEntries};
+use crate::snapshot::{KeyedStore, RowFormat, SavedEntries, Tables};
 use crate::wheel::{TimerId, TimerWheel};
+use crate::windowed::TimeRange;
 
 /// Checks a `#[ttl]`, and gives it in milliseconds.
 pub fn check_ttl(span: Span) -> Result<i64, String> {
@@ -116,7 +117,8 @@ impl<K: Hash, V> ExpiringState<K, V> {
             let key = HashedKey(&timer.payload, timer.hash, self.timers.ahead());
             let Some(row) = self.values.find(key) else { continue };
             let aged = self.values.at(row).1;
-            if aged.expires <= now {
+            if timer.is_replaced_by(aged.timer) {
+            } else if aged.expires <= now {
                 self.values.remove_row(row);
             } else {
                 aged.timer = self.timers.set(aged.expires, timer.hash, timer.payload);
@@ -130,6 +132,20 @@ impl<K: Hash, V> ExpiringState<K, V> {
     }
 }
 
+struct WithExpiry;
+
+impl<K: Key + Data, V: Data> RowFormat<K, Aged<V>> for WithExpiry {
+    type Saved = (Exact<V>, i64);
+
+    fn put(key: &K, aged: &Aged<V>, _: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        out.put_pair(key, &(ExactRef(&aged.value), aged.expires))
+    }
+
+    fn take(_: Option<Aged<V>>, (Exact(value), expires): Self::Saved) -> Aged<V> {
+        Aged { value, expires, timer: TimerId::UNKNOWN }
+    }
+}
+
 impl<K: Key + Data, V: Data> KeyedStore for ExpiringState<K, V> {
     type Key = K;
     type Saved = (Exact<V>, i64);
@@ -138,8 +154,9 @@ impl<K: Key + Data, V: Data> KeyedStore for ExpiringState<K, V> {
         " with a ttl".to_owned()
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        self.values.iter().try_for_each(|(key, aged)| out.put_pair(key, &(ExactRef(&aged.value), aged.expires)))
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        tables.add(WithExpiry, TimeRange::ALL, &mut self.values)?;
+        tables.add_timers(&mut self.timers)
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {

@@ -3,8 +3,10 @@
 //!
 //! All keyed state lies in a [`KeyedState`]. [`ExpiringState`] and [`WindowedState`] are built on it.
 //! All timers wait in a [`TimerWheel`]. [`Timers`] is a wheel that names its timers by key and time.
+//! Tables and wheels that outgrow their share of the memory keep the rest on disk, in a [`WorkingFolder`].
 
 mod dense_index;
+mod disk;
 mod expiring;
 mod key;
 mod keyed;
@@ -14,6 +16,7 @@ mod timers;
 mod wheel;
 mod windowed;
 
+pub use disk::WorkingFolder;
 pub use expiring::{ExpiringState, check_ttl};
 pub use key::{HashedKey, Key, KeyCopy, KeyRef};
 pub use keyed::{KeyedState, Row};

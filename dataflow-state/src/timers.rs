@@ -135,7 +135,7 @@ impl<K: Key + Data> KeyedStore for Timers<K> {
 
     fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
         let order = self.wheel.order_of_setting();
-        self.ids.iter().try_for_each(|((key, time), id)| out.put_pair(key, &(time, order[id.index()])))
+        self.ids.in_memory().try_for_each(|((key, time), id)| out.put_pair(key, &(time, order[id.index()])))
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, (i64, u64)>) -> Result<(), Cause> {

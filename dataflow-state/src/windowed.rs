@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use serde::{Deserialize, Serialize};
+
 use crate::keyed::KeyedState;
 
 /// The times from `start` up to, but not including, `end`, in milliseconds since the epoch.
 ///
 /// Ranges are ordered by their ends, and then by their starts. That is the order in which windows close.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TimeRange {
     /// The millisecond after the last.
     pub end: i64,
@@ -161,9 +163,9 @@ impl<K, V> WindowedState<K, V> {
         recent.chain(self.others.iter_mut().map(|(&range, table)| (range, table)))
     }
 
-    /// Each key, with a range and its value there.
-    pub fn iter(&self) -> impl Iterator<Item = (&K, TimeRange, &V)> {
-        self.tables().flat_map(|(range, table)| table.iter().map(move |(key, value)| (key, range, value)))
+    /// Each key, with a range and its value there. See [`KeyedState::in_memory`].
+    pub fn in_memory(&self) -> impl Iterator<Item = (&K, TimeRange, &V)> {
+        self.tables().flat_map(|(range, table)| table.in_memory().map(move |(key, value)| (key, range, value)))
     }
 
     /// How many entries all the tables have.

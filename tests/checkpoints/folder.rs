@@ -93,7 +93,7 @@ fn a_later_format_is_refused_as_that() {
     let folder = tempdir().unwrap();
     add(&folder, 1).unwrap();
     let manifest = latest(folder.path()).join("manifest");
-    fs::write(&manifest, fs::read_to_string(&manifest).unwrap().replacen("checkpoint 1 ", "checkpoint 7 ", 1)).unwrap();
+    fs::write(&manifest, fs::read_to_string(&manifest).unwrap().replacen("checkpoint 2 ", "checkpoint 7 ", 1)).unwrap();
     assert!(add(&folder, 1).unwrap_err().contains("its format is version 7"));
 }
 

@@ -13,6 +13,7 @@ mod changes;
 #[cfg(unix)]
 mod command_line;
 mod connectors;
+mod disk;
 mod draining;
 mod events;
 mod exact;

@@ -1,4 +1,5 @@
-//! Runs a job to its end through many stops and failures, each run at another parallelism.
+//! Runs a job to its end through many stops and failures, each run at another parallelism, and two
+//! in three with so little memory that their state lies on disk.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -90,6 +91,7 @@ pub fn ordeal<Out: Send + 'static>(
         loop {
             let options = saving_to(folder.path(), random.usize(1..=4)).checkpoint_interval(millis(1));
             let options = options.batch_size([1, 7, 32][random.usize(..3)]).queue_size([1, 4][random.usize(..2)]);
+            let options = options.state_memory([1, 8 << 10, 1 << 30][random.usize(..3)]);
             let (fuse, fails) = (Fuse::after(random.i64(0..records / 6)), stops > 0 && random.bool());
             let running = job(fuse.clone()).spawn_with(options);
             eventually("the fuse is spent", || fuse.is_spent() || running.is_finished());

@@ -17,7 +17,8 @@ const LINES: usize = 300;
 /// Each run is stopped after `step` lines, so it makes about the same calls however fast it goes.
 fn job(folder: &Path, step: usize, parallelism: usize) -> dataflow::Result<()> {
     let (brake, braking) = twice(Brake::stop(step));
-    let options = at(parallelism).batch_size(8).queue_size(1);
+    // With so little memory, the counts lie on disk.
+    let options = at(parallelism).batch_size(8).queue_size(1).state_memory(1);
     let options = options.checkpoint_dir(folder.join("checkpoints")).checkpoint_interval(hours(1));
     let folder = folder.to_owned();
     let job = dataflow! {

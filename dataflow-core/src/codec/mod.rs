@@ -8,7 +8,9 @@
 
 mod changes;
 mod encoder;
+mod footprint;
 mod message_pack;
+mod pair;
 mod serializer;
 mod variant;
 
@@ -17,7 +19,9 @@ use serde::de::DeserializeOwned;
 
 pub use self::changes::restore;
 pub use self::encoder::{Encoder, ReadBack, check_same};
+pub use self::footprint::footprint;
 pub use self::message_pack::{elements, pair_keys, raw_values, values};
+pub use self::pair::{key_bytes_of_pair, key_of_pair};
 pub use self::variant::{Exact, ExactRef, with_variant};
 
 /// A value that can be saved in a checkpoint: any that is `Serialize` and `Deserialize`.

@@ -30,6 +30,8 @@ impl<T> Aggregator for Last<T, ()> {
         Ok(last.map(|last| last.record))
     }
 
+    const RESUMES: bool = true;
+
     fn resume(&mut self, last: &Self::Acc) {
         self.arrivals = last.iter().map(|last| last.arrival).fold(self.arrivals, u64::max);
     }

@@ -17,6 +17,9 @@ pub trait Aggregator {
     /// What it gives.
     type Value;
 
+    /// Whether it has a [`resume`](Self::resume), which must see every saved accumulator.
+    const RESUMES: bool = false;
+
     /// The accumulator before any record.
     fn start(&mut self) -> Self::Acc;
 

@@ -139,6 +139,8 @@ impl<D: Direction, V, T, F> Aggregator for Best<D, V, T, F> {
         Ok(best.map(|best| best.record))
     }
 
+    const RESUMES: bool = true;
+
     fn resume(&mut self, best: &Self::Acc) {
         self.arrivals = best.iter().map(|ranked| ranked.arrival).fold(self.arrivals, u64::max);
     }

@@ -113,6 +113,8 @@ macro_rules! tuples {
                 [$(self.0.$index.settings()),*].concat()
             }
 
+            const RESUMES: bool = false $(|| $member::RESUMES)*;
+
             fn resume(&mut self, acc: &Self::Acc) {
                 $(self.0.$index.resume(&acc.$index);)*
             }

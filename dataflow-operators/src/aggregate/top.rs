@@ -79,6 +79,8 @@ impl<V: PartialOrd, T, F> Aggregator for Top<V, T, F> {
         format!(" {}", self.count)
     }
 
+    const RESUMES: bool = true;
+
     fn resume(&mut self, ranking: &Self::Acc) {
         self.arrivals = ranking.records.iter().map(|ranked| ranked.arrival).fold(self.arrivals, u64::max);
     }

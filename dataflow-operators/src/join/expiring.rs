@@ -3,8 +3,8 @@
 use dataflow_core::batch::Either;
 use dataflow_core::codec::{Data, Encoder};
 use dataflow_core::{Cause, Lend};
-use dataflow_state::snapshot::{KeyedStore, SavedEntries};
-use dataflow_state::{HashedKey, Key, KeyRef, KeyedState, TimerId, TimerWheel};
+use dataflow_state::snapshot::{KeyedStore, RowFormat, SavedEntries, Tables};
+use dataflow_state::{HashedKey, Key, KeyRef, KeyedState, TimeRange, TimerId, TimerWheel};
 
 use super::kind::JoinKind;
 use super::sides::Sides;
@@ -39,7 +39,7 @@ pub struct ExpiringJoin<K, L, R, J: JoinKind> {
 /// One key's records.
 struct Waiting<L, R, J: JoinKind> {
     sides: Sides<L, R, J>,
-    /// When the first of them expires, and the timer that is set for then.
+    /// When the first of them expires, and the timer that is set for then. The disk keeps neither.
     expiry: i64,
     timer: TimerId,
 }
@@ -77,6 +77,9 @@ impl<K: Key, L: Clone, R: Clone, J: JoinKind> ExpiringJoin<K, L, R, J> {
             let timer = self.timers.set(expiry, hash, record.key().to_key());
             Waiting { sides: Sides::default(), expiry, timer }
         });
+        if waiting.timer == TimerId::UNKNOWN {
+            waiting.expiry = first_expiry(&waiting.sides, self.reaches).unwrap_or(i64::MAX);
+        }
         if expiry < waiting.expiry {
             self.timers.cancel(waiting.timer);
             (waiting.expiry, waiting.timer) = (expiry, self.timers.set(expiry, hash, key.clone()));
@@ -93,6 +96,9 @@ impl<K: Key, L: Clone, R: Clone, J: JoinKind> ExpiringJoin<K, L, R, J> {
                 continue;
             };
             let (waiting, reaches) = (self.keys.at(row).1, self.reaches);
+            if timer.is_replaced_by(waiting.timer) {
+                continue;
+            }
             // Results leave one timer at a time, so that their order does not depend on how the watermark jumps.
             let until = if J::IS_INNER { watermark } else { timer.time };
             let is_over = |side: usize, time| reaches[side].expiry(time) <= until;
@@ -117,6 +123,20 @@ fn first_expiry<L, R, J: JoinKind>(sides: &Sides<L, R, J>, [of_left, of_right]: 
     }
 }
 
+struct SidesAlone;
+
+impl<K: Key + Data, L: Data, R: Data, J: JoinKind> RowFormat<K, Waiting<L, R, J>> for SidesAlone {
+    type Saved = Sides<L, R, J>;
+
+    fn put(key: &K, waiting: &Waiting<L, R, J>, _: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        out.put_pair(key, &waiting.sides)
+    }
+
+    fn take(_: Option<Waiting<L, R, J>>, sides: Self::Saved) -> Waiting<L, R, J> {
+        Waiting { sides, expiry: i64::MAX, timer: TimerId::UNKNOWN }
+    }
+}
+
 impl<K: Key + Data, L: Data, R: Data, J: JoinKind> KeyedStore for ExpiringJoin<K, L, R, J> {
     type Key = K;
     type Saved = Sides<L, R, J>;
@@ -125,8 +145,9 @@ impl<K: Key + Data, L: Data, R: Data, J: JoinKind> KeyedStore for ExpiringJoin<K
         format!("{}{}", J::SETTINGS, self.settings)
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        self.keys.iter().try_for_each(|(key, waiting)| out.put_pair(key, &waiting.sides))
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        tables.add(SidesAlone, TimeRange::ALL, &mut self.keys)?;
+        tables.add_timers(&mut self.timers)
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {

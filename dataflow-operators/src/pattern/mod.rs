@@ -299,7 +299,7 @@ impl<K: Key + Data, R: Data> KeyedStore for Keys<K, R> {
     }
 
     fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        let mut open = self.rows.iter().filter_map(|(key, row)| Some((key, self.pool.saved(row)?)));
+        let mut open = self.rows.in_memory().filter_map(|(key, row)| Some((key, self.pool.saved(row)?)));
         open.try_for_each(|(key, row)| out.put_pair(key, &row))
     }
 

@@ -269,7 +269,7 @@ impl<B: Batch, F: KeySelector<B>, A: Add<B> + Merge> Combiner<B, F, A> {
     fn end_block(&mut self, out: &mut impl CombineOutput<B, PartialOf<B, F, A>>) -> Flow {
         let sent_before = self.sample.partials;
         for (pane, table) in self.panes.tables_mut() {
-            let filled = table.iter_mut().filter(|(_, (_, records))| *records > 0).map(|(key, sum)| {
+            let filled = table.in_memory_mut().filter(|(_, (_, records))| *records > 0).map(|(key, sum)| {
                 (Borrow::<F::Key>::borrow(key).to_owned(), mem::replace(sum, (self.aggregate.start(), 0)))
             });
             self.sample.send(filled, pane, out)?;

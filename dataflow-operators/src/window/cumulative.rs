@@ -170,7 +170,7 @@ impl<K: Key, B, A: Merge<Acc: Clone>, P: Periods> CumulativeWindows<K, B, A, P> 
         }
         let window = step.window();
         let mut kept = (!self.lateness.is_gone(end, ctx.watermark())).then(|| self.ended.entry(window).or_default());
-        for (key, total) in self.totals.iter_mut() {
+        for (key, total) in self.totals.in_memory_mut() {
             self.aggregate.compact(total);
             if let Some(kept) = &mut kept {
                 kept.insert(key, total.clone());
@@ -277,13 +277,13 @@ impl<K: Key + Data, B, A: Merge<Acc: Data + Clone>, P: Periods> KeyedStore for C
 
     fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
         let mut put = |key: &K, part: Part, acc: &A::Acc| out.put_pair(key, &(part, acc));
-        self.open.iter().try_for_each(|(key, step, acc)| put(key, Part::Open(step.end), acc))?;
+        self.open.in_memory().try_for_each(|(key, step, acc)| put(key, Part::Open(step.end), acc))?;
         if let Some(next) = self.next {
-            self.totals.iter().try_for_each(|(key, acc)| put(key, Part::Total(next.range.end), acc))?;
+            self.totals.in_memory().try_for_each(|(key, acc)| put(key, Part::Total(next.range.end), acc))?;
         }
         let mut ended = self.ended.iter();
         ended.try_for_each(|(window, table)| {
-            table.iter().try_for_each(|(key, acc)| put(key, Part::Ended(window.end), acc))
+            table.in_memory().try_for_each(|(key, acc)| put(key, Part::Ended(window.end), acc))
         })
     }
 

@@ -4,6 +4,7 @@ use dataflow_core::codec::Data;
 use dataflow_core::key::KeyHash;
 use dataflow_core::kind::Kind;
 use dataflow_core::{Cause, Lend, Subtask};
+use dataflow_state::snapshot::Tables;
 use dataflow_state::{Key, TimeRange, TimerEntry, TimerWheel};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -49,6 +50,11 @@ impl<Acc, S: TriggerState> WindowState<Acc, S> {
     #[inline(always)]
     pub(super) fn of(acc: Acc) -> Self {
         Self { acc, trigger: S::default() }
+    }
+
+    /// Whether a timer of this time is its own. One that was deleted while the window lay on disk still fires.
+    pub(super) fn has_timer_at(&mut self, time: i64) -> bool {
+        self.trigger.timer().is_some_and(|timer| timer.time == Some(time))
     }
 
     /// Notes that its timer has been taken from the wheel, and gives the timer's time.
@@ -98,6 +104,16 @@ impl<K, B, A: Aggregator, T, S: TriggerState> Firing<K, B, A, T, S> {
     pub(super) fn settings(&self, windows: &str) -> String {
         let trigger = if S::HAS_TIMER { ", with a trigger" } else { "" };
         format!("{}{windows}{trigger}", self.aggregate.settings())
+    }
+
+    /// Whether [`resume`](Self::resume) does anything, so that saved windows must all be read.
+    pub(super) const RESUMES: bool = A::RESUMES || S::HAS_TIMER;
+
+    pub(super) fn list_timers<Saved>(&mut self, tables: &mut Tables<'_, K, Saved>) -> Result<(), Cause>
+    where
+        K: Key + Data,
+    {
+        if S::HAS_TIMER { tables.add_timers(&mut self.timers) } else { Ok(()) }
     }
 }
 

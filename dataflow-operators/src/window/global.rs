@@ -4,7 +4,7 @@ use std::mem;
 
 use dataflow_core::codec::{Data, Encoder};
 use dataflow_core::{Cause, Lend};
-use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores};
+use dataflow_state::snapshot::{Checkpointed, KeyedStore, RowFormat, SavedEntries, Stores, Tables};
 use dataflow_state::{HashedKey, Key, KeyedState, Row, TimeRange};
 
 use super::combiner::{PartialResult, TakesPartials};
@@ -19,7 +19,7 @@ pub struct GlobalWindows<K, B, A: Aggregator, T, S: TriggerState> {
     /// What a checkpoint says of the windows.
     settings: String,
     /// A key whose window has been purged stays, since its next record would only bring it back. Such keys are dropped
-    /// once they are the majority.
+    /// once they are the majority, and at once from a table that is on disk.
     keys: KeyedState<K, Window<A::Acc, S>>,
     purged: usize,
 }
@@ -52,7 +52,10 @@ impl<K: Key, B: Lend, A: Add<B>, T: for<'r> Trigger<B::Record<'r>, State = S>, S
         {
             let key = key.clone();
             self.purged += 1;
-            if self.purged > self.keys.len() / 2 {
+            if self.keys.has_tier() {
+                _ = self.keys.remove_row(row);
+                self.purged = 0;
+            } else if self.purged > self.keys.len() / 2 {
                 self.keys.retain(|_, window| window.is_ok());
                 self.purged = 0;
             }
@@ -97,6 +100,9 @@ impl<'r, K: Key, B: Lend, A: Add<B>, T: for<'any> Trigger<B::Record<'any>, State
         while let Some(timer) = self.firing.pop_timer(watermark) {
             let row = self.keys.find(HashedKey(&timer.payload.0, timer.hash, None));
             let Some((row, (key, Ok(state)))) = row.map(|row| (row, self.keys.at(row))) else { continue };
+            if !state.has_timer_at(timer.time) {
+                continue;
+            }
             let action =
                 self.firing.on_timer((key, state), TriggerContext::new(TimeRange::ALL, false, Some(timer.time)))?;
             // At the end of the input every timer is due, so timers that set the next would never stop.
@@ -148,6 +154,24 @@ where
     }
 }
 
+struct UnlessPurged;
+
+impl<K: Key + Data, State: Data, Purged> RowFormat<K, Result<State, Purged>> for UnlessPurged {
+    type Saved = State;
+
+    fn put(key: &K, window: &Result<State, Purged>, _: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        window.as_ref().map_or(Ok(()), |state| out.put_pair(key, state))
+    }
+
+    fn take(_: Option<Result<State, Purged>>, state: State) -> Result<State, Purged> {
+        Ok(state)
+    }
+
+    fn is_void(window: &Result<State, Purged>) -> bool {
+        window.is_err()
+    }
+}
+
 impl<K: Key + Data, B, A: Aggregator<Acc: Data>, T, S: TriggerState + Data> KeyedStore
     for GlobalWindows<K, B, A, T, S>
 {
@@ -158,8 +182,16 @@ impl<K: Key + Data, B, A: Aggregator<Acc: Data>, T, S: TriggerState + Data> Keye
         self.firing.settings(&self.settings)
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        self.keys.iter().try_for_each(|(key, window)| window.as_ref().map_or(Ok(()), |state| out.put_pair(key, state)))
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        tables.add(UnlessPurged, TimeRange::ALL, &mut self.keys)?;
+        if self.keys.has_tier() {
+            self.purged = 0;
+        }
+        self.firing.list_timers(tables)
+    }
+
+    fn adopts(&mut self, _: TimeRange) -> bool {
+        !Firing::<K, B, A, T, S>::RESUMES
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {

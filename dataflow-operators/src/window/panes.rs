@@ -12,7 +12,7 @@ use std::mem;
 use dataflow_core::codec::{Data, Encoder};
 use dataflow_core::kind::Kind;
 use dataflow_core::{Cause, Lend, Subtask};
-use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores, keys_collide};
+use dataflow_state::snapshot::{Checkpointed, KeyedStore, RowFormat, SavedEntries, Stores, Tables, keys_collide};
 use dataflow_state::{HashedKey, Key, KeyRef, KeyedState, TimeRange, WindowedState};
 
 use super::assigner::{Lateness, Pane, Sliding, WindowAssigner};
@@ -186,7 +186,7 @@ impl<K: Key, B, A: Merge<Acc: Clone>> PaneWindows<K, B, A> {
             if self.lateness.0 == 0 {
                 table.drain().try_for_each(|(key, acc)| close(&key, acc))?;
             } else {
-                table.iter().try_for_each(|(key, acc)| close(key, acc.clone()))?;
+                table.try_for_each(|key, acc| close(key, acc.clone()))?;
                 self.retained.insert(start, mem::take(table));
             }
         }
@@ -195,7 +195,7 @@ impl<K: Key, B, A: Merge<Acc: Clone>> PaneWindows<K, B, A> {
 
     /// Gives each key's result for a window whose panes have all closed.
     fn fire(&mut self, window: TimeRange, ctx: &mut impl Context<K, Windowed<K, A::Value>>) -> Result<(), Cause> {
-        for (key, History { panes, stacks, windows_from_blocks }) in self.closed.iter_mut() {
+        self.closed.try_for_each(|key, History { panes, stacks, windows_from_blocks }| {
             let merger = &mut merger(&mut self.aggregate, ctx.subtask());
             let mut total = None;
             if *windows_from_blocks > 0 {
@@ -215,11 +215,8 @@ impl<K: Key, B, A: Merge<Acc: Clone>> PaneWindows<K, B, A> {
                     })
                 })?;
             }
-            if let Some(total) = total {
-                emit(&self.aggregate, key.clone(), window, total, ctx)?;
-            }
-        }
-        Ok(())
+            total.map_or(Ok(()), |total| emit(&self.aggregate, key.clone(), window, total, ctx))
+        })
     }
 
     /// Drops the closed panes whose last window has fired, and the retained ones that take no more late records.
@@ -316,6 +313,38 @@ where
     }
 }
 
+/// Saves an accumulator with the start of its table's pane.
+struct InPane;
+
+impl<K: Key + Data, Acc: Data> RowFormat<K, Acc> for InPane {
+    type Saved = (i64, Acc);
+
+    fn put(key: &K, acc: &Acc, pane: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        out.put_pair(key, &(pane.start, acc))
+    }
+
+    fn take(_: Option<Acc>, (_, acc): (i64, Acc)) -> Acc {
+        acc
+    }
+}
+
+/// Saves a pair for each pane of a history. Its stacks are made again from those.
+struct ByPane;
+
+impl<K: Key + Data, Acc: Data> RowFormat<K, History<Acc>> for ByPane {
+    type Saved = (i64, Acc);
+
+    fn put(key: &K, history: &History<Acc>, _: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        history.panes.try_for_all(|start, acc| out.put_pair(key, &(start, acc)))
+    }
+
+    fn take(history: Option<History<Acc>>, (start, acc): (i64, Acc)) -> History<Acc> {
+        let mut history = history.unwrap_or_default();
+        history.panes.insert(start, acc);
+        history
+    }
+}
+
 impl<K: Key + Data, B, A: Merge<Acc: Data + Clone>> KeyedStore for PaneWindows<K, B, A> {
     type Key = K;
     /// A pane's start and its accumulator.
@@ -326,18 +355,12 @@ impl<K: Key + Data, B, A: Merge<Acc: Data + Clone>> KeyedStore for PaneWindows<K
         format!("{}{windows}, by pane", self.aggregate.settings())
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        let mut put = |key: &K, start: i64, acc: &A::Acc| out.put_pair(key, &(start, acc));
-        self.open.iter().try_for_each(|(key, pane, acc)| put(key, pane.start, acc))?;
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        self.open.tables_mut().try_for_each(|(pane, table)| tables.add(InPane, pane, table))?;
         if self.lateness.0 == 0 {
-            self.closed
-                .iter()
-                .try_for_each(|(key, history)| history.panes.try_for_all(|start, acc| put(key, start, acc)))
-        } else {
-            self.retained
-                .iter()
-                .try_for_each(|(&start, table)| table.iter().try_for_each(|(key, acc)| put(key, start, acc)))
+            return tables.add(ByPane, TimeRange::ALL, &mut self.closed);
         }
+        self.retained.iter_mut().try_for_each(|(&start, table)| tables.add(InPane, TimeRange::new(start, start), table))
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {

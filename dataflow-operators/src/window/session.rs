@@ -3,7 +3,7 @@
 use dataflow_core::codec::{Data, Encoder};
 use dataflow_core::key::KeyHash;
 use dataflow_core::{Cause, Lend, Span};
-use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores, keys_collide};
+use dataflow_state::snapshot::{Checkpointed, KeyedStore, RowFormat, SavedEntries, Stores, Tables, keys_collide};
 use dataflow_state::{HashedKey, Key, KeyRef, KeyedState, Row, TimeRange, TimerEntry, TimerId, TimerWheel};
 
 use super::assigner::Lateness;
@@ -136,8 +136,11 @@ impl<K: Key, B: Lend, A: Add<B> + Merge, T: for<'r> Trigger<B::Record<'r>, State
         TimerEntry { time, hash, payload: (key, window), .. }: TimerEntry<(K, TimeRange)>,
         ctx: &mut impl Context<K, Windowed<K, A::Value>>,
     ) -> Result<(), Cause> {
-        let row = self.keys.find(HashedKey(&key, hash, None)).expect(HOLDS_TIME);
-        let (start, session) = self.keys.at(row).1.last_until(window.start).expect(HOLDS_TIME);
+        let Some(row) = self.keys.find(HashedKey(&key, hash, None)) else { return Ok(()) };
+        let Some((start, session)) = self.keys.at(row).1.last_until(window.start) else { return Ok(()) };
+        if !session.state.has_timer_at(time) {
+            return Ok(());
+        }
         let at = TriggerContext::new(TimeRange::new(start, session.end), session.has_ended, Some(time));
         let action = self.firing.on_timer((&key, &mut session.state), at)?;
         self.act(row, start, action, ctx)
@@ -147,11 +150,16 @@ impl<K: Key, B: Lend, A: Add<B> + Merge, T: for<'r> Trigger<B::Record<'r>, State
     #[inline]
     fn on_session_timer(
         &mut self,
-        TimerEntry { time, hash, payload: (key, within), .. }: TimerEntry<(K, i64)>,
+        timer: TimerEntry<(K, i64)>,
         ctx: &mut impl Context<K, Windowed<K, A::Value>>,
     ) -> Result<(), Cause> {
-        let row = self.keys.find(HashedKey(&key, hash, self.timers.ahead())).expect(HOLDS_TIME);
-        let (start, session) = self.keys.at(row).1.last_until(within).expect(HOLDS_TIME);
+        let Some(row) = self.keys.find(HashedKey(&timer.payload.0, timer.hash, self.timers.ahead())) else {
+            return Ok(());
+        };
+        let (sessions, within) = (self.keys.at(row).1, timer.payload.1);
+        let own = sessions.last_until(within).filter(|(_, it)| within < it.end && !timer.is_replaced_by(it.timer));
+        let Some((start, session)) = own else { return Ok(()) };
+        let TimerEntry { time, hash, payload: (key, _), .. } = timer;
         let (window, mut action) = (TimeRange::new(start, session.end), Action::Continue);
         if !session.has_ended && session.end - 1 <= time {
             session.has_ended = true;
@@ -245,6 +253,27 @@ where
     }
 }
 
+/// Saves a pair for each of a key's sessions.
+struct BySession;
+
+impl<K: Key + Data, State: Data> RowFormat<K, TimeMap<Session<State>>> for BySession {
+    type Saved = (i64, i64, bool, State);
+
+    fn put(key: &K, sessions: &TimeMap<Session<State>>, _: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        sessions
+            .try_for_all(|start, session| out.put_pair(key, &(start, session.end, session.has_ended, &session.state)))
+    }
+
+    fn take(
+        sessions: Option<TimeMap<Session<State>>>,
+        (start, end, has_ended, state): Self::Saved,
+    ) -> TimeMap<Session<State>> {
+        let mut sessions = sessions.unwrap_or_default();
+        sessions.insert(start, Session { end, has_ended, timer: TimerId::UNKNOWN, state });
+        sessions
+    }
+}
+
 impl<K: Key + Data, B, A: Aggregator<Acc: Data>, T, S: TriggerState + Data> KeyedStore
     for SessionWindows<K, B, A, T, S>
 {
@@ -257,12 +286,10 @@ impl<K: Key + Data, B, A: Aggregator<Acc: Data>, T, S: TriggerState + Data> Keye
             .settings(&format!(" in sessions with a gap of {} ms and {} ms of lateness", self.gap, self.lateness.0))
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        self.keys.iter().try_for_each(|(key, sessions)| {
-            sessions.try_for_all(|start, session| {
-                out.put_pair(key, &(start, session.end, session.has_ended, &session.state))
-            })
-        })
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        tables.add(BySession, TimeRange::ALL, &mut self.keys)?;
+        tables.add_timers(&mut self.timers)?;
+        self.firing.list_timers(tables)
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {

@@ -7,7 +7,7 @@ use dataflow_core::batch::Duplicate;
 use dataflow_core::codec::{Data, Encoder, Exact};
 use dataflow_core::kind::Kind;
 use dataflow_core::{Cause, Lend, Subtask};
-use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores};
+use dataflow_state::snapshot::{Checkpointed, KeyedStore, RowFormat, SavedEntries, Stores, Tables};
 use dataflow_state::{Key, KeyedState, TimeRange};
 
 use super::firing::{Windowed, emit};
@@ -137,6 +137,21 @@ impl<K: Key + Data, B: Lend<Owned: Data>, A: Aggregator> Checkpointed for Slidin
     }
 }
 
+/// The panes are made again from the records.
+struct WithoutPanes;
+
+impl<K: Key + Data, T: Data, Acc> RowFormat<K, Latest<T, Acc>> for WithoutPanes {
+    type Saved = (usize, VecDeque<Exact<T>>);
+
+    fn put(key: &K, latest: &Latest<T, Acc>, _: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        out.put_pair(key, &(latest.fresh, &latest.records))
+    }
+
+    fn take(_: Option<Latest<T, Acc>>, (fresh, records): Self::Saved) -> Latest<T, Acc> {
+        Latest { fresh, records, panes: None }
+    }
+}
+
 impl<K: Key + Data, B: Lend<Owned: Data>, A: Aggregator> KeyedStore for SlidingCountWindows<K, B, A> {
     type Key = K;
     type Saved = (usize, VecDeque<Exact<B::Owned>>);
@@ -145,8 +160,12 @@ impl<K: Key + Data, B: Lend<Owned: Data>, A: Aggregator> KeyedStore for SlidingC
         format!(" in windows of {} records every {}", self.size, self.slide)
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        self.keys.iter().try_for_each(|(key, latest)| out.put_pair(key, &(latest.fresh, &latest.records)))
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        tables.add(WithoutPanes, TimeRange::ALL, &mut self.keys)
+    }
+
+    fn adopts(&mut self, _: TimeRange) -> bool {
+        true
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {

@@ -4,7 +4,7 @@ use std::mem;
 
 use dataflow_core::codec::{Data, Encoder};
 use dataflow_core::{Cause, Lend};
-use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores};
+use dataflow_state::snapshot::{Checkpointed, KeyedStore, RowFormat, SavedEntries, Stores, Tables};
 use dataflow_state::{HashedKey, Key, KeyedState, Row, TimeRange, WindowedState};
 use serde::{Deserialize, Serialize};
 
@@ -102,7 +102,8 @@ where
             let (has_ended, is_gone) =
                 (window.end - 1 <= self.watermark, self.lateness.is_late(window.end, timer.time));
             let (table, firing) = self.table(*window);
-            let row = table.find(HashedKey(key, timer.hash, None)).expect("a window outlasts its timer");
+            let row = table.find(HashedKey(key, timer.hash, None));
+            let Some(row) = row.filter(|&row| table.at(row).1.has_timer_at(timer.time)) else { continue };
             if is_gone {
                 table.at(row).1.forget_timer();
             } else {
@@ -127,15 +128,16 @@ where
         let kept = self.ended.table(window);
         mem::swap(kept, table);
         let mut purged = Vec::new();
-        for row in kept.rows() {
-            let action = self.firing.on_end(kept.at(row), window)?;
-            if action.fires() {
-                self.firing.fire(kept.at(row), window, ctx)?;
-            }
-            purged.extend(action.purges().then_some(row));
+        kept.try_for_each(|key, state| {
+            let action = self.firing.on_end((key, state), window)?;
+            purged.extend(action.purges().then(|| key.clone()));
+            if action.fires() { self.firing.fire((key, state), window, ctx) } else { Ok(()) }
+        })?;
+        for key in &purged {
+            let Some(row) = kept.find(key) else { continue };
+            self.firing.close(kept.remove_row(row), window, Action::Purge, ctx)?;
         }
-        // Removing a row moves only the last one.
-        purged.into_iter().rev().try_for_each(|row| self.firing.close(kept.remove_row(row), window, Action::Purge, ctx))
+        Ok(())
     }
 }
 
@@ -277,6 +279,21 @@ pub enum SavedWindow {
     Bounds(i64, i64),
 }
 
+/// Saves a key's state with its window's start, or with both its `BOUNDS`.
+struct InWindow<const BOUNDS: bool>;
+
+impl<K: Key + Data, State: Data, const BOUNDS: bool> RowFormat<K, State> for InWindow<BOUNDS> {
+    type Saved = (SavedWindow, State);
+
+    fn put(key: &K, state: &State, TimeRange { start, end }: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        out.put_pair(key, &(if BOUNDS { SavedWindow::Bounds(start, end) } else { SavedWindow::Start(start) }, state))
+    }
+
+    fn take(_: Option<State>, (_, state): Self::Saved) -> State {
+        state
+    }
+}
+
 impl<K, B, A: Aggregator, T, S, W, C> Checkpointed for TimeWindows<K, B, A, T, S, W, C>
 where
     Self: KeyedStore,
@@ -301,15 +318,20 @@ where
         self.firing.settings(&self.lateness.describe(&self.assigner.settings()))
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        self.open.iter().chain(self.ended.iter()).try_for_each(|(key, TimeRange { start, end }, state)| {
-            let window = if self.assigner.size().is_some() {
-                SavedWindow::Start(start)
-            } else {
-                SavedWindow::Bounds(start, end)
-            };
-            out.put_pair(key, &(window, state))
-        })
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        for (window, table) in self.open.tables_mut().chain(self.ended.tables_mut()) {
+            match self.assigner.size() {
+                Some(_) => tables.add(InWindow::<false>, window, table)?,
+                None => tables.add(InWindow::<true>, window, table)?,
+            }
+        }
+        self.firing.list_timers(tables)
+    }
+
+    fn adopts(&mut self, window: TimeRange) -> bool {
+        let windows = if window.end - 1 <= self.watermark { &mut self.ended } else { &mut self.open };
+        windows.table(window);
+        !Firing::<K, B, A, T, S>::RESUMES
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {

@@ -21,6 +21,8 @@ use dataflow_core::error::Halt;
 use dataflow_core::subtask::{JobContext, SubtaskId};
 use dataflow_core::sync::lock;
 use dataflow_core::{Cause, Subtask};
+use dataflow_state::WorkingFolder;
+use dataflow_state::snapshot::Budget;
 
 pub(crate) use self::alignment::{AlignedReader, Alignment};
 pub(crate) use self::barriers::{Barrier, Barriers};
@@ -58,6 +60,8 @@ pub(crate) struct JobState {
     pub barriers: Barriers,
     pub checkpoints: CheckpointState,
     pub savepoints: Savepoints,
+    /// `Some` in a `#![checkpointed]` job, even in a run without checkpoints.
+    pub budget: Option<Arc<Budget>>,
     pub counters: Counters,
     pub gauges: Gauges,
     pub peers: Peers,
@@ -71,7 +75,13 @@ impl JobState {
             let notifier = Arc::downgrade(&notifier);
             clock.on_advance(move || notifier.upgrade().inspect(|notifier| notifier.wake_workers()).is_some());
         }
+        let budget = plan.is_checkpointed().then(|| {
+            let (bytes, folder) =
+                (config.state_memory.try_into().unwrap_or(usize::MAX), WorkingFolder::new(config.state_folder()));
+            Arc::new(Budget::new(bytes, folder, config.checkpoint_dir.is_some()))
+        });
         Arc::new(Self {
+            budget,
             started: Instant::now(),
             graph: OnceLock::new(),
             alignment: OnceLock::new(),

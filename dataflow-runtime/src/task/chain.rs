@@ -119,23 +119,28 @@ where
     }
 
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow {
-        save(snapshot, task, &mut |visitor| (self.stores)(&mut self.state, &mut self.locals, visitor))
+        save(snapshot, task, &mut |visitor| self.visit_stores(visitor))
+    }
+
+    fn visit_stores(&mut self, visitor: &mut StateVisitor<'_>) -> Result<(), StateError> {
+        (self.stores)(&mut self.state, &mut self.locals, visitor)
     }
 
     fn restore(&mut self, node: usize, state: &SubtaskState, part: &StatePart, task: &TaskContext<'_>) -> Flow {
-        restore(node, state, part, task, &mut |visitor| (self.stores)(&mut self.state, &mut self.locals, visitor))
+        restore(node, state, part, task, &mut |visitor| self.visit_stores(visitor))
     }
 }
 
 type VisitAll<'t> = &'t mut dyn FnMut(&mut StateVisitor<'_>) -> Result<(), StateError>;
 
 fn save(snapshot: &mut WorkerSnapshot, task: &TaskState, visit_all: VisitAll<'_>) -> Flow {
-    let saved = StateVisitor::save(snapshot, &task.job.checkpoints.spares, &task.subtask, visit_all);
+    let saved =
+        task.tender.as_ref().ok_or(Halt)?.save(snapshot, &task.job.checkpoints.spares, &task.subtask, visit_all);
     saved.map_err(|StateError { node, cause }| task.subtask_of(node).fail(format!("cannot save its state: {cause}")))
 }
 
 fn restore(node: usize, state: &SubtaskState, part: &StatePart, task: &TaskState, visit_all: VisitAll<'_>) -> Flow {
-    let loaded = StateVisitor::load(node, state, part, &task.subtask, visit_all);
+    let loaded = task.tender.as_ref().ok_or(Halt)?.load(node, state, part, &task.subtask, visit_all);
     loaded.map_err(|StateError { node, cause }| task.job.lifecycle.fail(task.job.plan.refusal(node, &cause)))
 }
 

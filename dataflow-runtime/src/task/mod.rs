@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use dataflow_core::codec::Encoder;
 use dataflow_core::error::{Flow, Halt};
 use dataflow_core::{Cause, Checkpoint, Ending};
-use dataflow_state::snapshot::WorkerSnapshot;
+use dataflow_state::snapshot::{StateError, StateVisitor, WorkerSnapshot};
 
 #[cfg(feature = "async")]
 pub(crate) use self::asynchronous::{AsyncFactory, AsyncSettings};
@@ -45,6 +45,11 @@ pub(crate) trait Task {
 
     /// Adds what it keeps to a checkpoint, while it is paused or after its end.
     fn save(&mut self, _: &mut WorkerSnapshot, _: &TaskContext<'_>) -> Flow {
+        Ok(())
+    }
+
+    /// Leads a visitor to each of its stores.
+    fn visit_stores(&mut self, _: &mut StateVisitor<'_>) -> Result<(), StateError> {
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use dataflow_core::Ending;
 use dataflow_core::batch::{Runs, Stamps};
 use dataflow_core::error::{Flow, Halt};
 use dataflow_core::splits::SplitUpdate;
-use dataflow_state::snapshot::{StatePart, SubtaskState, WorkerSnapshot};
+use dataflow_state::snapshot::{StateError, StatePart, StateVisitor, SubtaskState, WorkerSnapshot};
 
 use super::pace::Pace;
 use super::{Environment, Task, note_passed};
@@ -38,6 +38,11 @@ pub(super) trait Body {
 
     /// See [`Task::save`].
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow;
+
+    /// See [`Task::visit_stores`].
+    fn visit_stores(&mut self, _: &mut StateVisitor<'_>) -> Result<(), StateError> {
+        Ok(())
+    }
 
     /// Takes what is its own from a part that a node of its chain saved.
     fn restore(&mut self, _node: usize, _: &SubtaskState, _: &StatePart, _: &TaskContext<'_>) -> Flow {
@@ -187,6 +192,10 @@ impl Task for StreamTask<'_> {
             state.ended |= self.stays_ended(task);
         }
         self.body.save(snapshot, task)
+    }
+
+    fn visit_stores(&mut self, visitor: &mut StateVisitor<'_>) -> Result<(), StateError> {
+        self.body.visit_stores(visitor)
     }
 
     fn restore(&mut self, restored: &Restored, task: &TaskContext<'_>) -> Flow {

@@ -3,7 +3,8 @@
 //! A checkpoint is published in these steps, each of which is durable before the next:
 //!
 //! 1. Each process writes its state to the folder `checkpoint-N.RUN.partial`. `RUN` is drawn anew for each run, so a
-//!    process that wakes from a freeze cannot write into a checkpoint of a later run.
+//!    process that wakes from a freeze cannot write into a checkpoint of a later run. The runs of large tables are
+//!    linked into that folder, so each checkpoint is whole, and deleting one never harms another.
 //! 2. Process 0 adds the manifest, and renames the folder to `checkpoint-N`. From now on the checkpoint counts, so
 //!    whatever is wrong with it later is damage, and is never taken for a crash.
 //! 3. It notes the number in `lock`. A user who goes back to an older checkpoint leaves that file alone, so the number
@@ -12,6 +13,7 @@
 //!
 //! Only then may a sink commit the checkpoint.
 
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -202,8 +204,14 @@ impl Folder {
         partials.into_iter().try_for_each(|path| fs::remove_dir_all(&path).map_err(cannot("remove", &path)))
     }
 
-    /// Writes the parts of one process durably, and notes in each where it lies.
-    pub fn write_state(&self, number: u64, process: usize, states: &mut [SubtaskState]) -> Result<(), Cause> {
+    /// Writes the parts of one process durably, and notes in each where it lies. `earlier` is the checkpoint before.
+    pub fn write_state(
+        &self,
+        number: u64,
+        earlier: Option<u64>,
+        process: usize,
+        states: &mut [SubtaskState],
+    ) -> Result<(), Cause> {
         let (folder, mut offset) = (self.partial(number), 0);
         let path = state_file(&folder, process);
         let mut write = || {
@@ -217,7 +225,11 @@ impl Folder {
             }
             file.sync_all()
         };
-        write().map_err(cannot("write", &path))
+        write().map_err(cannot("write", &path))?;
+        let earlier = earlier.map(|earlier| self.published(earlier));
+        let mut tables = states.iter_mut().flat_map(|state| &mut state.parts).flat_map(|part| &mut part.tables);
+        let published = tables.try_for_each(|table| table.publish(&folder, earlier.as_deref(), process));
+        published.map_err(|(path, error)| cannot("write", &path)(error))
     }
 
     /// Makes a checkpoint count, once all its state is written.
@@ -309,11 +321,14 @@ fn check_path(path: &Path) -> Result<(), Cause> {
 pub(super) fn read_checkpoint(folder: &Path) -> Result<Manifest, (PathBuf, String)> {
     let path = folder.join(MANIFEST);
     let parsed = fs::read_to_string(&path).map_err(|error| error.to_string()).and_then(|text| Manifest::parse(&text));
-    let mut manifest = parsed.map_err(|reason| (path, reason))?;
+    let (mut manifest, mut runs) = (parsed.map_err(|reason| (path, reason))?, HashMap::new());
     for SubtaskState { operator, parts, .. } in &mut manifest.states {
+        let damaged =
+            |(path, error): (PathBuf, io::Error)| (path, format!("the state of `{operator}` is damaged: {error}"));
         for part in parts {
             let path = state_file(folder, part.file);
-            read_part(&path, part).map_err(|error| (path, format!("the state of `{operator}` is damaged: {error}")))?;
+            read_part(&path, part).map_err(|error| damaged((path, error)))?;
+            part.tables.iter_mut().try_for_each(|table| table.open(folder, &mut runs)).map_err(damaged)?;
         }
     }
     Ok(manifest)

@@ -10,9 +10,12 @@ use dataflow_core::codec::ReadBack;
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
 
+use super::saved_table::SavedTable;
+
 /// The first line of a manifest is this, the version, and the checksum of the other lines.
 pub(super) const TITLE: &str = "dataflow checkpoint";
-const VERSION: u32 = 1;
+/// Version 1 is the same but for `tables`, which it never has.
+const VERSION: u32 = 2;
 
 /// The table of contents of one checkpoint.
 #[derive(Serialize, Deserialize)]
@@ -87,6 +90,9 @@ pub struct StatePart {
     pub len: u64,
     /// The checksum of those bytes.
     pub crc32: u32,
+    /// The tables whose pairs are in runs, and not among those bytes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) tables: Vec<SavedTable>,
     /// The bytes themselves.
     #[serde(skip)]
     pub bytes: Vec<u8>,
@@ -101,12 +107,18 @@ pub struct StatePart {
 impl StatePart {
     /// Gives `take` all the values of a part that has been read, in pieces that each consist of whole values.
     pub(super) fn for_each_piece(&self, take: &mut dyn FnMut(&[u8]) -> Result<(), Cause>) -> Result<(), Cause> {
-        take(&self.bytes)
+        take(&self.bytes)?;
+        for mut pieces in self.tables.iter().map(SavedTable::pieces) {
+            while let Some(piece) = pieces.next()? {
+                take(&piece)?;
+            }
+        }
+        Ok(())
     }
 
     /// How many bytes all its values take in the checkpoint.
-    pub(super) fn size(&self) -> u64 {
-        self.len
+    pub fn size(&self) -> u64 {
+        self.len + self.tables.iter().map(SavedTable::size).sum::<u64>()
     }
 }
 
@@ -121,8 +133,8 @@ impl Manifest {
         let header = text.strip_prefix(TITLE).and_then(|rest| rest.split_once('\n'));
         let fields = header.and_then(|(line, json)| Some((line.trim_start().split_once(' ')?, json)));
         let ((version, checksum), json) = fields.ok_or("it does not begin as a manifest does")?;
-        if version != VERSION.to_string() {
-            return Err(format!("its format is version {version}, and this release of dataflow reads {VERSION}"));
+        if !version.parse().is_ok_and(|version| (1..=VERSION).contains(&version)) {
+            return Err(format!("its format is version {version}, and this release of dataflow reads 1 and {VERSION}"));
         }
         if checksum != format!("{:08x}", crc32(0, json.as_bytes())) {
             return Err("its checksum is wrong".into());

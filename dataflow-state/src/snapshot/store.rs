@@ -8,8 +8,11 @@ use dataflow_core::codec::{Data, Encoder, Exact, ExactRef, pair_keys, restore};
 use dataflow_core::key::KeyHash;
 use dataflow_core::{Cause, Subtask};
 
+use super::saved_table::StoreTypes;
+use super::tables::{Tables, VisitTable};
 use super::{StatePart, SubtaskState};
 use crate::key::Key;
+use crate::windowed::TimeRange;
 
 /// With no decoding between them, the insertions of so many keys wait for memory side by side.
 const KEYS_AT_ONCE: usize = 1024;
@@ -26,11 +29,24 @@ pub trait KeyedStore {
         String::new()
     }
 
-    /// Writes all its pairs, with [`Encoder::put_pair`].
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause>;
+    /// Lists its tables, which are then saved for it, and kept on disk if need be. It is called often between steps.
+    fn tables(&mut self, _: &mut Tables<'_, Self::Key, Self::Saved>) -> Result<(), Cause> {
+        Ok(())
+    }
 
-    /// Takes its pairs from one subtask of an earlier run. It is called for each such subtask in turn, after its
-    /// operator has been told of the watermark that the subtask had.
+    /// Writes the pairs that are in none of its [`tables`](Self::tables), with [`Encoder::put_pair`].
+    fn save(&self, _: &mut Encoder) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Whether the table of this range can take over saved files unread, as [`load`](Self::load) would only insert
+    /// their pairs. If so, it must list that table from now on.
+    fn adopts(&mut self, _: TimeRange) -> bool {
+        false
+    }
+
+    /// Takes its pairs from one subtask of an earlier run. It is called once or more for each such subtask in turn, after
+    /// its operator has been told of the watermark that the subtask had.
     fn load(&mut self, entries: SavedEntries<'_, Self::Key, Self::Saved>) -> Result<(), Cause>;
 }
 
@@ -106,6 +122,19 @@ fn index_by_owner<K: Key + Data>(bytes: &[u8], subtasks: usize) -> Result<Vec<Ve
 pub(super) trait AnyStore {
     fn save(&mut self, out: &mut Encoder) -> Result<(), Cause>;
     fn load(&mut self, loading: Loading<'_>) -> Result<(), Cause>;
+
+    /// `Some` if it is a [`KeyedStore`], as it must be to do anything in the methods that follow.
+    fn types(&self) -> Option<StoreTypes> {
+        None
+    }
+
+    fn tables(&mut self, _: VisitTable<'_>) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn adopts(&mut self, _: TimeRange) -> bool {
+        false
+    }
 }
 
 impl<S: KeyedStore> AnyStore for S {
@@ -115,6 +144,18 @@ impl<S: KeyedStore> AnyStore for S {
 
     fn load(&mut self, loading: Loading<'_>) -> Result<(), Cause> {
         KeyedStore::load(self, SavedEntries(loading, PhantomData))
+    }
+
+    fn types(&self) -> Option<StoreTypes> {
+        Some(StoreTypes::of::<S::Key, S::Saved>())
+    }
+
+    fn tables(&mut self, visit: VisitTable<'_>) -> Result<(), Cause> {
+        KeyedStore::tables(self, &mut Tables(visit, PhantomData))
+    }
+
+    fn adopts(&mut self, range: TimeRange) -> bool {
+        KeyedStore::adopts(self, range)
     }
 }
 

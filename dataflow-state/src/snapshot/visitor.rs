@@ -7,6 +7,7 @@ use dataflow_core::kind::Kind;
 use dataflow_core::panics::Blame;
 use dataflow_core::{Cause, Subtask};
 
+use super::saved_table::SavedTable;
 use super::store::{AnyStore, Broadcast, KeyedStore, ListState, Listed, Loading, Unbuilt};
 use super::{SpareBuffers, StatePart, SubtaskState, WorkerSnapshot};
 
@@ -19,7 +20,7 @@ use super::{SpareBuffers, StatePart, SubtaskState, WorkerSnapshot};
     note = "implement `dataflow::operator::Checkpointed`, and list each `KeyedState` there with `stores.add(name, ..)`"
 )]
 pub trait Checkpointed {
-    /// Lists its stores. This is called both to save them and to load them.
+    /// Lists its stores. This is called to save them, to load them, and often in between to keep them within memory.
     fn stores(&mut self, stores: &mut Stores<'_>) -> Result<(), Cause>;
 
     /// What generated code names to hold an operator to this trait, as with those in `dataflow::bounds`.
@@ -72,16 +73,19 @@ pub struct StateError {
     pub cause: Cause,
 }
 
-/// Saves or loads each store of a chain. The macro writes one closure that calls it with each store, for both purposes.
+/// Saves or loads each store of a chain. The macro writes one closure that calls it with each store, for every purpose.
 pub struct StateVisitor<'v> {
-    subtask: &'v Subtask,
     purpose: Purpose<'v>,
 }
 
-type Tour<'t> = &'t mut dyn FnMut(&mut StateVisitor<'_>) -> Result<(), StateError>;
+pub(super) type Tour<'t> = &'t mut dyn FnMut(&mut StateVisitor<'_>) -> Result<(), StateError>;
+
+/// Takes a store's node, its description, and the store.
+type VisitStore<'v> = &'v mut dyn FnMut(usize, &str, &mut dyn AnyStore) -> Result<(), Cause>;
 
 enum Purpose<'v> {
-    Save(&'v mut WorkerSnapshot, &'v SpareBuffers),
+    Each(VisitStore<'v>),
+    Save(&'v mut WorkerSnapshot, &'v SpareBuffers, &'v Subtask),
     Load {
         node: usize,
         loading: Loading<'v>,
@@ -91,18 +95,23 @@ enum Purpose<'v> {
 }
 
 impl StateVisitor<'_> {
+    /// Calls `visit` with each store.
+    pub(super) fn each(tour: Tour<'_>, visit: VisitStore<'_>) -> Result<(), StateError> {
+        tour(&mut StateVisitor { purpose: Purpose::Each(visit) })
+    }
+
     /// Adds every store to `snapshot`.
-    pub fn save(
+    pub(super) fn save(
         snapshot: &mut WorkerSnapshot,
         spares: &SpareBuffers,
         subtask: &Subtask,
         tour: Tour<'_>,
     ) -> Result<(), StateError> {
-        tour(&mut StateVisitor { subtask, purpose: Purpose::Save(snapshot, spares) })
+        tour(&mut StateVisitor { purpose: Purpose::Save(snapshot, spares, subtask) })
     }
 
-    /// Offers a part to the stores of `node`, and fails if none takes it.
-    pub fn load(
+    /// Offers the bytes of a part to the stores of `node`, and fails if none takes them.
+    pub(super) fn load(
         node: usize,
         state: &SubtaskState,
         part: &StatePart,
@@ -110,7 +119,7 @@ impl StateVisitor<'_> {
         tour: Tour<'_>,
     ) -> Result<(), StateError> {
         let purpose = Purpose::Load { node, loading: Loading { state, part, subtask }, declined: Some(Vec::new()) };
-        let mut visitor = StateVisitor { subtask, purpose };
+        let mut visitor = StateVisitor { purpose };
         tour(&mut visitor)?;
         let Purpose::Load { declined: Some(declined), .. } = visitor.purpose else { return Ok(()) };
         let now = if declined.is_empty() { "nothing".to_owned() } else { format!("`{}`", declined.join("` and `")) };
@@ -146,10 +155,17 @@ impl StateVisitor<'_> {
 
     fn visit(&mut self, node: usize, holds: String, store: &mut dyn AnyStore) -> Result<(), Cause> {
         match &mut self.purpose {
-            Purpose::Save(snapshot, spares) => {
-                let mut out = spares.take(node, self.subtask.index(), &holds);
+            Purpose::Each(visit) => visit(node, &holds, store)?,
+            Purpose::Save(snapshot, spares, subtask) => {
+                let (mut out, mut tables, types) =
+                    (spares.take(node, subtask.index(), &holds), Vec::new(), store.types());
+                store.tables(&mut |table| {
+                    let cut = table.save(&mut out)?.zip(types);
+                    tables.extend(cut.map(|((range, cut), types)| SavedTable::new(range, cut, types)));
+                    Ok(())
+                })?;
                 store.save(&mut out)?;
-                snapshot.add(node, holds, out);
+                snapshot.add_with_tables(node, holds, out, tables);
             }
             Purpose::Load { node: wanted, .. } if *wanted != node => {}
             Purpose::Load { loading, declined, .. } if loading.part.holds == holds => {

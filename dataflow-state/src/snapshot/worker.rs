@@ -9,6 +9,7 @@ use dataflow_core::connector::AsyncPhase;
 use dataflow_core::panics::catch_cause;
 use dataflow_core::sync::lock;
 
+use super::saved_table::SavedTable;
 use super::{StateError, StatePart, SubtaskState};
 
 /// The state of the subtasks that one worker runs.
@@ -34,15 +35,37 @@ impl WorkerSnapshot {
 
     /// Adds a part to the state of `node`, unless it has no values.
     pub fn add(&mut self, node: usize, holds: String, values: Encoder) {
-        if let Some(state) = self.state_of(node).filter(|_| !values.bytes.is_empty()) {
+        self.add_with_tables(node, holds, values, Vec::new());
+    }
+
+    pub(super) fn add_with_tables(&mut self, node: usize, holds: String, values: Encoder, tables: Vec<SavedTable>) {
+        if let Some(state) = self.state_of(node).filter(|_| !values.bytes.is_empty() || !tables.is_empty()) {
             state.parts.push(StatePart {
                 holds,
+                tables,
                 read_back: values.read_back(),
                 bytes: values.bytes,
                 ..StatePart::default()
             });
         }
     }
+}
+
+/// Whether any table has yet to write rows that belong to these `states`.
+pub fn is_owed_rows(states: &[(usize, SubtaskState)]) -> bool {
+    states.iter().flat_map(|(_, state)| &state.parts).flat_map(|part| &part.tables).any(SavedTable::is_owed_rows)
+}
+
+/// Waits until the runs of every table in `states` are written. Tables and parts that have no keys are left out.
+pub fn complete_tables(states: &mut [(usize, SubtaskState)]) -> Result<(), StateError> {
+    for (node, state) in states {
+        for StatePart { tables, .. } in &mut state.parts {
+            tables.iter_mut().try_for_each(SavedTable::complete).map_err(|cause| StateError { node: *node, cause })?;
+            tables.retain(SavedTable::has_keys);
+        }
+        state.parts.retain(|part| !part.bytes.is_empty() || !part.tables.is_empty());
+    }
+    Ok(())
 }
 
 /// Proves that every value in `states` reads back as it was saved. Large parts are read side by side.

@@ -7,20 +7,29 @@
 //! Rows are placed by the [`KeyHash`] that routed their keys. That hash is the same in every run, so keys can be chosen
 //! to collide. A table that meets a very long probe therefore places all its rows anew, by [`KeyHash::seeded`]. Its
 //! first guess is then always wrong, and only the slow path after a wrong guess knows of the change.
+//!
+//! In a checkpointed job a large table also has a [`tier`] on disk.
 
-use std::fmt;
+mod footprint;
+mod marks;
+mod tier;
+
 use std::hash::Hash;
-use std::mem;
+use std::{fmt, iter, mem};
 
 use dataflow_core::Cause;
-use dataflow_core::codec::{Data, Encoder, Exact, ExactRef};
+use dataflow_core::codec::{Data, Exact};
 use dataflow_core::key::{Ahead, KeyHash};
 use dataflow_core::prefetch::{prefetch, prefetch_owned};
 
+use self::footprint::Footprint;
+use self::marks::Marks;
+use self::tier::Tier;
 use crate::dense_index::{DenseIndex, number_of};
 use crate::key::{HashedKey, Key, KeyRef};
 use crate::slots::{self, EMPTY, LONGEST_PROBE, NEAR};
-use crate::snapshot::{KeyedStore, SavedEntries, keys_collide};
+use crate::snapshot::{AsItIs, KeyedStore, SavedEntries, Tables, keys_collide};
+use crate::windowed::TimeRange;
 
 /// A table of fewer bytes than this stays in the processor's cache by itself.
 const WORTH_PREFETCHING: usize = 384 * 1024;
@@ -32,7 +41,7 @@ const MOST_IF_HASHED: usize = 1 << 16;
 ///
 /// It is like a `HashMap` that checkpoints can save and share out again by key. Look a key up by the
 /// [`KeyRef`] of a record or a timer, or by a plain reference. Even reading takes `&mut self`, since a lookup may
-/// rearrange the table.
+/// rearrange the table. In a `#![checkpointed]` job, the entries that do not fit in memory lie on disk.
 pub struct KeyedState<K, V> {
     rows: Vec<(K, V)>,
     /// For each row, the hash that placed it.
@@ -42,9 +51,15 @@ pub struct KeyedState<K, V> {
     mask: u32,
     is_seeded: bool,
     dense_index: DenseIndex,
+    /// Empty unless there is a `tier`.
+    marks: Vec<Marks>,
+    tier: Option<Box<Tier<K, V>>>,
+    footprint: Footprint,
+    /// About the most rows that there have been since memory was last given back.
+    most_rows_held: usize,
 }
 
-/// Where an entry lies in a [`KeyedState`], until any entry is removed.
+/// Where an entry lies in a [`KeyedState`], until the next lookup, insertion or removal.
 #[derive(Clone, Copy)]
 pub struct Row(usize);
 
@@ -53,14 +68,16 @@ struct LongProbe;
 
 impl<K, V> Default for KeyedState<K, V> {
     fn default() -> Self {
-        let (rows, hashes, slots, dense_index) = Default::default();
-        Self { rows, hashes, slots, mask: 0, is_seeded: false, dense_index }
+        let (rows, hashes, slots, dense_index, marks, tier, footprint) = Default::default();
+        Self { rows, hashes, slots, mask: 0, is_seeded: false, dense_index, marks, tier, footprint, most_rows_held: 0 }
     }
 }
 
 impl<K: fmt::Debug, V: fmt::Debug> fmt::Debug for KeyedState<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(self.iter()).finish()
+        let mut map = f.debug_map();
+        map.entries(self.in_memory());
+        if self.absent() == 0 { map.finish() } else { map.finish_non_exhaustive() }
     }
 }
 
@@ -73,32 +90,37 @@ impl<K, V> KeyedState<K, V> {
     /// How many keys have a value.
     #[inline]
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.rows.len() + self.absent()
     }
 
     /// Whether no key has a value.
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.len() == 0
     }
 
-    /// Every key with its value, in no particular order.
-    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+    /// The entries that are in memory. Those are all, unless a store lists the table in its [`Tables`].
+    #[doc(hidden)]
+    pub fn in_memory(&self) -> impl Iterator<Item = (&K, &V)> {
         self.rows.iter().map(|(key, value)| (key, value))
     }
 
-    /// As [`iter`](Self::iter), with values that can be changed.
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
+    /// The entries of a table that no store lists, with values that can be changed.
+    #[doc(hidden)]
+    pub fn in_memory_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
+        assert!(self.tier.is_none(), "the disk would not learn of the changes");
         self.rows.iter_mut().map(|(key, value)| (&*key, value))
     }
 
     /// Takes out every key with its value.
     pub fn drain(&mut self) -> impl Iterator<Item = (K, V)> {
+        let mut spilled = self.detach();
         // The table keeps its memory, but no more slots than these entries needed.
         self.slots.truncate(slots::slots_for(self.rows.len()));
         self.slots.fill(EMPTY);
         self.mask = self.slots.len().saturating_sub(1) as u32;
         self.hashes.clear();
-        self.rows.drain(..)
+        let mut rows = self.rows.drain(..);
+        iter::from_fn(move || rows.next().or_else(|| spilled.as_mut()?.next()))
     }
 }
 
@@ -137,8 +159,39 @@ impl<K: Hash, V> KeyedState<K, V> {
         Some(self.remove_row(row).1)
     }
 
+    /// Calls `visit` with each entry, in no particular order, until it fails.
+    pub fn try_for_each<E>(&mut self, mut visit: impl FnMut(&K, &mut V) -> Result<(), E>) -> Result<(), E> {
+        if self.absent() == 0 {
+            self.detach();
+            return self.in_memory_mut().try_for_each(|(key, value)| visit(key, value));
+        }
+        let mut outcome = Ok(());
+        self.rewrite(&mut |key, value| {
+            if outcome.is_ok() {
+                outcome = visit(key, value);
+            }
+            true
+        });
+        outcome
+    }
+
+    /// Takes the entries of a table that has spilled through memory, a few at a time.
+    #[cold]
+    fn rewrite(&mut self, is_wanted: &mut dyn FnMut(&K, &mut V) -> bool) {
+        for (key, mut value) in mem::replace(self, self.successor()).drain() {
+            if is_wanted(&key, &mut value) {
+                self.insert_new(KeyHash::of(&key), key, value);
+            }
+        }
+    }
+
     /// Keeps only the entries for which `is_wanted` is true.
     pub fn retain(&mut self, mut is_wanted: impl FnMut(&K, &mut V) -> bool) {
+        if self.absent() > 0 {
+            return self.rewrite(&mut is_wanted);
+        }
+        // Any value may change, so what has been written is of no more use.
+        self.detach();
         // Once fewer rows than this are left, it is quicker to make the slots anew than to unlink each row.
         let few = self.rows.len() - self.rows.len() / 16;
         for row in (0..self.rows.len()).rev() {
@@ -163,7 +216,9 @@ impl<K: Hash, V> KeyedState<K, V> {
     #[inline(always)]
     pub fn find(&mut self, key: impl KeyRef<K>) -> Option<Row> {
         let (guess, hash) = self.guess(key);
-        if self.has_at(guess, key) { Some(Row(guess)) } else { self.find_unlikely(key, hash).map(Row) }
+        let row = if self.has_at(guess, key) { guess } else { self.find_unlikely(key, hash)? };
+        self.touch(row);
+        Some(Row(row))
     }
 
     /// The entry of `key`, which gets the value `init()` if it is new.
@@ -172,15 +227,21 @@ impl<K: Hash, V> KeyedState<K, V> {
         let (guess, hash) = self.guess(key);
         // Returning from here spares the usual case a second bounds check.
         if self.has_at(guess, key) {
+            self.touch(guess);
             let (key, value) = &mut self.rows[guess];
             return (Row(guess), key, value);
         }
         let hash = hash.unwrap_or_else(|| key.key_hash());
         let row = match self.find_unlikely(key, Some(hash)) {
-            Some(row) => row,
+            Some(row) => {
+                self.touch(row);
+                row
+            }
             None => self.insert_new(hash, key.to_key(), init()).0,
         };
-        if let Some(number) = number_of::<K>(key.borrowed()) {
+        if let Some(number) = number_of::<K>(key.borrowed())
+            && self.absent() == 0
+        {
             let most = if key.known_hash().is_some() { MOST_IF_HASHED } else { usize::MAX };
             self.dense_index.learn(number, row, self.rows.len(), most);
         }
@@ -194,24 +255,32 @@ impl<K: Hash, V> KeyedState<K, V> {
         (key, value)
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Row> + use<K, V> {
-        (0..self.rows.len()).map(Row)
-    }
-
     /// Adds an entry whose key is not in the table. `hash` is the key's [`KeyHash::of`].
     #[inline(always)]
     pub fn insert_new(&mut self, hash: KeyHash, key: K, value: V) -> Row {
-        if self.is_seeded { self.insert_seeded(key, value) } else { self.insert_placed(hash, key, value) }
+        if self.is_seeded || self.tier.is_some() {
+            self.insert_unusual(hash, key, value)
+        } else {
+            self.insert_placed(hash, key, value)
+        }
     }
 
-    #[cold]
     #[inline(never)]
-    fn insert_seeded(&mut self, key: K, value: V) -> Row {
-        self.insert_placed(KeyHash::seeded(&key), key, value)
+    fn insert_unusual(&mut self, hash: KeyHash, key: K, value: V) -> Row {
+        self.make_room();
+        let row = self.insert_placed(if self.is_seeded { KeyHash::seeded(&key) } else { hash }, key, value);
+        self.mark_as_new(row.0);
+        row
     }
 
     /// Takes a row out. The last row moves into its place.
+    #[inline]
     pub fn remove_row(&mut self, Row(row): Row) -> (K, V) {
+        self.bury(row);
+        self.take_row(row)
+    }
+
+    fn take_row(&mut self, row: usize) -> (K, V) {
         let probes = slots::unlink(&mut self.slots, &self.hashes, row);
         self.hashes.swap_remove(row);
         let removed = self.rows.swap_remove(row);
@@ -236,7 +305,9 @@ impl<K: Hash, V> KeyedState<K, V> {
 /// For a table that is placed by the seeded hash from the start, and whose owner keeps those hashes.
 impl<K: Hash, V> KeyedState<K, V> {
     pub(crate) fn seeded() -> Self {
-        Self { is_seeded: true, ..Self::default() }
+        let mut table = Self::default();
+        table.is_seeded = true;
+        table
     }
 
     /// The row that was placed by `hash` and that `is_match` accepts.
@@ -313,6 +384,9 @@ impl<K: Hash, V> KeyedState<K, V> {
             prefetch(self.slots.as_ptr().wrapping_add(slots::home(ahead.later, self.mask as usize)).cast());
             let row = self.rows.as_ptr().wrapping_add(self.likely_row(ahead.soon).min(self.rows.len())).cast::<u8>();
             prefetch(row);
+            if let Some(marks) = self.marks.get(self.likely_row(ahead.soon) / marks::ROWS) {
+                prefetch(std::ptr::from_ref(marks).cast());
+            }
             if 64 % size_of::<(K, V)>().max(1) != 0 {
                 prefetch(row.wrapping_add(size_of::<(K, V)>().min(128) - 1));
             }
@@ -345,6 +419,7 @@ impl<K: Hash, V> KeyedState<K, V> {
             let hash =
                 if self.is_seeded { KeyHash::seeded(key.borrowed()) } else { hash.unwrap_or_else(|| key.key_hash()) };
             match self.walk(hash, |row| self.has_at(row, key)) {
+                Ok(None) if self.absent() > 0 => return self.fetch(key.key_hash(), key.to_key()),
                 Ok(row) => return row,
                 Err(LongProbe) => self.reseed(),
             }
@@ -399,8 +474,12 @@ impl<K: Key + Data, V: Data> KeyedStore for KeyedState<K, V> {
     type Key = K;
     type Saved = Exact<V>;
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        self.iter().try_for_each(|(key, value)| out.put_pair(key, &ExactRef(value)))
+    fn tables(&mut self, tables: &mut Tables<'_, K, Exact<V>>) -> Result<(), Cause> {
+        tables.add(AsItIs, TimeRange::ALL, self)
+    }
+
+    fn adopts(&mut self, _: TimeRange) -> bool {
+        true
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Exact<V>>) -> Result<(), Cause> {

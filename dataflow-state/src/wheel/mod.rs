@@ -1,10 +1,15 @@
 //! The timer service. Every timer of every operator waits in a [`TimerWheel`].
 
+mod spill;
+
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 use std::mem;
 
 use dataflow_core::key::{Ahead, KeyHash};
+
+use self::spill::Spill;
+use crate::disk::ScratchFile;
 
 /// Timers, each with a payload `T`. They fire by time, and those of one time in the order in which they were set.
 ///
@@ -28,6 +33,9 @@ pub struct TimerWheel<T> {
     /// The ids that no entry has.
     free_ids: Vec<TimerId>,
     cancelled: usize,
+    /// How many of the cancelled entries the latest sweep could not reach, since they were on disk.
+    unswept: usize,
+    spill: Option<Box<Spill<T>>>,
     /// How many timers have ever been set.
     count: u64,
 }
@@ -37,6 +45,10 @@ pub struct TimerWheel<T> {
 pub struct TimerId(u32);
 
 impl TimerId {
+    /// What a row has for its timer once it has been on disk. Such a timer cannot be cancelled, so the row's owner must
+    /// ignore one that [`is_replaced_by`](TimerEntry::is_replaced_by) another, or whose row is gone.
+    pub const UNKNOWN: Self = Self(u32::MAX);
+
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
@@ -55,8 +67,18 @@ pub struct TimerEntry<T> {
     pub payload: T,
 }
 
+impl<T> TimerEntry<T> {
+    /// Whether its row, whose timer is now `current`, has set another in its place.
+    #[inline]
+    pub fn is_replaced_by(&self, current: TimerId) -> bool {
+        current != self.id && current != TimerId::UNKNOWN
+    }
+}
+
 struct Bin<T> {
     earliest: i64,
+    /// The entries that came before those in memory.
+    files: Vec<ScratchFile>,
     entries: Vec<TimerEntry<T>>,
 }
 
@@ -99,6 +121,8 @@ impl<T> Default for TimerWheel<T> {
             is_cancelled,
             free_ids,
             cancelled,
+            unswept: 0,
+            spill: None,
             count,
         }
     }
@@ -110,7 +134,7 @@ impl<T> TimerWheel<T> {
     pub fn set(&mut self, time: i64, hash: KeyHash, payload: T) -> TimerId {
         let id = self.free_ids.pop().unwrap_or_else(|| {
             self.is_cancelled.push(false);
-            TimerId(u32::try_from(self.is_cancelled.len() - 1).expect("a subtask has at most four billion timers"))
+            TimerId(u32::try_from(self.is_cancelled.len()).expect("a subtask has at most four billion timers") - 1)
         });
         self.count += 1;
         self.next_time = self.next_time.min(time);
@@ -121,9 +145,10 @@ impl<T> TimerWheel<T> {
     /// Cancels a timer that has neither fired nor been cancelled.
     #[inline]
     pub fn cancel(&mut self, id: TimerId) {
-        self.is_cancelled[id.index()] = true;
+        let Some(is_cancelled) = self.is_cancelled.get_mut(id.index()) else { return };
+        *is_cancelled = true;
         self.cancelled += 1;
-        if self.cancelled > 3 * self.waiting() + FEW {
+        if self.cancelled > 3 * self.waiting() + 2 * self.unswept + FEW {
             self.sweep();
         }
     }
@@ -163,7 +188,7 @@ impl<T> TimerWheel<T> {
         if entry.time > self.horizon {
             let index = bin_of(entry.time, self.horizon);
             if index >= self.bins.len() {
-                self.bins.resize_with(index + 1, || Bin { earliest: i64::MAX, entries: Vec::new() });
+                self.bins.resize_with(index + 1, || Bin { earliest: i64::MAX, files: Vec::new(), entries: Vec::new() });
             }
             let bin = &mut self.bins[index];
             bin.earliest = bin.earliest.min(entry.time);
@@ -227,16 +252,23 @@ impl<T> TimerWheel<T> {
             return None;
         }
         let earliest = mem::replace(&mut self.bins[index].earliest, i64::MAX);
-        let mut entries = mem::take(&mut self.bins[index].entries);
+        let (files, mut entries) = (mem::take(&mut self.bins[index].files), mem::take(&mut self.bins[index].entries));
         // One far-off entry would move the horizon so far that all later timers would go to the heap.
-        if entries.len() <= SMALL && entries.iter().all(|entry| entry.time.abs_diff(earliest) < NEAR) {
+        if files.is_empty()
+            && entries.len() <= SMALL
+            && entries.iter().all(|entry| entry.time.abs_diff(earliest) < NEAR)
+        {
             // A bin's entries of one time are in the order of their numbers.
             entries.sort_by_key(|entry| entry.time);
             self.horizon = entries.last()?.time;
             self.in_order.extend(entries.drain(..));
         } else {
             self.horizon = earliest;
+            if !files.is_empty() {
+                self.place_from(files);
+            }
             entries.drain(..).for_each(|entry| self.place(entry));
+            self.spill_if_full();
         }
         if entries.capacity() <= KEPT {
             self.bins[index].entries = entries;
@@ -263,15 +295,16 @@ impl<T> TimerWheel<T> {
         let mut is_wanted = |entry: &TimerEntry<T>| {
             let is_cancelled = mem::take(&mut self.is_cancelled[entry.id.index()]);
             self.free_ids.extend(is_cancelled.then_some(entry.id));
+            self.cancelled -= usize::from(is_cancelled);
             !is_cancelled
         };
         self.in_order.retain(&mut is_wanted);
         self.others.retain(&mut is_wanted);
-        for Bin { earliest, entries } in &mut self.bins {
+        for Bin { earliest, entries, .. } in self.bins.iter_mut().filter(|bin| bin.files.is_empty()) {
             entries.retain(&mut is_wanted);
             *earliest = entries.iter().map(|entry| entry.time).min().unwrap_or(i64::MAX);
         }
-        self.cancelled = 0;
+        self.unswept = self.cancelled;
         self.next_time = self.next_time().unwrap_or(i64::MAX);
     }
 }

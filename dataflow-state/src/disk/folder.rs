@@ -1,0 +1,123 @@
+//! The folder in which one run of a job writes its state.
+
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use dataflow_core::Cause;
+use dataflow_core::error::describe;
+use dataflow_core::sync::lock;
+use zlib_rs::crc32::crc32;
+
+const PREFIX: &str = "dataflow-state-";
+const LOCK: &str = "lock";
+
+/// It is made when the first file is, and deleted when it is dropped. Its lock tells it from one that a killed run left.
+pub struct WorkingFolder {
+    parent: PathBuf,
+    /// Drawn at random. It is in each file's name too, so that the files of several runs can share a checkpoint.
+    id: String,
+    files: AtomicU64,
+    lock: Mutex<Option<File>>,
+}
+
+impl WorkingFolder {
+    /// A folder in `parent`.
+    pub fn new(parent: PathBuf) -> Self {
+        let id = format!("{:016x}", RandomState::new().hash_one(()));
+        Self { parent, id, files: AtomicU64::new(0), lock: Mutex::default() }
+    }
+
+    fn path(&self) -> PathBuf {
+        self.parent.join(format!("{PREFIX}{}", self.id))
+    }
+
+    /// Makes a file with a new name.
+    pub(super) fn create(self: &Arc<Self>, extension: &str) -> Result<(File, OwnedFile), Cause> {
+        let mut held = lock(&self.lock);
+        if held.is_none() {
+            self.sweep();
+            *held = Some(self.make().map_err(cannot("make", &self.path()))?);
+        }
+        let path = self.path().join(format!("{}-{}.{extension}", self.id, self.files.fetch_add(1, Relaxed)));
+        let file = File::options().create_new(true).read(true).write(true).open(&path);
+        Ok((file.map_err(cannot("write", &path))?, OwnedFile { path, _folder: Arc::clone(self) }))
+    }
+
+    fn make(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.parent)?;
+        let mut builder = fs::DirBuilder::new();
+        // The parent may be the system's temporary folder, which other users can list.
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.create(self.path())?;
+        let mut file = File::create(self.path().join(LOCK))?;
+        file.lock()?;
+        // A sweep leaves an empty lock file alone, since its owner may be about to lock it.
+        file.write_all(b"locked\n")?;
+        Ok(file)
+    }
+
+    /// Deletes the folders beside this one whose runs were killed. One that cannot be deleted only wastes space.
+    pub fn sweep(&self) {
+        let entries = fs::read_dir(&self.parent).into_iter().flatten().flatten();
+        let others = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
+        for path in others.map(|entry| entry.path()).filter(|path| *path != self.path()) {
+            let Ok(file) = File::options().write(true).open(path.join(LOCK)) else { continue };
+            if file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock().is_ok() {
+                let _ = fs::remove_dir_all(&path);
+            }
+        }
+    }
+}
+
+impl Drop for WorkingFolder {
+    fn drop(&mut self) {
+        if self.files.load(Relaxed) > 0 {
+            let _ = fs::remove_dir_all(self.path());
+        }
+    }
+}
+
+/// A file in a working folder, which is deleted when this is dropped.
+pub(super) struct OwnedFile {
+    pub path: PathBuf,
+    _folder: Arc<WorkingFolder>,
+}
+
+impl Drop for OwnedFile {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// Bytes that are read once, and are in no checkpoint.
+pub(crate) struct ScratchFile {
+    owned: OwnedFile,
+    checksum: u32,
+}
+
+impl ScratchFile {
+    pub fn write(folder: &Arc<WorkingFolder>, bytes: &[u8]) -> Result<Self, Cause> {
+        let (mut file, owned) = folder.create("scratch")?;
+        file.write_all(bytes).map_err(cannot("write", &owned.path))?;
+        Ok(Self { owned, checksum: crc32(0, bytes) })
+    }
+
+    pub fn read(self) -> Result<Vec<u8>, Cause> {
+        let bytes = fs::read(&self.owned.path).map_err(cannot("read", &self.owned.path))?;
+        if crc32(0, &bytes) == self.checksum { Ok(bytes) } else { Err(damaged(&self.owned.path)) }
+    }
+}
+
+#[cold]
+pub(super) fn damaged(path: &Path) -> Cause {
+    format!("`{}`, a file of its state, is damaged: its checksum is wrong", path.display()).into()
+}
+
+pub(super) fn cannot(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Cause {
+    move |error| describe(format_args!("cannot {verb} `{}` for its state on disk", path.display()), error)
+}

@@ -1,0 +1,212 @@
+//! A table that a checkpoint holds as runs, and the two ways to resume from one.
+//!
+//! - The program that wrote the table *adopts* its runs unread, which takes no time however large they are.
+//! - Any other program may have other types, or hash its keys in another way. It *reloads* the table: it reads every
+//!   pair, with all the checks that a small table gets. So does a store that must see its pairs, to set their timers.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use dataflow_core::Cause;
+use dataflow_core::codec::{Data, key_bytes_of_pair, key_of_pair, restore};
+use dataflow_core::key::KeyHash;
+use serde::{Deserialize, Serialize};
+use zlib_rs::crc32::crc32;
+
+use super::tables::same_key;
+use crate::disk::{Cut, Entry, HashRange, KeyCounts, Run, SameKey, Scan, View};
+use crate::key::Key;
+use crate::windowed::TimeRange;
+
+/// A table that is reloaded is read in pieces of about so many bytes.
+const PIECE_BYTES: usize = 256 << 10;
+
+/// How many entries are checked before a table is adopted.
+const SAMPLES: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedTable {
+    start: i64,
+    end: i64,
+    /// See [`StoreTypes::program`].
+    program: Option<u32>,
+    /// The oldest first.
+    runs: Vec<SavedRun>,
+    keys: KeyCounts,
+    /// One for each of the `runs`, once they are written or opened.
+    #[serde(skip)]
+    views: Vec<View>,
+    /// In a checkpoint that is being taken, the runs that are still to come.
+    #[serde(skip)]
+    cut: Option<Cut>,
+    /// In one that is being reloaded, whether each key still has the hash that it was saved with.
+    #[serde(skip)]
+    has_same_hashes: OnceLock<Result<bool, String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedRun {
+    file: String,
+    hashes: HashRange,
+    /// About how many bytes of the file are within those hashes.
+    len: u64,
+}
+
+/// What is known of a keyed store's types, without the types.
+#[derive(Clone, Copy)]
+pub(super) struct StoreTypes {
+    name: &'static str,
+    same_key: SameKey,
+    hash_of: fn(&[u8]) -> Result<KeyHash, Cause>,
+    read: fn(&[u8]) -> Result<(), Cause>,
+}
+
+impl StoreTypes {
+    pub fn of<K: Key + Data, S: Data>() -> Self {
+        Self {
+            name: std::any::type_name::<(K, S)>(),
+            same_key: same_key::<K>,
+            hash_of: |pairs| key_of_pair::<K>(pairs).map(|key| KeyHash::of(&key)),
+            read: |pairs| restore(pairs, [pairs], |_: (K, S)| Ok(())),
+        }
+    }
+
+    /// A checksum of the types' names, and of the length and the head of the executable. The head has its build id.
+    fn program(self) -> Option<u32> {
+        static EXECUTABLE: LazyLock<io::Result<u32>> = LazyLock::new(|| {
+            // On Linux this is the running program, even if an upgrade has replaced its file.
+            let path = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+            let file = File::open::<PathBuf>(path)?;
+            let mut bytes = file.metadata()?.len().to_le_bytes().to_vec();
+            file.take(64 << 10).read_to_end(&mut bytes).map(|_| crc32(0, &bytes))
+        });
+        EXECUTABLE.as_ref().ok().map(|&executable| crc32(executable, self.name.as_bytes()))
+    }
+
+    fn has_same_hash(self, entry: &Entry<'_>) -> Result<bool, Cause> {
+        Ok((self.hash_of)(entry.pairs)?.get() == entry.hash)
+    }
+}
+
+impl SavedTable {
+    pub(super) fn new(TimeRange { start, end }: TimeRange, cut: Cut, types: StoreTypes) -> Self {
+        let (runs, keys, views, has_same_hashes) = Default::default();
+        Self { start, end, program: types.program(), runs, keys, views, cut: Some(cut), has_same_hashes }
+    }
+
+    pub fn range(&self) -> TimeRange {
+        TimeRange::new(self.start, self.end)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.runs.iter().map(|run| run.len).sum()
+    }
+
+    pub fn has_keys(&self) -> bool {
+        self.keys.total() > 0
+    }
+
+    /// Whether its table has yet to write some rows.
+    pub fn is_owed_rows(&self) -> bool {
+        self.cut.as_ref().is_some_and(|cut| !cut.is_closed())
+    }
+
+    /// Waits until its runs are written.
+    pub fn complete(&mut self) -> Result<(), Cause> {
+        let Some(cut) = self.cut.take() else { return Ok(()) };
+        (self.views, self.keys) = cut.wait()?;
+        let saved = |view: &View| SavedRun { file: view.run.name(), hashes: view.hashes, len: view.bytes() };
+        self.runs = self.views.iter().map(saved).collect();
+        Ok(())
+    }
+
+    /// Puts its runs into the `folder` of a checkpoint. `earlier` is that of the checkpoint before.
+    pub fn publish(
+        &mut self,
+        folder: &Path,
+        earlier: Option<&Path>,
+        process: usize,
+    ) -> Result<(), (PathBuf, io::Error)> {
+        self.views.drain(..).try_for_each(|View { run, .. }| {
+            run.publish(folder, earlier, process).map_err(|error| (folder.join(run.name()), error))
+        })
+    }
+
+    /// Opens its runs in the `folder` of a checkpoint. Other tables may have `opened` them already.
+    pub fn open(&mut self, folder: &Path, opened: &mut HashMap<PathBuf, Arc<Run>>) -> Result<(), (PathBuf, io::Error)> {
+        for SavedRun { file, hashes, .. } in &self.runs {
+            let path = folder.join(Path::new(file).file_name().unwrap_or_default());
+            if !opened.contains_key(&path) {
+                opened.insert(path.clone(), Run::open(&path).map_err(|error| (path.clone(), error))?.into());
+            }
+            self.views.extend(View::whole(Arc::clone(&opened[&path])).within(*hashes));
+        }
+        Ok(())
+    }
+
+    /// The runs and the counts of its keys within `hashes`, if this program can use them unread.
+    pub(super) fn to_adopt(
+        &self,
+        hashes: HashRange,
+        types: StoreTypes,
+    ) -> Result<Option<(Vec<View>, KeyCounts)>, Cause> {
+        if self.program.is_none() || self.program != types.program() {
+            return Ok(None);
+        }
+        // A key's `Hash` may depend on something that differs from run to run.
+        let mut scan = Scan::new(&self.views, HashRange::ALL, types.same_key);
+        for entry in scan.next_live()?.unwrap_or_default().iter().take(SAMPLES) {
+            if !types.has_same_hash(entry)? || (types.read)(entry.pairs).is_err() {
+                return Ok(None);
+            }
+        }
+        let views: Vec<View> = self.views.iter().filter_map(|view| view.within(hashes)).collect();
+        let counts = self.keys.within(hashes, &views, types.same_key)?;
+        Ok(Some((views, counts)))
+    }
+
+    /// Reads at least the pairs of all keys that now have a hash within `hashes`.
+    pub(super) fn reload(&self, hashes: HashRange, types: StoreTypes) -> Result<Pieces, Cause> {
+        let check = || self.check_hashes(types).map_err(|cause| cause.to_string());
+        let can_skip = hashes != HashRange::ALL && self.has_same_hashes.get_or_init(check).clone()?;
+        Ok(Pieces(Scan::new(&self.views, if can_skip { hashes } else { HashRange::ALL }, types.same_key)))
+    }
+
+    fn check_hashes(&self, types: StoreTypes) -> Result<bool, Cause> {
+        let mut scan = Scan::new(&self.views, HashRange::ALL, types.same_key);
+        while let Some(entries) = scan.next_live()? {
+            for entry in &entries {
+                if !types.has_same_hash(entry)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Reads all its pairs, without their types. Keys are told apart by their bytes.
+    pub(super) fn pieces(&self) -> Pieces {
+        Pieces(Scan::new(&self.views, HashRange::ALL, |one, other| {
+            Ok(key_bytes_of_pair(one) == key_bytes_of_pair(other))
+        }))
+    }
+}
+
+/// The pairs of a saved table.
+pub(super) struct Pieces(Scan);
+
+impl Pieces {
+    /// The next few.
+    pub fn next(&mut self) -> Result<Option<Vec<u8>>, Cause> {
+        let mut piece = Vec::new();
+        while piece.len() < PIECE_BYTES
+            && let Some(entries) = self.0.next_live()?
+        {
+            entries.iter().for_each(|entry| piece.extend_from_slice(entry.pairs));
+        }
+        Ok(Some(piece).filter(|piece| !piece.is_empty()))
+    }
+}

@@ -1,0 +1,300 @@
+//! State that does not fit in memory. The other files' [`ordeal`]s take the built-in operators through it too.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use dataflow::operator::{Checkpointed, Context, KeyedState, Operator, Record, Stores};
+use dataflow::prelude::*;
+use dataflow::{Cause, Saved};
+use serde::{Deserialize, Serialize};
+use tempfile::tempdir;
+
+use crate::common::{at, sorted, within_deadline};
+use crate::ordeal::{Fuse, ordeal, saving_to, stop_after};
+
+/// Holds a few dozen small rows.
+const TINY: u64 = 16 << 10;
+
+fn scramble(n: u64) -> u64 {
+    n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20
+}
+
+fn runs_in(folder: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    sorted(files.filter(|path| path.extension().is_some_and(|extension| extension == "run")).collect())
+}
+
+fn latest_in(folder: &Path) -> PathBuf {
+    folder.join(format!("checkpoint-{}", Saved::open(folder).unwrap().number()))
+}
+
+/// Equal names may differ in their case, and so in their bytes. Every ten names share a hash.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Name(String);
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+}
+
+impl Eq for Name {}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0[..self.0.len() - 1].to_ascii_lowercase().hash(state);
+    }
+}
+
+fn name_of(n: u64) -> Name {
+    Name(format!("{}{:03}", if n.is_multiple_of(3) { 'K' } else { 'k' }, scramble(n) % 700))
+}
+
+/// A list for each name, which every fifth record removes. Each record gives the length that it found.
+struct Lists(KeyedState<Name, Vec<u64>>);
+
+impl Operator<Name, u64> for Lists {
+    type Out = (u64, usize);
+
+    fn on_record(
+        &mut self,
+        record: impl Record<Name, u64>,
+        ctx: &mut impl Context<Name, Self::Out>,
+    ) -> Result<(), Cause> {
+        let n = *record.value();
+        if n.is_multiple_of(5) {
+            return ctx.emit((n, self.0.remove(record.key()).map_or(0, |list| list.len())));
+        }
+        let list = self.0.get_or_insert_with(record.key(), Vec::new);
+        list.push(n);
+        ctx.emit((n, list.len() - 1))
+    }
+
+    fn on_end(&mut self, ctx: &mut impl Context<Name, Self::Out>) -> Result<(), Cause> {
+        let (len, mut seen) = (self.0.len(), 0);
+        self.0.retain(|_, list| {
+            seen += 1;
+            list.len() > 1
+        });
+        assert_eq!(len, seen);
+        self.0.try_for_each(|_, list| list.pop().map(drop).ok_or("an empty list was kept"))?;
+        self.0.drain().try_for_each(|(_, list)| ctx.emit((list.iter().sum(), usize::MAX)))
+    }
+}
+
+impl Checkpointed for Lists {
+    fn stores(&mut self, stores: &mut Stores<'_>) -> Result<(), Cause> {
+        stores.add("lists", &mut self.0)
+    }
+}
+
+#[test]
+fn a_table_on_disk_agrees_with_a_map() {
+    const RECORDS: u64 = 12_000;
+    let (mut lists, mut expected) = (HashMap::<Name, Vec<u64>>::new(), Vec::new());
+    for n in 0..RECORDS {
+        expected.push((n, lists.get(&name_of(n)).map_or(0, Vec::len)));
+        if n.is_multiple_of(5) { drop(lists.remove(&name_of(n))) } else { lists.entry(name_of(n)).or_default().push(n) }
+    }
+    let kept = lists.values().filter(|list| list.len() > 1);
+    expected.extend(kept.map(|list| (list[..list.len() - 1].iter().sum(), usize::MAX)));
+    let expected = sorted(expected);
+
+    let job = |fuse: Fuse| {
+        dataflow! {
+            #![checkpointed]
+            let found = range(0..RECORDS) -> try_map(|n| fuse.pass(n)) -> key_by(|n| name_of(*n))
+                -> transform(Lists(KeyedState::new())) -> collect();
+        }
+    };
+    for seed in 0..2 {
+        assert!(sorted(ordeal(seed, RECORDS as i64, job).found) == expected);
+    }
+    let folder = tempdir().unwrap();
+    let options = at(2).state_memory(TINY).state_dir(folder.path().join("state"));
+    assert!(sorted(within_deadline(move || job(Fuse::endless()).run_with(options)).unwrap().found) == expected);
+    // The folder was made, so the state did spill, and nothing is left of it.
+    assert_eq!(fs::read_dir(folder.path().join("state")).unwrap().count(), 0);
+}
+
+/// One run that adds each of `keys` to its own sum, and gives the sums.
+fn add(keys: impl IntoIterator<Item = u64>, options: Options) -> dataflow::Result<Vec<(u64, u64)>> {
+    let out = Collected::new();
+    let sink = out.clone();
+    stop_after(
+        keys,
+        options,
+        |keys| dataflow! { #![checkpointed] keys -> key_by(|key| *key) -> sum(|key| *key) -> sink; },
+    )?;
+    Ok(sorted(out.take()))
+}
+
+#[test]
+fn a_checkpoint_writes_only_what_has_changed_at_any_parallelism() {
+    let folder = tempdir().unwrap();
+    let options = |parallelism| saving_to(folder.path(), parallelism).state_memory(256 << 10);
+    let sizes = || -> BTreeMap<_, _> {
+        let runs = runs_in(&latest_in(folder.path())).into_iter();
+        runs.map(|run| (run.file_name().unwrap().to_owned(), run.metadata().unwrap().len())).collect()
+    };
+    add(0..30_000, options(2)).unwrap();
+    let mut shared = 0;
+    for (round, parallelism) in [(2, 3), (3, 1), (4, 4), (5, 4), (6, 4)] {
+        let (before, keys) = (sizes(), (0..30_000).step_by(100));
+        assert!(add(keys.clone(), options(parallelism)).unwrap().into_iter().eq(keys.map(|key| (key, round * key))));
+        let new: u64 = sizes().iter().filter(|(name, _)| !before.contains_key(*name)).map(|(_, len)| len).sum();
+        // A merge may have finished in the meantime.
+        shared += usize::from(new < before.values().sum::<u64>() * 3 / 100);
+        assert_eq!(Saved::open(folder.path()).unwrap().operators().iter().filter_map(|it| it.keys).max(), Some(30_000));
+    }
+    assert!(shared > 0, "every checkpoint wrote much of the state again");
+}
+
+#[test]
+fn a_new_job_starts_from_a_copy_of_a_checkpoint_with_its_state_elsewhere() {
+    let (first, second, state) = (tempdir().unwrap(), tempdir().unwrap(), tempdir().unwrap());
+    add(0..5000, saving_to(first.path(), 2).state_memory(TINY).state_dir(state.path())).unwrap();
+    assert!(!runs_in(&latest_in(first.path())).is_empty());
+    add([], saving_to(second.path(), 3).start_from(latest_in(first.path()))).unwrap();
+    drop((first, state));
+    assert!(add(0..5000, saving_to(second.path(), 1)).unwrap().into_iter().eq((0..5000).map(|key| (key, 2 * key))));
+}
+
+#[test]
+fn keys_that_hash_in_another_way_keep_their_state() {
+    static SEED: AtomicU64 = AtomicU64::new(0);
+
+    #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+    struct Id(u64);
+
+    impl Hash for Id {
+        fn hash<H: Hasher>(&self, state: &mut H) {
+            (self.0, SEED.load(SeqCst)).hash(state);
+        }
+    }
+
+    let folder = tempdir().unwrap();
+    for (round, parallelism) in [(1, 2), (2, 3), (3, 1)] {
+        SEED.store(round, SeqCst);
+        let out = Collected::new();
+        let sink = out.clone();
+        stop_after(0..3000, saving_to(folder.path(), parallelism).state_memory(TINY), |keys| {
+            dataflow! { #![checkpointed] keys -> key_by(|key| Id(*key)) -> count() -> map(|(_, count)| count) -> sink; }
+        })
+        .unwrap();
+        assert_eq!(out.take(), [round; 3000]);
+        assert!(!runs_in(&latest_in(folder.path())).is_empty());
+    }
+}
+
+#[test]
+fn a_changed_type_is_checked_before_any_record_flows() {
+    macro_rules! visit {
+        ($folder:expr, $type:ident { $($(#[$attribute:meta])* $field:ident),* }, $counted:ident) => {{
+            #[derive(Default, Serialize, Deserialize)]
+            struct $type { $($(#[$attribute])* $field: u32),* }
+            let out = Collected::new();
+            let sink = out.clone();
+            let outcome = stop_after(0..3000_u64, saving_to($folder, 2).state_memory(TINY), |keys| dataflow! {
+                #![checkpointed]
+                keys -> key_by(|key| *key) -> #[state(user: $type = $type::default())] map(|_| {
+                    user.$counted += 1;
+                    user.$counted
+                }) -> sink;
+            });
+            outcome.map(|_| out.take()).map_err(|error| (error.to_string(), out.take()))
+        }};
+    }
+    let folder = tempdir().unwrap();
+    assert_eq!(visit!(folder.path(), First { visits }, visits).unwrap(), [1; 3000]);
+    let (error, records) = visit!(
+        folder.path(),
+        Renamed {
+            #[serde(default)]
+            calls
+        },
+        calls
+    )
+    .unwrap_err();
+    assert!(error.contains("the saved field `visits` is gone while `calls` is new") && records.is_empty(), "{error}");
+    assert_eq!(
+        visit!(
+            folder.path(),
+            Wider {
+                visits,
+                #[serde(default)]
+                orders
+            },
+            visits
+        )
+        .unwrap(),
+        [2; 3000]
+    );
+}
+
+#[test]
+fn a_value_that_would_come_back_from_disk_as_another_fails_a_run_without_checkpoints() {
+    #[derive(Default, Serialize, Deserialize)]
+    struct Forgetful {
+        #[serde(skip_deserializing)]
+        count: u64,
+    }
+
+    let job = dataflow! {
+        #![checkpointed]
+        range(0..200_000_u64) -> key_by(|n| n % 5000) -> #[name("seen")] #[state(seen: Forgetful = Forgetful::default())]
+            map(|_| seen.count += 1) -> discard();
+    };
+    let error = within_deadline(move || job.run_with(at(1).state_memory(TINY))).unwrap_err().to_string();
+    assert!(error.contains("seen") && error.contains("would come back as another"), "{error}");
+}
+
+#[test]
+fn a_damaged_run_is_named_and_the_checkpoint_before_stays_good() {
+    for (place, cause) in [(Some(10), "is damaged: its checksum is wrong"), (None, "the state of `sum` is damaged")] {
+        let folder = tempdir().unwrap();
+        add(0..5000, saving_to(folder.path(), 1).state_memory(TINY)).unwrap();
+        let run =
+            runs_in(&latest_in(folder.path())).into_iter().max_by_key(|run| run.metadata().unwrap().len()).unwrap();
+        let whole = fs::read(&run).unwrap();
+        let mut damaged = whole.clone();
+        damaged[place.unwrap_or(whole.len() - 60)] ^= 1;
+        fs::write(&run, damaged).unwrap();
+
+        let error = add(0..5000, saving_to(folder.path(), 1)).unwrap_err().to_string();
+        assert!(error.contains(run.to_str().unwrap()) && error.contains(cause) && !error.contains("panic"), "{error}");
+        fs::write(&run, whole).unwrap();
+        assert!(add(0..5000, saving_to(folder.path(), 2)).unwrap().into_iter().eq((0..5000).map(|key| (key, 2 * key))));
+    }
+}
+
+#[test]
+fn a_state_folder_that_cannot_be_used_is_named() {
+    let folder = tempdir().unwrap();
+    let file = folder.path().join("file");
+    fs::write(&file, "").unwrap();
+    let options = saving_to(&folder.path().join("checkpoints"), 1).state_memory(TINY).state_dir(&file);
+    let error = add(0..5000, options).unwrap_err().to_string();
+    assert!(error.contains("sum") && error.contains(&format!("cannot make `{}", file.display())), "{error}");
+}
+
+#[test]
+fn timers_that_wait_on_disk_fire_as_those_in_memory_do() {
+    let job = |memory: u64| {
+        let job = dataflow! {
+            #![checkpointed]
+            let events = range(0..30_000_u64) -> event_time(|n| (n + scramble(*n) % 200) as i64, millis(200))
+                -> key_by(|n| scramble(*n) % 4000);
+            let sessions = events -> #[drop_late] window(session(millis(3000))) -> count() -> collect();
+            let recent = events -> #[ttl(millis(3000))] count() -> collect();
+            let pairs = connect(events, events -> filter(|n| n % 7 == 0) -> key_by(|n| scramble(n + 1) % 4000))
+                -> #[drop_late] interval_join(millis(-2000)..=millis(2000)).outer() -> collect();
+        };
+        let out = within_deadline(move || job.run_with(at(2).state_memory(memory))).unwrap();
+        (sorted(out.sessions), sorted(out.recent), sorted(out.pairs))
+    };
+    assert!(job(4 * TINY) == job(u64::MAX));
+}

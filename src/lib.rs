@@ -53,9 +53,9 @@ pub use self::__private::bounds;
 pub use dataflow_connectors::*;
 pub use dataflow_core::error::permanent;
 pub use dataflow_core::{
-    Batch, BoxSink, Cause, Checkpoint, Draft, Ending, Error, Feed, Intake, Lend, Opening, Place, Poll, Polled, Reader,
-    Replay, Result, Sink, Source, SourceOf, Span, Stopping, Subtask, TestClock, Text, Writer, days, hours, millis,
-    mins, secs,
+    Batch, BoxSink, BoxSource, Cause, Checkpoint, Draft, Ending, Error, Feed, Intake, Lend, Opening, Place, Poll,
+    Polled, Reader, Replay, Result, Sink, Source, SourceList, SourceOf, Span, Stopping, Subtask, TestClock, Text,
+    Writer, days, hours, millis, mins, secs,
 };
 /// Lets a struct with `&str` fields be a record, so that a source need not allocate its strings.
 ///
@@ -141,10 +141,10 @@ pub mod prelude {
     pub use crate::kafka;
     #[doc(no_inline)]
     pub use crate::{
-        BadRecord, Borrowed, Collected, Job, Options, Replay, Report, Sink, Source, SourceOf, Span, Windowed, dataflow,
-        days, elements, from_channel, generate, hours, millis, mins, range, read_binary, read_csv, read_jsonl,
-        read_lines, read_text, secs, socket_lines, source, stages, stdin_lines, to_channel, write_csv, write_file,
-        write_jsonl, write_lines,
+        BadRecord, Borrowed, BoxSink, BoxSource, Collected, Job, Options, Replay, Report, Sink, Source, SourceOf, Span,
+        Windowed, dataflow, days, elements, from_channel, generate, hours, millis, mins, range, read_binary, read_csv,
+        read_jsonl, read_lines, read_text, secs, socket_lines, source, stages, stdin_lines, to_channel, write_csv,
+        write_file, write_jsonl, write_lines,
     };
     #[cfg(feature = "parquet")]
     #[doc(no_inline)]

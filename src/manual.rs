@@ -22,6 +22,7 @@ pages! {
     operators,
     borrowing,
     reuse,
+    settings,
     extending,
     running,
     errors,

@@ -1,6 +1,6 @@
 //! A source that cannot read again, in a job that takes checkpoints.
 
-use dataflow_core::{Cause, Intake, Opening, Poll, Polled, Reader, Replay, Source, Subtask};
+use dataflow_core::{BoxSource, Cause, Intake, Lend, Opening, Poll, Polled, Reader, Replay, Source, Subtask};
 
 /// A channel, a stream, a socket, the standard input or a `source(..)`, in a `#![checkpointed]` job.
 ///
@@ -35,6 +35,13 @@ impl<S: Source> Source for AtMostOnce<S> {
 
     fn close(&self) -> Result<(), Cause> {
         self.0.close()
+    }
+
+    fn boxed(self) -> BoxSource<<S::Batch as Lend>::Owned>
+    where
+        Self: 'static,
+    {
+        BoxSource::replaying(self)
     }
 }
 

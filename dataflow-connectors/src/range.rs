@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 use std::sync::Mutex;
 
-use dataflow_core::{Cause, Intake, Opening, Polled, Reader, Replay, Source, Subtask};
+use dataflow_core::{BoxSource, Cause, Intake, Opening, Polled, Reader, Replay, Source, Subtask};
 use serde::{Deserialize, Serialize};
 
 use crate::{lock, require_alike};
@@ -104,6 +104,17 @@ impl<T: Integer> Source for RangeSource<T> {
             }
             Ok(Polled::Records)
         }))
+    }
+
+    fn input_name(&self) -> Option<String> {
+        self.whole.map(|(first, _)| format!("range from {first}"))
+    }
+
+    fn boxed(self) -> BoxSource<T>
+    where
+        Self: 'static,
+    {
+        BoxSource::replaying(self)
     }
 }
 

@@ -26,6 +26,8 @@ pub trait JobContext: Send + Sync {
     fn keeps_state(&self) -> bool;
 
     fn takes_checkpoints(&self) -> bool;
+    fn is_trial(&self) -> bool;
+    fn drops_state(&self, name: &str) -> bool;
     fn request_checkpoint(&self);
     fn await_checkpoint(&self) -> Result<(), Halt>;
 
@@ -209,6 +211,11 @@ impl Subtask {
     #[must_use]
     pub fn of_node(&self, node: usize) -> Self {
         Self { id: SubtaskId { node, ..self.id }, ..self.clone() }
+    }
+
+    /// The same subtask, as the only one of a source that another source holds.
+    pub(crate) fn alone(&self) -> Self {
+        Self { id: SubtaskId { index: 0, parallelism: 1, ..self.id }, ..self.clone() }
     }
 
     /// Fails the job.

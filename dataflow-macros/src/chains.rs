@@ -74,7 +74,9 @@ pub fn cut(graph: &Graph) -> Chains {
             chains.fused_home(graph, node, classes[id]).unwrap_or_else(|| chains.start(graph, id, classes[id]));
         chains.of_node.push(home.chain);
         let is_merge = node.edges().count() > 1;
-        home.depth += usize::from(is_merge || node.kind == Kind::Process || !node.annotations.sides.is_empty());
+        let is_passed_by = node.is_switched() && !node.kind.looks();
+        home.depth +=
+            usize::from(is_merge || is_passed_by || node.kind == Kind::Process || !node.annotations.sides.is_empty());
         node.tagged.iter().for_each(|&stream| chains.homes[stream] = home);
         if matches!(node.kind, Kind::EventTime | Kind::WallTime) {
             home.clock = chains.chains[home.chain].clocks;
@@ -95,6 +97,7 @@ fn classes(graph: &Graph) -> Vec<Class> {
     for (id, node) in graph.nodes.iter().enumerate() {
         let inputs = || node.edges().map(|edge| classes[graph.streams[edge.stream].node]);
         let class = match (&node.annotations.parallelism, node.width) {
+            _ if node.stands_apart => None,
             (Some(_), _) => node.annotations.literal_parallelism().map(Class::Literal),
             // Only its type says whether it is parallel.
             _ if matches!(node.kind, Kind::Source | Kind::Sink | Kind::Collect) => None,

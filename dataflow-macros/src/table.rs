@@ -535,6 +535,7 @@ pub const ANNOTATIONS: &[(&str, &str)] = &[
     ("partition_custom", "#[partition_custom(|record, subtasks| ..)]"),
     ("parallelism", "#[parallelism(4)]"),
     ("name", "#[name(\"text\")]"),
+    ("when", "#[when(condition)]"),
     ("first", "#[first]"),
     ("side", "#[side(tag, tag: Type)]"),
     ("state", "#[state(name: Type = init)]"),

@@ -166,6 +166,15 @@ bounds! {
     trait SameAsArm<Earlier>;
     impl[T] for T, T;
 
+    /// A stage under `#[when]` gives the record type that it takes.
+    #[diagnostic::on_unimplemented(
+        message = "a stage under `#[when]` must give the type that it takes, but this one turns `{Input}` into `{Self}`",
+        label = "gives `{Self}`",
+        note = "while the stage is off, its input goes on unchanged; to choose between two functions, write `if` in a `map`"
+    )]
+    trait SameAsInput<Input>;
+    impl[T] for T, T;
+
     /// A stream has the record type that its `let` states.
     #[diagnostic::on_unimplemented(
         message = "this stream is declared to carry `{Declared}`, but it carries `{Self}`",

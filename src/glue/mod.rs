@@ -10,6 +10,7 @@ mod probe;
 mod replay;
 mod shape;
 mod stores;
+mod switched;
 mod tuples;
 
 pub use dataflow_connectors::SavedCollected;
@@ -42,6 +43,7 @@ pub use self::probe::*;
 pub use self::replay::*;
 pub use self::shape::*;
 pub use self::stores::*;
+pub use self::switched::*;
 pub use self::tuples::*;
 #[cfg(feature = "tokio")]
 pub use crate::async_runtime::start_runtime;

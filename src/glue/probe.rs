@@ -13,7 +13,7 @@ use dataflow_core::batch::{Borrowed, Flat, Recycled, Text, TextPairs};
 use dataflow_core::key::{ByParts, InPlace, KeyParts, KeySelector, OwnedKey, OwnedPair};
 
 use super::{Addend, Aggregator, Checked, KeyAsGiven, KeyAsString, Kind, Lend, Merge, Merging, Plus, TakenOnce, Yes};
-use crate::{Cause, Sink, Source};
+use crate::{Cause, Sink, Source, SourceList};
 
 /// A type, to choose by.
 pub struct Probe<T: ?Sized>(PhantomData<fn(&T)>);
@@ -110,6 +110,15 @@ pub trait Otherwise<T: ?Sized> {
     #[inline(always)]
     fn by_parts<B, S, P>(&self, (_, selector, _): (Kind<B>, S, P)) -> S {
         selector
+    }
+
+    /// The source, or for a `Vec` of sources one that reads them all.
+    #[inline(always)]
+    fn listed(&self, source: T) -> T
+    where
+        T: Sized,
+    {
+        source
     }
 
     /// The source, reading its records as borrowed ones if their type is `Borrowed`.
@@ -473,6 +482,12 @@ mod special_cases {
     impl<T: Sync> Probe<T> {
         pub fn shared<'f, F: ?Sized>(&self, function: &'f F) -> &'f F {
             function
+        }
+    }
+
+    impl<S: Source> Probe<Vec<S>> {
+        pub fn listed(&self, sources: Vec<S>) -> SourceList<S> {
+            sources.into()
         }
     }
 

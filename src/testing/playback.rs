@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::{Cause, Intake, Opening, Poll, Polled, Reader, Replay, Source, Span, Subtask, TestClock};
+use crate::{BoxSource, Cause, Intake, Opening, Poll, Polled, Reader, Replay, Source, Span, Subtask, TestClock};
 
 /// Nobody is woken when a barrier has passed, so whoever waits for one looks this often.
 pub(super) const LOOK_AGAIN: Duration = Duration::from_micros(200);
@@ -176,6 +176,13 @@ impl<T: Send> Source for Scripted<T> {
         playback.subtasks.push(subtask.clone());
         let splits = (subtask.index()..playback.ended.len()).step_by(subtask.parallelism()).collect();
         Ok(Reader::polled(Player { playback: &self.0, splits }))
+    }
+
+    fn boxed(self) -> BoxSource<T>
+    where
+        Self: 'static,
+    {
+        BoxSource::replaying(self)
     }
 }
 

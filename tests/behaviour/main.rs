@@ -10,6 +10,7 @@ mod failures;
 mod functions;
 mod hosts;
 mod keys;
+mod lists;
 mod narrowing;
 mod operators;
 mod order;
@@ -27,6 +28,7 @@ mod running;
 mod staging;
 mod state;
 mod summaries;
+mod switches;
 mod workers;
 
 use dataflow::{Job, Options};
@@ -54,7 +56,17 @@ fn run_anywhere<Out: Send + 'static>(job: Job<'static, Out>, options: Options) -
 #[cfg(all(feature = "cluster", target_os = "linux"))]
 #[test]
 fn two_and_three_processes_give_the_results_of_one_machine() {
-    let modules = ["aggregates::", "borrowing::", "keys::", "operators::", "order::", "state::", "pitfalls::a_fan_out"];
+    let modules = [
+        "lists::",
+        "switches::",
+        "aggregates::",
+        "borrowing::",
+        "keys::",
+        "operators::",
+        "order::",
+        "state::",
+        "pitfalls::a_fan_out",
+    ];
     for count in [2, 3] {
         let spread = processes::spread_tests(count, |name| modules.iter().any(|module| name.starts_with(module)));
         assert!(spread >= 35, "only {spread} tests had a job to spread");

@@ -29,6 +29,7 @@ mod patterns;
 mod released;
 mod released_operators;
 mod savepoints;
+mod settings;
 mod steps;
 mod summaries;
 mod time;

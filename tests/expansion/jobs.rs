@@ -18,6 +18,17 @@ pub fn check_all() {
     with_keys();
     with_time();
     with_two_inputs();
+    with_settings(true);
+}
+
+fn with_settings(on: bool) {
+    let inputs = vec![range(0..3_u8).boxed(), elements([2, 3]).boxed()];
+    let job = dataflow! {
+        let keyed = inputs -> #[when(!on)] map(|n| n + 1) -> #[when(on)] filter(|n| *n > 0) -> key_by(|n| *n);
+        keyed -> #[when(!on)] dedup_for(secs(1)) -> #[when(on)] inspect(|_| ()) -> #[when(!on)] print();
+        let unique = keyed -> #[when(on)] #[ttl(hours(1))] dedup() -> collect();
+    };
+    assert_eq!(job.run().unwrap().unique.len(), 3);
 }
 
 fn without_keys() {

@@ -1,7 +1,7 @@
 //! A source made of a user's iterator.
 
 use dataflow_core::connector::RecordHasher;
-use dataflow_core::{Cause, Reader, Replay, Source, Subtask};
+use dataflow_core::{BoxSource, Cause, Reader, Replay, Source, Subtask};
 
 use super::cursor::{Checks, Cursor, IteratorPosition};
 use super::thread;
@@ -37,6 +37,13 @@ impl<I: IntoIterator<Item: Send> + Send> Source for Elements<I> {
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Self::Batch>, Cause> {
         let iterable = self.iterable.take()?;
         Ok(thread::reader(|| iterable, &self.cursor, &self.checks, subtask))
+    }
+
+    fn boxed(self) -> BoxSource<I::Item>
+    where
+        Self: 'static,
+    {
+        BoxSource::replaying(self)
     }
 }
 

@@ -1,7 +1,7 @@
 //! A source of which each subtask makes its own share.
 
 use dataflow_core::connector::RecordHasher;
-use dataflow_core::{Cause, Intake, Opening, Polled, Reader, Replay, Source, Subtask};
+use dataflow_core::{BoxSource, Cause, Intake, Opening, Polled, Reader, Replay, Source, Subtask};
 
 use super::cursor::{Checks, Cursor, IteratorPosition};
 use super::thread;
@@ -78,6 +78,13 @@ impl<F: Fn(usize, usize) -> I + Send + Sync, I: IntoIterator> Source for Generat
             }))
         })
     }
+
+    fn boxed(self) -> BoxSource<I::Item>
+    where
+        Self: 'static,
+    {
+        BoxSource::replaying(self)
+    }
 }
 
 impl<F: Fn(usize, usize) -> I + Send + Sync, I: IntoIterator> Replay for Generate<F, I> {
@@ -116,6 +123,13 @@ impl<F: Fn(usize, usize) -> I + Send + Sync, I: IntoIterator<Item: Send>> Source
         self.0.deal(subtask, |share, cursor| {
             Ok(thread::reader(move || make(share, shares.len()), cursor, checks, subtask))
         })
+    }
+
+    fn boxed(self) -> BoxSource<I::Item>
+    where
+        Self: 'static,
+    {
+        BoxSource::replaying(self)
     }
 }
 

@@ -28,7 +28,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use dataflow_core::{Cause, Meter, Opening, Reader, Replay, Source, Subtask};
+use dataflow_core::{BoxSource, Cause, Lend, Meter, Opening, Reader, Replay, Source, Subtask};
 
 use self::blocks::{BlockReader, Sequence};
 use self::enumerator::Enumerator;
@@ -303,6 +303,17 @@ impl<F: BlockFormat> Source for FileSource<F> {
             Sharing::Blocks(sequence) => Reader::polled(BlockReader::new(self, sequence, sizer, subtask)),
             Sharing::Splits(enumerator) => Reader::polled(SplitReader::new(self, enumerator, sizer, subtask)),
         })
+    }
+
+    fn input_name(&self) -> Option<String> {
+        Some(self.settings.path.display().to_string())
+    }
+
+    fn boxed(self) -> BoxSource<<F::Batch as Lend>::Owned>
+    where
+        Self: 'static,
+    {
+        BoxSource::replaying(self)
     }
 }
 

@@ -15,8 +15,8 @@ use crate::subtask::Subtask;
 /// takes `&str` records.
 pub struct BoxSink<T>(Box<dyn AnySink<T>>);
 
-/// The writer of a [`BoxSink`].
-pub struct BoxWriter<T>(Box<dyn AnyWriter<T>>);
+/// The writer of a [`BoxSink`], with the buffer in which it hands a batch over in one call.
+pub struct BoxWriter<T>(Box<dyn AnyWriter<T>>, Vec<T>);
 
 impl<T: 'static> BoxSink<T> {
     pub(super) fn new(sink: impl Sink<T, Writer: 'static> + 'static) -> Self {
@@ -67,7 +67,7 @@ trait AnySink<T>: Send + Sync {
 }
 
 trait AnyWriter<T> {
-    fn write(&mut self, record: T) -> Result<(), Cause>;
+    fn write_batch(&mut self, records: &mut Vec<T>) -> Result<(), Cause>;
     fn flush(&mut self) -> Result<(), Cause>;
     fn next_flush(&self) -> Option<Instant>;
     fn unpublished(&self) -> u64;
@@ -141,15 +141,16 @@ impl<T: 'static, S: Sink<T, Writer: 'static>> AnySink<T> for Erased<S, T> {
     pass_on_sink!();
 
     fn writer(&self, subtask: &Subtask) -> Result<BoxWriter<T>, Cause> {
-        Ok(BoxWriter(Box::new(Erased(self.0.writer(subtask)?, PhantomData))))
+        Ok(BoxWriter(Box::new(Erased(self.0.writer(subtask)?, PhantomData)), Vec::new()))
     }
 }
 
 impl<T, W: Writer<T>> AnyWriter<T> for Erased<W, T> {
     pass_on_writer!();
 
-    fn write(&mut self, record: T) -> Result<(), Cause> {
-        if W::ONLY_LOOKS { self.0.look(&record) } else { self.0.write(record) }
+    fn write_batch(&mut self, records: &mut Vec<T>) -> Result<(), Cause> {
+        let mut records = records.drain(..);
+        if W::ONLY_LOOKS { records.try_for_each(|record| self.0.look(&record)) } else { self.0.write_all(records) }
     }
 }
 
@@ -172,6 +173,11 @@ impl<T, R: BoxRecord<T>> Writer<R> for BoxWriter<T> {
 
     #[inline]
     fn write(&mut self, record: R) -> Result<(), Cause> {
-        self.0.write(record.into_boxed())
+        self.write_all(std::iter::once(record))
+    }
+
+    fn write_all(&mut self, records: impl Iterator<Item = R>) -> Result<(), Cause> {
+        self.1.extend(records.map(R::into_boxed));
+        self.0.write_batch(&mut self.1)
     }
 }

@@ -19,6 +19,8 @@ pub struct Meter(Arc<Mutex<Reports>>);
 #[derive(Debug, Default)]
 struct Reports {
     own: Reported,
+    /// Those of the sources within this one.
+    parts: Vec<Meter>,
     /// By process.
     others: BTreeMap<usize, Reported>,
     /// Whether every process reports the size of the whole input and counts all its bytes, and not those of its share.
@@ -35,7 +37,30 @@ pub struct Reported {
     lag: BTreeMap<String, u64>,
 }
 
+impl Reports {
+    /// What the source and its parts have reported in this process. The parts have a total only if all give one, in one unit.
+    fn local(&self) -> Reported {
+        let parts = self.parts.iter().map(Meter::reported);
+        let sum = parts.reduce(|mut sum, part| {
+            let totals = sum.total.zip(part.total).filter(|((_, unit), (_, other))| unit == other);
+            sum.total = totals.map(|((total, unit), (more, _))| (total.saturating_add(more), unit));
+            sum.bytes += part.bytes;
+            sum.bad_records += part.bad_records;
+            sum.lag.extend(part.lag);
+            sum
+        });
+        sum.unwrap_or_else(|| self.own.clone())
+    }
+}
+
 impl Meter {
+    /// A meter for a source within this one's, which then reports nothing itself.
+    pub(super) fn add_part(&self) -> Self {
+        let part = Self::default();
+        lock(&self.0).parts.push(part.clone());
+        part
+    }
+
     /// Says that the whole input has this many records. The job counts those that have been read.
     pub fn expect_records(&self, total: u64) {
         lock(&self.0).own.total = Some((total, Unit::Records));
@@ -76,7 +101,7 @@ impl Meter {
 
     #[doc(hidden)]
     pub fn reported(&self) -> Reported {
-        lock(&self.0).own.clone()
+        lock(&self.0).local()
     }
 
     /// Takes in what the source has reported in another process.
@@ -89,7 +114,8 @@ impl Meter {
     #[doc(hidden)]
     pub fn read(&self, records: u64) -> SourceSnapshot {
         let reports = lock(&self.0);
-        let all = || reports.others.values().chain([&reports.own]);
+        let local = reports.local();
+        let all = || reports.others.values().chain([&local]);
         let combine = |a: u64, b: u64| if reports.is_repeated { a.max(b) } else { a + b };
         let bytes = all().map(|it| it.bytes).fold(0, combine);
         let records = records.saturating_add(all().map(|it| it.earlier_records).fold(0, combine));

@@ -1,6 +1,7 @@
 //! What a source or a sink implements, and what the runtime gives it.
 
 mod boxed_sink;
+mod boxed_source;
 mod checkpoint;
 mod chunk;
 mod feed;
@@ -9,11 +10,14 @@ mod multi_split;
 mod optional_sink;
 mod sink;
 mod source;
+mod source_list;
 
 pub use boxed_sink::BoxSink;
+pub use boxed_source::BoxSource;
 pub use checkpoint::{AsyncPhase, Checkpoint, Draft, RecordHasher, Replay};
 pub use chunk::{AddToChunk, Chunk};
 pub use feed::{Feed, GATHER};
 pub use meter::{Meter, Progress, Reported, SourceSnapshot, Unit};
 pub use sink::{Ending, Sink, Writer};
 pub use source::{BlockOrder, Intake, Opening, Poll, Polled, Polling, Reader, ReaderThreads, Source, SourceOf};
+pub use source_list::SourceList;

@@ -75,6 +75,11 @@ impl<T, W: Writer<T>> Writer<T> for Option<W> {
     }
 
     #[inline]
+    fn write_all(&mut self, records: impl Iterator<Item = T>) -> Result<(), Cause> {
+        self.as_mut().map_or(Ok(()), |writer| writer.write_all(records))
+    }
+
+    #[inline]
     fn look(&mut self, record: &T) -> Result<(), Cause> {
         self.as_mut().map_or(Ok(()), |writer| writer.look(record))
     }

@@ -109,6 +109,13 @@ pub trait Writer<T> {
     /// Takes a record. Returning [`Stopping`](crate::Stopping) as the cause ends the job at once, as a stopped one.
     fn write(&mut self, record: T) -> Result<(), Cause>;
 
+    /// Takes the records of a batch.
+    #[doc(hidden)]
+    #[inline]
+    fn write_all(&mut self, mut records: impl Iterator<Item = T>) -> Result<(), Cause> {
+        records.try_for_each(|record| self.write(record))
+    }
+
     /// Whether to call [`look`](Self::look) in place of [`write`](Self::write). Records that own memory are then dropped
     /// by the thread that made them, which is much quicker.
     const ONLY_LOOKS: bool = false;

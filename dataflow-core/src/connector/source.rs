@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::multi_split::MultiSplit;
-use super::{Feed, Meter};
-use crate::batch::Batch;
+use super::{BoxSource, Feed, Meter};
+use crate::batch::{Batch, Lend};
 use crate::error::{Cause, Stopping};
 use crate::panics;
 use crate::subtask::Subtask;
@@ -36,6 +36,27 @@ pub trait Source: Send + Sync {
     /// that is stopped at a checkpoint calls [`Replay::acknowledge`](super::Replay::acknowledge) alone.
     fn close(&self) -> Result<(), Cause> {
         Ok(())
+    }
+
+    /// What it reads, such as a path or a topic. In a [list](super::SourceList), a checkpoint keeps its position under
+    /// this name. Sources without a name go by their order.
+    fn input_name(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether its position says what has ended, so that the job is to resume it even after its end.
+    #[doc(hidden)]
+    fn remembers_its_end(&self) -> bool {
+        false
+    }
+
+    /// Hides its type, so that a program can choose among sources of several kinds at run time. A source that is
+    /// [`Replay`](super::Replay) overrides this with [`BoxSource::replaying`].
+    fn boxed(self) -> BoxSource<<Self::Batch as Lend>::Owned>
+    where
+        Self: Sized + 'static,
+    {
+        BoxSource::new(self)
     }
 }
 
@@ -76,6 +97,21 @@ impl Opening {
         Self { subtask, processes, is_timed, blocks: None, meter }
     }
 
+    /// For a source within this one, which is to run as one subtask in this process.
+    pub(super) fn alone(&self) -> Self {
+        Self::new(self.subtask.alone(), 1, self.is_timed, self.meter.add_part())
+    }
+
+    /// Whether the job only checks that it could resume.
+    pub(super) fn is_trial(&self) -> bool {
+        self.subtask.job.is_trial()
+    }
+
+    /// Whether `--drop-state` has this name.
+    pub(super) fn drops_state(&self, name: &str) -> bool {
+        self.subtask.job.drops_state(name)
+    }
+
     /// What the source has promised about blocks, if it reads in blocks.
     #[doc(hidden)]
     pub fn blocks(&self) -> Option<BlockOrder> {
@@ -112,7 +148,9 @@ impl Opening {
             return Ok(rmp_serde::from_slice(&job.receive_from_first_process(node).or(Err(Stopping))?)?);
         }
         let found = find()?;
-        job.send_to_other_processes(node, rmp_serde::to_vec_named(&found)?);
+        if self.processes() > 1 {
+            job.send_to_other_processes(node, rmp_serde::to_vec_named(&found)?);
+        }
         Ok(found)
     }
 
@@ -157,7 +195,18 @@ pub struct ReaderThreads<'a> {
     pub detached: Vec<Box<dyn FnOnce() + Send>>,
 }
 
+impl ReaderThreads<'_> {
+    pub(super) fn extend(&mut self, other: Self) {
+        self.joined.extend(other.joined);
+        self.detached.extend(other.detached);
+    }
+}
+
 impl<'a, B: Batch> Reader<'a, B> {
+    pub(super) fn from_parts(poll: Box<dyn Poll<B> + 'a>, threads: ReaderThreads<'a>) -> Self {
+        Self { poll, threads }
+    }
+
     #[doc(hidden)]
     pub fn into_parts(self) -> (Box<dyn Poll<B> + 'a>, ReaderThreads<'a>) {
         (self.poll, self.threads)
@@ -215,8 +264,7 @@ impl<'a, B: Batch> Reader<'a, B> {
         let (mut polls, mut threads) = (Vec::new(), ReaderThreads::default());
         for (name, reader) in splits {
             polls.push((name, reader.poll));
-            threads.joined.extend(reader.threads.joined);
-            threads.detached.extend(reader.threads.detached);
+            threads.extend(reader.threads);
         }
         Self { poll: Box::new(MultiSplit(polls)), threads }
     }
@@ -345,6 +393,11 @@ impl<'a, B> Intake<'a, B> {
     #[doc(hidden)]
     pub fn new(batch: &'a mut B, polling: &'a mut dyn Polling) -> Self {
         Self { batch, polling }
+    }
+
+    /// For a reader that hands the poll on to another.
+    pub(super) fn parts(&mut self) -> (&mut B, &mut dyn Polling) {
+        (self.batch, self.polling)
     }
 
     /// The batch to fill, which starts empty.

@@ -43,6 +43,8 @@ pub(super) struct Loop<'e> {
     /// What each subtask keeps, with its first value: the operators' own state, and the user's locals.
     pub state: Vec<(Ident, TokenStream)>,
     pub locals: Vec<(Ident, TokenStream)>,
+    /// For each node with a `#[when]`, its own variables in `state`, which are `Option`s.
+    pub switched_state: Vec<(NodeId, Vec<Ident>)>,
     /// What happens in a step, in order. Only the middle four can emit.
     pub before: TokenStream,
     pub on_start: TokenStream,
@@ -136,6 +138,7 @@ impl<'e> Loop<'e> {
             tools,
             state,
             locals,
+            switched_state: Vec::new(),
             before,
             on_start,
             on_watermark,
@@ -218,9 +221,9 @@ impl<'e> Loop<'e> {
     }
 
     /// Whether each record of `port` comes as a pair with its key.
-    fn has_keys_beside(&self, (node, stream): Port) -> bool {
+    pub fn has_keys_beside(&self, (node, stream): Port) -> bool {
         let node = &self.graph.nodes[node];
-        node.gives_keys() && stream == node.main
+        node.gives_keys() && stream == node.main && stream.is_some_and(|main| self.graph.streams[main].key.is_some())
     }
 
     /// For a region that writes to `ports`: its parameter, the statements that type that, and the argument for it.
@@ -412,10 +415,16 @@ impl<'e> Loop<'e> {
     /// A setting of `node`, checked before any record flows.
     pub fn setting(&mut self, id: NodeId, name: &str, checked: TokenStream) -> TokenStream {
         let name = var(self.graph.nodes[id].span, name, id);
-        if !self.tools.contains(&name) {
-            self.job.extend(code!(name.span()=> let #name = launch.check(#id, #checked)?;));
+        let (node, span, is_new) = (&self.graph.nodes[id], name.span(), !self.tools.contains(&name));
+        let (mut value, mut copy) = (code!(span=> launch.check(#id, #checked)?), self.tool(&name));
+        if node.is_switched() {
+            let when = super::switch::condition(id, node);
+            value =
+                code!(span=> if #when { ::core::option::Option::Some(#value) } else { ::core::option::Option::None });
+            copy = code!(span=> __df::switched_on(#copy));
         }
-        self.tool(&name)
+        self.job.extend(is_new.then(|| code!(span=> let #name = #value;)));
+        copy
     }
 
     /// The key function of an input, as the loop has it.

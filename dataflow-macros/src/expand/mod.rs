@@ -27,6 +27,7 @@ mod spec;
 mod split;
 mod stage;
 mod step;
+mod switch;
 mod travel;
 mod window;
 
@@ -160,7 +161,8 @@ impl Expander<'_> {
             code!(span=> let lends = (&(&source).__probe()).lends(lends); let source = (&(&source).__probe()).lent(source);)
         });
         let lazy = code!(span=> let source = (&(&source).__probe()).lazy(source););
-        code!(span=> let source = #expression; #lent #read #lazy #typed #checked #outlet)
+        let listed = code!(span=> let source = (&(&source).__probe()).listed(source););
+        code!(span=> let source = #expression; #listed #lent #read #lazy #typed #checked #outlet)
     }
 
     /// Evaluates the limit of a `map_async`, by which the planner sizes the edges before it.

@@ -41,7 +41,10 @@ impl Loop<'_> {
             let (counter, late) = self.counter(span);
             self.tallies.late[id].push(counter);
             let late_records = node.tagged[..node.annotations.sides.len()].get(side);
-            let onward = late_records.map(|&stream| self.deliver(stream, Counted { counter, single: true }));
+            let onward = late_records.map(|&stream| match node.is_switched() {
+                true => self.send(span, (id, Some(stream))),
+                false => self.deliver(stream, Counted { counter, single: true }),
+            });
             let usage = node.side_for_late_records();
             let refuse =
                 (onward.is_none() && !node.drops_late()).then(|| code!(span=> #driver.refuse_late(time, #usage)?;));
@@ -94,6 +97,8 @@ impl Loop<'_> {
             (Kind::Window { all: false }, false) => code!(span=> (result.key, result.value)),
             _ => code!(span=> result),
         };
+        let has_spare_key = node.gives_keys() && !self.has_keys_beside((id, node.main));
+        let result = if has_spare_key { code!(span=> (#result).0) } else { result };
         code!(span=> |result, time| #emitter.send(#result, time))
     }
 

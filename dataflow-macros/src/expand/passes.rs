@@ -35,7 +35,8 @@ pub(super) fn cuts(graph: &Graph, chains: &Chains, chain: ChainId) -> BTreeSet<P
         let merges = !is_first && node.edges().count() > 1;
         // A failure must find the records before it handled, and those after it untouched.
         let may_fail = matches!(node.kind, Kind::TryMap | Kind::TryForEach | Kind::Process);
-        if is_timed || may_fail || (merges && !(takes_free && are_exclusive(graph, node))) {
+        let has_port = node.is_switched() && !node.kind.looks();
+        if is_timed || may_fail || has_port || (merges && !(takes_free && are_exclusive(graph, node))) {
             return BTreeSet::new();
         }
         if merges {

@@ -74,7 +74,11 @@ impl Expander<'_> {
     pub(super) fn settings(&self) -> TokenStream {
         let job = name_and_parallelism(&self.graph.annotations);
         let stages = self.graph.nodes.iter().map(|node| name_and_parallelism(&node.annotations));
-        code!(Span::call_site()=> let settings = (#job, [#(#stages),*]);)
+        let conditions = self.graph.nodes.iter().enumerate().filter_map(|(id, node)| {
+            let (name, given) = (super::switch::condition(id, node), node.annotations.when.as_ref()?);
+            Some(code!(first_span(given)=> let #name: ::core::primitive::bool = #given;))
+        });
+        code!(Span::call_site()=> #(#conditions)* let settings = (#job, [#(#stages),*]);)
     }
 
     /// To be written after the job's closure, which settles the types that it reads.
@@ -94,6 +98,7 @@ impl Expander<'_> {
             }
         });
         let streams = (0..graph.streams.len()).map(|stream| var(span, "stream", stream));
+        let switches = self.switches();
         let (checkpointed, distributed) = (graph.is_checkpointed(), graph.is_distributed());
         code!(span=> __df::Description::new(
             &const {
@@ -109,7 +114,25 @@ impl Expander<'_> {
             &settings.1,
             &[#(#serial),*],
             &[#(#streams.name()),*],
-        ))
+        ) #switches)
+    }
+
+    /// The call that tells a description of the job's `#[when]`s, if it has any.
+    fn switches(&self) -> Option<TokenStream> {
+        let switched = self.graph.nodes.iter().enumerate().filter(|(_, node)| node.is_switched());
+        let switches = switched.map(|(id, node)| {
+            let (is_on, stands_apart) = (super::switch::condition(id, node), node.stands_apart);
+            let (holds_records, keeps_state) = (node.holds_records(), node.keeps_state());
+            quote!(__df::Switch {
+                node: #id,
+                is_on: #is_on,
+                stands_apart: #stands_apart,
+                holds_records: #holds_records,
+                keeps_state: #keeps_state,
+            })
+        });
+        let switches: Vec<TokenStream> = switches.collect();
+        (!switches.is_empty()).then(|| quote!(.switched(&[#(#switches),*])))
     }
 
     fn node_spec(&self, id: NodeId, node: &Node) -> TokenStream {
@@ -200,8 +223,8 @@ impl Expander<'_> {
         let nodes = || {
             self.graph.nodes.iter().zip(&self.chains.of_node).filter(|&(_, &own)| own == chain).map(|(node, _)| node)
         };
-        let holds_records = nodes().any(Node::holds_records);
-        let keeps_state = nodes().any(Node::keeps_state);
+        let holds_records = nodes().any(|node| node.holds_records() && !node.is_switched());
+        let keeps_state = nodes().any(|node| node.keeps_state() && !node.is_switched());
         let wall_clocks = nodes().filter(|node| node.kind == Kind::WallTime);
         let wall_clocks = wall_clocks.filter_map(|node| Some(self.chains.homes[node.main?].clock));
         let follows_wall_clock = nodes().any(|node| {

@@ -18,8 +18,13 @@ use crate::table::Kind;
 impl Loop<'_> {
     /// What `id` does with a `record` on one of its sides, and all that follows in the region.
     pub(super) fn stage(&mut self, id: NodeId, side: usize, site: Counted) -> TokenStream {
-        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         self.tallies.received[id].push(site.counter);
+        if self.graph.nodes[id].is_switched() { self.switched(id, site) } else { self.act(id, side, site) }
+    }
+
+    /// The same, while `id` is on.
+    pub(super) fn act(&mut self, id: NodeId, side: usize, site: Counted) -> TokenStream {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         match node.kind {
             Kind::Pass => self.onward(id, site),
             Kind::Split => self.split(id, site),
@@ -87,6 +92,13 @@ impl Loop<'_> {
         let (site, count) =
             if node.kind == Kind::FlatMap { self.counted(span, false) } else { (site, TokenStream::new()) };
         let onward = match node.main {
+            Some(_) if node.is_switched() && node.kind == Kind::Filter => return code!(span=> passes = result;),
+            Some(_) if node.is_switched() && node.kind == Kind::Inspect => TokenStream::new(),
+            Some(_) if node.is_switched() => {
+                let taken = bounds::record_of(node.inputs[0].edges[0].stream, body);
+                let same = Claim::new("SameAsInput", body, code!(span=> record)).against(taken).require();
+                [same, self.send(span, (id, node.main))].into_iter().collect()
+            }
             Some(main) if node.inputs.len() == 2 => {
                 [bounds::same_as_other_arms(main, body), self.send(span, (id, node.main))].into_iter().collect()
             }

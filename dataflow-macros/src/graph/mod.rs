@@ -10,6 +10,7 @@ mod saving;
 mod slips;
 mod stages;
 mod statements;
+mod switches;
 mod widths;
 
 use proc_macro2::{Ident, Span, TokenStream};
@@ -57,6 +58,8 @@ pub struct Node {
     /// Its side outputs; then for a `split`, its tags and its selections, and for a `pattern`, its timeouts.
     pub tagged: Vec<StreamId>,
     pub width: Width,
+    /// Whether it has a `#[when]` and a chain of its own, into which no record changes subtask while it is off.
+    pub stands_apart: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,6 +128,7 @@ pub enum Keying {
 pub fn build(job: syntax::Job, errors: &mut Errors) -> Graph {
     let graph = Graph { annotations: job.annotations, hoisted: job.hoisted, ..Graph::default() };
     let mut graph = statements::Builder::new(graph, errors).statements(job.statements);
+    switches::set_apart(&mut graph);
     widths::assign(&mut graph, errors);
     firsts::check(&graph, errors);
     saving::check(&graph, errors);

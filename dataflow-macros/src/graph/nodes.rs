@@ -26,6 +26,7 @@ impl Node {
             main: None,
             tagged: Vec::new(),
             width: Width::Default,
+            stands_apart: false,
         }
     }
 
@@ -121,10 +122,14 @@ fn output_facts(node: &Node) -> Facts {
         // A user's timer may be set in the past. An `interval_join` takes a record at the watermark, as a window may not.
         all(|facts| facts.punctual) && node.hook("timer").is_none() && !node.is_transform()
     };
+    // A stage that is off gives its input.
+    let if_off = |fact: fn(&Facts) -> bool| !node.is_switched() || all(fact);
+    let punctual = punctual && if_off(|facts| facts.punctual);
     let drops_late = match node.late_records() {
         LateRecords::MustBePlaced => node.drops_late(),
         _ => !stamps && all(|facts| facts.drops_late),
     };
+    let drops_late = drops_late && if_off(|facts| facts.drops_late);
     let stays_gathered = all(|facts| facts.gathered) && node.annotations.parallelism.is_none();
     let gathered = node.gathers() || stays_gathered;
     Facts { timed: node.is_timed() || stamps, punctual, drops_late: punctual && drops_late, gathered }

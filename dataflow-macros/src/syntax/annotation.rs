@@ -15,6 +15,7 @@ pub struct Annotations {
     pub partitioner: Option<Partitioner>,
     pub parallelism: Option<Given>,
     pub name: Option<Given>,
+    pub when: Option<Given>,
     pub ttl: Option<Given>,
     pub idle_after: Option<Given>,
     pub advance_after: Option<Given>,
@@ -163,6 +164,7 @@ impl Parser<'_> {
         let slot = match name {
             "parallelism" => &mut into.parallelism,
             "name" => &mut into.name,
+            "when" => &mut into.when,
             "ttl" => &mut into.ttl,
             "idle_after" => &mut into.idle_after,
             "advance_after" => &mut into.advance_after,

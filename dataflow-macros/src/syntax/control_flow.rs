@@ -11,10 +11,11 @@ impl Parser<'_> {
         let [TokenTree::Ident(word), ..] = tokens else { return None };
         let remedy = match word.to_string().as_str() {
             "if" | "match" => {
-                "switch a sink off with an `Option` of it, choose one with `.boxed()`, test the condition in a `filter`"
+                "switch a stage off with `#[when(condition)]` and a sink with an `Option` of it, choose a source or a sink \
+                 with `.boxed()`"
             }
             "for" | "while" | "loop" => {
-                "read several inputs with a glob or `union(a, b)`, repeat stages with `stages!`"
+                "start a pipeline with a `Vec` of sources to read them all, repeat stages with `stages!`"
             }
             _ => return None,
         };

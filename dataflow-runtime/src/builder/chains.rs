@@ -25,7 +25,8 @@ impl<'a> JobBuilder<'a> {
     /// Resumes the source of a checkpointed job, opens it and adds its chain.
     pub fn replayed<S: Replay + 'a>(&mut self, chain: usize, mut source: S) -> Result<Outlet<'a, S::Batch>> {
         let (node, outlet) = (self.head_of(chain), Outlet::plain());
-        if self.had_finished || self.restored.as_ref().is_some_and(|restored| restored.has_ended(node)) {
+        let has_ended = self.restored.as_ref().is_some_and(|restored| restored.has_ended(node));
+        if self.had_finished || (has_ended && !source.remembers_its_end()) {
             self.add(chain, Box::new(EndedSourceFactory(outlet.clone())));
             return Ok(outlet);
         }

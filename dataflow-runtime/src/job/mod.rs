@@ -178,7 +178,15 @@ impl JobContext for JobState {
     }
 
     fn keeps_state(&self) -> bool {
-        self.plan.spec().chains.iter().any(|chain| chain.keeps_state)
+        self.plan.keeps_state()
+    }
+
+    fn is_trial(&self) -> bool {
+        self.config.is_trial
+    }
+
+    fn drops_state(&self, name: &str) -> bool {
+        self.config.drop_state.iter().any(|dropped| dropped == name)
     }
 
     fn takes_checkpoints(&self) -> bool {

@@ -43,7 +43,8 @@ pub struct OperatorReport {
 
 impl Report {
     pub(crate) fn of(job: &JobState, had_finished: bool) -> Self {
-        let nodes = job.plan.spec().nodes.iter().enumerate().filter(|(_, node)| node.role != Role::Hidden);
+        let nodes = job.plan.spec().nodes.iter().enumerate();
+        let nodes = nodes.filter(|&(index, node)| node.role != Role::Hidden && !job.plan.is_off(index));
         let operators = nodes.map(|(index, node)| {
             let total = |counters: &[usize]| job.counters.total(node.chain, counters);
             OperatorReport {

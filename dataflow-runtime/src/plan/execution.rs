@@ -228,8 +228,8 @@ impl ExecutionGraph {
                 from: edge.from,
                 to: edge.to,
                 side: edge.side,
-                partitioner: edge.partitioner.resolve(senders, receivers),
-                is_keyed: matches!(edge.partitioner, Partitioner::Hash | Partitioner::Keyed),
+                partitioner: plan.partitioner_of(edge).resolve(senders, receivers),
+                is_keyed: matches!(plan.partitioner_of(edge), Partitioner::Hash | Partitioner::Keyed),
                 senders,
                 receivers,
                 clock: edge.clock,
@@ -273,7 +273,7 @@ impl ExecutionGraph {
         for (chain, receiver) in spec.chains.iter().enumerate().rev() {
             let Some(edge) = only_edge_into(plan, chain) else { continue };
             let shows_later = spec.edges.iter().zip(&shows).any(|(out, &shows)| out.from == chain && shows);
-            shows[edge] = match spec.edges[edge].partitioner {
+            shows[edge] = match plan.partitioner_of(&spec.edges[edge]) {
                 _ if receiver.ignores_order => false,
                 Partitioner::Hash => true,
                 Partitioner::Default | Partitioner::Forward => shows_later || self.chains[chain].parallelism == 1,
@@ -285,7 +285,7 @@ impl ExecutionGraph {
 
     /// Decides on the only edge into a chain. The edges before it have been decided.
     fn choose_delivery(&mut self, plan: &Plan, index: usize, shows_order: bool, member: Member) {
-        let (edge, written) = (self.edges[index], plan.spec().edges[index].partitioner);
+        let (edge, written) = (self.edges[index], plan.partitioner_of(&plan.spec().edges[index]));
         let (sender, receiver_spec) = (self.chains[edge.from], &plan.spec().chains[edge.to]);
         let is_local = edge.partitioner == Partitioner::Forward || (edge.senders, edge.receivers) == (1, 1);
         let has_blocks = sender.in_blocks && shows_order;

@@ -10,6 +10,7 @@ mod origins;
 mod saving;
 pub(crate) mod spec;
 mod splits;
+mod switches;
 mod text;
 mod view;
 
@@ -56,12 +57,16 @@ impl Plan {
     pub(crate) fn for_cores(description: &Arc<Description>, config: &Config, cores: usize) -> Self {
         let default = config.parallelism.or(description.parallelism).unwrap_or(cores * config.hosts.len().max(1));
         let mut parallelisms: Vec<usize> = Vec::new();
-        for (node, stage) in description.spec.nodes.iter().zip(&description.stages) {
-            let inputs = node.inputs.iter().map(|input| parallelisms[input.from]);
+        for (index, (node, stage)) in description.spec.nodes.iter().zip(&description.stages).enumerate() {
+            let widest_input = node.inputs.iter().map(|input| parallelisms[input.from]).max().unwrap_or(1);
+            if description.is_bypassed(index) {
+                parallelisms.push(widest_input);
+                continue;
+            }
             let unannotated = match node.width {
                 _ if stage.serial => 1,
                 Width::One => 1,
-                Width::Input => inputs.max().unwrap_or(1),
+                Width::Input => widest_input,
                 Width::Default => default,
             };
             parallelisms.push(stage.parallelism.unwrap_or(unannotated));
@@ -128,7 +133,12 @@ impl Plan {
 
     /// Whether records may come out of any stage long after they went in.
     pub(crate) fn holds_records(&self) -> bool {
-        self.spec().chains.iter().any(|chain| chain.holds_records)
+        self.spec().chains.iter().any(|chain| chain.holds_records) || self.switched_on().any(|it| it.holds_records)
+    }
+
+    /// Whether any stage has state that outlasts its input.
+    pub(crate) fn keeps_state(&self) -> bool {
+        self.spec().chains.iter().any(|chain| chain.keeps_state) || self.switched_on().any(|it| it.keeps_state)
     }
 
     /// How many workers the job needs.

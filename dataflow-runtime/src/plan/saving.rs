@@ -17,7 +17,7 @@ impl Plan {
 
     /// The name that a node's state is saved under, if it has any.
     pub(crate) fn state_name(&self, node: usize) -> Option<&str> {
-        let default = self.spec().nodes[node].saved_as?;
+        let default = self.spec().nodes[node].saved_as.filter(|_| !self.is_off(node))?;
         Some(self.description.stages[node].name.as_deref().unwrap_or(default))
     }
 

@@ -3,6 +3,8 @@
 
 use dataflow_core::Place;
 
+pub use super::switches::Switch;
+
 /// All that is known of a job before it runs.
 pub struct Description {
     pub(crate) spec: &'static Spec,
@@ -13,6 +15,7 @@ pub struct Description {
     pub(crate) stages: Vec<NodeSettings>,
     /// The record type of each stream.
     pub(crate) types: Vec<&'static str>,
+    pub(crate) switches: Vec<Switch>,
 }
 
 /// What values and types say about a node.
@@ -40,7 +43,14 @@ impl Description {
             parallelism,
             serial,
         });
-        Self { spec, name: job.0, parallelism: job.1, stages: stages.collect(), types: types.to_vec() }
+        Self {
+            spec,
+            name: job.0,
+            parallelism: job.1,
+            stages: stages.collect(),
+            types: types.to_vec(),
+            switches: Vec::new(),
+        }
     }
 }
 

@@ -94,7 +94,8 @@ impl Plan {
             let parallelism = self.parallelism(index);
             let inputs = spec.inputs.iter().flat_map(|input| {
                 let record_type = self.description.types[input.stream];
-                let partitioner = input.partitioner.resolve(self.parallelism(input.from), parallelism);
+                let partitioner =
+                    self.partitioner_into(index, input.partitioner).resolve(self.parallelism(input.from), parallelism);
                 let counter = (self.spec().nodes[input.from].chain, input.counter);
                 let counter = (leaving[input.from].len() == 1).then_some(counter);
                 leaving[input.from].iter().map(move |inherited| {
@@ -107,7 +108,7 @@ impl Plan {
             });
             let mut inputs: Vec<Arrow> = inputs.collect();
             let stays = inputs.iter().all(|arrow| arrow.partitioner == Partitioner::Forward);
-            if spec.role == Role::Hidden || (spec.role == Role::Split && stays) {
+            if spec.role == Role::Hidden || self.is_off(index) || (spec.role == Role::Split && stays) {
                 inputs.iter_mut().for_each(|arrow| arrow.through.push(index));
                 leaving.push(inputs);
                 continue;

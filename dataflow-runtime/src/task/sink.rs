@@ -166,7 +166,7 @@ impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> SinkBody<'_, '_, B, W> {
         if !<W as Writer<B::Record<'_>>>::ONLY_LOOKS {
             return self.input.lend(first, task, &mut |batch| {
                 self.written += batch.len() as u64;
-                task.check_own(batch.records().try_for_each(|record| self.writer.write(record)))
+                task.check_own(self.writer.write_all(batch.records()))
             });
         }
         if let Some(encoded) = self.input.encoded() {

@@ -20,7 +20,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dataflow_core::{Cause, Opening, Reader, Replay, Source, Subtask};
+use dataflow_core::{BoxSource, Cause, Lend, Opening, Reader, Replay, Source, Subtask};
 
 pub use self::decode::{Decode, Json, KeepBad, Utf8};
 use self::enumerator::Enumerator;
@@ -216,6 +216,17 @@ impl<F: Decode> Source for TopicSource<F> {
             return Ok(());
         }
         enumerator.finish()
+    }
+
+    fn input_name(&self) -> Option<String> {
+        Some(self.request.settings.topic.clone())
+    }
+
+    fn boxed(self) -> BoxSource<<F::Batch as Lend>::Owned>
+    where
+        Self: 'static,
+    {
+        BoxSource::replaying(self)
     }
 }
 

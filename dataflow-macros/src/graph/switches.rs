@@ -1,0 +1,91 @@
+//! `#[when(condition)]`: which stages may have it, and what else goes when such a stage is off.
+
+use super::{Graph, Keying, Node, NodeId, StreamId};
+use crate::errors::{Errors, Result};
+use crate::table::Kind;
+
+/// The words on the `Operator` trait that give records of the type that they take.
+const KEEP_THEIR_RECORDS: [&str; 4] = ["debounce", "dedup_for", "in_time_order", "transform"];
+
+impl Node {
+    pub fn is_switched(&self) -> bool {
+        self.annotations.when.is_some()
+    }
+}
+
+/// Refuses a `#[when]` before a stage that records could not simply pass by.
+pub(super) fn check(node: &Node, errors: &mut Errors) -> Result<()> {
+    let (Some(word), label) = (node.annotations.find("when"), &node.label) else { return Ok(()) };
+    let reason = match node.kind {
+        Kind::Source => "to read a source or not, start the pipeline with a `Vec` of sources, which may be empty",
+        Kind::Sink => "give the job an `Option` of this sink, as in `condition.then(|| sink)`",
+        Kind::Collect => "put `filter(|_| condition) ->` before it",
+        Kind::KeyBy => "put it before the stage that needs the keys, and the `key_by` goes when that stage is off",
+        Kind::MapAsync { .. } => "test the condition in its future, and give the record back unchanged",
+        _ if node.inputs.len() == 2 => "it has two inputs, and only one could go on without it",
+        Kind::Map | Kind::Filter | Kind::FilterMap | Kind::FlatMap | Kind::Inspect | Kind::TryMap | Kind::Process => "",
+        Kind::Print | Kind::ForEach | Kind::TryForEach | Kind::Discard => "",
+        Kind::Operator if KEEP_THEIR_RECORDS.contains(&label.as_str()) => "",
+        Kind::Operator if node.gathers() => {
+            "the stages after it run as one subtask; put an `if` around `dataflow!` instead"
+        }
+        _ => "the stages after it need what it gives; it goes before a stage that gives records like those it takes",
+    };
+    if !reason.is_empty() {
+        return Err(errors.add(word, format!("`#[when]` cannot switch `{label}` off; {reason}")));
+    }
+    let mut partitioners = node.inputs[0].partitioners();
+    if let Some(route) = partitioners.find(|partitioner| matches!(partitioner.variant, "Broadcast" | "Custom")) {
+        let (route, remedy) = (&route.word, "put it before a stage that is always on");
+        return Err(errors.add(route, format!("`#[{route}]` cannot be switched off with its stage; {remedy}")));
+    }
+    Ok(())
+}
+
+/// Finds the switched stages that get a chain of their own, so that the exchange before one can go when it is off.
+pub(super) fn set_apart(graph: &mut Graph) {
+    for id in 0..graph.nodes.len() {
+        let node = &graph.nodes[id];
+        if !node.is_switched() || node.main.is_some_and(|main| keys_are_used(graph, main)) {
+            continue;
+        }
+        let has_own_task = |node: NodeId| graph.nodes[node].kind.has_own_task();
+        let is_between_tasks = node.edges().all(|edge| has_own_task(graph.streams[edge.stream].node))
+            && node.main.iter().all(|&main| graph.readers(main).all(|(reader, ..)| has_own_task(reader)));
+        if is_between_tasks || !node.inputs[0].is_plain() || node.annotations.parallelism.is_some() {
+            graph.nodes[id].stands_apart = true;
+            if let Some(main) = graph.nodes[id].main {
+                drop_keys(graph, main);
+            }
+        }
+    }
+}
+
+/// The readers that get the keys of `stream` with its records.
+fn keyed_readers(graph: &Graph, stream: StreamId) -> Vec<NodeId> {
+    let readers = graph.readers(stream);
+    let keyed = readers.filter(|&(id, side, _)| matches!(graph.nodes[id].inputs[side].key, Some(Keying::Kept(_))));
+    keyed.map(|(id, ..)| id).collect()
+}
+
+/// Whether a later stage could tell if the records of `stream` were not shared out by key.
+fn keys_are_used(graph: &Graph, stream: StreamId) -> bool {
+    keyed_readers(graph, stream).into_iter().map(|id| &graph.nodes[id]).any(|node| {
+        let asks = node.functions().map(|function| function.context_use()).any(|found| {
+            let is_harmless = |method| ["emit", "timestamp", "watermark"].iter().any(|word| method == word);
+            found.escapes || !found.methods.iter().all(is_harmless)
+        });
+        let has_memory = node.keeps_state() || node.acts_alone() || !node.annotations.locals.is_empty();
+        asks || has_memory || node.inputs.len() == 2 || node.main.is_some_and(|main| keys_are_used(graph, main))
+    })
+}
+
+fn drop_keys(graph: &mut Graph, stream: StreamId) {
+    graph.streams[stream].key = None;
+    for id in keyed_readers(graph, stream) {
+        graph.nodes[id].inputs[0].key = None;
+        if let Some(main) = graph.nodes[id].main {
+            drop_keys(graph, main);
+        }
+    }
+}

@@ -23,6 +23,7 @@ pages! {
     borrowing,
     reuse,
     settings,
+    loops,
     extending,
     running,
     errors,

@@ -56,6 +56,8 @@ pub struct Link {
     pub clock: Option<usize>,
     /// Whether records may change slot on it, and so in a cluster their process.
     pub may_cross: bool,
+    /// Whether it is on the way from the head of a loop to its tail.
+    pub in_loop: bool,
 }
 
 /// Nodes of one class are sure to have the same parallelism.
@@ -103,6 +105,7 @@ fn classes(graph: &Graph) -> Vec<Class> {
             _ if matches!(node.kind, Kind::Source | Kind::Sink | Kind::Collect) => None,
             (None, Width::Default) => Some(Class::Default),
             (None, Width::One) => Some(Class::Literal(1)),
+            (None, Width::Loop(head)) => Some(classes[head]),
             (None, Width::Input) => inputs().next().filter(|&first| inputs().all(|class| class == first)),
         };
         classes.push(class.unwrap_or(Class::Of(id)));
@@ -130,7 +133,8 @@ fn may_cross((from, to): (Class, Class), node: &Node, input: &Input, edge: &Edge
     let is_serial = to == Class::Literal(1) || node.kind == Kind::Collect;
     // Blocks are put in order and dealt again on their way to a `map_async`.
     let is_dealt = input.is_newly_keyed() || matches!(node.kind, Kind::MapAsync { .. });
-    let stays = !is_dealt && (edge.variant() == "Forward" || (edge.variant() == "Default" && from == to));
+    let stays =
+        !is_dealt && (edge.variant() == "Forward" || (matches!(edge.variant(), "Default" | "Feedback") && from == to));
     !(stays || (from == Class::Literal(1) && is_serial))
 }
 
@@ -167,7 +171,8 @@ impl Chains {
                 let Home { chain: from, clock, .. } = self.homes[edge.stream];
                 let may_cross = may_cross((self.chains[from].class, class), node, input, edge);
                 let clock = (needs_time && input.facts.timed).then_some(clock);
-                self.links.push(Link { from, to: chain, side, reader: Some((id, index)), clock, may_cross });
+                let in_loop = node.in_loop.is_some() && node.in_loop == graph.loop_of(edge.stream);
+                self.links.push(Link { from, to: chain, side, reader: Some((id, index)), clock, may_cross, in_loop });
             }
         }
         self.chains.push(Chain { head: id, spreads: None, clocks: 1, has_loop: !node.kind.has_own_task(), class });
@@ -179,7 +184,7 @@ impl Chains {
         let readers: Vec<_> = graph.readers(stream).collect();
         if let [(reader, side, edge)] = readers.as_slice() {
             let (kind, input) = (graph.nodes[*reader].kind, &graph.nodes[*reader].inputs[*side]);
-            let keeps_records = matches!(kind, Kind::Collect | Kind::MapAsync { .. });
+            let keeps_records = matches!(kind, Kind::Collect | Kind::MapAsync { .. } | Kind::Iterate);
             // A `&str` can go to another process only in a batch of text.
             let packs_text = graph.is_distributed()
                 && GIVES_ITEMS_AS_THEY_ARE.contains(&graph.nodes[id].label.as_str())
@@ -197,7 +202,8 @@ impl Chains {
         let head = first.filter(|&first| readers.len() > 1 && !matches!(classes[first], Class::Of(_))).unwrap_or(id);
         let (from, to) = (self.homes[stream].chain, self.chains.len());
         let clock = graph.streams[stream].facts.timed.then_some(0);
-        self.links.push(Link { from, to, side: 0, reader: None, clock, may_cross: head != id });
+        let in_loop = graph.loop_of(stream).is_some();
+        self.links.push(Link { from, to, side: 0, reader: None, clock, may_cross: head != id, in_loop });
         self.chains.push(Chain { head, spreads: Some(stream), clocks: 1, has_loop: true, class: classes[head] });
         self.homes[stream] = Home { chain: to, ..Home::default() };
     }

@@ -107,6 +107,10 @@ pub enum Kind {
     TryMap,
     Process,
     Split,
+    /// The head of a loop, whose stream is the loop's `self`.
+    Iterate,
+    /// The tail of a loop: a sink for its tag `again`.
+    Again,
     KeyBy,
     EventTime,
     WallTime,
@@ -269,6 +273,9 @@ pub const OPERATORS: &[Operator] = rows! {
     ///
     /// A bare `tag` forwards the record, `tag(value)` gives the value, `[a, b]` goes to both and `[]` to none.
     arms("split", Kind::Split, &[], "split { pattern if guard => tag, .. }"),
+    /// sends records round a pipeline that ends in a `split`. Those with the tag `again` return to `self`, and the other
+    /// tags leave the loop. See [Loops](crate::manual::loops).
+    arms("iterate", Kind::Iterate, &[], "iterate { self -> .. -> split { .. => again, .. => done } }"),
     /// maps the records of two connected streams to one type.
     arms("co_map", Kind::Map, TWO, "co_map { left(a) => .., right(b) => .. }"),
     /// gives each item of what the arms return, which need agree only on the item.
@@ -433,7 +440,10 @@ impl Operator {
 
 impl Kind {
     pub fn is_sink(self) -> bool {
-        matches!(self, Self::Print | Self::Collect | Self::ForEach | Self::TryForEach | Self::Discard | Self::Sink)
+        matches!(
+            self,
+            Self::Print | Self::Collect | Self::ForEach | Self::TryForEach | Self::Discard | Self::Sink | Self::Again
+        )
     }
 
     /// Whether it is written on the `Operator` trait. Such a stage heads its chain.
@@ -443,7 +453,11 @@ impl Kind {
 
     /// Whether the runtime has a task for it, in place of a loop that the macro writes.
     pub fn has_own_task(self) -> bool {
-        matches!(self, Self::Source | Self::MapAsync { .. } | Self::Collect | Self::Sink)
+        matches!(self, Self::Source | Self::MapAsync { .. } | Self::Collect | Self::Sink) || self.is_loop_end()
+    }
+
+    pub fn is_loop_end(self) -> bool {
+        matches!(self, Self::Iterate | Self::Again)
     }
 
     /// Whether its function runs in a chain's loop, where it can be given state, locals and side outputs.

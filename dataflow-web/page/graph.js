@@ -129,30 +129,33 @@ export class Graph {
 
   describe(job, indices) {
     const edges = indices.map((index) => job.edges[index]);
-    const [from, to] = [edges[0].from - 1, edges[0].to - 1];
+    // The way back in a loop is laid out as a link from the loop's head, and has its arrow at that end.
+    const isBack = edges[0].from > edges[0].to;
+    const [from, to] = (isBack ? [edges[0].to, edges[0].from] : [edges[0].from, edges[0].to]).map((id) => id - 1);
     const distinct = (words) => [...new Set(words.filter(Boolean))].join(" + ");
     const tag = clip(distinct(edges.map((edge) => edge.tag)), "500 10px", this.size.label);
     const partitioner = distinct(edges.map((edge) => edge.partitioner !== "FORWARD" && edge.partitioner.toLowerCase()));
     const caption = [tag, partitioner].filter(Boolean).join(" · ");
     const labelWidth = Math.max(measure(caption, "500 10px") + 4, this.isDense ? 36 : 44);
     const isFused = job.operators[from].chain === job.operators[to].chain;
-    return { from, to, indices, caption, isFused, labelWidth, labelHeight: this.isDense ? 26 : 28 };
+    return { from, to, indices, caption, isBack, isFused, labelWidth, labelHeight: this.isDense ? 26 : 28 };
   }
 
-  link(job, { indices, to, caption, isFused }, { path, label }) {
+  link(job, { indices, from, to, caption, isBack, isFused }, { path, label }) {
     const edges = indices.map((index) => job.edges[index]);
     const total = edges.some((edge) => edge.rate === null) ? null : edges.reduce((sum, edge) => sum + edge.rate, 0);
     const tip = edges.map((edge) => {
       const records = edge.records === null ? null : `${exact(edge.records)} records`;
       return [edge.tag, edge.record_type, edge.partitioner, records].filter(Boolean).join(" · ");
     });
-    const { x, y, width } = this.layout.operators[to];
+    const { x, y, width } = this.layout.operators[isBack ? from : to];
+    const arrow = isBack ? `M${x + width / 2},${y}l7,-4v8z` : `M${x - width / 2},${y}l-7,-4v8z`;
     return svg(
       "g.link",
-      { class: { fused: isFused, still: total === 0, failed: indices.some((index) => job.error?.edges.includes(index)) } },
+      { class: { back: isBack, fused: isFused, still: total === 0, failed: indices.some((index) => job.error?.edges.includes(index)) } },
       svg("title", {}, tip.join("\n")),
       svg("path.line", { d: path }),
-      !isFused && svg("path.arrow", { d: `M${x - width / 2},${y}l-7,-4v8z` }),
+      !isFused && svg("path.arrow", { d: arrow }),
       total !== null && svg("text.rate", { x: label.x - 1, y: label.y - 6 }, rate(total)),
       caption && svg("text.caption", { x: label.x - 1, y: label.y + 13 }, caption),
     );

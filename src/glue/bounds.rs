@@ -175,6 +175,15 @@ bounds! {
     trait SameAsInput<Input>;
     impl[T] for T, T;
 
+    /// The records tagged `again` have the type of their loop's input.
+    #[diagnostic::on_unimplemented(
+        message = "`again` returns its records to `self`, which carries `{Input}`, but these are `{Self}`",
+        label = "a stream of `{Self}`",
+        note = "give `again` a value of the loop's type, as in `again(value)`, or `map` the input to one type before the loop"
+    )]
+    trait ReturnsAs<Input>;
+    impl[T] for T, T;
+
     /// A stream has the record type that its `let` states.
     #[diagnostic::on_unimplemented(
         message = "this stream is declared to carry `{Declared}`, but it carries `{Self}`",

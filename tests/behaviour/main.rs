@@ -11,6 +11,7 @@ mod functions;
 mod hosts;
 mod keys;
 mod lists;
+mod loops;
 mod narrowing;
 mod operators;
 mod order;
@@ -58,6 +59,7 @@ fn run_anywhere<Out: Send + 'static>(job: Job<'static, Out>, options: Options) -
 fn two_and_three_processes_give_the_results_of_one_machine() {
     let modules = [
         "lists::",
+        "loops::",
         "switches::",
         "aggregates::",
         "borrowing::",

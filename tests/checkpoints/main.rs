@@ -24,6 +24,7 @@ mod formats;
 mod iterators;
 mod joins;
 mod looking;
+mod loops;
 mod ordeal;
 mod patterns;
 mod released;

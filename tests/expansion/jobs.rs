@@ -19,6 +19,16 @@ pub fn check_all() {
     with_time();
     with_two_inputs();
     with_settings(true);
+    with_a_loop();
+}
+
+fn with_a_loop() {
+    let job = dataflow! {
+        #![checkpointed]
+        let halves = range(1..4_u8) -> iterate { self -> split { n if n % 2 == 0 => again(n / 2), _ => odd } };
+        let odd = halves.odd -> collect();
+    };
+    assert_eq!(job.run().unwrap().odd.len(), 3);
 }
 
 fn with_settings(on: bool) {

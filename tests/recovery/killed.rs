@@ -22,6 +22,17 @@ fn any_run(folder: &Path, rng: &mut Rng) -> [Command; 1] {
     [command]
 }
 
+#[cfg(all(feature = "cluster", target_os = "linux"))]
+fn any_run_on_three(folder: &Path, rng: &mut Rng) -> [Command; 3] {
+    let (parallelism, batch_size) = (rng.usize(3..=6), [7, 64, 8192][rng.usize(..3)]);
+    let hosts = crate::processes::hosts(3).join(" ");
+    [0, 1, 2].map(|process| {
+        let mut command = kills::child(&format!("{parallelism} {batch_size} {process} {hosts}"));
+        command.current_dir(folder);
+        command
+    })
+}
+
 fn options_of(task: &str) -> Options {
     let words: Vec<&str> = task.split(' ').collect();
     let mut options = at(words[0].parse().unwrap()).batch_size(words[1].parse().unwrap());
@@ -50,15 +61,7 @@ fn a_killed_job_gives_the_files_of_an_unbroken_run() {
 #[cfg(all(feature = "cluster", target_os = "linux"))]
 #[test]
 fn a_job_of_which_one_process_in_three_is_killed_gives_the_files_of_an_unbroken_run() {
-    kill_the_shop(20, |folder, rng| {
-        let (parallelism, batch_size) = (rng.usize(3..=6), [7, 64, 8192][rng.usize(..3)]);
-        let hosts = crate::processes::hosts(3).join(" ");
-        [0, 1, 2].map(|process| {
-            let mut command = kills::child(&format!("{parallelism} {batch_size} {process} {hosts}"));
-            command.current_dir(folder);
-            command
-        })
-    });
+    kill_the_shop(20, any_run_on_three);
 }
 
 fn kill_the_shop<const N: usize>(quick: usize, any_run: fn(&Path, &mut Rng) -> [Command; N]) {
@@ -87,6 +90,49 @@ fn kill_the_shop<const N: usize>(quick: usize, any_run: fn(&Path, &mut Rng) -> [
     });
     println!("{advanced} of the killed runs had published a checkpoint, and {torn} left one half written or deleted");
     assert!(advanced > 0, "no run resumed from a new checkpoint");
+}
+
+#[test]
+fn a_killed_loop_loses_and_repeats_no_record() {
+    kill_a_loop(10, any_run);
+}
+
+#[cfg(all(feature = "cluster", target_os = "linux"))]
+#[test]
+fn a_loop_of_which_one_process_in_three_is_killed_loses_and_repeats_no_record() {
+    kill_a_loop(6, any_run_on_three);
+}
+
+/// Each number visits a key in every round. The keys count their visits, and the numbers say when they leave.
+fn kill_a_loop<const N: usize>(quick: usize, any_run: fn(&Path, &mut Rng) -> [Command; N]) {
+    const KEYS: u32 = 20;
+    const ROUNDS: u32 = 40;
+    kills::if_child(|task| {
+        let inputs = vec![range(0..30_u32).boxed(), elements(30..50).boxed(), range(50..100).boxed()];
+        let job = dataflow! {
+            #![checkpointed]
+            #![distributed]
+            let looped = inputs -> map(|n| (n, 1)) -> iterate {
+                self -> key_by(|(n, round)| (n + round) % KEYS) -> #[state(visits: u32 = 0)] process {
+                    record((n, round), ctx) => {
+                        dawdle();
+                        *visits += 1;
+                        ctx.emit(if round < ROUNDS { Err((n, round + 1)) } else { Ok(format!("{n} left")) });
+                    },
+                    end(ctx) => ctx.emit(Ok(format!("{} had {visits}", ctx.key()))),
+                } -> split { Err(record) => again(record), Ok(line) => done(line) }
+            };
+            looped.done -> write_lines("out.txt");
+        };
+        job.run_with(options_of(task)).map(drop)
+    });
+    let visits = (0..KEYS).map(|key| format!("{key} had {}", 100 * ROUNDS / KEYS));
+    let expected = sorted((0..100).map(|n| format!("{n} left")).chain(visits).collect());
+    rounds(quick, |_, scratch, killer| {
+        killer.until_done(|rng| any_run(scratch, rng));
+        let lines = fs::read_to_string(scratch.join("out.txt")).unwrap().lines().map(str::to_owned).collect();
+        assert_eq!(sorted(lines), expected);
+    });
 }
 
 #[test]

@@ -57,6 +57,27 @@ fn the_page_shows_the_graph_moving_counts_a_bottleneck_and_a_stalled_input() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn the_page_draws_the_way_back_in_a_loop() {
+    let job = dataflow! {
+        let endless = range(0..10_u64) -> iterate {
+            self -> key_by(|n| n % 7) -> inspect(|_| std::thread::sleep(std::time::Duration::from_millis(1)))
+                -> split { u64::MAX => done, n => again(n + 1) }
+        };
+        endless.done -> discard();
+    };
+    let mut browser = Chromium::start();
+    let (handle, dashboard) = serve(job, at(2));
+    browser.open(&dashboard.url());
+    browser.wait_for("#graph .name", |names| names == ["range", "iterate", "inspect", "split", "discard"]);
+    assert_eq!(browser.texts("#graph .back .caption"), ["again · feedback"]);
+    assert_eq!(browser.evaluate(OVERLAPS), 0);
+    handle.stop();
+    handle.join().unwrap();
+    assert!(browser.errors.is_empty(), "{:?}", browser.errors);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn the_page_shows_a_failure_as_text_and_marks_its_operator() {
     let mut browser = Chromium::start();
     let job = dataflow! { range(0..9) -> #[name("guilty")] try_map(|_| Err::<u8, _>(AWKWARD)) -> discard(); };

@@ -115,6 +115,7 @@ impl<T> Source for BoxSource<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T> Replay for BoxSource<T> {
     type Position = BoxPosition;
 

@@ -146,7 +146,7 @@ pub(super) fn keeps_records(node: &Node) -> bool {
         Kind::Window { .. } => {
             node.shape() == Some(Shape::SlidingCount) || node.aggregate.as_deref().is_some_and(keeps)
         }
-        kind => kind.is_on_trait() || matches!(kind, Kind::Collect | Kind::MapAsync { .. }),
+        kind => kind.is_on_trait() || kind.is_loop_end() || matches!(kind, Kind::Collect | Kind::MapAsync { .. }),
     }
 }
 

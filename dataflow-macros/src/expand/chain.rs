@@ -321,7 +321,8 @@ impl<'e> Loop<'e> {
                     .links
                     .iter()
                     .position(|link| link.side == side && link.reader.as_ref().is_some_and(is_this));
-                let owned = own_tuple(self.graph, node.span).filter(|_| node.kind == Kind::Collect);
+                let owned =
+                    own_tuple(self.graph, node.span).filter(|_| node.kind == Kind::Collect || node.kind.is_loop_end());
                 let push = self.push(link.expect("an edge that leaves a chain is a link"), id, side, site);
                 code!(node.span=> #owned #push)
             }

@@ -17,6 +17,7 @@ mod bounds;
 mod call;
 mod chain;
 mod gate;
+mod loops;
 mod narrow;
 mod operator;
 mod passes;
@@ -230,6 +231,8 @@ impl Expander<'_> {
                     }),
                 )
             }
+            Kind::Iterate => self.loop_head(id, chain, &gate),
+            Kind::Again => self.loop_tail(id, chain, &gate),
             _ => TokenStream::new(),
         }
     }

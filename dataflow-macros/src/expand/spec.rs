@@ -144,7 +144,9 @@ impl Expander<'_> {
         let role = match node.kind {
             Kind::Source => quote!(Source),
             Kind::Pass if is_bare => quote!(Hidden),
-            Kind::Split if is_bare && node.inputs[0].is_plain() => quote!(Split),
+            Kind::Again => quote!(Hidden),
+            // The way back starts at a loop's `split`.
+            Kind::Split if is_bare && node.inputs[0].is_plain() && node.in_loop.is_none() => quote!(Split),
             kind if kind.is_sink() => quote!(Sink),
             _ => quote!(Operator),
         };
@@ -152,6 +154,7 @@ impl Expander<'_> {
             Width::Default => quote!(Default),
             Width::One => quote!(One),
             Width::Input => quote!(Input),
+            Width::Loop(head) => quote!(Loop(#head)),
         };
         let place = quote_spanned!(node.span=> file: ::core::file!(), line: ::core::line!(), column: ::core::column!());
         let sides = node.inputs.iter().enumerate();
@@ -270,6 +273,14 @@ impl Expander<'_> {
             },
         );
         let (from, to, side, clock) = (link.from, link.to, side(link.side), option(link.clock));
-        quote!(__df::EdgeSpec { from: #from, to: #to, side: #side, partitioner: #partitioner, clock: #clock })
+        let in_loop = link.in_loop;
+        quote!(__df::EdgeSpec {
+            from: #from,
+            to: #to,
+            side: #side,
+            partitioner: #partitioner,
+            clock: #clock,
+            in_loop: #in_loop,
+        })
     }
 }

@@ -32,11 +32,15 @@ impl Builder<'_> {
 
     fn head(&mut self, head: Head, tokens: TokenStream, annotations: Annotations) -> Result<Value> {
         let named = head.word().and_then(|word| self.names.find(word));
-        let is_source = named.is_none() && !matches!(head, Head::Union(..) | Head::Connect(..));
+        let looping = if let Head::Name(name) = &head { self.looping_records(name) } else { None };
+        let is_source = named.is_none() && looping.is_none() && !matches!(head, Head::Union(..) | Head::Connect(..));
         match annotations.words.first().filter(|_| !is_source) {
             Some(word) if word == "first" => bail!(self, word, "`#[first]` goes before an input of `connect`"),
             Some(word) => bail!(self, word, "`#[{word}]` goes before the source, operator or sink that it is for"),
             None => {}
+        }
+        if let Some(input) = looping {
+            return Ok(Value::Stream(input));
         }
         let place = Extent::of(&tokens);
         match (head, named) {

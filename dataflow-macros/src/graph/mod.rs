@@ -2,6 +2,7 @@
 
 mod firsts;
 mod heads;
+mod loops;
 mod names;
 mod needs;
 mod nodes;
@@ -58,6 +59,8 @@ pub struct Node {
     /// Its side outputs; then for a `split`, its tags and its selections, and for a `pattern`, its timeouts.
     pub tagged: Vec<StreamId>,
     pub width: Width,
+    /// The head of the loop that it is in.
+    pub in_loop: Option<NodeId>,
     /// Whether it has a `#[when]` and a chain of its own, into which no record changes subtask while it is off.
     pub stands_apart: bool,
 }
@@ -67,6 +70,8 @@ pub enum Width {
     Default,
     One,
     Input,
+    /// That of this head of a loop.
+    Loop(NodeId),
 }
 
 pub struct Stream {
@@ -305,12 +310,14 @@ impl Node {
 
     /// Whether what comes of a record may still be to come when a barrier has passed it.
     pub fn holds_records(&self) -> bool {
-        self.holds_on_trait() || self.call.iter().flat_map(|call| &call.hooks).any(|(arm, _)| arm != "flush")
+        self.kind == Kind::Iterate
+            || self.holds_on_trait()
+            || self.call.iter().flat_map(|call| &call.hooks).any(|(arm, _)| arm != "flush")
     }
 
     /// Whether its results may have other times than the record that it has just taken.
     pub fn makes_new_records(&self) -> bool {
-        self.holds_on_trait() || self.hook("timer").is_some()
+        self.kind == Kind::Iterate || self.holds_on_trait() || self.hook("timer").is_some()
     }
 
     fn holds_on_trait(&self) -> bool {

@@ -26,6 +26,7 @@ impl Node {
             main: None,
             tagged: Vec::new(),
             width: Width::Default,
+            in_loop: None,
             stands_apart: false,
         }
     }
@@ -46,6 +47,7 @@ impl Stream {
 impl Builder<'_> {
     /// Checks a node, and adds it with its streams.
     pub(super) fn add(&mut self, mut node: Node) -> Result<Value> {
+        self.place_in_loop(&mut node)?;
         needs::check(&node, self.errors)?;
         if node.gathers() {
             self.key(&mut node.inputs[0], Function::unit(node.span), &node.label)?;
@@ -130,7 +132,8 @@ fn output_facts(node: &Node) -> Facts {
         _ => !stamps && all(|facts| facts.drops_late),
     };
     let drops_late = drops_late && if_off(|facts| facts.drops_late);
-    let stays_gathered = all(|facts| facts.gathered) && node.annotations.parallelism.is_none();
+    let stays_gathered =
+        all(|facts| facts.gathered) && node.annotations.parallelism.is_none() && node.kind != Kind::Iterate;
     let gathered = node.gathers() || stays_gathered;
     Facts { timed: node.is_timed() || stamps, punctual, drops_late: punctual && drops_late, gathered }
 }

@@ -88,7 +88,10 @@ impl Slips<'_> {
             };
             follows_window = false;
             match stage.as_ref().map(|stage| &stage.body) {
-                Ok(StageBody::Call(call)) => follows_window = matches!(call.operator.kind, Kind::Window { .. }),
+                Ok(StageBody::Call(call)) => {
+                    call.body.iter().for_each(|body| self.in_run(body, stand_in));
+                    follows_window = matches!(call.operator.kind, Kind::Window { .. });
+                }
                 Ok(StageBody::Expression(expression))
                     if called_word(expression).is_none_or(|word| word != stand_in) =>
                 {

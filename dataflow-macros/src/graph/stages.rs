@@ -35,7 +35,11 @@ impl Builder<'_> {
             if matches!(node.kind, Kind::Window { .. }) {
                 self.take_aggregate(stages.next().transpose()?, &mut node)?;
             }
-            value = if node.kind == Kind::KeyBy { self.key_by(node)? } else { self.add(node)? };
+            value = match node.kind {
+                Kind::KeyBy => self.key_by(node)?,
+                Kind::Iterate => self.iterate(node)?,
+                _ => self.add(node)?,
+            };
         }
         Ok(value)
     }

@@ -28,11 +28,13 @@ pub(super) struct Builder<'e> {
     pub names: Names,
     /// What each `key_by` gave.
     pub keyed: Vec<Input>,
+    /// The head of the `iterate` whose braces are at hand.
+    pub looping: Option<NodeId>,
 }
 
 impl<'e> Builder<'e> {
     pub fn new(graph: Graph, errors: &'e mut Errors) -> Self {
-        Self { graph, errors, statement: None, names: Names::default(), keyed: Vec::new() }
+        Self { graph, errors, statement: None, names: Names::default(), keyed: Vec::new(), looping: None }
     }
 
     pub fn statements(mut self, statements: Vec<Statement>) -> Graph {
@@ -61,6 +63,7 @@ impl<'e> Builder<'e> {
         let first_stream = self.graph.streams.len();
         let value = pipeline.and_then(|pipeline| self.pipeline(pipeline, false));
         let streams = self.graph.streams.iter().enumerate().skip(first_stream);
+        let streams = streams.filter(|&(id, _)| !self.graph.leads_back(id));
         let tags: Vec<Tag> = streams.filter_map(|(id, stream)| Some(Tag::new(stream.tag.clone()?, id))).collect();
         let value = value.and_then(|(value, _)| self.conclude(&value, &tags, &tokens).map(|()| value));
         match &value {
@@ -162,7 +165,8 @@ fn may_read(pipeline: &Pipeline, name: &Ident) -> bool {
     let is_merge = |tokens: &TokenStream| super::slips::meant_merge(tokens).is_some() && is_in(tokens);
     let in_stage = pipeline.stages.iter().any(|stage| match stage {
         Ok(Stage { body: StageBody::Expression(expression), .. }) => is_merge(expression),
-        other => other.is_err(),
+        Ok(Stage { body: StageBody::Call(call), .. }) => call.body.as_ref().is_some_and(|body| may_read(body, name)),
+        Err(_) => true,
     });
     let in_head = match (&pipeline.head, tokens::open(pipeline.head_tokens.clone()).first()) {
         (Head::Union(_, inputs) | Head::Connect(_, inputs), _) => inputs.iter().any(|input| may_read(input, name)),

@@ -29,7 +29,7 @@ pub(super) fn check(node: &Node, errors: &mut Errors) -> Result<()> {
         Kind::Operator if node.gathers() => {
             "the stages after it run as one subtask; put an `if` around `dataflow!` instead"
         }
-        _ => "the stages after it need what it gives; it goes before a stage that gives records like those it takes",
+        _ => "only a stage that gives records like those it takes can be passed by",
     };
     if !reason.is_empty() {
         return Err(errors.add(word, format!("`#[when]` cannot switch `{label}` off; {reason}")));

@@ -12,9 +12,16 @@ pub(super) fn assign(graph: &mut Graph, errors: &mut Errors) {
     let mut is_fresh: Vec<bool> = Vec::new();
     for id in 0..graph.nodes.len() {
         let is_plain = graph.nodes[id].inputs.iter().all(|input| input.is_plain());
-        is_fresh.push(is_plain && upstream(graph, id).into_iter().all(|from| is_fresh[from]));
+        is_fresh.push(
+            is_plain
+                && graph.nodes[id].kind != Kind::Iterate
+                && upstream(graph, id).into_iter().all(|from| is_fresh[from]),
+        );
         let node = &mut graph.nodes[id];
         let is_gathered = !node.inputs.is_empty() && node.inputs.iter().all(|input| input.facts.gathered);
+        if node.kind == Kind::Again {
+            continue;
+        }
         if is_gathered || node.gathers() {
             node.width = Width::One;
         } else if is_plain && matches!(node.kind, Kind::Split | Kind::Pass) {

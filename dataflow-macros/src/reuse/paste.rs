@@ -18,6 +18,12 @@ pub fn paste(pipeline: &Tokens, arguments: &Arguments<'_>) -> TokenStream {
         pasted.extend(arrow.iter().chain(annotations).map(|token| inside(token, arguments)));
         match tokens::single_word(body).and_then(|word| arguments.iter().find(|(name, _)| **name == word)) {
             Some((_, argument)) => pasted.extend(argument.clone()),
+            None if let [word, TokenTree::Group(braces)] = body
+                && tokens::is_word(word, "iterate") =>
+            {
+                let looped = paste(&tokens::open(braces.stream()), arguments);
+                pasted.extend([word.clone(), group(braces.delimiter(), looped, braces.span())]);
+            }
             None => pasted.extend(body.iter().map(|token| inside(token, arguments))),
         }
     }

@@ -33,6 +33,10 @@ pub fn replace_first(job: &Tokens, replace: &mut dyn FnMut(Use<'_>) -> TokenStre
                 let inputs = replace_first(&tokens::open(arguments.stream()), replace)?;
                 stream(&[word.clone(), group(Delimiter::Parenthesis, inputs, arguments.span())])
             }
+            (Delimiter::Brace, []) if is_word(word, "iterate") => {
+                let body = replace_first(&tokens::open(arguments.stream()), replace)?;
+                stream(&[word.clone(), group(Delimiter::Brace, body, arguments.span())])
+            }
             _ => return None,
         };
         Some([stream(before), new, stream(after)].into_iter().collect())

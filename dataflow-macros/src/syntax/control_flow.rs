@@ -15,7 +15,8 @@ impl Parser<'_> {
                  with `.boxed()`"
             }
             "for" | "while" | "loop" => {
-                "start a pipeline with a `Vec` of sources to read them all, repeat stages with `stages!`"
+                "start a pipeline with a `Vec` of sources to read them all, repeat stages with `stages!`, send records \
+                 round with `iterate`"
             }
             _ => return None,
         };

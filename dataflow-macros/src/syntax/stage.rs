@@ -5,7 +5,7 @@ use quote::format_ident;
 
 use super::pattern::Pattern;
 use super::tokens::{self, Tokens, group, is_punct, is_word, split_expressions, stream};
-use super::{Annotations, Extent, Function, Parser, Route, Variable};
+use super::{Annotations, Extent, Function, Parser, Pipeline, Route, Variable};
 use crate::errors::{Reported, Result, bail, list, suggest};
 use crate::table::{self, Argument, Kind, Operator, SHAPES, Shape};
 
@@ -38,6 +38,8 @@ pub struct Call {
     pub join_kind: Option<Ident>,
     /// The aggregates in a tuple of them.
     pub members: Vec<Call>,
+    /// What is in the braces of an `iterate`, until the graph takes it.
+    pub body: Option<Box<Pipeline>>,
 }
 
 pub struct WindowShape {
@@ -63,7 +65,20 @@ impl Call {
     /// As yet without arguments.
     pub(super) fn new(word: Ident, operator: &'static Operator) -> Self {
         let (values, custom, functions, hooks, routes, shape, pattern, join_kind, members) = Default::default();
-        Self { word, operator, values, custom, functions, hooks, routes, shape, pattern, join_kind, members }
+        Self {
+            word,
+            operator,
+            values,
+            custom,
+            functions,
+            hooks,
+            routes,
+            shape,
+            pattern,
+            join_kind,
+            members,
+            body: None,
+        }
     }
 
     /// What it keeps for each key, if the runtime supplies its function.
@@ -117,6 +132,7 @@ impl Parser<'_> {
             }
             (Some(arguments), _, Some(wanted)) => self.arguments(&arguments, wanted, &mut call)?,
             (_, Some(arms), _) if operator.kind == Kind::Split => self.routes(&arms, &mut call)?,
+            (_, Some(body), _) if operator.kind == Kind::Iterate => call.body = Some(self.loop_body(&body, &rest[0])?),
             (_, Some(arms), _) if !operator.arms.is_empty() => self.arms(&arms, &mut call)?,
             _ => return Err(self.misused(&call)),
         }
@@ -127,6 +143,17 @@ impl Parser<'_> {
             call.pattern = Some(self.pattern(word, &arms)?);
         }
         self.nothing_more(rest).map(|()| call)
+    }
+
+    /// The one pipeline in the `braces` of an `iterate`.
+    fn loop_body(&mut self, tokens: &Tokens, braces: &TokenTree) -> Result<Box<Pipeline>> {
+        let mut pipelines = tokens.split(|token| is_punct(token, ';')).filter(|tokens| !tokens.is_empty());
+        let first = pipelines.next().unwrap_or_default();
+        let named = first.first().filter(|token| is_word(token, "let"));
+        if let Some(guilty) = named.or_else(|| pipelines.next()?.first()) {
+            bail!(self, guilty, "a loop is one pipeline, from `self` to a `split`; name other streams above the loop");
+        }
+        self.pipeline(first, braces).map(Box::new)
     }
 
     /// Takes the `.left()` or `.outer()` from the start of `rest`, and gives what remains.

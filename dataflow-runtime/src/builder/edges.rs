@@ -10,7 +10,7 @@ use dataflow_core::{Batch, Subtask, panics};
 
 use super::JobBuilder;
 use crate::exchange::{BatchQueues, Broadcast, ByBatch, Combined, Combining, Gate, KeyBy, Outbox, Outlet, Output};
-use crate::exchange::{Narrow, Narrowing, Outlets, Packet, RecordWriter, RoundRobin, Router, Scatter};
+use crate::exchange::{Narrow, Narrowing, Outlets, Packet, RecordWriter, Returning, RoundRobin, Router, Scatter};
 use crate::plan;
 use crate::task::Step;
 
@@ -26,6 +26,7 @@ impl<'a> JobBuilder<'a> {
                 };
                 Box::new(Scatter::new(outbox, choose))
             }
+            plan::Partitioner::Feedback if outbox.edge().senders == outbox.targets() => Box::new(Returning(outbox)),
             plan::Partitioner::Shuffle => {
                 let mut random = fastrand::Rng::new();
                 let choose = move |batch: &mut B, width: usize, targets: &mut Vec<u32>| {

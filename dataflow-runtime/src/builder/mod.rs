@@ -3,6 +3,7 @@
 
 mod chains;
 mod edges;
+mod loops;
 mod running;
 mod trial;
 

@@ -15,7 +15,7 @@
 //!
 //! This rests on one rule: no task ever stops reading a channel, except to wait for an earlier block. That wait ends
 //! too. A worker has one block at a time in all the chains of a level, so the earliest unfinished block never waits for
-//! a later block.
+//! a later block. The head of a loop also puts off reading, but only for a while, and not when a checkpoint is due.
 
 use std::ops::Range;
 use std::sync::Arc;

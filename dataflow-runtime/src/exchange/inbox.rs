@@ -46,6 +46,8 @@ pub(crate) struct Inbox<'g> {
     in_blocks: usize,
     has_passed_caught_up: bool,
     has_passed_blocks_ended: bool,
+    /// In a loop, for each probe that has begun to arrive and has not been passed on, whether it is busy so far.
+    probes: VecDeque<bool>,
 }
 
 struct InputChannel<'g> {
@@ -58,6 +60,8 @@ struct InputChannel<'g> {
     barrier: Barrier,
     is_caught_up: bool,
     blocks_ended: bool,
+    /// How many of [`Inbox::probes`] it has brought.
+    probes: usize,
     is_open: bool,
 }
 
@@ -98,6 +102,7 @@ impl<'g> Inbox<'g> {
                     barrier: Barrier::default(),
                     is_caught_up: false,
                     blocks_ended: false,
+                    probes: 0,
                     is_open: true,
                 });
             }
@@ -129,6 +134,7 @@ impl<'g> Inbox<'g> {
             in_blocks: channels.len(),
             has_passed_caught_up: false,
             has_passed_blocks_ended: false,
+            probes: VecDeque::new(),
             channels,
         }
     }
@@ -262,6 +268,11 @@ impl<'g> Inbox<'g> {
                 self.open_channels -= 1;
                 self.is_stopped |= ending == Ending::Stopped;
             }
+            Signal::Probe { is_busy } => {
+                self.probes.resize(self.probes.len().max(channel.probes + 1), false);
+                self.probes[channel.probes] |= is_busy;
+                channel.probes += 1;
+            }
             Signal::CaughtUp => {}
         }
         if matches!(signal, Signal::CaughtUp | Signal::End(_)) && !std::mem::replace(&mut channel.is_caught_up, true) {
@@ -290,6 +301,11 @@ impl<'g> Inbox<'g> {
     pub fn take_signal(&mut self) -> Option<Signal> {
         if let Some(ending) = self.ending() {
             return Some(Signal::End(ending));
+        }
+        // After a stop, a channel may have closed with records still to go round, so no probe may find the loop empty.
+        if !self.probes.is_empty() && !self.is_stopped && self.channels.iter().all(|it| it.probes > 0 || !it.is_open) {
+            self.channels.iter_mut().for_each(|channel| channel.probes = channel.probes.saturating_sub(1));
+            return self.probes.pop_front().map(|is_busy| Signal::Probe { is_busy });
         }
         if self.behind_barrier == 0 {
             let open = self.channels.iter().filter(|channel| channel.is_open).map(|channel| channel.barrier);

@@ -99,6 +99,10 @@ pub(crate) enum Signal {
     CaughtUp,
     /// No more blocks follow, though what an `end` arm emits may. Only an edge that carries blocks has this.
     BlocksEnded,
+    /// Asks whether a loop is empty, by the steps in `task/iteration/`. Only an edge in a loop has this.
+    Probe {
+        is_busy: bool,
+    },
     End(Ending),
 }
 
@@ -164,7 +168,11 @@ impl FlushReason {
             watermark: clock.map_or(i64::MIN, |clock| clock.watermark()),
             idle: clock.and_then(|clock| clock.idleness()),
             splits,
-            signal: self.signal().filter(|&signal| signal != Signal::BlocksEnded || edge.delivery.carries_blocks()),
+            signal: self.signal().filter(|signal| match signal {
+                Signal::BlocksEnded => edge.delivery.carries_blocks(),
+                Signal::Probe { .. } => edge.in_loop,
+                _ => true,
+            }),
         }
     }
 }

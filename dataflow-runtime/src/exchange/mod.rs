@@ -35,5 +35,5 @@ pub(crate) use self::key_by::Combined;
 pub(crate) use self::message::{FlushReason, Packet, Provenance, Signal};
 pub(crate) use self::outbox::Outbox;
 pub(crate) use self::output::{Outputs, RecordWriter};
-pub(crate) use self::partitioners::{Broadcast, RoundRobin, Router, Scatter};
+pub(crate) use self::partitioners::{Broadcast, Returning, RoundRobin, Router, Scatter};
 pub(crate) use self::queues::BatchQueues;

@@ -207,6 +207,16 @@ impl<B: Batch, F: FnMut(&mut B, usize, &mut Vec<u32>) -> Flow> Router<B> for Sca
     }
 }
 
+/// Keeps every record in its subtask, and tells every target what the header says: the edge into the tail of a loop.
+pub(crate) struct Returning<B>(pub Outbox<B>);
+
+impl<B: Batch> Router<B> for Returning<B> {
+    fn route(&mut self, packet: &mut Packet<B>, header: Header, task: &TaskContext<'_>) -> Flow {
+        self.0.send(task.subtask.index(), packet, &Header { signal: None, ..header.clone() }, task)?;
+        if header.signal.is_some() { self.0.announce(&header, task) } else { Ok(()) }
+    }
+}
+
 /// Sends every record to every target.
 pub(crate) struct Broadcast<B> {
     pub outbox: Outbox<B>,

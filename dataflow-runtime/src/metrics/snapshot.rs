@@ -20,7 +20,7 @@ pub struct Snapshot {
     pub restarts: u32,
     /// How long it has run.
     pub elapsed: Duration,
-    /// The sources, operators and sinks, each after those that it reads.
+    /// The sources, operators and sinks, each after those that it reads, but for the way back in a loop.
     pub operators: Vec<OperatorSnapshot>,
     /// The streams between them.
     pub edges: Vec<EdgeSnapshot>,

@@ -112,6 +112,8 @@ pub(crate) struct ExecutionEdge {
     pub reports_batches: bool,
     /// If it leads into a relay, the edge on which that deals the records out again.
     pub relayed_by: Option<usize>,
+    /// See [`EdgeSpec::in_loop`](super::EdgeSpec::in_loop).
+    pub in_loop: bool,
 }
 
 impl ExecutionEdge {
@@ -243,6 +245,7 @@ impl ExecutionGraph {
                 joins_readers: false,
                 reports_batches: false,
                 relayed_by: None,
+                in_loop: edge.in_loop,
             }
         });
         let mut graph = Self {
@@ -255,7 +258,11 @@ impl ExecutionGraph {
             graph.chains[edge.to].awaits_watermarks = spec.chains[edge.to].makes_new_records;
         }
         let shows_order = graph.shows_order(plan);
-        for edge in (0..spec.chains.len()).filter_map(|chain| only_edge_into(plan, chain)) {
+        // The head of a loop may put off reading, and its tail runs beside the head. So both have plain queues.
+        let is_loop_end = |chain: &usize| plan.loops().any(|ends| [ends.head, ends.tail].contains(chain));
+        for edge in
+            (0..spec.chains.len()).filter(|chain| !is_loop_end(chain)).filter_map(|chain| only_edge_into(plan, chain))
+        {
             graph.choose_delivery(plan, edge, shows_order[edge], member);
         }
         graph.trace_watermarks(plan);
@@ -274,7 +281,9 @@ impl ExecutionGraph {
             let Some(edge) = only_edge_into(plan, chain) else { continue };
             let shows_later = spec.edges.iter().zip(&shows).any(|(out, &shows)| out.from == chain && shows);
             shows[edge] = match plan.partitioner_of(&spec.edges[edge]) {
-                _ if receiver.ignores_order => false,
+                _ if receiver.ignores_order || spec.edges[edge].in_loop || plan.loops().any(|it| it.head == chain) => {
+                    false
+                }
                 Partitioner::Hash => true,
                 Partitioner::Default | Partitioner::Forward => shows_later || self.chains[chain].parallelism == 1,
                 _ => false,
@@ -350,8 +359,8 @@ impl ExecutionGraph {
     /// batches' worth before they send, and the blocks that lead to it are as large.
     fn fit_wide_edges(&mut self) {
         for edge in &mut self.edges {
-            use Partitioner::{Broadcast, Forward, Rebalance, Rescale};
-            if !matches!(edge.partitioner, Forward | Rebalance | Rescale | Broadcast) {
+            use Partitioner::{Broadcast, Feedback, Forward, Rebalance, Rescale};
+            if !matches!(edge.partitioner, Forward | Rebalance | Rescale | Broadcast | Feedback) {
                 edge.batches_per_flush = (edge.receivers / RECEIVERS_PER_BATCH).clamp(1, MAX_BATCHES_PER_FLUSH);
             }
         }
@@ -390,13 +399,14 @@ impl ExecutionGraph {
     }
 
     /// Gives the chains of parallelism 1 to the workers of process 0 in turn. Chains joined by direct edges stay
-    /// together.
+    /// together, and so do the two ends of a loop.
     fn spread_serial_chains(&mut self, plan: &Plan, member: Member) {
         let mut workers = (0..plan.slots()).step_by(member.processes).cycle();
         for chain in 0..self.chains.len() {
             let direct = self.edges.iter().find(|edge| edge.to == chain && edge.delivery.is_direct());
-            self.chains[chain].first_worker = match direct {
-                Some(edge) => self.chains[edge.from].first_worker,
+            let head = plan.loops().find(|ends| ends.tail == chain).map(|ends| ends.head);
+            self.chains[chain].first_worker = match direct.map(|edge| edge.from).or(head) {
+                Some(partner) => self.chains[partner].first_worker,
                 None if self.chains[chain].parallelism == 1 => workers.next().unwrap_or(0),
                 None => 0,
             };

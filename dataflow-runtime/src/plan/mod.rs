@@ -4,6 +4,7 @@
 mod dot;
 mod execution;
 mod json;
+mod loops;
 mod member;
 mod mermaid;
 mod origins;
@@ -22,6 +23,7 @@ use dataflow_core::error::Origin;
 use dataflow_core::{Cause, Error, Result};
 
 pub(crate) use execution::{Delivery, ExecutionEdge, ExecutionGraph, PlannerInputs};
+pub(crate) use loops::LoopEnds;
 pub(crate) use member::Member;
 pub(crate) use origins::Origins;
 pub(crate) use spec::*;
@@ -67,6 +69,7 @@ impl Plan {
                 _ if stage.serial => 1,
                 Width::One => 1,
                 Width::Input => widest_input,
+                Width::Loop(head) => parallelisms[head],
                 Width::Default => default,
             };
             parallelisms.push(stage.parallelism.unwrap_or(unannotated));

@@ -133,6 +133,8 @@ pub enum Width {
     One,
     /// That of its widest input.
     Input,
+    /// That of this node, which is the head of its loop.
+    Loop(usize),
 }
 
 /// A stream that a node reads.
@@ -193,6 +195,8 @@ pub struct EdgeSpec {
     pub partitioner: Partitioner,
     /// If it carries timestamps, the sender's watermark that goes with them.
     pub clock: Option<usize>,
+    /// Whether it is on the way from the head of a loop to its tail.
+    pub in_loop: bool,
 }
 
 /// An input of a stage. Only `connect` has a right one.
@@ -227,6 +231,8 @@ pub enum Partitioner {
     Hash,
     /// Already shared out by key: forward at equal parallelism, else by key again.
     Keyed,
+    /// Back to the head of a loop: forward at equal parallelism, else rebalance.
+    Feedback,
 }
 
 impl Partitioner {

@@ -107,6 +107,10 @@ impl Plan {
                 })
             });
             let mut inputs: Vec<Arrow> = inputs.collect();
+            if let Some(head) = self.head_for(index) {
+                let head = vertices.iter_mut().find(|vertex| vertex.node == head).expect("a loop's head is shown");
+                head.inputs.extend(inputs.iter().cloned());
+            }
             let stays = inputs.iter().all(|arrow| arrow.partitioner == Partitioner::Forward);
             if spec.role == Role::Hidden || self.is_off(index) || (spec.role == Role::Split && stays) {
                 inputs.iter_mut().for_each(|arrow| arrow.through.push(index));

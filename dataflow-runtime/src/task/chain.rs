@@ -133,13 +133,19 @@ where
 
 type VisitAll<'t> = &'t mut dyn FnMut(&mut StateVisitor<'_>) -> Result<(), StateError>;
 
-fn save(snapshot: &mut WorkerSnapshot, task: &TaskState, visit_all: VisitAll<'_>) -> Flow {
+pub(super) fn save(snapshot: &mut WorkerSnapshot, task: &TaskState, visit_all: VisitAll<'_>) -> Flow {
     let saved =
         task.tender.as_ref().ok_or(Halt)?.save(snapshot, &task.job.checkpoints.spares, &task.subtask, visit_all);
     saved.map_err(|StateError { node, cause }| task.subtask_of(node).fail(format!("cannot save its state: {cause}")))
 }
 
-fn restore(node: usize, state: &SubtaskState, part: &StatePart, task: &TaskState, visit_all: VisitAll<'_>) -> Flow {
+pub(super) fn restore(
+    node: usize,
+    state: &SubtaskState,
+    part: &StatePart,
+    task: &TaskState,
+    visit_all: VisitAll<'_>,
+) -> Flow {
     let loaded = task.tender.as_ref().ok_or(Halt)?.load(node, state, part, &task.subtask, visit_all);
     loaded.map_err(|StateError { node, cause }| task.job.lifecycle.fail(task.job.plan.refusal(node, &cause)))
 }

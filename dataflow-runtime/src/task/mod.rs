@@ -1,12 +1,14 @@
 //! A task is one subtask of one chain: a state machine that a worker gives turns to.
 //!
-//! There are three kinds. A `source` task polls a reader. A `stream` task reads messages, and hands their records to a
-//! generated `chain` or to a `sink`. An `asynchronous` task runs the futures of a `map_async`.
+//! There are four kinds. A `source` task polls a reader. A `stream` task reads messages, and hands their records to a
+//! generated `chain` or to a `sink`. An `asynchronous` task runs the futures of a `map_async`. The head of an
+//! `iteration` sends records round a loop.
 
 #[cfg(feature = "async")]
 mod asynchronous;
 mod chain;
 mod input;
+mod iteration;
 mod pace;
 mod reader;
 mod silence;
@@ -28,6 +30,8 @@ pub(crate) use self::asynchronous::{AsyncFactory, AsyncSettings};
 pub use self::asynchronous::{Enter, Request};
 pub(crate) use self::chain::ChainFactory;
 pub use self::chain::Step;
+pub use self::iteration::Feedback;
+pub(crate) use self::iteration::{HeadFactory, TailFactory};
 pub(crate) use self::reader::{EndedSourceFactory, ReplayFactory, SourceFactory};
 pub(crate) use self::silence::SilenceReports;
 pub(crate) use self::sink::SinkFactory;
@@ -133,7 +137,7 @@ fn note_passed(task: &TaskState, signal: Signal, is_published: bool) {
             task.checkpoint.set(task.checkpoint.get().max(barrier.checkpoint));
             barrier.number
         }
-        Signal::CaughtUp | Signal::BlocksEnded => return,
+        Signal::CaughtUp | Signal::BlocksEnded | Signal::Probe { .. } => return,
         Signal::End(ending) => {
             task.is_finished.set(true);
             if let Some(mut readings) = task.readings() {

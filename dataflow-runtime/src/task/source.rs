@@ -14,6 +14,7 @@ use dataflow_core::splits::{
 use dataflow_core::{Cause, Ending, Polled};
 use dataflow_state::snapshot::WorkerSnapshot;
 
+use super::iteration::Throttle;
 use super::pace::Pace;
 use super::split_queue::SplitQueue;
 use super::{Environment, SilenceReports, Task, note_passed};
@@ -112,6 +113,8 @@ pub(super) struct SourceTask<'b> {
     backlogs: Vec<&'b Backlog>,
     /// The size of the backlog that keeps it from reading, and until when it waits for that to change.
     held_at: Option<(usize, Instant)>,
+    /// One for each loop that it feeds.
+    throttles: Vec<Throttle>,
     /// The latest barrier that it has sent.
     barrier: Barrier,
     is_caught_up: bool,
@@ -129,6 +132,7 @@ impl<'b> SourceTask<'b> {
         Self {
             backlogs: onward.filter_map(|edge| environment.exchanges.edges[edge].backlog.as_ref()).collect(),
             held_at: None,
+            throttles: job.plan.loops_after(task.chain).map(|ends| Throttle::new(job, ends)).collect(),
             reader,
             splits: SplitQueue::default(),
             found: None,
@@ -445,7 +449,8 @@ impl Task for SourceTask<'_> {
             self.is_caught_up = true;
             return self.signal(Signal::CaughtUp, task).map(|()| true);
         }
-        if self.waits_for_backlog(task) {
+        let waits_for_loop = self.throttles.iter_mut().any(|it| it.holds_back(task) && !job.is_awaited(task.chain));
+        if waits_for_loop || self.waits_for_backlog(task) {
             return Ok(false);
         }
         // A reader that pauses must do so at the position that the others see, or two could wait for each other.

@@ -21,7 +21,7 @@ pub(super) enum StepReason {
     Ordinary,
     /// The input is complete after this step.
     End,
-    /// A barrier or the end is about to be passed on, so a user's locals must let go of what they hold.
+    /// A barrier, a probe or the end is about to be passed on, so a user's locals must let go of what they hold.
     Flush,
 }
 
@@ -154,7 +154,7 @@ impl<'b> StreamTask<'b> {
         while !task.is_finished.get()
             && let Some(signal) = self.inbox.take_signal()
         {
-            if self.flushes && matches!(signal, Signal::Barrier(_) | Signal::End(_)) {
+            if self.flushes && matches!(signal, Signal::Barrier(_) | Signal::Probe { .. } | Signal::End(_)) {
                 self.step(0, StepReason::Flush, task)?;
             }
             self.body.flush(FlushReason::Signal(signal), task)?;

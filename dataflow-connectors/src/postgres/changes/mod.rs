@@ -17,7 +17,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use dataflow_core::error::describe;
-use dataflow_core::{Cause, Meter, Opening, Reader, Replay, Source, Stopping, Subtask};
+use dataflow_core::{BoxSource, Cause, Meter, Opening, Reader, Replay, Source, Stopping, Subtask};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -146,6 +146,17 @@ impl<T: DeserializeOwned, B: OnBad<Change<T>, Record: Send>> Source for TableCha
         // The job was drained, so no run will read the slot again.
         let Some(Opened { failure, setup, .. }) = &self.opened else { return Ok(()) };
         setup.drop_slot().map_err(|cause| describe(failure, cause))
+    }
+
+    fn input_name(&self) -> Option<String> {
+        Some(self.request.table.clone())
+    }
+
+    fn boxed(self) -> BoxSource<B::Record>
+    where
+        Self: 'static,
+    {
+        BoxSource::replaying(self)
     }
 }
 

@@ -177,6 +177,7 @@ impl<S: Source> Source for SourceList<S> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<S: Replay> Replay for SourceList<S> {
     type Position = ListPosition<S::Position>;
 

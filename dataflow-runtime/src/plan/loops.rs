@@ -1,0 +1,38 @@
+//! Where a job's loops are. `task/iteration/` has their protocols.
+
+use super::{Partitioner, Plan, Width};
+
+/// The chains at the two ends of an `iterate`.
+#[derive(Clone, Copy)]
+pub(crate) struct LoopEnds {
+    pub head: usize,
+    pub tail: usize,
+}
+
+impl Plan {
+    pub(crate) fn loops(&self) -> impl Iterator<Item = LoopEnds> {
+        let nodes = self.spec().nodes;
+        let ends =
+            move |tail: usize| Some(LoopEnds { head: nodes[self.head_for(tail)?].chain, tail: nodes[tail].chain });
+        (0..nodes.len()).filter_map(ends)
+    }
+
+    /// If `node` is the tail of a loop, the node of its head.
+    pub(super) fn head_for(&self, node: usize) -> Option<usize> {
+        let node = &self.spec().nodes[node];
+        let is_tail = node.inputs.iter().any(|input| input.partitioner == Partitioner::Feedback);
+        match node.width {
+            Width::Loop(head) if is_tail => Some(head),
+            _ => None,
+        }
+    }
+
+    /// The loops that the records of `chain` can reach.
+    pub(crate) fn loops_after(&self, chain: usize) -> impl Iterator<Item = LoopEnds> {
+        let mut is_reached = vec![false; self.spec().chains.len()];
+        is_reached[chain] = true;
+        // Edges are in the order of the chains that they enter.
+        self.spec().edges.iter().for_each(|edge| is_reached[edge.to] |= is_reached[edge.from]);
+        self.loops().filter(move |ends| is_reached[ends.tail])
+    }
+}

@@ -1,0 +1,34 @@
+//! The two ends of an `iterate`.
+//!
+//! The plan has no cycle. A loop has a *head*, which takes the input, and a *tail*, which is a sink for the records tagged
+//! `again`. They have one parallelism, and subtask `i` of both runs on one worker, where the two share a [`Queue`]. The
+//! tail adds to that queue and never waits, so the rule of levels in `exchange/channels.rs` still rules out a deadlock.
+//!
+//! The edge into the tail keeps each record in its subtask, but every signal on it goes to all the tail's subtasks.
+//!
+//! # Ending
+//!
+//! 1. A head whose input has ended and whose queue is empty sends a *probe*. The probe says that the head is *busy* if
+//!    any record has joined its queue since its last probe.
+//! 2. Each task in the loop passes the probe on behind its records, once the probe has come through all its open
+//!    channels, as busy if any of them said so. A stream from outside the loop brings no probes, so the probe waits for
+//!    that stream's end.
+//! 3. When a busy probe reaches the tail, the head may send its next one.
+//! 4. When a probe that is not busy reaches the tail, the head ends. All that came of the records before the previous
+//!    probe had returned by the time that probe did. No head had any, and so no head has sent a record since.
+//!
+//! # Checkpoints
+//!
+//! A head passes a barrier on as any task does, and then pauses. Once its input has ended, it starts barriers itself, as
+//! a source does. When the barrier has reached the tail, every record in the loop is in a queue, and the heads save those.
+//! A stop leaves the records in the queues in the same way.
+
+mod head;
+mod queue;
+mod tail;
+mod throttle;
+
+pub(crate) use self::head::HeadFactory;
+pub use self::queue::Feedback;
+pub(crate) use self::tail::TailFactory;
+pub(super) use self::throttle::Throttle;

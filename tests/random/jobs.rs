@@ -1014,6 +1014,210 @@ fn job_47(trial: &Trial) -> Outputs {
     Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5]))
 }
 
+fn job_48(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = #[parallelism(k.width(0))] k.list(0);
+        let s1 = #[parallelism(k.width(1))] k.list(1);
+        let s2 = connect(#[first] s1, s0) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s3 = s2 -> #[parallelism(k.width(3))] #[side(a)] process(|n, ctx| { k.expand(3, n).for_each(|n| a.emit(n)); if k.keeps(3, n) { ctx.emit(n) } });
+        let s4 = s0 -> #[parallelism(k.width(4))] iterate { connect(self -> key_by(|n| k.key(4, *n)), s3 -> key_by(|n| k.key(4, *n))) -> #[state(count: u64 = 0)] co_process { left(n, ctx) => { *count += 1; k.expand(4, n).for_each(|n| ctx.emit(Err(n))) }, right(n, ctx) => { *count += 1; k.expand(4, n).for_each(|n| ctx.emit(Err(n))) }, end(ctx) => ctx.emit(Ok(k.join(*ctx.key(), *count))) } -> split { Err(n) if k.returns(4, n) => [again(n), a(n)], Err(n) | Ok(n) => a(n) } };
+        let s5 = s2 -> #[parallelism(k.width(5))] iterate { connect(self -> key_by(|n| k.key(5, *n)), s3 -> key_by(|n| k.key(5, *n))) -> #[state(count: u64 = 0)] co_process { left(n, ctx) => { *count += 1; k.expand(5, n).for_each(|n| ctx.emit(Err(n))) }, right(n, ctx) => { *count += 1; k.expand(5, n).for_each(|n| ctx.emit(Err(n))) }, end(ctx) => ctx.emit(Ok(k.join(*ctx.key(), *count))) } -> split { Err(n) if k.returns(5, n) => [again(n), a(n)], Err(n) | Ok(n) => a(n) } };
+        let s6 = s3.a -> #[parallelism(k.width(6))] iterate { self -> #[rebalance] #[parallelism(k.width(100 + 6))] flat_map(|n| k.expand(6, n)) -> split { n if k.returns(6, n) => [again, a], _ => a } };
+        let s7 = s4.a -> #[parallelism(k.width(7))] #[side(a)] process(|n, ctx| { k.expand(7, n).for_each(|n| a.emit(n)); if k.keeps(7, n) { ctx.emit(n) } });
+        let s8 = s5.a -> key_by(|n| k.key(8, *n)) -> window(until_end()) -> count() -> map(|(key, count)| k.join(key, count));
+        let s9 = s6.a -> #[rebalance] process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(9, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let out_0 = s7 -> collect();
+        let out_1 = s7.a -> collect();
+        let out_2 = s8 -> collect();
+        let out_3 = s9 -> collect();
+        let out_4 = s3 -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4]))
+}
+
+fn job_49(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = #[parallelism(k.width(0))] range(k.input(0));
+        let s1 = range(k.input(1));
+        let s2 = read_lines(k.file(2)) -> try_map(|line| line.parse::<u64>());
+        let s3 = s2 -> #[partition_custom(|n, subtasks| k.choose(3, *n, subtasks))] split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s3.a -> #[partition_custom(|n, subtasks| k.choose(4, *n, subtasks))] #[parallelism(k.width(4))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let s5 = connect(#[first] #[broadcast] s1, s0) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s6 = union(s4, s4) -> key_by(|n| *n) -> #[parallelism(k.width(6))] #[when(k.is_on(6))] dedup() -> map(|n| k.map(6, n));
+        let s7 = s1 -> #[parallelism(k.width(7))] #[when(k.is_on(7))] flat_map(|n| k.expand(7, n));
+        let out_0 = s3.b -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s6 -> collect();
+        let out_3 = s7 -> collect();
+        let out_4 = s6 -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4]))
+}
+
+fn job_50(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = #[parallelism(k.width(0))] range(k.input(0)).unordered();
+        let s1 = elements(k.input(1));
+        let s2 = s1 -> #[parallelism(k.width(2))] #[when(k.is_on(2))] flat_map(|n| k.expand(2, n));
+        let s3 = s1 -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(3, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s4 = union(#[partition_custom(|n, subtasks| k.choose(4, *n, subtasks))] s2, #[rebalance] s3) -> #[parallelism(k.width(4))] split { n if k.route(4, n) == 0 => a, n if k.route(4, n) == 1 => [a, b], n if k.route(4, n) == 2 => b, _ => [] };
+        let s5 = union(s0, s4.a) -> #[parallelism(k.width(5))] iterate { self -> #[rebalance] #[parallelism(k.width(100 + 5))] flat_map(|n| k.expand(5, n)) -> split { n if k.returns(5, n) => [again, a], _ => a } };
+        let s6 = s4.b -> #[global] #[when(k.is_on(6))] flat_map(|n| k.expand(6, n));
+        let s7 = s6 -> flat_map(|n| k.expand(7, n));
+        let s8 = s5.a -> iterate { self -> #[rebalance] #[parallelism(k.width(100 + 8))] flat_map(|n| k.expand(8, n)) -> split { n if k.returns(8, n) => [again, a], _ => a } };
+        let s9 = s5.a -> #[parallelism(k.width(9))] iterate { connect(self -> key_by(|n| k.key(9, *n)), s7 -> key_by(|n| k.key(9, *n))) -> #[state(count: u64 = 0)] co_process { left(n, ctx) => { *count += 1; k.expand(9, n).for_each(|n| ctx.emit(Err(n))) }, right(n, ctx) => { *count += 1; k.expand(9, n).for_each(|n| ctx.emit(Err(n))) }, end(ctx) => ctx.emit(Ok(k.join(*ctx.key(), *count))) } -> split { Err(n) if k.returns(9, n) => [again(n), a(n)], Err(n) | Ok(n) => a(n) } };
+        let out_0 = s8.a -> collect();
+        let out_1 = s9.a -> collect();
+        let out_2 = s2 -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2]))
+}
+
+fn job_51(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = #[parallelism(k.width(0))] read_lines(k.file(0)) -> try_map(|line| line.parse::<u64>());
+        let s1 = read_lines(k.file(1)) -> try_map(|line| line.parse::<u64>());
+        let s2 = k.list(2);
+        let s3 = s1 -> split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s0 -> #[parallelism(k.width(4))] iterate { self -> #[rebalance] #[parallelism(k.width(100 + 4))] flat_map(|n| k.expand(4, n)) -> split { n if k.returns(4, n) => [again, a], _ => a } };
+        let s5 = s2 -> #[parallelism(k.width(5))] #[when(k.is_on(5))] flat_map(|n| k.expand(5, n));
+        let s6 = s4.a -> #[parallelism(k.width(6))] flat_map(|n| k.expand(6, n));
+        let s7 = s6 -> key_by(|n| k.key(7, *n)) -> #[parallelism(k.width(7))] count() -> map(|(key, count)| k.join(key, count));
+        let s8 = s7 -> key_by(|n| k.key(8, *n)) -> #[parallelism(k.width(8))] window(until_end()) -> count() -> map(|(key, count)| k.join(key, count));
+        let out_0 = s3.a -> collect();
+        let out_1 = s3.b -> collect();
+        let out_2 = s5 -> collect();
+        let out_3 = s8 -> collect();
+        let out_4 = s3.b -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4]))
+}
+
+fn job_52(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = range(k.input(0));
+        let s1 = #[parallelism(k.width(1))] generate(|subtask, subtasks| k.input(1).skip(subtask).step_by(subtasks));
+        let s2 = s0 -> key_by(|n| *n) -> #[when(k.is_on(2))] dedup() -> map(|n| k.map(2, n));
+        let s3 = union(s1, s1, s2) -> key_by(|n| *n) -> #[when(k.is_on(3))] dedup() -> map(|n| k.map(3, n));
+        let s4 = connect(#[partition_custom(|n, subtasks| k.choose(4, *n, subtasks))] s3, #[global] s3) -> co_map { left(n) => k.join(n, 0), right(n) => k.join(n, 1) };
+        let s5 = s1 -> key_by(|n| k.key(5, *n)) -> #[parallelism(k.width(5))] count() -> map(|(key, count)| k.join(key, count));
+        let s6 = s5 -> iterate { connect(self -> key_by(|n| k.key(6, *n)), s4 -> key_by(|n| k.key(6, *n))) -> #[state(count: u64 = 0)] co_process { left(n, ctx) => { *count += 1; k.expand(6, n).for_each(|n| ctx.emit(Err(n))) }, right(n, ctx) => { *count += 1; k.expand(6, n).for_each(|n| ctx.emit(Err(n))) }, end(ctx) => ctx.emit(Ok(k.join(*ctx.key(), *count))) } -> split { Err(n) if k.returns(6, n) => [again(n), a(n)], Err(n) | Ok(n) => a(n) } };
+        let out_0 = s6.a -> collect();
+        let out_1 = s1 -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1]))
+}
+
+fn job_53(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = #[parallelism(k.width(0))] k.list(0);
+        let s1 = k.list(1);
+        let s2 = #[parallelism(k.width(2))] range(k.input(2)).unordered();
+        let s3 = union(s0, s1, s0) -> #[parallelism(k.width(3))] #[when(k.is_on(3))] flat_map(|n| k.expand(3, n));
+        let s4 = s3 -> #[shuffle] map(|n| k.map(4, n));
+        let s5 = union(#[global] s2, s0) -> iterate { self -> #[rebalance] #[parallelism(k.width(100 + 5))] flat_map(|n| k.expand(5, n)) -> split { n if k.returns(5, n) => [again, a], _ => a } };
+        let s6 = union(s4, s1, s3) -> key_by(|n| k.key(6, *n)) -> count() -> map(|(key, count)| k.join(key, count));
+        let s7 = union(#[global] s1, s6, #[rebalance] s6) -> #[parallelism(k.width(7))] #[when(k.is_on(7))] flat_map(|n| k.expand(7, n));
+        let s8 = s4 -> #[parallelism(k.width(8))] split { n if k.route(8, n) == 0 => a, n if k.route(8, n) == 1 => [a, b], n if k.route(8, n) == 2 => b, _ => [] };
+        let s9 = s5.a -> #[global] #[parallelism(k.width(9))] map(|n, ctx| k.join(n, ctx.subtask() as u64));
+        let out_0 = s7 -> collect();
+        let out_1 = s8.a -> collect();
+        let out_2 = s8.b -> collect();
+        let out_3 = s9 -> collect();
+        let out_4 = s5.a -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4]))
+}
+
+fn job_54(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = range(k.input(0));
+        let s1 = s0 -> #[rescale] map(|n| k.map(1, n));
+        let s2 = s1 -> #[parallelism(k.width(2))] iterate { self -> #[rebalance] #[parallelism(k.width(100 + 2))] flat_map(|n| k.expand(2, n)) -> split { n if k.returns(2, n) => [again, a], _ => a } };
+        let s3 = s2.a -> #[parallelism(k.width(3))] split { n if k.route(3, n) == 0 => a, n if k.route(3, n) == 1 => [a, b], n if k.route(3, n) == 2 => b, _ => [] };
+        let s4 = s1 -> #[parallelism(k.width(4))] iterate { connect(self -> key_by(|n| k.key(4, *n)), s3.b -> key_by(|n| k.key(4, *n))) -> #[state(count: u64 = 0)] co_process { left(n, ctx) => { *count += 1; k.expand(4, n).for_each(|n| ctx.emit(Err(n))) }, right(n, ctx) => { *count += 1; k.expand(4, n).for_each(|n| ctx.emit(Err(n))) }, end(ctx) => ctx.emit(Ok(k.join(*ctx.key(), *count))) } -> split { Err(n) if k.returns(4, n) => [again(n), a(n)], Err(n) | Ok(n) => a(n) } };
+        let out_0 = s3.a -> collect();
+        let out_1 = s4.a -> collect();
+        let out_2 = s4.a -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2]))
+}
+
+fn job_55(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = elements(k.input(0));
+        let s1 = k.list(1);
+        let s2 = s1 -> #[rescale] split { n if k.route(2, n) == 0 => a, n if k.route(2, n) == 1 => [a, b], n if k.route(2, n) == 2 => b, _ => [] };
+        let s3 = s1 -> #[when(k.is_on(3))] flat_map(|n| k.expand(3, n));
+        let s4 = union(s2.b, s2.select(a, b), s3) -> key_by(|n| *n) -> #[when(k.is_on(4))] dedup() -> map(|n| k.map(4, n));
+        let s5 = union(s2.select(a, b), #[global] s4) -> process { record(n, ctx) => ctx.emit(n), end(ctx) => k.trailer(5, ctx.subtask()).for_each(|n| ctx.emit(n)) };
+        let s6 = union(s2.b, s2.a, s0) -> key_by(|n| *n) -> #[when(k.is_on(6))] dedup() -> map(|n| k.map(6, n));
+        let s7 = s5 -> #[rebalance] #[parallelism(k.width(7))] #[side(a)] process(|n, ctx| { k.expand(7, n).for_each(|n| a.emit(n)); if k.keeps(7, n) { ctx.emit(n) } });
+        let s8 = s6 -> #[rescale] map(|n| k.map(8, n));
+        let out_0 = s7 -> collect();
+        let out_1 = s7.a -> collect();
+        let out_2 = s8 -> collect();
+        let out_3 = s2.b -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3]))
+}
+
+fn job_56(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = k.list(0);
+        let s1 = s0 -> #[parallelism(k.width(1))] #[when(k.is_on(1))] flat_map(|n| k.expand(1, n));
+        let s2 = union(s1, #[partition_custom(|n, subtasks| k.choose(2, *n, subtasks))] s1) -> #[parallelism(k.width(2))] iterate { self -> #[rebalance] #[parallelism(k.width(100 + 2))] flat_map(|n| k.expand(2, n)) -> split { n if k.returns(2, n) => [again, a], _ => a } };
+        let s3 = s2.a -> #[parallelism(k.width(3))] iterate { connect(self -> key_by(|n| k.key(3, *n)), s1 -> key_by(|n| k.key(3, *n))) -> #[state(count: u64 = 0)] co_process { left(n, ctx) => { *count += 1; k.expand(3, n).for_each(|n| ctx.emit(Err(n))) }, right(n, ctx) => { *count += 1; k.expand(3, n).for_each(|n| ctx.emit(Err(n))) }, end(ctx) => ctx.emit(Ok(k.join(*ctx.key(), *count))) } -> split { Err(n) if k.returns(3, n) => [again(n), a(n)], Err(n) | Ok(n) => a(n) } };
+        let s4 = union(s2.a, s2.a) -> key_by(|n| *n) -> #[parallelism(k.width(4))] #[when(k.is_on(4))] dedup() -> map(|n| k.map(4, n));
+        let s5 = s2.a -> key_by(|n| *n) -> #[parallelism(k.width(5))] #[when(k.is_on(5))] dedup() -> map(|n| k.map(5, n));
+        let s6 = union(#[global] s4, #[partition_custom(|n, subtasks| k.choose(6, *n, subtasks))] s2.a) -> #[parallelism(k.width(6))] iterate { self -> #[rebalance] #[parallelism(k.width(100 + 6))] flat_map(|n| k.expand(6, n)) -> split { n if k.returns(6, n) => [again, a], _ => a } };
+        let out_0 = s3.a -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s6.a -> collect();
+        let out_3 = s0 -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3]))
+}
+
+fn job_57(trial: &Trial) -> Outputs {
+    let k = trial.knobs.clone();
+    let out = trial.run(dataflow! {
+        #![distributed]
+        let s0 = #[parallelism(k.width(0))] read_lines(k.file(0)) -> try_map(|line| line.parse::<u64>());
+        let s1 = read_lines(k.file(1)) -> try_map(|line| line.parse::<u64>());
+        let s2 = s0 -> iterate { self -> #[rebalance] #[parallelism(k.width(100 + 2))] flat_map(|n| k.expand(2, n)) -> split { n if k.returns(2, n) => [again, a], _ => a } };
+        let s3 = s1 -> #[parallelism(k.width(3))] iterate { connect(self -> key_by(|n| k.key(3, *n)), s1 -> key_by(|n| k.key(3, *n))) -> #[state(count: u64 = 0)] co_process { left(n, ctx) => { *count += 1; k.expand(3, n).for_each(|n| ctx.emit(Err(n))) }, right(n, ctx) => { *count += 1; k.expand(3, n).for_each(|n| ctx.emit(Err(n))) }, end(ctx) => ctx.emit(Ok(k.join(*ctx.key(), *count))) } -> split { Err(n) if k.returns(3, n) => [again(n), a(n)], Err(n) | Ok(n) => a(n) } };
+        let s4 = s3.a -> key_by(|n| *n) -> #[parallelism(k.width(4))] #[when(k.is_on(4))] dedup() -> map(|n| k.map(4, n));
+        let s5 = s0 -> iterate { self -> #[rebalance] #[parallelism(k.width(100 + 5))] flat_map(|n| k.expand(5, n)) -> split { n if k.returns(5, n) => [again, a], _ => a } };
+        let s6 = s0 -> iterate { connect(self -> key_by(|n| k.key(6, *n)), s5.a -> key_by(|n| k.key(6, *n))) -> #[state(count: u64 = 0)] co_process { left(n, ctx) => { *count += 1; k.expand(6, n).for_each(|n| ctx.emit(Err(n))) }, right(n, ctx) => { *count += 1; k.expand(6, n).for_each(|n| ctx.emit(Err(n))) }, end(ctx) => ctx.emit(Ok(k.join(*ctx.key(), *count))) } -> split { Err(n) if k.returns(6, n) => [again(n), a(n)], Err(n) | Ok(n) => a(n) } };
+        let s7 = s0 -> #[parallelism(k.width(7))] map(|n| k.map(7, n));
+        let out_0 = s2.a -> collect();
+        let out_1 = s4 -> collect();
+        let out_2 = s6.a -> collect();
+        let out_3 = s7 -> collect();
+        let out_4 = s5.a -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4]))
+}
+
 pub const ALL: &[fn(&Trial) -> Outputs] = &[
     job_0,
     job_1,
@@ -1063,4 +1267,14 @@ pub const ALL: &[fn(&Trial) -> Outputs] = &[
     job_45,
     job_46,
     job_47,
+    job_48,
+    job_49,
+    job_50,
+    job_51,
+    job_52,
+    job_53,
+    job_54,
+    job_55,
+    job_56,
+    job_57,
 ];

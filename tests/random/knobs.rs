@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use dataflow::prelude::*;
 use tempfile::TempDir;
 
 /// The job and the model call the same functions, each with the number of its step.
@@ -74,6 +75,26 @@ impl Knobs {
             fs::write(folder.join(name), lines.concat()).unwrap();
         }
         folder
+    }
+
+    /// Up to five sources of two kinds that hold the input.
+    pub fn list(&self, step: usize) -> Vec<BoxSource<u64>> {
+        let (Range { start, end }, pieces) = (self.input(step), self.mood(step).max(1));
+        let cut = |piece: u64| start + (end - start) * piece / pieces;
+        let source = |piece: u64| match cut(piece)..cut(piece + 1) {
+            numbers if self.draw(step, piece, 3) == 0 => elements(numbers).boxed(),
+            numbers => range(numbers).boxed(),
+        };
+        (0..pieces).map(source).collect()
+    }
+
+    pub fn is_on(&self, step: usize) -> bool {
+        self.draw(step, u64::MAX - 2, 2) == 0
+    }
+
+    /// Whether a record goes round a loop again. So few do that each has less than one offspring on average.
+    pub fn returns(&self, step: usize, n: u64) -> bool {
+        self.draw(step, n.rotate_left(1), 2) == 0
     }
 
     pub fn map(&self, step: usize, n: u64) -> u64 {

@@ -1,4 +1,4 @@
-//! Seeded random jobs of splits, unions and partitioners must equal a sequential model, and never hang.
+//! Seeded random jobs of splits, unions, partitioners and loops must equal a sequential model, and never hang.
 //!
 //! A job's shape is fixed when it is compiled, so `jobs.rs` is generated: `shape` draws each graph and `render` writes
 //! it. `UPDATE_JOBS=1 cargo test --test random generated` writes it anew. Parallelisms, routing and inputs are drawn
@@ -28,7 +28,7 @@ use model::Stream;
 use shape::{Operator, Shape};
 use trial::{Cut, Trial};
 
-const JOBS: u64 = 48;
+const JOBS: u64 = 58;
 
 /// Broadcasts and unions multiply records. Inputs are shortened until a job gives no more than this.
 const MOST_RECORDS: usize = 1500;
@@ -104,8 +104,10 @@ fn check_series(parallelisms: &[usize], options: &dyn Fn(usize) -> Options, cut:
 
 fn check(job: u64, mut knobs: Knobs, options: Options, cut: Option<Cut>, leads: bool) {
     let shape = Shape::new(job);
-    // What a drained `generate` has read is no prefix of its input.
-    if cut == Some(Cut::Drain) && shape.steps.iter().any(|step| step.operator == Operator::Generate) {
+    // What a drained `generate` or list has read is no prefix of its input.
+    if cut == Some(Cut::Drain)
+        && shape.steps.iter().any(|step| matches!(step.operator, Operator::Generate | Operator::List))
+    {
         return;
     }
     while model::run(&shape, &knobs).iter().map(Stream::len).sum::<usize>() > MOST_RECORDS && knobs.shorten() {}

@@ -1,6 +1,6 @@
 //! What a shape must give, worked out on one thread with vectors.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::knobs::Knobs;
 use crate::shape::{Operator, Partitioner, Shape, Step, Tag, keeps_order};
@@ -67,7 +67,7 @@ fn apply(i: usize, step: &Step, shape: &Shape, inputs: &[Stream], k: &Knobs) -> 
         if keeps_order(&step.inputs) { inputs[0].clone() } else { Stream::unordered(arrivals.iter().map(|got| got.0)) };
     let main = match step.operator {
         Operator::Range | Operator::File | Operator::Elements => Stream { ordered: k.input(i).collect(), ..input },
-        Operator::UnorderedRange | Operator::Generate => Stream::unordered(k.input(i)),
+        Operator::UnorderedRange | Operator::Generate | Operator::List => Stream::unordered(k.input(i)),
         Operator::Map => input.flat_map(|n| [k.map(i, n)]),
         Operator::Filter => input.filter(|n| k.keeps(i, n)),
         Operator::FlatMap => input.flat_map(|n| k.expand(i, n)),
@@ -93,6 +93,26 @@ fn apply(i: usize, step: &Step, shape: &Shape, inputs: &[Stream], k: &Knobs) -> 
             }));
             let totals = values.into_iter().map(|(key, value)| k.join(key, value));
             if step.operator == Operator::Keyed { running } else { Stream::unordered(totals) }
+        }
+        Operator::Switched if k.is_on(i) => input.flat_map(|n| k.expand(i, n)),
+        Operator::Switched => input,
+        Operator::SwitchedKeyed => {
+            let mut seen = HashSet::new();
+            Stream::unordered(input.records().filter(|&n| seen.insert(n) || !k.is_on(i)).map(|n| k.map(i, n)))
+        }
+        Operator::Loop | Operator::KeyedLoop => {
+            let (mut waiting, mut given, mut counts) = (Vec::from_iter(input.records()), Vec::new(), HashMap::new());
+            while let Some(n) = waiting.pop() {
+                *counts.entry(k.key(i, n)).or_default() += 1;
+                for next in k.expand(i, n) {
+                    given.push(next);
+                    waiting.extend(k.returns(i, next).then_some(next));
+                }
+            }
+            if step.operator == Operator::KeyedLoop {
+                given.extend(counts.into_iter().map(|(key, count)| k.join(key, count)));
+            }
+            return vec![(Tag::A, Stream::unordered(given.into_iter()))];
         }
     };
     vec![(Tag::Main, main)]

@@ -9,6 +9,9 @@ use dataflow::prelude::*;
 use crate::trial::{Outputs, Trial};
 ";
 
+/// What a keyed loop does with each record.
+const VISIT: &str = "{ *count += 1; k.expand(I, n).for_each(|n| ctx.emit(Err(n))) }";
+
 pub fn file(shapes: impl Iterator<Item = Shape>) -> String {
     let jobs: Vec<String> = shapes.enumerate().map(|(index, shape)| job(index, &shape)).collect();
     let names: String = (0..jobs.len()).map(|index| format!("    job_{index},\n")).collect();
@@ -62,12 +65,16 @@ fn head(i: usize, step: &Step) -> String {
     let mut head = match step.inputs[..] {
         [] => String::new(),
         [(output, partitioner)] => format!("{} -> {}", stream(output), annotation(i, partitioner)),
+        [(output, _), _] if step.operator == Operator::KeyedLoop => format!("{} -> ", stream(output)),
         _ if step.has_first => format!("connect(#[first] {listed}) -> "),
         _ if step.operator == Operator::CoMap => format!("connect({listed}) -> "),
         _ => format!("union({listed}) -> "),
     };
     if matches!(step.operator, Operator::Keyed | Operator::Total) {
         head += &format!("key_by(|n| k.key({i}, *n)) -> ");
+    }
+    if step.operator == Operator::SwitchedKeyed {
+        head += "key_by(|n| *n) -> ";
     }
     if step.is_sized {
         head += &format!("#[parallelism(k.width({i}))] ");
@@ -85,6 +92,7 @@ fn pipeline(i: usize, step: &Step, shape: &Shape) -> String {
         Operator::Elements => "elements(k.input(I))",
         Operator::UnorderedRange => "range(k.input(I)).unordered()",
         Operator::Generate => "generate(|subtask, subtasks| k.input(I).skip(subtask).step_by(subtasks))",
+        Operator::List => "k.list(I)",
         Operator::Map => "map(|n| k.map(I, n))",
         Operator::Filter => "filter(|n| k.keeps(I, *n))",
         Operator::FlatMap => "flat_map(|n| k.expand(I, n))",
@@ -103,6 +111,19 @@ fn pipeline(i: usize, step: &Step, shape: &Shape) -> String {
             "fold(0, |all, n| k.join(all, n)) -> map(|(key, all)| k.join(key, all))"
         }
         Operator::Keyed | Operator::Total => "count() -> map(|(key, count)| k.join(key, count))",
+        Operator::Switched => "#[when(k.is_on(I))] flat_map(|n| k.expand(I, n))",
+        Operator::SwitchedKeyed => "#[when(k.is_on(I))] dedup() -> map(|n| k.map(I, n))",
+        Operator::Loop => {
+            "iterate { self -> #[rebalance] #[parallelism(k.width(100 + I))] flat_map(|n| k.expand(I, n)) \
+             -> split { n if k.returns(I, n) => [again, a], _ => a } }"
+        }
+        Operator::KeyedLoop => &format!(
+            "iterate {{ connect(self -> key_by(|n| k.key(I, *n)), {} -> key_by(|n| k.key(I, *n))) \
+             -> #[state(count: u64 = 0)] co_process {{ left(n, ctx) => {VISIT}, right(n, ctx) => {VISIT}, \
+             end(ctx) => ctx.emit(Ok(k.join(*ctx.key(), *count))) }} \
+             -> split {{ Err(n) if k.returns(I, n) => [again(n), a(n)], Err(n) | Ok(n) => a(n) }} }}",
+            stream(step.inputs[1].0)
+        ),
     };
     head(i, step) + &operator.replace('I', &i.to_string())
 }

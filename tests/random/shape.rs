@@ -2,6 +2,9 @@
 
 use fastrand::Rng;
 
+/// The jobs from this seed on also have lists, switched stages and loops.
+const FIRST_WITH_LOOPS: u64 = 48;
+
 pub struct Shape {
     pub steps: Vec<Step>,
     /// The streams that are collected.
@@ -41,6 +44,8 @@ pub enum Operator {
     Elements,
     UnorderedRange,
     Generate,
+    /// A list of boxed sources.
+    List,
     Map,
     Filter,
     FlatMap,
@@ -56,6 +61,14 @@ pub enum Operator {
     Keyed,
     /// The same over `until_end()`.
     Total,
+    /// A `flat_map` under `#[when]`.
+    Switched,
+    /// A `key_by` and a `dedup` under `#[when]`.
+    SwitchedKeyed,
+    /// An `iterate` with an exchange in it.
+    Loop,
+    /// An `iterate` with keyed state, whose second input is a stream from outside.
+    KeyedLoop,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,10 +88,12 @@ impl Shape {
         let mut draw = Draw { rng: Rng::with_seed(seed), steps: Vec::new(), unread: Vec::new(), all: Vec::new() };
         // Every third job has few merges and partitioners, so that an order is kept through much of it.
         let disorder = if seed.is_multiple_of(3) { 0.1 } else { 0.5 };
+        let has_loops = seed >= FIRST_WITH_LOOPS;
         for index in 0..draw.rng.u32(1..=3) {
             let operator = draw.pick(&[Range, Range, Range, File, File, Elements, Elements, UnorderedRange, Generate]);
+            let operator = if has_loops && draw.rng.u32(..3) == 0 { List } else { operator };
             let is_sized = operator != Elements && draw.rng.bool();
-            let is_ordered = !matches!(operator, UnorderedRange | Generate);
+            let is_ordered = !matches!(operator, UnorderedRange | Generate | List);
             draw.add(Step {
                 operator,
                 inputs: Vec::new(),
@@ -89,7 +104,7 @@ impl Shape {
             });
         }
         for _ in 0..draw.rng.u32(4..=8) {
-            let step = draw.step(disorder);
+            let step = draw.step(disorder, has_loops);
             draw.add(step);
         }
         let (mut outputs, extra) = (draw.unread.clone(), draw.pick(&draw.all.clone()));
@@ -119,6 +134,7 @@ impl Draw {
         let tags: &[Tag] = match step.operator {
             Operator::Split => &[Tag::A, Tag::B, Tag::Either],
             Operator::Side => &[Tag::Main, Tag::A],
+            Operator::Loop | Operator::KeyedLoop => &[Tag::A],
             _ => &[Tag::Main],
         };
         let outputs: Vec<Output> = tags.iter().map(|&tag| (self.steps.len(), tag)).collect();
@@ -128,21 +144,23 @@ impl Draw {
         self.steps.push(step);
     }
 
-    fn step(&mut self, disorder: f64) -> Step {
+    fn step(&mut self, disorder: f64, has_loops: bool) -> Step {
         use Operator::*;
-        let operator = if self.rng.f64() < disorder / 2.0 {
+        let operator = if has_loops && self.rng.bool() {
+            self.pick(&[Switched, SwitchedKeyed, Loop, KeyedLoop])
+        } else if self.rng.f64() < disorder / 2.0 {
             self.pick(&[Locate, CoMap])
         } else {
             self.pick(&[Map, Filter, FlatMap, Split, Split, Side, Trailer, Keyed, Total])
         };
         let is_sized = self.rng.bool();
         let count = match operator {
-            CoMap => 2,
+            CoMap | KeyedLoop => 2,
             _ if self.rng.f64() < disorder * 0.7 => self.pick(&[2, 2, 3]),
             _ => 1,
         };
         let inputs: Vec<_> = (0..count).map(|_| self.input(operator, is_sized, disorder)).collect();
-        let is_ordered = !matches!(operator, Trailer | Keyed | Total)
+        let is_ordered = !matches!(operator, Trailer | Keyed | Total | SwitchedKeyed | Loop | KeyedLoop)
             && self.steps[inputs[0].0.0].is_ordered
             && keeps_order(&inputs);
         let fed_by: Vec<u32> = inputs.iter().map(|((from, _), _)| self.steps[*from].sources).collect();
@@ -165,9 +183,11 @@ impl Draw {
         let choices = if self.rng.f64() < 0.6 { self.unread.clone() } else { self.all.clone() };
         let output = self.pick(&choices);
         let from = &self.steps[output.0];
-        let are_equal = !is_sized && !from.is_sized && !matches!(from.operator, Operator::Elements | Operator::Split);
+        let may_be_narrow = [Operator::Elements, Operator::Split, Operator::Switched, Operator::SwitchedKeyed];
+        let are_equal = !is_sized && !from.is_sized && !may_be_narrow.contains(&from.operator);
         let partitioner = match reader {
-            Operator::Keyed | Operator::Total => None,
+            Operator::Keyed | Operator::Total | Operator::SwitchedKeyed | Operator::KeyedLoop => None,
+            Operator::Switched => (self.rng.f64() < disorder).then(|| self.pick(&[Rebalance, Shuffle, Global])),
             Operator::Locate => Some(self.pick(&[Broadcast, Global, Custom, Custom])),
             _ if self.rng.f64() < disorder => Some(self.pick(&[Rebalance, Rescale, Rescale, Shuffle, Global, Custom])),
             Operator::CoMap if self.rng.bool() => Some(Broadcast),

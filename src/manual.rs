@@ -40,6 +40,7 @@ pages! {
     csv,
     #[cfg(any(feature = "parquet", not(doctest)))]
     parquet,
+    partitions,
     file_recovery,
     #[cfg(any(feature = "kafka", not(doctest)))]
     kafka,

@@ -74,7 +74,7 @@ pub use range::{Integer, RangeSource, range};
 pub use read::{FilePositions, FileSource, TextFormat};
 pub use socket::{SocketLines, socket_lines};
 pub use transactional::{Transactional, transactional};
-pub use write::{FileSink, FormatState, RollingSink, WriteFormat, write_file};
+pub use write::{FileSink, FormatState, Partition, RollingSink, Unset, WriteFormat, write_file};
 
 /// Refuses a source whose `setting` is not that of process 0. The shares of a cluster would not fit together.
 fn require_alike(opening: &Opening, setting: &str, own: String) -> Result<(), Cause> {

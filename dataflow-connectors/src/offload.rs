@@ -10,6 +10,9 @@ use crate::lock;
 
 const THREAD_NAME: &str = "dataflow-sink";
 
+/// How many threads share work that mostly waits for a disk or a network.
+pub(crate) const WAITING_THREADS: usize = 16;
+
 /// Does the `work` for each item, on at most so many `threads`, of which this is one. The results are in order.
 pub(crate) fn in_parallel<T, R: Send>(
     items: impl ExactSizeIterator<Item = T> + Send,

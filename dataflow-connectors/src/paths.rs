@@ -5,6 +5,9 @@ use std::path::Path;
 /// The extension of a file that is not whole.
 pub(crate) const PARTIAL: &str = "partial";
 
+/// How a folder such as `shop=7` spells a null.
+pub(crate) const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
+
 /// The folder that holds `path`, which is `.` for a bare name.
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))

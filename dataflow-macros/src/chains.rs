@@ -1,6 +1,7 @@
 //! Cuts the graph into chains: runs of nodes that share one loop, and the links between them.
 
 use crate::graph::{Edge, Graph, Input, Keying, Node, NodeId, StreamId, Width};
+use crate::syntax::tokens::contains_word;
 use crate::table::Kind;
 
 pub type ChainId = usize;
@@ -165,7 +166,11 @@ impl Chains {
     /// Starts a chain at `id`.
     fn start(&mut self, graph: &Graph, id: NodeId, class: Class) -> Home {
         let (node, chain) = (&graph.nodes[id], self.chains.len());
-        let needs_time = node.is_timed() && !matches!(node.kind, Kind::Sink | Kind::Collect);
+        let needs_time = node.is_timed()
+            && match node.kind {
+                Kind::Sink => contains_word(node.expression.clone(), "success_at"),
+                kind => kind != Kind::Collect,
+            };
         for (side, input) in node.inputs.iter().enumerate() {
             for (index, edge) in input.edges.iter().enumerate() {
                 let Home { chain: from, clock, .. } = self.homes[edge.stream];

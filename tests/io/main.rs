@@ -3,6 +3,8 @@
 
 mod borrowed;
 mod chosen;
+#[path = "../common/mod.rs"]
+mod common;
 mod csv_headers;
 mod csv_model;
 mod csv_quotes;
@@ -22,6 +24,7 @@ mod parallel_writes;
 mod parquet;
 #[cfg(feature = "parquet")]
 mod parquet_read;
+mod partitions;
 mod pipes;
 mod rotation;
 mod sinks;

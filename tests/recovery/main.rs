@@ -15,6 +15,7 @@ mod kills;
 mod new_jobs;
 #[cfg(feature = "parquet")]
 mod parquet_dates;
+mod partitions;
 #[path = "../common/processes.rs"]
 mod processes;
 mod shop;

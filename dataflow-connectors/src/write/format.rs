@@ -1,6 +1,7 @@
 //! What the file sinks ask of a format, and what a checkpoint holds for it.
 
 use std::fs::File;
+use std::path::Path;
 
 use dataflow_core::Cause;
 use dataflow_core::codec::{Encoder, restore};
@@ -40,6 +41,17 @@ pub trait WriteFormat<T>: Clone + Send + Sync {
     /// Tells a new clone how many threads it may keep busy.
     #[doc(hidden)]
     fn use_threads(&mut self, _threads: usize) {}
+
+    /// Tells a new clone the path of its part below the sink's folder, such as `shop=7/part-...parquet`.
+    #[doc(hidden)]
+    fn use_partition(&mut self, _part: &Path) {}
+
+    /// How many bytes its records have, if it holds them back or compresses them itself.
+    #[doc(hidden)]
+    #[inline]
+    fn size(&mut self) -> Option<u64> {
+        None
+    }
 
     /// Adds to `out` what comes before the first record, such as a header.
     fn begin(&mut self, _out: &mut Vec<u8>) -> Result<(), Cause> {

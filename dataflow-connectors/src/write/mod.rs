@@ -9,9 +9,13 @@
 //! 5. If the file is still locked then, a process of the earlier run is frozen and may wake and write. So the new run
 //!    goes on in a copy, which takes over the name. The frozen process is left with a file that has no name.
 
+mod folder;
 mod format;
+mod markers;
 mod output;
+mod part_writer;
 mod partial;
+mod partition;
 mod parts;
 mod rolling;
 mod single;
@@ -21,5 +25,6 @@ mod staged;
 pub(crate) use format::SavedColumns;
 pub(crate) use format::{EncodeFn, SavedState, other_format};
 pub use format::{FormatState, WriteFormat};
+pub use partition::{Partition, Unset};
 pub use rolling::RollingSink;
 pub use single::{FileSink, write_file};

@@ -34,6 +34,8 @@ pub(super) struct Output<F> {
     flushed: Receiver<Extent>,
     path: PathBuf,
     records: u64,
+    /// How many bytes the thread has been handed.
+    handed: u64,
 }
 
 enum Command {
@@ -47,7 +49,7 @@ impl<F> Output<F> {
     where
         F: WriteFormat<T>,
     {
-        Self::new(format, compression.compress(partial.clone_file()?, Extent::default()), partial.path(), 0)
+        Self::new(format, compression.compress(partial.share(), Extent::default()), partial.path(), 0)
     }
 
     /// Adds to a file that already has so many `records`. A file with none must be empty. Errors name `path`.
@@ -80,11 +82,20 @@ impl<F> Output<F> {
         });
         let thread = thread.map_err(|error| unwritable(path.display(), error))?;
         let path = path.to_owned();
-        Ok(Self { format, buffer, thread, written, bytes_ahead: 0, flushed, path, records })
+        Ok(Self { format, buffer, thread, written, bytes_ahead: 0, flushed, path, records, handed: 0 })
     }
 
     pub fn records(&self) -> u64 {
         self.records
+    }
+
+    /// How many bytes this run has added, before compression.
+    #[inline]
+    pub fn size<T>(&mut self) -> u64
+    where
+        F: WriteFormat<T>,
+    {
+        self.format.size().unwrap_or(self.handed + self.buffer.len() as u64)
     }
 
     #[inline]
@@ -137,6 +148,7 @@ impl<F> Output<F> {
         }
         let spare = self.spare_buffer();
         self.bytes_ahead += self.buffer.len();
+        self.handed += self.buffer.len() as u64;
         let full = mem::replace(&mut self.buffer, spare);
         self.thread.send(Command::Write(full)).map_err(|error| self.unwritable(error))
     }

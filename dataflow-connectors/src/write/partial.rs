@@ -13,13 +13,18 @@ use crate::identity::Identity;
 use crate::lock;
 use crate::paths::{PARTIAL, folder_of};
 
+/// How many partial files a message names.
+const NAMED: usize = 8;
+
 /// The partial files that a sink has on the disk.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Leftovers(Arc<Mutex<BTreeSet<PathBuf>>>);
 
 impl Leftovers {
     pub fn describe(&self) -> Option<String> {
-        let paths: Vec<String> = lock(&self.0).iter().map(|path| path.display().to_string()).collect();
+        let all = lock(&self.0);
+        let mut paths: Vec<String> = all.iter().take(NAMED).map(|path| path.display().to_string()).collect();
+        paths.extend((all.len() > NAMED).then(|| format!("{} more", all.len() - NAMED)));
         (!paths.is_empty()).then(|| format!("the partial output is in {}", paths.join(" and ")))
     }
 }
@@ -27,7 +32,7 @@ impl Leftovers {
 /// A file that is being written as `DESTINATION.partial`. It is locked until this is dropped.
 #[derive(Debug)]
 pub(super) struct PartialFile {
-    file: File,
+    file: Arc<File>,
     path: PathBuf,
     destination: PathBuf,
     leftovers: Leftovers,
@@ -95,7 +100,12 @@ impl PartialFile {
     }
 
     fn new(file: File, destination: PathBuf, leftovers: &Leftovers) -> io::Result<Self> {
-        let partial = Self { file, path: Self::path_for(&destination), destination, leftovers: leftovers.clone() };
+        let partial = Self {
+            file: Arc::new(file),
+            path: Self::path_for(&destination),
+            destination,
+            leftovers: leftovers.clone(),
+        };
         // Between the opening and the locking, another run may have published this very file.
         check_name(&partial.file, &partial.path)?;
         lock(&leftovers.0).insert(partial.path.clone());
@@ -106,13 +116,19 @@ impl PartialFile {
         Ok(partial)
     }
 
+    /// Has it published under another name in the same folder.
+    pub fn bound_for(mut self, destination: PathBuf) -> Self {
+        self.destination = destination;
+        self
+    }
+
     pub fn file(&self) -> &File {
         &self.file
     }
 
-    /// Another handle on the file, for another thread.
-    pub fn clone_file(&self) -> Result<File, Cause> {
-        self.file.try_clone().map_err(|error| self.unwritable(error))
+    /// The file, for another thread.
+    pub fn share(&self) -> Arc<File> {
+        Arc::clone(&self.file)
     }
 
     pub fn path(&self) -> &Path {
@@ -134,7 +150,7 @@ impl PartialFile {
         if let Ok(replaced) = fs::metadata(&self.destination) {
             self.file.set_permissions(replaced.permissions()).map_err(|error| self.unwritable(error))?;
         }
-        rename_into_place(&self.destination, &self.leftovers)?;
+        rename_into_place(&self.path, &self.destination, &self.leftovers)?;
         // The file is whole even if a power cut takes its new name.
         sync_folder_of(&self.destination).ok();
         Ok(())
@@ -182,11 +198,10 @@ pub(super) fn remove_if_present(path: &Path) -> io::Result<()> {
     }
 }
 
-pub(super) fn rename_into_place(destination: &Path, leftovers: &Leftovers) -> Result<(), Cause> {
-    let path = PartialFile::path_for(destination);
-    fs::rename(&path, destination)
+pub(super) fn rename_into_place(path: &Path, destination: &Path, leftovers: &Leftovers) -> Result<(), Cause> {
+    fs::rename(path, destination)
         .map_err(|error| cannot(format!("rename {} to {}", path.display(), destination.display()), error))?;
-    lock(&leftovers.0).remove(&path);
+    lock(&leftovers.0).remove(path);
     Ok(())
 }
 

@@ -1,18 +1,16 @@
 //! What a checkpoint holds of a rolling sink, and the second phase, which publishes its parts.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::path::PathBuf;
 use std::sync::Mutex;
-use std::{fs, io, mem};
 
 use dataflow_core::{Cause, Checkpoint, Subtask};
 use serde::{Deserialize, Serialize};
 
-use super::partial::{Leftovers, PartialFile, remove_if_present, rename_into_place, sync_folder_of};
+use super::folder::PartFolder;
 use super::staged::SavedOutput;
-use crate::failure::unwritable;
 use crate::lock;
-use crate::paths::PARTIAL;
 
 /// What one subtask saves. It is part of the checkpoint format.
 #[derive(Debug, Serialize, Deserialize)]
@@ -22,13 +20,19 @@ pub(super) struct SavedParts {
     #[serde(default)]
     pub earlier_tags: BTreeSet<String>,
     pub last_stamp: u64,
-    /// The parts that are not published yet, the earliest first.
+    /// The parts that are not published yet.
     pub parts: Vec<SavedPart>,
+    /// The folders that wait for the watermark, each with its end.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unmarked: BTreeMap<String, i64>,
+    /// The folders that this checkpoint marks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub complete_folders: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct SavedPart {
-    /// The part's final name.
+    /// The part's final name, with its folders below the sink's own.
     pub name: String,
     pub output: SavedOutput,
 }
@@ -68,9 +72,9 @@ impl RestoredParts {
     }
 
     /// Compares the checkpoint with the folder. Refuses a part that has lost records, and lists the strays.
-    pub fn open(&mut self, folder: &Path) -> Result<(), Cause> {
+    pub fn open(&mut self, folder: &PartFolder) -> Result<(), Cause> {
         self.forget_published(folder)?;
-        self.strays = Mutex::new(self.find_strays(folder).map_err(|error| unwritable(folder.display(), error))?);
+        self.strays = Mutex::new(folder.strays(&self.earlier_tags, &Vec::from_iter(self.parts()))?);
         Ok(())
     }
 
@@ -80,19 +84,10 @@ impl RestoredParts {
     }
 
     /// Keeps only the parts that are still to be published, and refuses one that has lost records.
-    pub fn forget_published(&mut self, folder: &Path) -> Result<(), Cause> {
+    pub fn forget_published(&mut self, folder: &PartFolder) -> Result<(), Cause> {
         for subtask in &mut self.subtasks {
             for part in mem::take(&mut subtask.parts) {
-                let (output, destination) = (&part.output, folder.join(&part.name));
-                let partial = PartialFile::path_for(&destination);
-                // A consumer may have taken a published part away, so it need not be under its final name either.
-                let is_published = if output.is_complete || self.is_superseded {
-                    !output.is_at(&partial)?
-                } else {
-                    output.is_published_at(&destination)
-                };
-                if !is_published {
-                    output.check(&partial)?;
+                if !folder.is_published(&part, self.is_superseded)? {
                     subtask.parts.push(part);
                 }
             }
@@ -100,61 +95,31 @@ impl RestoredParts {
         Ok(())
     }
 
-    fn find_strays(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
-        let saved: HashSet<&str> = self.parts().map(|part| &*part.name).collect();
-        let is_stray = |partial: &str| {
-            let name = partial.strip_suffix(PARTIAL)?.strip_suffix('.').filter(|name| !saved.contains(name))?;
-            let tag = name.strip_prefix("part-")?.split(['-', '.']).nth(2)?;
-            Some(self.earlier_tags.contains(tag))
-        };
-        let mut strays = Vec::new();
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            if entry.file_name().to_str().and_then(is_stray) == Some(true) {
-                strays.push(entry.path());
-            }
-        }
-        Ok(strays)
-    }
-
     pub fn has_strays(&self) -> bool {
         !lock(&self.strays).is_empty()
     }
 
-    /// The parts that `subtask` must see to: those that were still open, and all that another job has not published.
-    pub fn share_of(&self, subtask: &Subtask) -> impl Iterator<Item = &SavedPart> {
-        let share = self.subtasks.iter().skip(subtask.index()).step_by(subtask.parallelism());
-        share.flat_map(|subtask| &subtask.parts).filter(|part| self.is_inherited || !part.output.is_complete)
+    /// The earlier subtasks whose parts and folders `subtask` takes over.
+    pub fn share_of(&self, subtask: &Subtask) -> impl Iterator<Item = &SavedParts> {
+        self.subtasks.iter().skip(subtask.index()).step_by(subtask.parallelism())
     }
 
-    /// Gives the checkpoint's complete parts their final names.
-    pub fn commit(&self, checkpoint: &Checkpoint<'_>, folder: &Path, leftovers: &Leftovers) -> Result<(), Cause> {
+    /// Gives the checkpoint's complete parts their final names, and then marks its complete folders.
+    pub fn commit(&self, checkpoint: &Checkpoint<'_>, folder: &PartFolder) -> Result<(), Cause> {
         if checkpoint.is_inherited() {
             return Ok(());
         }
         let is_restored = checkpoint.number() == self.number;
-        let mut last = None;
+        let (mut parts, mut complete_folders) = (Vec::new(), Vec::new());
         for subtask in checkpoint.values::<SavedParts>() {
-            for part in subtask?.parts.into_iter().filter(|part| part.output.is_complete) {
-                let destination = last.insert(folder.join(part.name));
-                let is_done = is_restored && matches!(PartialFile::path_for(destination).try_exists(), Ok(false));
-                if !is_done {
-                    rename_into_place(destination, leftovers)?;
-                } else if !destination.exists() {
-                    let part = destination.display();
-                    tracing::info!(target: "dataflow", %part, "a complete part is gone, and is taken to have been consumed");
-                }
-            }
+            let subtask = subtask?;
+            parts.extend(subtask.parts.into_iter().filter(|part| part.output.is_complete));
+            complete_folders.extend(subtask.complete_folders);
         }
-        // The next checkpoint forgets these parts. If a power cut then undid a rename, the part would pass for a stray.
-        last.map_or(Ok(()), |last| sync_folder_of(&last)).map_err(|error| unwritable(folder.display(), error))?;
+        folder.publish(&parts, is_restored)?;
+        complete_folders.iter().try_for_each(|complete| folder.mark(complete))?;
         // Strays wait for a checkpoint of this run, which proves that no later run had begun when they were listed.
         // A process that froze while it was starting would otherwise delete the parts of the run that replaced it.
-        if !is_restored {
-            for stray in mem::take(&mut *lock(&self.strays)) {
-                remove_if_present(&stray).map_err(|error| unwritable(stray.display(), error))?;
-            }
-        }
-        Ok(())
+        if is_restored { Ok(()) } else { folder.remove(&mem::take(&mut *lock(&self.strays))) }
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use dataflow_core::connector::{AddToChunk, Chunk};
-use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer};
+use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer, mins};
 
 use super::RollingSink;
 use super::format::{EncodeFn, WriteFormat};
@@ -81,6 +81,12 @@ impl<F> FileSink<F> {
     /// `interval` after the part's first record.
     pub fn rolling(self, interval: impl Into<Span>) -> RollingSink<F> {
         RollingSink::new(self.path, self.format, interval.into())
+    }
+
+    /// Makes the path a folder of folders, such as `date=2024-05-01/shop=7`. See [`RollingSink::partition_by`]. Parts
+    /// are published every 15 minutes and at the end, unless [`rolling`](RollingSink::rolling) says otherwise.
+    pub fn partition_by<P>(self, partition: P) -> RollingSink<F, P> {
+        self.rolling(mins(15)).partition_by(partition)
     }
 
     /// The file to replace. None for a pipe or a device.
@@ -266,7 +272,8 @@ impl<T, F: WriteFormat<T>> Writer<T> for FileWriter<F> {
             SinkState::Unsaved => self.output.as_mut().map_or(Ok(()), |output| output.flush_and_wait().map(drop)),
             SinkState::Staged(staged) => {
                 self.output.as_mut().map_or(Ok(()), |output| staged.mark(output))?;
-                let saved = staged.prepare(draft);
+                let (saved, sync) = staged.prepare();
+                draft.before_publishing(sync);
                 draft.put(&saved)
             }
             SinkState::Published(saved) => draft.put(saved),

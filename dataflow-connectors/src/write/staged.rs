@@ -6,8 +6,9 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use dataflow_core::Cause;
+use dataflow_core::connector::AsyncPhase;
 use dataflow_core::error::permanent;
-use dataflow_core::{Cause, Draft};
 use serde::{Deserialize, Serialize};
 
 use super::format::{FormatState, SavedState, WriteFormat};
@@ -71,7 +72,7 @@ impl SavedOutput {
         }
     }
 
-    fn restore_format<T>(&self, format: &mut impl WriteFormat<T>, file: &File, path: &Path) -> Result<(), Cause> {
+    pub fn restore_format<T>(&self, format: &mut impl WriteFormat<T>, file: &File, path: &Path) -> Result<(), Cause> {
         if self.records == 0 {
             return Ok(());
         }
@@ -120,10 +121,10 @@ impl Staged {
             saved.restore_format(&mut format, file, path)?;
             // The format may have moved the file's cursor.
             file.seek(SeekFrom::End(0)).map_err(|error| partial.unwritable(error))?;
-            let compressor = compression.compress(partial.clone_file()?, saved.extent);
+            let compressor = compression.compress(partial.share(), saved.extent);
             output = Some(Output::new(format, compressor, path, saved.records)?);
         }
-        let (file, has_new_name) = (Arc::new(partial.clone_file()?), saved.is_empty());
+        let (file, has_new_name) = (partial.share(), saved.is_empty());
         Ok((Self { saved, has_new_bytes: false, has_new_name, file, path: path.to_owned() }, output))
     }
 
@@ -153,11 +154,11 @@ impl Staged {
         Ok(())
     }
 
-    /// Returns what was last noted. The checkpoint will not count until that is on the disk.
-    pub fn prepare(&mut self, draft: &mut Draft) -> SavedOutput {
+    /// Returns what was last noted. A checkpoint must not count until the work has put that on the disk.
+    pub fn prepare(&mut self) -> (SavedOutput, AsyncPhase) {
         let (has_new_bytes, has_new_name) = (mem::take(&mut self.has_new_bytes), mem::take(&mut self.has_new_name));
         let (file, path, len) = (Arc::clone(&self.file), self.path.clone(), self.saved.len());
-        draft.before_publishing(move || {
+        let work = Box::new(move || {
             let make_durable = || {
                 if has_new_bytes {
                     file.sync_data()?;
@@ -170,6 +171,6 @@ impl Staged {
             };
             make_durable().map_err(|error| unwritable(path.display(), error))
         });
-        self.saved.clone()
+        (self.saved.clone(), work)
     }
 }

@@ -62,12 +62,14 @@ trait AnySink<T>: Send + Sync {
     fn writer(&self, subtask: &Subtask) -> Result<BoxWriter<T>, Cause>;
     fn publish(&self) -> Result<(), Cause>;
     fn needs_whole_input(&self) -> bool;
+    fn needs_watermarks(&self) -> bool;
     fn output_path(&self) -> Option<PathBuf>;
     fn leftovers(&self) -> Option<String>;
 }
 
 trait AnyWriter<T> {
     fn write_batch(&mut self, records: &mut Vec<T>) -> Result<(), Cause>;
+    fn on_watermark(&mut self, watermark: i64) -> Result<(), Cause>;
     fn flush(&mut self) -> Result<(), Cause>;
     fn next_flush(&self) -> Option<Instant>;
     fn unpublished(&self) -> u64;
@@ -102,6 +104,10 @@ macro_rules! pass_on_sink {
             self.0.needs_whole_input()
         }
 
+        fn needs_watermarks(&self) -> bool {
+            self.0.needs_watermarks()
+        }
+
         fn output_path(&self) -> Option<PathBuf> {
             self.0.output_path()
         }
@@ -115,6 +121,10 @@ macro_rules! pass_on_sink {
 /// The same for a writer, but for `write`.
 macro_rules! pass_on_writer {
     () => {
+        fn on_watermark(&mut self, watermark: i64) -> Result<(), Cause> {
+            self.0.on_watermark(watermark)
+        }
+
         fn flush(&mut self) -> Result<(), Cause> {
             self.0.flush()
         }

@@ -50,6 +50,10 @@ impl<T, S: Sink<T>> Sink<T> for Option<S> {
         self.as_ref().is_some_and(S::needs_whole_input)
     }
 
+    fn needs_watermarks(&self) -> bool {
+        self.as_ref().is_some_and(S::needs_watermarks)
+    }
+
     fn output_path(&self) -> Option<PathBuf> {
         self.as_ref()?.output_path()
     }
@@ -94,6 +98,10 @@ impl<T, W: Writer<T>> Writer<T> for Option<W> {
 
     fn write_chunk(&mut self, chunk: &mut dyn Chunk, records: usize) -> Result<(), Cause> {
         self.as_mut().map_or(Ok(()), |writer| writer.write_chunk(chunk, records))
+    }
+
+    fn on_watermark(&mut self, watermark: i64) -> Result<(), Cause> {
+        self.as_mut().map_or(Ok(()), |writer| writer.on_watermark(watermark))
     }
 
     fn flush(&mut self) -> Result<(), Cause> {

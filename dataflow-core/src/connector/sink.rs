@@ -74,6 +74,12 @@ pub trait Sink<T>: Send + Sync {
         false
     }
 
+    /// Whether its writers need [`on_watermark`](Writer::on_watermark). The job is refused if they would not get it.
+    #[doc(hidden)]
+    fn needs_watermarks(&self) -> bool {
+        false
+    }
+
     /// The file that it writes, so that the job's sources do not read it. For a sink that writes many files into one
     /// folder, the last part of the path is a glob with a `*`, as in `out/part-*.csv`.
     fn output_path(&self) -> Option<PathBuf> {
@@ -150,6 +156,13 @@ pub trait Writer<T> {
     #[doc(hidden)]
     fn write_chunk(&mut self, _chunk: &mut dyn Chunk, _records: usize) -> Result<(), Cause> {
         Err("a writer that makes chunks must implement `write_chunk`".into())
+    }
+
+    /// Takes the watermark that follows the records so far. Only a sink whose text has a `.success_at(..)` gets any, since
+    /// times would slow down the edge to every other sink.
+    #[doc(hidden)]
+    fn on_watermark(&mut self, _watermark: i64) -> Result<(), Cause> {
+        Ok(())
     }
 
     /// Passes on what it has buffered. Called whenever the worker has nothing else to do, and every few milliseconds

@@ -95,6 +95,12 @@ impl<'a> JobBuilder<'a> {
         W: for<'r> Writer<B::Record<'r>> + 'a,
     {
         lock(&self.job.output_paths).extend(Sink::<B::Record<'_>>::output_path(&sink));
+        let is_timed = self.job.plan.spec().edges.iter().all(|edge| edge.to != chain || edge.clock.is_some());
+        if !is_timed && Sink::<B::Record<'_>>::needs_watermarks(&sink) {
+            let told = "`success_at` needs a timed stream; put an `event_time(..)` before the sink, and write the call of \
+                        `.success_at(..)` inside the `dataflow!` block";
+            return self.check(self.head_of(chain), Err(told.to_owned()));
+        }
         if !self.takes_part(chain) {
             return Ok(());
         }

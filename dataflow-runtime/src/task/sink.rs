@@ -206,9 +206,12 @@ impl<B: Batch, W: for<'r> Writer<B::Record<'r>>> Body for SinkBody<'_, '_, B, W>
         self.input.load(from, stamps, task)
     }
 
-    fn step(&mut self, first: Option<usize>, _: Runs<'_>, _: StepReason, task: &TaskContext<'_>) -> Flow {
+    fn step(&mut self, first: Option<usize>, runs: Runs<'_>, _: StepReason, task: &TaskContext<'_>) -> Flow {
         let before = self.written;
         self.write(first, task)?;
+        if let Some(watermark) = runs.filter_map(|(_, watermark)| watermark).last() {
+            task.check_own(Writer::<B::Record<'_>>::on_watermark(&mut self.writer, watermark))?;
+        }
         if self.written > before && !task.subtask.takes_checkpoints() {
             self.uncommitted_since.get_or_insert_with(Instant::now);
         }

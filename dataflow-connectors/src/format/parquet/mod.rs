@@ -1,6 +1,7 @@
 //! Parquet, through serde. The `parquet` crate turns pages into Arrow arrays and back, and the code here turns those
 //! arrays into records and back.
 
+mod partition;
 mod read;
 mod time_type;
 mod write;

@@ -1,6 +1,6 @@
 //! The Parquet source.
 //!
-//! 1. `footer` reads a file's footer, and `partition` finds more columns in the names of its folders.
+//! 1. `footer` reads a file's footer, and the names of its folders give more columns.
 //! 2. `batches` reads the columns that the record takes, into Arrow arrays. `lanes` shares that work among the subtasks.
 //! 3. `column` chooses once for each batch how the values of each array are to be read.
 //! 4. A block is a range of a batch's rows. `deserializer` hands each row to serde, straight from the arrays. Where a
@@ -13,7 +13,6 @@ mod error;
 mod file;
 mod footer;
 mod lanes;
-mod partition;
 mod time;
 mod value;
 

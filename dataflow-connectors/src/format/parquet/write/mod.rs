@@ -8,6 +8,7 @@
 
 mod column;
 mod encoder;
+mod folders;
 mod schema;
 mod segments;
 mod serializer;
@@ -36,9 +37,11 @@ use serde::Serialize;
 
 use self::column::Column;
 use self::encoder::{Encoder, parquet_writer};
+use self::folders::{Folders, Stored};
 use self::schema::{Schemas, columns_of};
 use self::segments::Segments;
 use self::times::{OnMisfit, convert};
+use super::partition::partition_columns;
 use super::{BATCH_ROWS, batch_bytes};
 use crate::lock;
 use crate::offload::Offload;
@@ -51,7 +54,10 @@ const BATCHES_AHEAD: usize = 8;
 ///
 /// The dates and times of `jiff` and `chrono` are written as Parquet's own types.
 pub fn write_parquet(path: impl AsRef<Path>) -> FileSink<WriteParquet> {
-    write_file(path, WriteParquet { unit: TimeUnit::Microsecond, threads: 1, table: Mutex::default() })
+    write_file(
+        path,
+        WriteParquet { unit: TimeUnit::Microsecond, threads: 1, folders: Arc::default(), table: Mutex::default() },
+    )
 }
 
 /// The format of [`write_parquet`].
@@ -59,6 +65,7 @@ pub struct WriteParquet {
     /// The unit of times, unless the first batch needs a finer one.
     unit: TimeUnit,
     threads: usize,
+    folders: Arc<Folders>,
     /// None until the file has a schema. The mutex only makes the sink `Sync`.
     table: Mutex<Option<ParquetTable>>,
 }
@@ -75,13 +82,14 @@ impl FileSink<WriteParquet> {
 /// A clone starts a file of its own.
 impl Clone for WriteParquet {
     fn clone(&self) -> Self {
-        Self { unit: self.unit, threads: self.threads, table: Mutex::default() }
+        Self { unit: self.unit, threads: self.threads, folders: Arc::clone(&self.folders), table: Mutex::default() }
     }
 }
 
 /// A file that is being written.
 struct ParquetTable {
     schemas: Schemas,
+    stored: Stored,
     /// How many leaf columns the schemas have.
     columns: usize,
     /// The schema of the segments, once the first batch has fixed it.
@@ -93,6 +101,8 @@ struct ParquetTable {
     /// How many rows `builder` and `held` have together, and about how many bytes.
     rows: usize,
     bytes: usize,
+    /// About how many bytes all the rows of this run have.
+    size: u64,
     segment: Option<Segment>,
     earlier: Segments,
 }
@@ -177,16 +187,18 @@ impl Write for Pieces {
 
 impl ParquetTable {
     #[cold]
-    fn new(schemas: Schemas, threads: usize) -> Result<Self, Cause> {
+    fn new(schemas: Schemas, folders: &Folders, threads: usize) -> Result<Self, Cause> {
         Ok(Self {
             builder: Column::new(&Field::new("", DataType::Struct(schemas.text.fields().clone()), false).into())?,
             columns: ArrowSchemaConverter::new().convert(&schemas.text)?.num_columns(),
+            stored: Stored::new(&schemas.text, folders)?,
             schemas,
             file_schema: None,
             threads,
             held: None,
             rows: 0,
             bytes: 0,
+            size: 0,
             segment: None,
             earlier: Segments::default(),
         })
@@ -202,12 +214,14 @@ impl ParquetTable {
     }
 
     fn send_batch(&mut self) -> Result<&mut Segment, Cause> {
-        let mut batch = self.take_batch()?;
+        let batch = self.take_batch()?;
+        let mut batch = self.stored.select(batch)?;
         self.rows = 0;
         let schema = match &self.file_schema {
             Some(schema) => schema,
             None => {
-                batch = convert(batch, &self.schemas.typed, OnMisfit::ChangeType)?;
+                let typed = Arc::new(self.schemas.typed.project(&self.stored.columns)?);
+                batch = convert(batch, &typed, OnMisfit::ChangeType)?;
                 self.file_schema.insert(batch.schema())
             }
         };
@@ -223,6 +237,7 @@ impl ParquetTable {
     #[inline]
     fn note_added(&mut self, rows: usize, bytes: usize, out: &mut Vec<u8>) -> Result<(), Cause> {
         (self.rows, self.bytes) = (self.rows + rows, self.bytes + bytes);
+        self.size += bytes as u64;
         if self.rows >= BATCH_ROWS || self.bytes >= batch_bytes(self.columns) {
             // A row group is passed on a little at a time, but faster than rows arrive. Otherwise each of the buffers
             // that wait for a slow disk would hold a whole row group.
@@ -271,12 +286,23 @@ impl<T: Serialize + Deserialize<'static>> WriteFormat<T> for WriteParquet {
         self.threads = threads;
     }
 
+    fn use_partition(&mut self, part: &Path) {
+        self.folders = partition_columns(part).into();
+    }
+
+    #[inline]
+    fn size(&mut self) -> Option<u64> {
+        self.table().as_ref().map(|table| table.size)
+    }
+
     #[inline]
     fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
-        let (unit, threads) = (self.unit, self.threads);
-        let table = match self.table() {
+        let table = match self.table.get_mut().unwrap_or_else(PoisonError::into_inner) {
             Some(table) => table,
-            none => none.insert(ParquetTable::new(Schemas::of::<T>(columns_of(record).as_ref(), unit)?, threads)?),
+            none => {
+                let schemas = Schemas::of::<T>(columns_of(record).as_ref(), self.unit)?;
+                none.insert(ParquetTable::new(schemas, &self.folders, self.threads)?)
+            }
         };
         let bytes = record.serialize(&mut table.builder)?;
         table.note_added(1, bytes, out)
@@ -288,9 +314,10 @@ impl<T: Serialize + Deserialize<'static>> WriteFormat<T> for WriteParquet {
             table.end_segment(out)?;
         }
         let batch = table.take_batch()?;
+        // A row that the file cannot take must not get into a checkpoint, or every later run would fail on it.
+        let stored = table.stored.select(batch.clone())?;
         if let Some(schema) = &table.file_schema {
-            // A row that the file cannot take must not get into a checkpoint, or every later run would fail on it.
-            convert(batch.clone(), schema, OnMisfit::Refuse)?;
+            convert(stored, schema, OnMisfit::Refuse)?;
         }
         let mut held = parquet_writer(Vec::new(), &table.schemas.text)?;
         held.write(table.held.insert(batch))?;
@@ -304,7 +331,7 @@ impl<T: Serialize + Deserialize<'static>> WriteFormat<T> for WriteParquet {
         let saved = held.schema().fields();
         let schemas = Schemas::of::<T>(Some(saved), self.unit).ok().filter(|schemas| schemas.text.fields() == saved);
         let schemas = schemas.ok_or("the records' type has changed, and a Parquet file has one schema")?;
-        let mut table = ParquetTable::new(schemas, self.threads)?;
+        let mut table = ParquetTable::new(schemas, &self.folders, self.threads)?;
         let held = concat_batches(&table.schemas.text, &held.build()?.collect::<Result<Vec<_>, _>>()?)?;
         (table.rows, table.bytes) = (held.num_rows(), held.get_array_memory_size());
         table.held = Some(held);
@@ -317,7 +344,7 @@ impl<T: Serialize + Deserialize<'static>> WriteFormat<T> for WriteParquet {
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Cause> {
         let mut table = match self.table().take().ok_or_else(|| Schemas::of::<T>(None, self.unit)) {
             Ok(table) => table,
-            Err(Ok(schemas)) => ParquetTable::new(schemas, self.threads)?,
+            Err(Ok(schemas)) => ParquetTable::new(schemas, &self.folders, self.threads)?,
             // Only a record could have shown the columns.
             Err(Err(_)) => return Ok(parquet_writer(out, &Arc::new(Schema::empty()))?.close().map(drop)?),
         };

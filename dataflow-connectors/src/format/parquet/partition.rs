@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
+use crate::paths::NULL_VALUE;
+
 /// How writers spell a null in a folder's name.
-const NULLS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
+const NULLS: [&str; 2] = [NULL_VALUE, "NULL"];
 
 /// The name and value of each folder in `path` that is named like `year=2023`, outermost first.
 pub(super) fn partition_columns(path: &Path) -> Vec<(String, Option<Arc<str>>)> {

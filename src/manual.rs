@@ -42,6 +42,7 @@ pages! {
     parquet,
     partitions,
     file_recovery,
+    object_storage,
     #[cfg(any(feature = "kafka", not(doctest)))]
     kafka,
     #[cfg(any(feature = "kafka", not(doctest)))]

@@ -4,28 +4,35 @@ use std::fs::Metadata;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use dataflow_core::bucket::Object;
 use serde::{Deserialize, Serialize};
 
 /// Tells a file from any other, whatever its name. The time of birth guards against an inode that is used again.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     #[cfg(unix)]
     inode: (u64, u64),
     #[cfg(not(unix))]
     path: std::path::PathBuf,
     born: Option<SystemTime>,
+    /// The URL and the version of an object in a bucket, which has none of the above.
+    object: Option<Box<str>>,
 }
 
 impl Identity {
     #[cfg(unix)]
     pub fn of(_: &Path, metadata: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
-        Self { inode: (metadata.dev(), metadata.ino()), born: metadata.created().ok() }
+        Self { inode: (metadata.dev(), metadata.ino()), born: metadata.created().ok(), object: None }
     }
 
     #[cfg(not(unix))]
     pub fn of(path: &Path, metadata: &Metadata) -> Self {
-        Self { path: path.to_owned(), born: metadata.created().ok() }
+        Self { path: path.to_owned(), born: metadata.created().ok(), object: None }
+    }
+
+    pub fn of_object(object: &Object) -> Self {
+        Self { object: Some(format!("{} {}", object.location, object.version.tag()).into()), ..Self::default() }
     }
 
     /// The part that a checkpoint can save. A reboot may give the device another number.

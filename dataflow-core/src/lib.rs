@@ -7,6 +7,8 @@
 #[doc(hidden)]
 pub mod batch;
 #[doc(hidden)]
+pub mod bucket;
+#[doc(hidden)]
 pub mod codec;
 #[doc(hidden)]
 pub mod combine;

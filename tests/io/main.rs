@@ -31,5 +31,6 @@ mod sinks;
 mod sockets;
 mod standard_streams;
 mod support;
+mod urls;
 mod watch;
 mod wide;

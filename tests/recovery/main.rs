@@ -1,6 +1,8 @@
 //! Files under checkpoints: jobs that are stopped, killed or made to fail, and must give the exact output all the same.
 #![cfg(unix)]
 
+#[cfg(feature = "object-store")]
+mod buckets;
 #[path = "../common/mod.rs"]
 mod common;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

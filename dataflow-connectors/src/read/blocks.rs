@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::{mem, vec};
 
+use dataflow_core::bucket::ReadAhead;
 use dataflow_core::{Batch, Cause, Intake, Meter, Poll, Polled, Subtask};
 
 use super::input::{Access, Input};
 use super::listing::{Listed, Pattern};
+use super::metadata::Metadata;
 use super::pipe::BACKSTOP;
 use super::position::{FileProgress, ReadPosition, SavedFile, Status};
 use super::recognize::Recognized;
@@ -40,16 +42,18 @@ struct Current<C> {
     /// Open if the job takes checkpoints. By the time of a fingerprint, the path may lead to another file.
     file: Option<File>,
     birth: Option<Birth>,
+    version: Option<String>,
 }
 
 impl<C> Current<C> {
     fn saved(&self, status: Status, position: ReadPosition, pattern: &Pattern) -> Result<SavedFile, Cause> {
         let progress = FileProgress::of(status, position, &self.path, self.file.as_ref());
         let progress = progress.map_err(|error| unreadable(self.path.display(), error))?;
-        if progress.content.is_none() {
+        if progress.content.is_none() && self.version.is_none() {
             return Err(unreadable(self.path.display(), shrank()));
         }
-        Ok(SavedFile { name: pattern.name_of(&self.path), birth: self.birth, progress, ..SavedFile::default() })
+        let (name, version) = (pattern.name_of(&self.path), self.version.clone());
+        Ok(SavedFile { name, birth: self.birth, version, progress, ..SavedFile::default() })
     }
 }
 
@@ -101,15 +105,21 @@ impl<C> Sequence<C> {
         let Some(listed) = self.later.next() else { return Ok(None) };
         let birth = listed.identity().birth().filter(|_| settings.shared.is_none());
         let Listed { path, metadata } = listed;
-        let access = if metadata.is_file() { Access::Alone } else { Access::Pipe };
+        let version = metadata.version();
+        let access = match metadata {
+            Metadata::Object(object) => Access::Object(object, ReadAhead::FAR),
+            Metadata::File(metadata) if metadata.is_file() => Access::Alone,
+            Metadata::File(_) => Access::Pipe,
+        };
         let position = self.begun.remove(&path).map(|saved| saved.progress.position).unwrap_or_default();
-        let file = settings.takes_checkpoints.then(|| File::open(&path)).transpose();
+        let file = (settings.takes_checkpoints && version.is_none()).then(|| File::open(&path)).transpose();
         let file = file.map_err(|error| unreadable(path.display(), error))?;
         Ok(Some(Current {
             cutter: format.open(Input::new(path.clone(), access, position, settings))?,
             path,
             file,
             birth,
+            version,
         }))
     }
 }

@@ -17,7 +17,6 @@ use super::position::{SavedFile, Status};
 use super::recognize::Recognized;
 use super::table::{FileTable, Order, SplitFile};
 use super::watch::{STABLE_AFTER, WatchScanner};
-use super::whole::WholeFile;
 use super::{Mode, Settings};
 
 /// How often a followed file, and a followed or watched folder, is looked at.
@@ -26,6 +25,9 @@ pub(super) const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A large folder is scanned less often, so that scanning takes about a two-hundredth of the time.
 const IDLE_PER_SCAN: u32 = 200;
 const LONGEST_GAP: Duration = Duration::from_secs(2);
+
+/// Each listing of a bucket is paid for.
+const SHORTEST_GAP_IN_BUCKET: Duration = Duration::from_secs(1);
 
 /// The readers wait during a scan, so even in a huge folder scanning takes no more than a fifth of the time.
 const LEAST_IDLE_PER_SCAN: u32 = 5;
@@ -129,8 +131,9 @@ impl Enumerator {
             _ => {}
         }
         let took = began.elapsed();
+        let shortest_gap = if self.pattern.is_in_bucket() { SHORTEST_GAP_IN_BUCKET } else { LOOK_EVERY / 2 };
         self.next_scan =
-            began + (took * IDLE_PER_SCAN).clamp(LOOK_EVERY / 2, LONGEST_GAP).max(took * LEAST_IDLE_PER_SCAN);
+            began + (took * IDLE_PER_SCAN).clamp(shortest_gap, LONGEST_GAP).max(took * LEAST_IDLE_PER_SCAN);
         Ok(())
     }
 
@@ -167,7 +170,6 @@ fn resume_bounded(recognized: Vec<Recognized>, pattern: &Pattern, table: &mut Fi
 }
 
 fn assign_whole(file: Listed, saved: SavedFile, descriptors: &Descriptors, table: &mut FileTable) {
-    let is_file = file.metadata.is_file();
-    let split = if is_file { SplitFile::Whole(WholeFile::new(&file, false, descriptors)) } else { SplitFile::Pipe };
+    let split = SplitFile::whole(&file, false, descriptors);
     table.assign(file.path, split, saved, Order::default());
 }

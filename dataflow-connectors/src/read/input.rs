@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use dataflow_core::bucket::{Download, Object, ReadAhead};
 use dataflow_core::error::permanent;
 use dataflow_core::{Cause, Meter};
 
@@ -42,6 +43,7 @@ pub(super) enum Access {
     Alone,
     Whole(WholeFile),
     Followed(FollowedFile),
+    Object(Object, ReadAhead),
     /// Anything that may keep its reader waiting.
     Pipe,
 }
@@ -55,7 +57,7 @@ impl Input {
             path: match &access {
                 Access::Whole(file) => file.path(),
                 Access::Followed(file) => file.path(),
-                Access::Alone | Access::Pipe => name,
+                Access::Alone | Access::Object(..) | Access::Pipe => name,
             },
             access,
             position,
@@ -100,13 +102,15 @@ impl Input {
         }
     }
 
-    /// The path and the meter, for a format that opens the file itself because it starts from the end.
+    /// The path, any object that it names, and the meter, for a format that opens the file itself because it starts from
+    /// the end.
     #[cfg(feature = "parquet")]
-    pub(crate) fn into_path(self) -> Result<(PathBuf, Meter), Cause> {
+    pub(crate) fn into_path(self) -> Result<(PathBuf, Option<Object>, Meter), Cause> {
         if matches!(self.access, Access::Pipe) || self.compression != Compression::None {
             return Err(unreadable(self.name, "this format needs a plain file, not a pipe or a compressed one"));
         }
-        Ok((self.path, self.meter))
+        let object = if let Access::Object(object, _) = self.access { Some(object) } else { None };
+        Ok((self.path, object, self.meter))
     }
 
     /// The file's lines, if it is a plain file that subtasks can read at any offset.
@@ -181,6 +185,10 @@ impl Input {
             Access::Followed(file) => {
                 file.go_to(start);
                 compression.decompress(Metered(file, meter))
+            }
+            Access::Object(object, reach) => {
+                let bytes = compression.decompress(Metered(Download::new(object, start, reach), meter));
+                bytes.map(|bytes| if self.shared_len.is_some() { Box::new(ReadFull(bytes)) } else { bytes })
             }
             Access::Pipe => Pipe::open(self.path, self.wakers).map(|pipe| Box::new(pipe) as _),
         };

@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
 use dataflow_core::Cause;
+use dataflow_core::bucket::Location;
 use glob::MatchOptions;
 
+use super::metadata::Metadata;
+use super::objects::Objects;
 use crate::failure::unreadable;
 use crate::identity::{Birth, Identity, Stamp};
 use crate::paths::{PARTIAL, folder_of};
@@ -21,6 +24,8 @@ pub(super) struct Pattern {
     is_glob: bool,
     /// The part of the path that all its files share.
     base: PathBuf,
+    /// `Some` if the path is a URL.
+    objects: Option<Objects>,
     /// Whether `2.csv` comes before `10.csv`. It does, except in a job that was begun when it did not.
     pub numeric_order: bool,
 }
@@ -34,15 +39,18 @@ pub(super) struct Listed {
 impl Listed {
     /// None unless there is a regular file at `path`.
     pub fn regular(path: PathBuf) -> Option<Self> {
-        Some(Self { metadata: fs::metadata(&path).ok().filter(Metadata::is_file)?, path })
+        Some(Self { metadata: Metadata::File(fs::metadata(&path).ok().filter(fs::Metadata::is_file)?), path })
     }
 
     pub fn identity(&self) -> Identity {
-        Identity::of(&self.path, &self.metadata)
+        match &self.metadata {
+            Metadata::File(metadata) => Identity::of(&self.path, metadata),
+            Metadata::Object(object) => Identity::of_object(object),
+        }
     }
 
     pub fn stamp(&self) -> Stamp {
-        Stamp::of(&self.metadata)
+        Stamp { len: self.metadata.len(), modified: self.metadata.modified().ok() }
     }
 
     pub fn check_replayable(&self) -> Result<(), Cause> {
@@ -57,6 +65,11 @@ impl Listed {
 
 impl Pattern {
     pub fn new(path: &Path) -> Result<Self, Cause> {
+        if let Some(url) = Location::parse(path)? {
+            let (path, objects) = (url.path(), Objects::new(url)?);
+            let (is_glob, base) = (has_wildcards(&path), objects.base().path());
+            return Ok(Self { path, is_glob, base, objects: Some(objects), numeric_order: true });
+        }
         let is_glob = has_wildcards(path) && !path.exists();
         if is_glob {
             glob::Pattern::new(&path.to_string_lossy())
@@ -64,17 +77,21 @@ impl Pattern {
         }
         let is_fixed = |part: &&Path| !is_glob || !has_wildcards(part) || part.is_dir();
         let base = path.ancestors().find(is_fixed).unwrap_or(path).to_owned();
-        Ok(Self { path: path.to_owned(), is_glob, base, numeric_order: true })
+        Ok(Self { path: path.to_owned(), is_glob, base, objects: None, numeric_order: true })
+    }
+
+    pub fn is_in_bucket(&self) -> bool {
+        self.objects.is_some()
     }
 
     /// Whether the path names one file or pipe, and is not a folder or a glob.
     pub fn is_one_file(&self) -> bool {
-        !self.is_glob && !self.path.is_dir()
+        self.objects.as_ref().map_or_else(|| !self.is_glob && !self.path.is_dir(), |objects| objects.is_one_object)
     }
 
     /// The folder that has all its files.
     pub fn folder(&self) -> &Path {
-        if self.base.is_dir() {
+        if self.objects.as_ref().map_or_else(|| self.base.is_dir(), |objects| !objects.is_one_object) {
             &self.base
         } else if self.base.as_os_str().is_empty() {
             Path::new(".")
@@ -100,12 +117,15 @@ impl Pattern {
 
     /// The files in the order of their names. Only a folder may have none.
     pub fn files(&self) -> Result<Vec<Listed>, Cause> {
-        if !self.is_glob {
+        if !self.is_glob && !self.is_in_bucket() {
             fs::metadata(&self.path).map_err(|error| unreadable(self.path.display(), error))?;
         }
         let files = self.list()?;
         if self.is_glob && files.is_empty() {
             return Err(format!("no file matches {}", self.path.display()).into());
+        }
+        if let Some(objects) = &self.objects {
+            return if files.is_empty() { objects.check_exists().map(|()| files) } else { Ok(files) };
         }
         for Listed { path, .. } in files.iter().filter(|file| file.metadata.is_file()) {
             File::open(path).map_err(|error| unreadable(path.display(), error))?;
@@ -116,7 +136,7 @@ impl Pattern {
     /// For a source that waits for files. Their folder must exist, since a typing mistake would wait for ever.
     pub fn files_so_far(&self) -> Result<Vec<Listed>, Cause> {
         let folder = self.path.ancestors().skip(1).find(|folder| !(self.is_glob && has_wildcards(folder)));
-        if let Some(folder) = folder.filter(|folder| !folder.as_os_str().is_empty()) {
+        if let Some(folder) = folder.filter(|folder| !folder.as_os_str().is_empty() && !self.is_in_bucket()) {
             fs::metadata(folder).map_err(|error| unreadable(folder.display(), error))?;
         }
         self.list()
@@ -125,7 +145,10 @@ impl Pattern {
     /// The files that there are now, in the order of their names.
     pub fn list(&self) -> Result<Vec<Listed>, Cause> {
         let mut walk = Walk::default();
-        if self.is_glob {
+        if let Some(objects) = &self.objects {
+            walk.files = objects.list()?;
+            walk.files.retain(|file| !self.skips(&file.path));
+        } else if self.is_glob {
             let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
             for matched in glob::glob_with(&self.glob(), options)? {
                 match matched {
@@ -197,7 +220,7 @@ impl Walk {
         let metadata = fs::metadata(path)?;
         let mut children = Vec::new();
         if !metadata.is_dir() {
-            self.files.push(Listed { path: path.to_owned(), metadata });
+            self.files.push(Listed { path: path.to_owned(), metadata: Metadata::File(metadata) });
         } else if self.folders_seen.insert(path.canonicalize()?) {
             for entry in fs::read_dir(path)? {
                 let child = entry?.path();
@@ -237,7 +260,7 @@ fn numeric_key(path: &Path) -> Vec<u8> {
     key
 }
 
-fn has_wildcards(path: &Path) -> bool {
+pub(super) fn has_wildcards(path: &Path) -> bool {
     path.to_string_lossy().contains(['*', '?', '['])
 }
 

@@ -12,6 +12,8 @@ mod format;
 mod handle;
 mod input;
 mod listing;
+mod metadata;
+mod objects;
 mod outputs;
 mod pipe;
 mod position;
@@ -49,7 +51,8 @@ use crate::identity::Birth;
 use crate::text::{BLOCK_BYTES, Decoding, MAX_RECORD_BYTES};
 use crate::{lock, require_alike};
 
-/// Reads a file, a folder, a glob or a pipe in format `F`, in parallel and in order.
+/// Reads a file, a folder, a glob or a pipe in format `F`, in parallel and in order. With the feature `object-store`, the
+/// path may start with `s3://`, `gs://` or `az://`.
 ///
 /// Several files are read in the order of their names, with `2.csv` before `10.csv`, or on a timed stream interleaved by
 /// watermark. A name that ends in `.gz` or `.zst` is decompressed. A folder or a glob leaves out names that start with
@@ -247,6 +250,11 @@ impl<F: BlockFormat> Source for FileSource<F> {
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
         let (mode, encoding) = (self.settings.mode, self.settings.decoding.encoding()?);
+        let mut pattern = Pattern::new(&self.settings.path)?;
+        if mode == Mode::Follow && pattern.is_in_bucket() {
+            let told = "`.follow()` is for files that grow, and an object cannot; use `.watch()` on its folder";
+            return Err(unreadable(self.settings.path.display(), told));
+        }
         if mode == Mode::Follow && !F::CAN_FOLLOW {
             let told = "`.follow()` is for text, and this format is binary; use `.watch()` on a folder of whole files";
             return Err(unreadable(self.settings.path.display(), told));
@@ -259,7 +267,6 @@ impl<F: BlockFormat> Source for FileSource<F> {
         (self.settings.meter, self.settings.is_timed) = (opening.meter(), opening.is_timed());
         self.format.join_job(opening);
 
-        let mut pattern = Pattern::new(&self.settings.path)?;
         pattern.numeric_order = self.saved.iter().all(|saved| saved.numeric_order || saved.files.is_empty());
         let files = self.list(&pattern, opening)?;
         if self.settings.takes_checkpoints {

@@ -1,7 +1,9 @@
 //! Keeps a job from reading its own output.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
+use dataflow_core::bucket::is_url;
 use dataflow_core::{Cause, Subtask};
 
 use super::listing::{Listed, Pattern};
@@ -24,7 +26,7 @@ pub(super) struct OwnOutputs {
 
 impl OwnOutputs {
     pub fn new(subtask: &Subtask, source: &Pattern) -> Self {
-        let mut outputs = Self { base: source.folder().canonicalize().unwrap_or_default(), ..Self::default() };
+        let mut outputs = Self { base: canonical(source.folder()).unwrap_or_default(), ..Self::default() };
         // `print` is not asked for its path, and the job's own functions may print too.
         for path in subtask.output_paths().into_iter().chain(["/dev/stdout".into()]) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -35,7 +37,7 @@ impl OwnOutputs {
                     outputs.empty.extend(empty.map(|file| file.identity()));
                     outputs.files.push(path);
                 }
-            } else if let (Ok(folder), Ok(names)) = (folder_of(&path).canonicalize(), glob::Pattern::new(&name)) {
+            } else if let (Ok(folder), Ok(names)) = (canonical(folder_of(&path)), glob::Pattern::new(&name)) {
                 // If the input lies in a folder that is claimed whole, nothing would be left to read.
                 let hides_all = name == "*" && outputs.base.starts_with(&folder);
                 if !source.is_one_file() && !hides_all {
@@ -50,8 +52,13 @@ impl OwnOutputs {
     /// output, which must not be read, or an input, whose records would be lost if it were left out and then replaced.
     pub fn remove_from(&self, files: &mut Vec<Listed>) -> Result<(), Cause> {
         files.retain(|file| !self.empty.contains(&file.identity()));
-        for identity in self.files.iter().filter_map(|output| Some(Listed::regular(output.clone())?.identity())) {
-            if let Some(file) = files.iter().find(|file| file.identity() == identity) {
+        for output in &self.files {
+            let identity = Listed::regular(output.clone()).map(|output| output.identity());
+            let is_output = |file: &&Listed| match &identity {
+                Some(identity) => file.identity() == *identity,
+                None => file.metadata.object().is_some() && file.path == *output,
+            };
+            if let Some(file) = files.iter().find(is_output) {
                 let told = "it is also this job's output, and a job does not read its own output; delete it if it is \
                             from an earlier run, or write to a path that the source does not name";
                 return Err(unreadable(file.path.display(), told));
@@ -59,13 +66,13 @@ impl OwnOutputs {
         }
         if !self.folders.is_empty() {
             // Files of one folder come together, so each folder is resolved about once.
-            let (mut folder, mut canonical) = (PathBuf::new(), PathBuf::new());
+            let (mut folder, mut resolved) = (PathBuf::new(), PathBuf::new());
             files.retain(|file| {
                 if folder_of(&file.path) != folder {
                     folder = folder_of(&file.path).to_owned();
-                    canonical = folder.canonicalize().unwrap_or_default();
+                    resolved = canonical(&folder).unwrap_or_default();
                 }
-                !self.is_in_folder_of_parts(&canonical.join(file.path.file_name().unwrap_or_default()))
+                !self.is_in_folder_of_parts(&resolved.join(file.path.file_name().unwrap_or_default()))
             });
         }
         Ok(())
@@ -82,4 +89,9 @@ impl OwnOutputs {
     pub fn shares_folder(&self) -> bool {
         self.folders.iter().any(|(folder, _)| *folder == self.base)
     }
+}
+
+/// A bucket has no links, so a URL stands for itself.
+fn canonical(folder: &Path) -> io::Result<PathBuf> {
+    if is_url(folder) { Ok(folder.to_owned()) } else { folder.canonicalize() }
 }

@@ -41,6 +41,9 @@ pub(super) struct SavedFile {
     /// None where the file system does not tell, and for files that the processes of a cluster divide.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub birth: Option<Birth>,
+    /// For an object in a bucket, which has no birth and no fingerprint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// For a followed file: rotated files that were last changed by this time, in nanoseconds, have been dealt with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub modified: Option<u64>,
@@ -56,13 +59,15 @@ pub(super) struct SavedFile {
 impl SavedFile {
     /// A file that has just been found, and has not been begun.
     pub fn new(file: &Listed, pattern: &Pattern) -> Self {
-        Self { name: pattern.name_of(&file.path), birth: file.identity().birth(), ..Self::default() }
+        let (birth, version) = (file.identity().birth(), file.metadata.version());
+        Self { name: pattern.name_of(&file.path), birth, version, ..Self::default() }
     }
 
     /// Notes that this file has been found again, as `file`.
     pub fn move_to(&mut self, file: &Listed, pattern: &Pattern) {
         self.name = pattern.name_of(&file.path);
         self.birth = self.birth.and(file.identity().birth());
+        self.version = file.metadata.version();
     }
 }
 
@@ -72,7 +77,7 @@ pub(super) struct FileProgress {
     pub status: Status,
     #[serde(rename = "place")]
     pub position: ReadPosition,
-    /// None before it is opened, and if it has been deleted or truncated under its reader.
+    /// None for an object, before a file is opened, and if it has been deleted or truncated under its reader.
     pub content: Option<Content>,
 }
 

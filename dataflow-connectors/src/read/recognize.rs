@@ -6,6 +6,8 @@
 //! 2. The file with the same name, which may be a longer copy.
 //! 3. Any file, if births tell nothing. Otherwise only the copy that the rotation of a followed file has left.
 //! 4. For a followed file, a compressed file with a related name.
+//!
+//! An object in a bucket is accepted only if it has the same name and the same version.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
@@ -62,6 +64,9 @@ pub(super) fn recognize(
         files.extend(rotated_away(&saved, listed, pattern));
     }
     let heirs: HashMap<String, &Listed> = listed.iter().map(|file| (pattern.name_of(&file.path), file)).collect();
+    if pattern.is_in_bucket() {
+        return saved.into_iter().map(|saved| recognize_object(saved, &heirs, pattern, mode)).collect();
+    }
     let (found, taken) = (vec![None; saved.len()], vec![false; files.len()]);
     let mut search = Search { saved: &saved, files: &files, listed: listed.len(), found, taken };
     let has_birth = |saved: &SavedFile| saved.birth.is_some() && !has_moved;
@@ -96,6 +101,20 @@ pub(super) fn recognize(
         Ok(Recognized { saved, file, unpacked })
     };
     saved.into_iter().zip(found).map(judge).collect()
+}
+
+fn recognize_object(
+    saved: SavedFile,
+    heirs: &HashMap<String, &Listed>,
+    pattern: &Pattern,
+    mode: Mode,
+) -> Result<Recognized, Cause> {
+    let heir = heirs.get(&saved.name).copied();
+    let file = heir.filter(|heir| heir.metadata.version() == saved.version).cloned();
+    if file.is_none() {
+        judge_loss(&saved, heir, &pattern.path_of(&saved.name), mode)?;
+    }
+    Ok(Recognized { saved, file, unpacked: None })
 }
 
 /// Whether a rotation may have copied the followed file at `path` to `file`, going by names and times alone.

@@ -16,6 +16,9 @@ pub(super) type Lengths = HashMap<PathBuf, u64>;
 
 /// The files that process 0 sees, once this process has found the same bytes in each.
 pub(super) fn agree(pattern: &Pattern, opening: &Opening) -> Result<(Vec<Listed>, Lengths), Cause> {
+    if pattern.is_in_bucket() {
+        return agree_on_objects(pattern, opening);
+    }
     let describe = |Listed { path, metadata }: Listed| {
         if !metadata.is_file() {
             let told = "it is a pipe or a device, which several processes cannot divide; give the source \
@@ -43,6 +46,20 @@ pub(super) fn agree(pattern: &Pattern, opening: &Opening) -> Result<(Vec<Listed>
         lengths.insert(file.path.clone(), fingerprint.len);
         files.push(file);
     }
+    Ok((files, lengths))
+}
+
+/// The objects that process 0 sees, once this process has found the same version of each.
+fn agree_on_objects(pattern: &Pattern, opening: &Opening) -> Result<(Vec<Listed>, Lengths), Cause> {
+    let describe = |file: &Listed| (pattern.name_of(&file.path), file.metadata.version());
+    let agreed: Vec<_> = opening.agree(|| Ok(pattern.files()?.iter().map(describe).collect()))?;
+    let mut own: HashMap<_, Listed> = pattern.files()?.into_iter().map(|file| (describe(&file), file)).collect();
+    let find = |described: &(String, Option<String>)| {
+        let told = "it is missing here, or differs from the object that process 0 has listed";
+        own.remove(described).ok_or_else(|| unreadable(pattern.path_of(&described.0).display(), told))
+    };
+    let files: Vec<Listed> = agreed.iter().map(find).collect::<Result<_, _>>()?;
+    let lengths = files.iter().map(|file| (file.path.clone(), file.metadata.len())).collect();
     Ok((files, lengths))
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use dataflow_core::bucket::ReadAhead;
 use dataflow_core::{Batch, Cause, Intake, Poll, Polled, Subtask};
 
 use super::enumerator::{Enumerator, LOOK_EVERY};
@@ -77,6 +78,7 @@ impl<C> Split<C> {
         let progress = match file {
             SplitFile::Whole(file) => file.progress(status, position, path).map(Some),
             SplitFile::Followed(file) => file.progress(status, position, path),
+            SplitFile::Object(_) => FileProgress::of(status, position, path, None).map(Some),
             SplitFile::Pipe => return Err("a pipe has no position".into()),
         };
         progress.map_err(|error| unreadable(path.display(), error))
@@ -153,9 +155,10 @@ impl<'a, F: BlockFormat> SplitReader<'a, F> {
                         Readiness::Never => return Ok(Polled::End),
                     },
                     SplitFile::Whole(file) => Access::Whole(file.clone()),
+                    SplitFile::Object(object) => Access::Object(object.clone(), ReadAhead::NEAR),
                     SplitFile::Pipe => Access::Pipe,
                 };
-                split.is_probe = has_many && matches!((&access, &position), (Access::Whole(_), ReadPosition::Start));
+                split.is_probe = has_many && file.is_whole() && matches!(position, ReadPosition::Start);
                 let input = Input::new(path.clone(), access, std::mem::take(position), settings);
                 split.cutter.insert(format.open(if split.is_probe { input.unmetered() } else { input })?)
             }
@@ -165,7 +168,7 @@ impl<'a, F: BlockFormat> SplitReader<'a, F> {
             size = size.min(SMALL_READ);
         }
         // A small file ends in the poll that reads it, and does not keep its cutter until its next turn.
-        let (cuts, mut taken) = (if matches!(file, SplitFile::Whole(_)) { CUTS_OF_SMALL_FILE } else { 1 }, 0);
+        let (cuts, mut taken) = (if file.is_whole() { CUTS_OF_SMALL_FILE } else { 1 }, 0);
         for _ in 0..cuts {
             let cut = format.cut(cutter, size, &mut self.buffer)?;
             let was_at_end = std::mem::replace(&mut split.is_at_end, matches!(cut, Cut::Pending));
@@ -187,13 +190,12 @@ impl<'a, F: BlockFormat> SplitReader<'a, F> {
                 Cut::End => return Ok(Polled::End),
             }
         }
-        if let SplitFile::Whole(file) = file
-            && split.is_probe
-            && !intake.batch().is_empty()
-        {
+        if split.is_probe && !intake.batch().is_empty() {
             *position = format.position(cutter);
             (split.cutter, split.is_probe) = (None, false);
-            file.release();
+            if let SplitFile::Whole(file) = file {
+                file.release();
+            }
         }
         Ok(Polled::Records)
     }
@@ -221,6 +223,7 @@ impl<'a, F: BlockFormat> SplitReader<'a, F> {
                 settings.meter.add_bytes(if split.is_probe { file.listed_len() } else { 0 });
             }
             SplitFile::Followed(file) => file.release(),
+            SplitFile::Object(object) => settings.meter.add_bytes(if split.is_probe { object.len } else { 0 }),
             SplitFile::Pipe => {}
         }
         if settings.mode == Mode::Bounded && !settings.takes_checkpoints {

@@ -5,8 +5,11 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use dataflow_core::Opening;
+use dataflow_core::bucket::Object;
 
 use super::follow::FollowedFile;
+use super::handle::Descriptors;
+use super::listing::Listed;
 use super::position::{FileProgress, ReadPosition, SavedFile, Status};
 use super::whole::WholeFile;
 
@@ -18,7 +21,23 @@ pub(super) type FileId = u64;
 pub(super) enum SplitFile {
     Whole(WholeFile),
     Followed(FollowedFile),
+    Object(Object),
     Pipe,
+}
+
+impl SplitFile {
+    /// For a file that is read once, to its end.
+    pub fn whole(file: &Listed, is_watched: bool, descriptors: &Descriptors) -> Self {
+        match file.metadata.object() {
+            Some(object) => Self::Object(object.clone()),
+            None if file.metadata.is_file() => Self::Whole(WholeFile::new(file, is_watched, descriptors)),
+            None => Self::Pipe,
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        matches!(self, Self::Whole(_) | Self::Object(_))
+    }
 }
 
 /// A file that a subtask is to read as one split.

@@ -1,6 +1,7 @@
 //! The scans of `.watch()`: finds the whole files that are dropped into a folder.
 //!
-//! 1. A new file is *arriving* until a later scan finds its length and time of change unchanged.
+//! 1. A new file is *arriving* until a later scan finds its length and time of change unchanged. An object in a bucket
+//!    appears whole, and does not wait.
 //! 2. It is then assigned, and read to its end.
 //! 3. It is remembered for as long as it stays in the folder, under any name, so that it is not read again.
 
@@ -15,7 +16,7 @@ use super::listing::{Listed, Pattern};
 use super::position::{SavedFile, Status};
 use super::recognize::Recognized;
 use super::table::{FileId, FileTable, Order, SplitFile};
-use super::whole::{WholeFile, not_whole};
+use super::whole::not_whole;
 use crate::failure::unreadable;
 use crate::identity::{Identity, Stamp};
 
@@ -41,7 +42,7 @@ struct Known {
     id: FileId,
     path: PathBuf,
     /// None once it has been read.
-    file: Option<WholeFile>,
+    file: Option<SplitFile>,
     stamp: Stamp,
     /// How many scans in a row have not found it.
     misses: u8,
@@ -105,9 +106,10 @@ impl WatchScanner {
                 earlier => Arriving { stamp, unchanged_since: now, has_changed: earlier.is_some() },
             };
             let waited = now - arriving.unchanged_since;
+            let patience = if arriving.has_changed && !is_urgent { STABLE_AFTER_CHANGE } else { STABLE_AFTER };
             if stamp.len == 0 {
                 // It has no records, or its writer has yet to begin.
-            } else if waited >= if arriving.has_changed && !is_urgent { STABLE_AFTER_CHANGE } else { STABLE_AFTER } {
+            } else if waited >= patience || pattern.is_in_bucket() {
                 longest_wait = longest_wait.max(waited);
                 stable.push(file);
             } else {
@@ -128,9 +130,9 @@ impl WatchScanner {
 
     fn add(&mut self, listed: Listed, saved: SavedFile, table: &mut FileTable) {
         let file =
-            (saved.progress.status != Status::Finished).then(|| WholeFile::new(&listed, true, &self.descriptors));
+            (saved.progress.status != Status::Finished).then(|| SplitFile::whole(&listed, true, &self.descriptors));
         let id = match file.clone() {
-            Some(file) => table.assign(listed.path.clone(), SplitFile::Whole(file), saved, Order::default()),
+            Some(file) => table.assign(listed.path.clone(), file, saved, Order::default()),
             None => table.add(saved),
         };
         self.known.insert(listed.identity(), Known { id, file, stamp: listed.stamp(), path: listed.path, misses: 0 });
@@ -143,7 +145,9 @@ impl WatchScanner {
         known.misses = 0;
         if known.path != file.path {
             known.path.clone_from(&file.path);
-            known.file.iter().for_each(|whole| whole.rename(&file.path));
+            if let Some(SplitFile::Whole(whole)) = &known.file {
+                whole.rename(&file.path);
+            }
             table.update(known.id, |saved| saved.name = pattern.name_of(&file.path));
         }
         if known.stamp == file.stamp() || !table.is_finished(known.id) {

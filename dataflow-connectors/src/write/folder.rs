@@ -1,177 +1,56 @@
-//! The folder of a rolling sink. Parts are named by their paths below it, such as `date=2024-05-01/part-...csv`.
+//! What a rolling sink asks of its folder. Parts are named by their paths below it, such as `shop=7/part-...csv`.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::fmt::Debug;
+use std::fs::File;
+use std::path::PathBuf;
 
 use dataflow_core::Cause;
 
-use super::partial::{Leftovers, PartialFile, remove_if_present, rename_into_place, sync_folder_of};
 use super::parts::SavedPart;
-use crate::failure::unwritable;
-use crate::paths::{PARTIAL, folder_of};
+use super::staging::Fence;
+use super::unpublished::Unpublished;
 
 /// The file by which Hadoop, Spark and their schedulers know that a folder is complete.
-const SUCCESS: &str = "_SUCCESS";
+pub(super) const SUCCESS: &str = "_SUCCESS";
 
-#[derive(Clone, Debug)]
-pub(super) struct PartFolder {
-    path: PathBuf,
-    leftovers: Leftovers,
-}
+pub(super) trait PartFolder: Debug + Send + Sync {
+    fn path(&self) -> PathBuf;
 
-impl PartFolder {
-    pub fn new(path: &Path, leftovers: &Leftovers) -> Self {
-        Self { path: path.to_owned(), leftovers: leftovers.clone() }
+    /// Makes the folder if need be. Nothing before this changes anything.
+    fn create(&self) -> Result<(), Cause>;
+
+    /// Replaces any earlier run of the job, where no lock does that.
+    fn fence(&self) -> Result<Option<Fence>, Cause> {
+        Ok(None)
     }
 
-    /// The path of an unpublished part, but for its `.partial`. In a partition it is hidden too, since Spark and pyarrow
-    /// read every other file there.
-    fn draft(&self, name: &str) -> PathBuf {
-        match name.rsplit_once('/') {
-            Some((folder, name)) => self.path.join(folder).join(format!("_{name}")),
-            None => self.path.join(name),
-        }
-    }
-
-    fn partial(&self, name: &str) -> PathBuf {
-        PartialFile::path_for(&self.draft(name))
-    }
-
-    pub fn create(&self) -> Result<(), Cause> {
-        create_durably(&self.path).map_err(|error| unwritable(self.path.display(), error))
-    }
-
-    pub fn has(&self, name: &str) -> Result<bool, Cause> {
-        Ok(self.path.join(name).exists())
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
+    /// Whether a published part has this name.
+    fn has(&self, name: &str) -> Result<bool, Cause>;
 
     /// None if the name is taken.
-    pub fn begin(&self, name: &str) -> Result<Option<PartialFile>, Cause> {
-        let destination = self.path.join(name);
-        let folder = folder_of(&destination).to_owned();
-        if self.partial(name).exists() || destination.exists() {
-            return Ok(None);
-        }
-        // The sink's own folder is not made again, since whoever removed it may have removed partial files too.
-        let created = if name.contains('/') { create_durably(&folder) } else { Ok(()) };
-        let created = created.and_then(|()| PartialFile::create(self.draft(name), &self.leftovers));
-        match created.map(|file| file.bound_for(destination)) {
-            Err(error) if error.kind() == ErrorKind::ResourceBusy => Ok(None),
-            created => created.map(Some).map_err(|error| unwritable(folder.display(), error)),
-        }
-    }
+    fn begin(&self, name: &str) -> Result<Option<Unpublished>, Cause>;
 
     /// Goes on with a part that was open at a checkpoint.
-    pub fn reopen(&self, part: &SavedPart) -> Result<PartialFile, Cause> {
-        let destination = self.path.join(&part.name);
-        // A part with no bytes yet need not have lasted, and so its folder may have been removed as empty.
-        create_durably(folder_of(&destination))
-            .and_then(|()| PartialFile::reopen(self.draft(&part.name), part.output.len(), &self.leftovers))
-            .map_err(|error| unwritable(destination.display(), error))
-    }
+    fn reopen(&self, part: &SavedPart) -> Result<Unpublished, Cause>;
 
     /// Begins the part `name` with what a checkpoint counts of another job's. None if that job has just published it.
-    pub fn copy(&self, part: &SavedPart, name: &str) -> Result<Option<PartialFile>, Cause> {
-        let copy = |original| PartialFile::copy_of(original, part.output.len(), self.draft(name), &self.leftovers);
-        self.stored(part)?.map(copy).transpose().map_err(|error| unwritable(self.path.join(name).display(), error))
-    }
+    fn copy(&self, part: &SavedPart, name: &str) -> Result<Option<Unpublished>, Cause>;
 
     /// A file that starts with the bytes of an unpublished part, if it has any.
-    pub fn stored(&self, part: &SavedPart) -> Result<Option<File>, Cause> {
-        let path = self.partial(&part.name);
-        match File::open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            opened => opened.map(Some).map_err(|error| unwritable(path.display(), error)),
-        }
-    }
+    fn stored(&self, part: &SavedPart) -> Result<Option<File>, Cause>;
 
     /// Whether a part of the restored checkpoint has been published. One that has not must have all its records.
-    pub fn is_published(&self, part: &SavedPart, is_superseded: bool) -> Result<bool, Cause> {
-        let (output, destination) = (&part.output, self.path.join(&part.name));
-        let partial = self.partial(&part.name);
-        // A consumer may have taken a published part away, so it need not be under its final name either.
-        let is_published = if output.is_complete || is_superseded {
-            !output.is_at(&partial)?
-        } else {
-            !partial.exists() && output.is_published_at(&destination)
-        };
-        if is_published { Ok(true) } else { output.check(&partial).map(|()| false) }
-    }
+    fn is_published(&self, part: &SavedPart, is_superseded: bool) -> Result<bool, Cause>;
 
-    /// The partial files that have one of the `tags`, and belong to none of the `saved` parts.
-    pub fn strays(&self, tags: &BTreeSet<String>, saved: &[&SavedPart]) -> Result<Vec<PathBuf>, Cause> {
-        let saved: BTreeSet<PathBuf> = saved.iter().map(|it| self.partial(&it.name)).collect();
-        let has_tag = |name: &str| {
-            let name = name.strip_suffix(PARTIAL)?.strip_suffix('.')?;
-            Some(tags.contains(name.trim_start_matches('_').strip_prefix("part-")?.split(['-', '.']).nth(2)?))
-        };
-        let (mut strays, mut folders) = (Vec::new(), vec![self.path.clone()]);
-        while let Some(folder) = folders.pop().filter(|_| !tags.is_empty()) {
-            let entries = match fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                listed => listed.map_err(|error| unwritable(folder.display(), error))?,
-            };
-            for entry in entries {
-                let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-                if name.contains('=') && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    folders.push(path);
-                } else if has_tag(&name) == Some(true) && !saved.contains(&path) {
-                    strays.push(path);
-                }
-            }
-        }
-        Ok(strays)
-    }
+    /// The unpublished files that have one of the `tags`, and belong to none of the `saved` parts.
+    fn strays(&self, tags: &BTreeSet<String>, saved: &[&SavedPart]) -> Result<Vec<PathBuf>, Cause>;
 
-    pub fn remove(&self, strays: &[PathBuf]) -> Result<(), Cause> {
-        strays.iter().try_for_each(|stray| remove_if_present(stray).map_err(|error| unwritable(stray.display(), error)))
-    }
+    fn remove(&self, strays: &[PathBuf]) -> Result<(), Cause>;
 
-    /// Gives complete parts their final names. If they are `restored`, an earlier run may have done that.
-    pub fn publish(&self, parts: &[SavedPart], are_restored: bool) -> Result<(), Cause> {
-        let mut destinations: Vec<PathBuf> = parts.iter().map(|part| self.path.join(&part.name)).collect();
-        for (part, destination) in parts.iter().zip(&destinations) {
-            let partial = self.partial(&part.name);
-            let is_done = are_restored && matches!(partial.try_exists(), Ok(false));
-            if !is_done {
-                rename_into_place(&partial, destination, &self.leftovers)?;
-            } else if !destination.exists() {
-                let part = destination.display();
-                tracing::info!(target: "dataflow", %part, "a complete part is gone, and is taken to have been consumed");
-            }
-        }
-        // The next checkpoint forgets these parts. If a power cut then undid a rename, the part would pass for a stray.
-        destinations.sort();
-        destinations.dedup_by(|a, b| a.parent() == b.parent());
-        destinations.iter().try_for_each(|part| unless_consumed(sync_folder_of(part), folder_of(part)))
-    }
+    /// Gives complete parts their final names. If they are restored, an earlier run may have done that.
+    fn publish(&self, parts: &[SavedPart], are_restored: bool) -> Result<(), Cause>;
 
     /// Notes that the parts in `folder` are all published.
-    pub fn mark(&self, folder: &str) -> Result<(), Cause> {
-        let marker = self.path.join(folder).join(SUCCESS);
-        // A link of that name is replaced, not followed.
-        let created = remove_if_present(&marker).and_then(|()| File::create_new(&marker));
-        unless_consumed(created.and_then(|_| sync_folder_of(&marker)), &marker)
-    }
-}
-
-/// A consumer may take a whole folder away once its parts are published.
-fn unless_consumed(outcome: io::Result<()>, path: &Path) -> Result<(), Cause> {
-    match outcome {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(unwritable(path.display(), error)),
-        _ => Ok(()),
-    }
-}
-
-/// Makes a folder and those above it, with names that last through a power cut.
-fn create_durably(folder: &Path) -> io::Result<()> {
-    let missing: Vec<&Path> = folder.ancestors().take_while(|it| !it.as_os_str().is_empty() && !it.exists()).collect();
-    fs::create_dir_all(folder)?;
-    missing.into_iter().try_for_each(sync_folder_of)
+    fn mark(&self, folder: &str) -> Result<(), Cause>;
 }

@@ -8,10 +8,15 @@
 //! 4. A run that resumes checks the fingerprint, and cuts the file back to the saved length.
 //! 5. If the file is still locked then, a process of the earlier run is frozen and may wake and write. So the new run
 //!    goes on in a copy, which takes over the name. The frozen process is left with a file that has no name.
+//!
+//! In a bucket, the steps are those of `staging`.
 
+mod bucket_folder;
 mod folder;
 mod format;
+mod local_folder;
 mod markers;
+mod object;
 mod output;
 mod part_writer;
 mod partial;
@@ -19,7 +24,10 @@ mod partition;
 mod parts;
 mod rolling;
 mod single;
+mod single_object;
 mod staged;
+mod staging;
+mod unpublished;
 
 #[cfg(feature = "parquet")]
 pub(crate) use format::SavedColumns;

@@ -9,7 +9,7 @@ use dataflow_core::Cause;
 use dataflow_core::connector::Chunk;
 
 use super::format::{FormatState, WriteFormat};
-use super::partial::PartialFile;
+use super::unpublished::Unpublished;
 use crate::compression::{Compressing, Compressor, Extent};
 use crate::failure::{cannot, unwritable};
 use crate::offload::Offload;
@@ -45,11 +45,11 @@ enum Command {
 
 impl<F> Output<F> {
     /// Begins an empty partial file, in a job that takes no checkpoints.
-    pub fn create<T>(format: F, partial: &PartialFile, compression: Compressing) -> Result<Self, Cause>
+    pub fn create<T>(format: F, partial: &Unpublished, compression: Compressing) -> Result<Self, Cause>
     where
         F: WriteFormat<T>,
     {
-        Self::new(format, compression.compress(partial.share(), Extent::default()), partial.path(), 0)
+        Self::new(format, compression.compress(partial.appender(), Extent::default()), partial.path(), 0)
     }
 
     /// Adds to a file that already has so many `records`. A file with none must be empty. Errors name `path`.

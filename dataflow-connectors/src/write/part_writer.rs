@@ -13,10 +13,11 @@ use super::folder::PartFolder;
 use super::format::WriteFormat;
 use super::markers::Markers;
 use super::output::Output;
-use super::partial::PartialFile;
 use super::partition::{EndOf, PartitionOf, folder_name};
 use super::parts::{RestoredParts, SavedPart, SavedParts};
 use super::staged::{SavedOutput, Staged};
+use super::staging::Fence;
+use super::unpublished::Unpublished;
 use crate::compression::Compression;
 use crate::offload::{WAITING_THREADS, in_parallel};
 
@@ -31,7 +32,7 @@ pub(super) struct Limits {
 }
 
 pub struct PartWriter<F, P, E> {
-    folder: PartFolder,
+    folder: Arc<dyn PartFolder>,
     /// What follows the time in the name of each part.
     name_end: String,
     limits: Limits,
@@ -63,12 +64,14 @@ struct Checkpointing {
     complete: Vec<SavedPart>,
     /// What is left to do before those parts are durable. Each entry keeps a file open.
     syncs: Vec<AsyncPhase>,
+    /// Only subtask 0 has one, since every run has that subtask.
+    fence: Option<Fence>,
 }
 
 struct OpenPart<F> {
     /// Declared before `partial`, so that the last write has ended when the lock is released.
     output: Output<F>,
-    partial: PartialFile,
+    partial: Unpublished,
     /// The part's final name.
     name: String,
     /// `Some` whenever the job takes checkpoints.
@@ -126,7 +129,7 @@ impl<F> OpenPart<F> {
 
 impl<F: Clone, P, E> PartWriter<F, P, E> {
     pub(super) fn new(
-        folder: PartFolder,
+        folder: Arc<dyn PartFolder>,
         name_end: String,
         limits: Limits,
         format: F,
@@ -166,6 +169,7 @@ impl<F: Clone, P, E> PartWriter<F, P, E> {
             earlier_tags: restored.earlier_tags.clone(),
             complete: Vec::new(),
             syncs: Vec::new(),
+            fence: if subtask.index() == 0 { self.folder.fence()? } else { None },
         });
         for saved in restored.share_of(subtask) {
             saved.unmarked.iter().try_for_each(|(folder, &end)| self.markers.expect(folder, end))?;
@@ -227,7 +231,7 @@ impl<F: Clone, P, E> PartWriter<F, P, E> {
         let folder = folder_name(&self.key)?;
         end.map_or(Ok(()), |end| self.markers.expect(&folder, end))?;
         if self.open.len() >= self.limits.open_parts && !mem::replace(&mut self.has_evicted, true) {
-            let (folder, limit) = (self.folder.path().display(), self.limits.open_parts);
+            let (folder, limit) = (self.folder.path().display().to_string(), self.limits.open_parts);
             let told = "a subtask writes to more folders than it may have open, so its parts are small; raise \
                         `max_open_files`, or put a `key_by` on the folder before the sink";
             tracing::warn!(target: "dataflow", %folder, limit, "{told}");
@@ -251,7 +255,7 @@ impl<F: Clone, P, E> PartWriter<F, P, E> {
         Ok(self.open.len() - 1)
     }
 
-    fn open_part<T>(&self, name: String, partial: PartialFile, saved: SavedOutput) -> Result<OpenPart<F>, Cause>
+    fn open_part<T>(&self, name: String, partial: Unpublished, saved: SavedOutput) -> Result<OpenPart<F>, Cause>
     where
         F: WriteFormat<T>,
     {
@@ -407,7 +411,7 @@ impl<T, F: WriteFormat<T>, P: PartitionOf<T>, E: EndOf<T>> Writer<T> for PartWri
             self.due = Due::Unset;
         }
         let complete_folders = self.take_complete_folders();
-        let Some(Checkpointing { tag, earlier_tags, complete, syncs, .. }) = &mut self.checkpointing else {
+        let Some(Checkpointing { tag, earlier_tags, complete, syncs, fence, .. }) = &mut self.checkpointing else {
             return Ok(());
         };
         let (mut parts, mut syncs) = (mem::take(complete), mem::take(syncs));
@@ -419,6 +423,9 @@ impl<T, F: WriteFormat<T>, P: PartitionOf<T>, E: EndOf<T>> Writer<T> for PartWri
             syncs.push(sync);
         }
         draft.before_publishing(|| run_all(syncs));
+        if let Some(fence) = fence {
+            draft.before_publishing(fence.check());
+        }
         draft.put(&SavedParts {
             tag: tag.clone(),
             earlier_tags: earlier_tags.clone(),

@@ -56,12 +56,16 @@ pub(super) struct RestoredParts {
     strays: Mutex<Vec<PathBuf>>,
 }
 
+pub(super) fn new_tag() -> String {
+    format!("{:08x}", fastrand::u32(..))
+}
+
 impl RestoredParts {
     pub fn of(checkpoint: &Checkpoint<'_>) -> Result<Self, Cause> {
         let subtasks: Vec<SavedParts> = checkpoint.values().collect::<Result<_, _>>()?;
         let is_inherited = checkpoint.is_inherited();
         let own = if is_inherited { &[] } else { &subtasks[..] };
-        let tag = own.first().map_or_else(|| format!("{:08x}", fastrand::u32(..)), |first| first.tag.clone());
+        let tag = own.first().map_or_else(new_tag, |first| first.tag.clone());
         let (number, is_superseded) = (checkpoint.number(), checkpoint.is_superseded());
         let earlier_tags = own.iter().flat_map(|it| it.earlier_tags.iter().chain([&it.tag])).cloned().collect();
         Ok(Self { number, is_superseded, is_inherited, tag, earlier_tags, subtasks, strays: Mutex::default() })
@@ -72,7 +76,7 @@ impl RestoredParts {
     }
 
     /// Compares the checkpoint with the folder. Refuses a part that has lost records, and lists the strays.
-    pub fn open(&mut self, folder: &PartFolder) -> Result<(), Cause> {
+    pub fn open(&mut self, folder: &dyn PartFolder) -> Result<(), Cause> {
         self.forget_published(folder)?;
         self.strays = Mutex::new(folder.strays(&self.earlier_tags, &Vec::from_iter(self.parts()))?);
         Ok(())
@@ -84,7 +88,7 @@ impl RestoredParts {
     }
 
     /// Keeps only the parts that are still to be published, and refuses one that has lost records.
-    pub fn forget_published(&mut self, folder: &PartFolder) -> Result<(), Cause> {
+    pub fn forget_published(&mut self, folder: &dyn PartFolder) -> Result<(), Cause> {
         for subtask in &mut self.subtasks {
             for part in mem::take(&mut subtask.parts) {
                 if !folder.is_published(&part, self.is_superseded)? {
@@ -105,7 +109,7 @@ impl RestoredParts {
     }
 
     /// Gives the checkpoint's complete parts their final names, and then marks its complete folders.
-    pub fn commit(&self, checkpoint: &Checkpoint<'_>, folder: &PartFolder) -> Result<(), Cause> {
+    pub fn commit(&self, checkpoint: &Checkpoint<'_>, folder: &dyn PartFolder) -> Result<(), Cause> {
         if checkpoint.is_inherited() {
             return Ok(());
         }

@@ -5,14 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use dataflow_core::bucket::{Location, is_url};
 use dataflow_core::{Cause, Checkpoint, Sink, Span, Subtask};
 
+use super::bucket_folder::BucketFolder;
 use super::folder::PartFolder;
 use super::format::WriteFormat;
+use super::local_folder::LocalFolder;
 use super::part_writer::{Limits, PartWriter, STAMP_DIGITS};
 use super::partial::Leftovers;
 use super::partition::{EndOf, PartitionOf, Unset};
-use super::parts::RestoredParts;
+use super::parts::{RestoredParts, new_tag};
 use crate::compression::Compression;
 
 /// Unless the user sets a limit, the subtasks share this many open parts, and none has fewer than the second number.
@@ -43,7 +46,7 @@ struct Common {
     max_open_files: Option<usize>,
     leftovers: Leftovers,
     /// None until the sink is opened.
-    folder: Option<PartFolder>,
+    folder: Option<Arc<dyn PartFolder>>,
     /// `Some` whenever the job takes checkpoints.
     restored: Option<RestoredParts>,
 }
@@ -134,11 +137,14 @@ impl Common {
     }
 
     /// Changes nothing.
-    fn find_folder(&self) -> Result<PartFolder, Cause> {
-        Ok(PartFolder::new(&self.path, &self.leftovers))
+    fn find_folder(&self) -> Result<Arc<dyn PartFolder>, Cause> {
+        Ok(match Location::parse(&self.path)? {
+            Some(folder) => Arc::new(BucketFolder::new(folder, self.restored.as_ref().map(|it| &*it.tag))?),
+            None => Arc::new(LocalFolder::new(&self.path, &self.leftovers)),
+        })
     }
 
-    fn folder(&self) -> Result<&PartFolder, Cause> {
+    fn folder(&self) -> Result<&Arc<dyn PartFolder>, Cause> {
         Ok(self.folder.as_ref().ok_or("the folder was not opened")?)
     }
 }
@@ -159,7 +165,7 @@ impl<T, F: WriteFormat<T>, P: PartitionOf<T>, E: EndOf<T>> Sink<T> for RollingSi
         let Some(restored) = &mut self.common.restored else { return Ok(None) };
         let open: Vec<String> =
             restored.parts().filter(|part| !part.output.is_complete).map(|part| part.name.clone()).collect();
-        restored.forget_published(&folder)?;
+        restored.forget_published(&*folder)?;
         for part in restored.parts().filter(|part| !part.output.is_complete) {
             let (mut format, path) = (self.format.clone(), folder.path().join(&part.name));
             format.use_partition(part.name.as_ref());
@@ -185,12 +191,14 @@ impl<T, F: WriteFormat<T>, P: PartitionOf<T>, E: EndOf<T>> Sink<T> for RollingSi
         common.limits(1)?;
         let folder = common.folder.insert(common.find_folder()?);
         folder.create()?;
-        common.restored.as_mut().map_or(Ok(()), |restored| restored.open(folder))
+        common.restored.as_mut().map_or(Ok(()), |restored| restored.open(&**folder))
     }
 
     fn writer(&self, subtask: &Subtask) -> Result<Self::Writer, Cause> {
         let Self { format, partition, end, common } = self;
-        let tag = common.restored.as_ref().map(|restored| format!("-{}", restored.tag)).unwrap_or_default();
+        // In a bucket, only a tag keeps two jobs from choosing the same name.
+        let tag = common.restored.as_ref().map(|it| it.tag.clone()).or_else(|| is_url(&common.path).then(new_tag));
+        let tag = tag.map(|tag| format!("-{tag}")).unwrap_or_default();
         let name_end = format!("{:03}{tag}.{}", subtask.index(), common.extension(F::EXTENSION));
         let (folder, limits) = (common.folder()?.clone(), common.limits(subtask.parallelism())?);
         let mut writer = PartWriter::new(folder, name_end, limits, format.clone(), partition, end);
@@ -201,7 +209,7 @@ impl<T, F: WriteFormat<T>, P: PartitionOf<T>, E: EndOf<T>> Sink<T> for RollingSi
     }
 
     fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
-        self.common.restored.as_ref().map_or(Ok(()), |restored| restored.commit(checkpoint, self.common.folder()?))
+        self.common.restored.as_ref().map_or(Ok(()), |restored| restored.commit(checkpoint, &**self.common.folder()?))
     }
 
     fn needs_watermarks(&self) -> bool {

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use dataflow_core::bucket::Location;
 use dataflow_core::connector::{AddToChunk, Chunk};
 use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Span, Subtask, Writer, mins};
 
@@ -12,7 +13,10 @@ use super::RollingSink;
 use super::format::{EncodeFn, WriteFormat};
 use super::output::Output;
 use super::partial::{Leftovers, PartialFile, sync_folder_of};
+use super::single_object::SingleObject;
 use super::staged::{SavedOutput, Staged};
+use super::staging::{Fence, Staging};
+use super::unpublished::Unpublished;
 use crate::closed_pipe::StopOnClose;
 use crate::compression::{Compression, Extent};
 use crate::failure::unwritable;
@@ -30,7 +34,10 @@ use crate::paths::is_descriptor;
 pub struct FileSink<F> {
     path: PathBuf,
     format: F,
-    takes_checkpoints: bool,
+    /// `Some` whenever the job takes checkpoints.
+    job_id: Option<String>,
+    /// `Some` once it is open, if it writes to a bucket and the job takes checkpoints.
+    staging: Option<Staging>,
     /// Where to go on from, if an earlier run of the job had this sink.
     saved: Option<SavedOutput>,
     /// Whether the job has gone back from a later checkpoint, after which the file may have been published.
@@ -48,20 +55,21 @@ pub struct FileSink<F> {
 enum Destination {
     /// A pipe or a device.
     Direct(File),
-    Partial(PartialFile),
+    Partial(Unpublished),
     /// An earlier run gave the file its final name, and was cut short just after.
     Published,
 }
 
 /// Where the writer leaves its file once that is complete. The sink publishes it when the whole job has succeeded.
-type CompleteFile = Arc<Mutex<Option<PartialFile>>>;
+type CompleteFile = Arc<Mutex<Option<Unpublished>>>;
 
 /// Writes the records to a file, in any [`WriteFormat`].
 pub fn write_file<F>(path: impl AsRef<Path>, format: F) -> FileSink<F> {
     FileSink {
         path: path.as_ref().to_owned(),
         format,
-        takes_checkpoints: false,
+        job_id: None,
+        staging: None,
         saved: None,
         is_superseded: false,
         is_inherited: false,
@@ -115,7 +123,37 @@ impl<F> FileSink<F> {
                 PartialFile::reopen(destination, saved.len(), &self.leftovers)
             }
         };
-        opened.map(Destination::Partial).map_err(unwritable)
+        opened.map(|file| Destination::Partial(Unpublished::File(file))).map_err(unwritable)
+    }
+
+    /// None unless the path is a URL.
+    fn find_object(&self) -> Result<Option<SingleObject>, Cause> {
+        Location::parse(&self.path)?.map(|object| SingleObject::find(object, self.job_id.as_deref())).transpose()
+    }
+
+    /// Refuses a `saved` file that cannot be resumed. Another job's may be missing, and the answer is then false.
+    fn check_saved<T>(&self, saved: &SavedOutput, destination: &Path) -> Result<bool, Cause>
+    where
+        F: WriteFormat<T>,
+    {
+        if let Some(object) = self.find_object()? {
+            let is_there = object.is_published(saved) || (saved.records > 0 && object.has_pieces_of(saved));
+            return if self.is_inherited && !is_there {
+                Ok(false)
+            } else {
+                object.check(saved, self.format.clone()).map(|()| true)
+            };
+        }
+        let partial = PartialFile::path_for(destination);
+        if (saved.is_complete || self.is_superseded) && saved.is_published_at(destination) {
+            saved.check_format(destination, self.format.clone())?;
+        } else if self.is_inherited && !(saved.records > 0 && saved.is_at(&partial).unwrap_or(false)) {
+            return Ok(false);
+        } else {
+            saved.check(&partial)?;
+            saved.check_format(&partial, self.format.clone())?;
+        }
+        Ok(true)
     }
 }
 
@@ -124,7 +162,7 @@ impl<T, F: WriteFormat<T>> Sink<T> for FileSink<F> {
     const PARALLEL: bool = false;
 
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
-        self.takes_checkpoints = true;
+        self.job_id = Some(checkpoint.job_id().to_owned());
         self.saved = checkpoint.values().next().transpose()?;
         (self.is_superseded, self.is_inherited) = (checkpoint.is_superseded(), checkpoint.is_inherited());
         Ok(())
@@ -133,25 +171,27 @@ impl<T, F: WriteFormat<T>> Sink<T> for FileSink<F> {
     fn check_resume(&mut self) -> Result<Option<String>, Cause> {
         let destination = self.destination().map_err(|error| unwritable(self.path.display(), error))?;
         let (Some(destination), Some(saved)) = (destination, &self.saved) else { return Ok(None) };
-        let (partial, records, path) = (PartialFile::path_for(&destination), saved.records, self.path.display());
-        if (saved.is_complete || self.is_superseded) && saved.is_published_at(&destination) {
-            saved.check_format(&destination, self.format.clone())?;
-        } else if self.is_inherited && !(records > 0 && saved.is_at(&partial).unwrap_or(false)) {
+        let (records, path) = (saved.records, self.path.display());
+        if !self.check_saved(saved, &destination)? {
             // A new job may write to a new place.
             self.saved = None;
             return Ok(Some(format!(
                 "begins `{path}` anew, without the {records} records from before the savepoint, as the earlier job's file \
                  is not there; it repeats any that the earlier job went on to write"
             )));
-        } else {
-            saved.check(&partial)?;
-            saved.check_format(&partial, self.format.clone())?;
         }
         Ok(Some(format!("keeps the first {records} records of the earlier job's `{path}`, and writes the rest anew")))
     }
 
     fn open(&mut self) -> Result<(), Cause> {
-        let opened = self.open_file()?;
+        let opened = match self.find_object()? {
+            Some(object) => {
+                self.staging.clone_from(&object.staging);
+                let partial = object.open(self.saved.as_ref(), self.is_inherited)?;
+                partial.map_or(Destination::Published, |object| Destination::Partial(Unpublished::Object(object)))
+            }
+            None => self.open_file()?,
+        };
         self.is_direct = matches!(opened, Destination::Direct(_));
         self.opened = Mutex::new(Some(opened));
         Ok(())
@@ -167,7 +207,7 @@ impl<T, F: WriteFormat<T>> Sink<T> for FileSink<F> {
                 let compressor = compression.compress(StopOnClose::new(file, subtask), Extent::default());
                 (Some(Output::new(format, compressor, &self.path, 0)?), None, SinkState::Unsaved)
             }
-            Destination::Partial(partial) if self.takes_checkpoints => {
+            Destination::Partial(partial) if self.job_id.is_some() => {
                 let (staged, output) = Staged::open(&partial, compression, format, saved)?;
                 (output, Some(partial), SinkState::Staged(staged))
             }
@@ -176,15 +216,19 @@ impl<T, F: WriteFormat<T>> Sink<T> for FileSink<F> {
             }
             Destination::Published => (None, None, SinkState::Published(saved)),
         };
-        Ok(FileWriter { output, partial, state, complete: Arc::clone(&self.complete), unpublished: 0 })
+        let fence = self.staging.as_ref().map(Staging::fence).transpose()?;
+        Ok(FileWriter { output, partial, state, fence, complete: Arc::clone(&self.complete), unpublished: 0 })
     }
 
     fn publish(&self) -> Result<(), Cause> {
         if let Some(partial) = lock(&self.complete).take() {
             partial.publish()?;
         }
+        if let Some(staging) = &self.staging {
+            return staging.clear();
+        }
         // The job is about to be marked as finished, after which nothing would rename the file again.
-        if self.takes_checkpoints {
+        if self.job_id.is_some() {
             let synced = self.destination().and_then(|path| path.map_or(Ok(()), |path| sync_folder_of(&path)));
             synced.map_err(|error| unwritable(self.path.display(), error))?;
         }
@@ -209,8 +253,9 @@ pub struct FileWriter<F> {
     /// released.
     output: Option<Output<F>>,
     /// None for a pipe or a device, and once the sink has the file.
-    partial: Option<PartialFile>,
+    partial: Option<Unpublished>,
     state: SinkState,
+    fence: Option<Fence>,
     complete: CompleteFile,
     /// How many records the partial file holds, once it is complete.
     unpublished: u64,
@@ -267,6 +312,9 @@ impl<T, F: WriteFormat<T>> Writer<T> for FileWriter<F> {
     }
 
     fn prepare(&mut self, draft: &mut Draft) -> Result<(), Cause> {
+        if let Some(fence) = &self.fence {
+            draft.before_publishing(fence.check());
+        }
         match &mut self.state {
             // Nothing can be taken back from a pipe, but nothing may be lost on the way to it.
             SinkState::Unsaved => self.output.as_mut().map_or(Ok(()), |output| output.flush_and_wait().map(drop)),
@@ -290,7 +338,7 @@ impl<T, F: WriteFormat<T>> Writer<T> for FileWriter<F> {
             SinkState::Staged(staged) => self.output.take().map_or(Ok(()), |output| staged.complete(output))?,
             SinkState::Unsaved | SinkState::Published(_) => {
                 self.output.take().map(Output::finish).transpose()?;
-                self.partial.as_ref().map_or(Ok(()), PartialFile::sync)?;
+                self.partial.as_ref().map_or(Ok(()), Unpublished::sync)?;
             }
         }
         if ending == Ending::Finished {

@@ -12,8 +12,11 @@ use dataflow_core::error::permanent;
 use serde::{Deserialize, Serialize};
 
 use super::format::{FormatState, SavedState, WriteFormat};
+use super::object::PartialObject;
 use super::output::Output;
 use super::partial::{PartialFile, check_name, sync_folder_of, tampered};
+use super::staging::{Piece, Staging};
+use super::unpublished::Unpublished;
 use crate::compression::{Compressing, Extent};
 use crate::failure::unwritable;
 use crate::fingerprint::Fingerprint;
@@ -24,6 +27,9 @@ pub(super) struct SavedOutput {
     pub records: u64,
     extent: Extent,
     fingerprint: Fingerprint,
+    /// Where its bytes are, if it is in a bucket.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pieces: Vec<Piece>,
     #[serde(rename = "carried")]
     format_state: SavedState,
     /// Whether the file has its ending, and lacks only its final name.
@@ -80,11 +86,26 @@ impl SavedOutput {
         restored.map_err(|cause| format!("cannot resume writing {}: {cause}", path.display()).into())
     }
 
+    /// Prepares `format` to go on with a file in a bucket. The file is downloaded only if the format may look at it.
+    pub fn restore_from_pieces<T, F: WriteFormat<T>>(
+        &self,
+        format: &mut F,
+        staging: &Staging,
+        path: &Path,
+    ) -> Result<(), Cause> {
+        if self.is_complete || self.records == 0 {
+            return Ok(());
+        }
+        let is_text = F::ENCODE_STATELESS.is_some() || matches!(self.format_state, SavedState::Csv { .. });
+        let file = staging.download(if is_text { &[] } else { &self.pieces });
+        self.restore_format(format, &file.map_err(|error| unwritable(path.display(), error))?, path)
+    }
+
     fn is_empty(&self) -> bool {
         self.len() == 0 && !self.is_complete
     }
 
-    fn lost(&self, path: &Path, what: &str) -> Cause {
+    pub fn lost(&self, path: &Path, what: &str) -> Cause {
         let (path, records) = (path.display(), self.records);
         let remedy = "put it back, or start over with an empty checkpoint folder";
         permanent(format!(
@@ -97,6 +118,17 @@ impl SavedOutput {
 #[derive(Debug)]
 pub(super) struct Staged {
     saved: SavedOutput,
+    place: Place,
+}
+
+#[derive(Debug)]
+enum Place {
+    File(StagedFile),
+    Object(Box<PartialObject>),
+}
+
+#[derive(Debug)]
+struct StagedFile {
     /// Whether the next checkpoint must wait for the disk to have the saved bytes, and the file's name.
     has_new_bytes: bool,
     has_new_name: bool,
@@ -109,23 +141,35 @@ impl Staged {
     /// Goes on from `saved`, which has been checked, and drops what was written after it. There is no [`Output`] if the
     /// file is complete.
     pub fn open<T, F: WriteFormat<T>>(
-        partial: &PartialFile,
+        partial: &Unpublished,
         compression: Compressing,
         mut format: F,
-        saved: SavedOutput,
+        mut saved: SavedOutput,
     ) -> Result<(Self, Option<Output<F>>), Cause> {
-        let (mut file, path) = (partial.file(), partial.path());
-        let mut output = None;
-        if !saved.is_complete {
-            file.set_len(saved.len()).map_err(|error| partial.unwritable(error))?;
-            saved.restore_format(&mut format, file, path)?;
-            // The format may have moved the file's cursor.
-            file.seek(SeekFrom::End(0)).map_err(|error| partial.unwritable(error))?;
-            let compressor = compression.compress(partial.share(), saved.extent);
-            output = Some(Output::new(format, compressor, path, saved.records)?);
-        }
-        let (file, has_new_name) = (partial.share(), saved.is_empty());
-        Ok((Self { saved, has_new_bytes: false, has_new_name, file, path: path.to_owned() }, output))
+        let path = partial.path();
+        let place = match partial {
+            Unpublished::File(partial) => {
+                if !saved.is_complete {
+                    let mut file = partial.file();
+                    file.set_len(saved.len()).map_err(|error| partial.unwritable(error))?;
+                    saved.restore_format(&mut format, file, path)?;
+                    // The format may have moved the file's cursor.
+                    file.seek(SeekFrom::End(0)).map_err(|error| partial.unwritable(error))?;
+                }
+                let (file, path, has_new_name) = (partial.share(), path.to_owned(), saved.is_empty());
+                Place::File(StagedFile { has_new_bytes: false, has_new_name, file, path })
+            }
+            Unpublished::Object(object) => {
+                saved.restore_from_pieces(&mut format, object.staging()?, path)?;
+                // These differ from the saved ones if they are copies of another job's.
+                saved.pieces = object.end_piece();
+                Place::Object(Box::new(object.clone()))
+            }
+        };
+        let output =
+            || Output::new(format, compression.compress(partial.appender(), saved.extent), path, saved.records);
+        let output = (!saved.is_complete).then(output).transpose()?;
+        Ok((Self { saved, place }, output))
     }
 
     /// Flushes `output`, and notes the point from which a later run would continue.
@@ -144,21 +188,39 @@ impl Staged {
     }
 
     fn note(&mut self, records: u64, extent: Extent, format_state: SavedState, is_complete: bool) -> Result<(), Cause> {
-        let fingerprint = || match Fingerprint::of(&self.file, extent.stored)? {
-            Some(fingerprint) if self.file.metadata()?.len() == extent.stored => Ok(fingerprint),
-            _ => Err(tampered()),
+        let (fingerprint, pieces) = match &mut self.place {
+            Place::File(file) => (file.note(extent.stored)?, Vec::new()),
+            Place::Object(object) => (Fingerprint::default(), object.end_piece()),
         };
-        let fingerprint = fingerprint().map_err(|error| unwritable(self.path.display(), error))?;
-        self.saved = SavedOutput { records, extent, fingerprint, format_state, is_complete };
-        self.has_new_bytes = true;
+        self.saved = SavedOutput { records, extent, fingerprint, pieces, format_state, is_complete };
         Ok(())
     }
 
-    /// Returns what was last noted. A checkpoint must not count until the work has put that on the disk.
+    /// Returns what was last noted. A checkpoint must not count until the work has made that durable.
     pub fn prepare(&mut self) -> (SavedOutput, AsyncPhase) {
+        let work = match &mut self.place {
+            Place::File(file) => file.sync(self.saved.len()),
+            Place::Object(object) => object.store_pieces(),
+        };
+        (self.saved.clone(), work)
+    }
+}
+
+impl StagedFile {
+    /// Notes that the file has grown to `len`.
+    fn note(&mut self, len: u64) -> Result<Fingerprint, Cause> {
+        self.has_new_bytes = true;
+        let fingerprint = || match Fingerprint::of(&self.file, len)? {
+            Some(fingerprint) if self.file.metadata()?.len() == len => Ok(fingerprint),
+            _ => Err(tampered()),
+        };
+        fingerprint().map_err(|error| unwritable(self.path.display(), error))
+    }
+
+    fn sync(&mut self, len: u64) -> AsyncPhase {
         let (has_new_bytes, has_new_name) = (mem::take(&mut self.has_new_bytes), mem::take(&mut self.has_new_name));
-        let (file, path, len) = (Arc::clone(&self.file), self.path.clone(), self.saved.len());
-        let work = Box::new(move || {
+        let (file, path) = (Arc::clone(&self.file), self.path.clone());
+        Box::new(move || {
             let make_durable = || {
                 if has_new_bytes {
                     file.sync_data()?;
@@ -170,7 +232,6 @@ impl Staged {
                 if file.metadata()?.len() < len { Err(tampered()) } else { Ok(()) }
             };
             make_durable().map_err(|error| unwritable(path.display(), error))
-        });
-        (self.saved.clone(), work)
+        })
     }
 }

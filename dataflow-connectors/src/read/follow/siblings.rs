@@ -129,12 +129,7 @@ pub(in crate::read) fn unpack(path: &Path) -> io::Result<File> {
     let archive = File::open(path)?;
     let modified = archive.metadata()?.modified();
     let mut text = Compression::of(path).decompress(archive)?;
-    let temporary = std::env::temp_dir().join(format!("dataflow-{:016x}", fastrand::u64(..)));
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.read(true).write(true).create_new(true).open(&temporary)?;
-    fs::remove_file(&temporary)?;
+    let mut file = crate::paths::temporary_file()?;
     io::copy(&mut text, &mut file)?;
     modified.map_or(Ok(()), |modified| file.set_modified(modified))?;
     Ok(file)

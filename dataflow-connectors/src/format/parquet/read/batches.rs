@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use arrow_schema::ArrowError;
 use dataflow_core::Cause;
+use dataflow_core::bucket::Object;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type as PhysicalType;
@@ -155,10 +156,14 @@ impl Projection {
 }
 
 impl Layout {
-    /// The file at `path`, as far as a `T` takes its rows.
-    pub fn of<T: RecordType>(path: PathBuf) -> Result<Self, Cause> {
-        let file = Reopened::new(&path)?;
-        let (metadata, annotations) = catch_damage(|| Ok(read_footer(&file.apart())?))?;
+    /// The file or the object at `path`, as far as a `T` takes its rows.
+    pub fn of<T: RecordType>(path: PathBuf, object: Option<Object>) -> Result<Self, Cause> {
+        let mut file = Reopened::new(&path, object)?;
+        let (metadata, annotations) = catch_damage(|| {
+            let (metadata, annotations) = read_footer(&file.apart())?;
+            file.learn_chunks(metadata.metadata());
+            Ok((metadata, annotations))
+        })?;
         let projection = Projection::of::<T>(&path, &metadata, annotations);
         Ok(Self { file, metadata, projection })
     }

@@ -6,9 +6,12 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use dataflow_core::bucket::Object;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::object::Windows;
 use crate::lock;
 use crate::positioned::{read_at, read_range};
 
@@ -22,16 +25,28 @@ pub(super) struct Reopened {
     path: Arc<Path>,
     len: u64,
     open: Arc<Mutex<Option<Arc<File>>>>,
+    /// `Some` for an object in a bucket, which is never opened.
+    windows: Option<Windows>,
 }
 
 impl Reopened {
-    pub fn new(path: &Path) -> io::Result<Self> {
-        Ok(Self { len: path.metadata()?.len(), path: path.into(), open: Arc::default() })
+    pub fn new(path: &Path, object: Option<Object>) -> io::Result<Self> {
+        let (len, windows) = match object {
+            Some(object) => (object.len, Some(Windows::new(object)?)),
+            None => (path.metadata()?.len(), None),
+        };
+        Ok(Self { len, path: path.into(), open: Arc::default(), windows })
+    }
+
+    pub fn learn_chunks(&mut self, footer: &ParquetMetaData) {
+        if let Some(windows) = &mut self.windows {
+            windows.learn_chunks(footer);
+        }
     }
 
     /// The same file, to be opened and closed by itself.
     pub fn apart(&self) -> Self {
-        Self { open: Arc::default(), ..self.clone() }
+        Self { open: Arc::default(), windows: self.windows.as_ref().map(Windows::apart), ..self.clone() }
     }
 
     pub fn close(&self) {
@@ -59,10 +74,13 @@ impl Length for Reopened {
 }
 
 impl ChunkReader for Reopened {
-    type T = BufReader<Cursor>;
+    type T = Box<dyn Read>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(HEADER_BYTES, Cursor { file: self.file()?, offset: start }))
+        Ok(match self.windows.clone() {
+            Some(windows) => Box::new(windows.reader(start)),
+            None => Box::new(BufReader::with_capacity(HEADER_BYTES, Cursor { file: self.file()?, offset: start })),
+        })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
@@ -70,12 +88,15 @@ impl ChunkReader for Reopened {
         if end > self.len {
             return Err(ParquetError::EOF("a page lies past the end of the file".into()));
         }
+        if let Some(windows) = &self.windows {
+            return Ok(windows.bytes_from(start, length)?.slice(..length));
+        }
         let mut page = vec![0; length];
         if read_range(&*self.file()?, start..end, &mut page)? { Ok(page.into()) } else { Err(changed()) }
     }
 }
 
-pub(super) struct Cursor {
+struct Cursor {
     file: Arc<File>,
     offset: u64,
 }

@@ -13,6 +13,7 @@ mod error;
 mod file;
 mod footer;
 mod lanes;
+mod object;
 mod time;
 mod value;
 
@@ -112,8 +113,8 @@ where
             _ => return Err(input.other_format()),
         };
         let name = input.name();
-        let (path, meter) = input.into_path()?;
-        let layout = Layout::of::<(T, B)>(path).map_err(|error| unreadable(&name, error))?;
+        let (path, object, meter) = input.into_path()?;
+        let layout = Layout::of::<(T, B)>(path, object).map_err(|error| unreadable(&name, error))?;
         let mut unread = Unread { rows: layout.file_rows(), bytes: layout.file_len(), meter };
         unread.take(rows_cut as u64);
         Ok(ParquetFile { batches: Batches::new(layout, rows_cut), rest: None, name, rows_cut, unread })

@@ -1,0 +1,68 @@
+//! How the sink of a single file opens and resumes, if its path is a URL.
+
+use dataflow_core::Cause;
+use dataflow_core::bucket::{Condition, Location};
+
+use super::format::WriteFormat;
+use super::object::PartialObject;
+use super::staged::SavedOutput;
+use super::staging::Staging;
+use crate::failure::unwritable;
+use crate::paths::PARTIAL;
+
+#[derive(Debug)]
+pub(super) struct SingleObject {
+    destination: Location,
+    /// The object that the job is to replace. If another has taken its place by the end, the job fails.
+    condition: Condition,
+    replaced_len: Option<u64>,
+    /// `Some` whenever the job takes checkpoints.
+    pub staging: Option<Staging>,
+}
+
+impl SingleObject {
+    /// Changes nothing. There is a `job_id` if the job takes checkpoints.
+    pub fn find(destination: Location, job_id: Option<&str>) -> Result<Self, Cause> {
+        let Some((folder, name)) = destination.split() else {
+            return Err(format!("cannot write {destination}: it is a whole bucket; add the name of an object").into());
+        };
+        let staging = job_id.map(|id| Staging::open(folder.join(&format!("_{name}.{PARTIAL}")), id)).transpose()?;
+        let replaced = destination.head().map_err(|error| unwritable(&destination, error))?;
+        let replaced_len = replaced.as_ref().map(|replaced| replaced.len);
+        let condition = replaced.map_or(Condition::Absent, |replaced| Condition::Is(replaced.version));
+        Ok(Self { destination, condition, replaced_len, staging })
+    }
+
+    pub fn has_pieces_of(&self, saved: &SavedOutput) -> bool {
+        self.staging.as_ref().is_some_and(|staging| staging.had(saved))
+    }
+
+    /// Whether an earlier run has published the object and begun to delete its pieces.
+    pub fn is_published(&self, saved: &SavedOutput) -> bool {
+        saved.is_complete && !self.has_pieces_of(saved) && self.replaced_len == Some(saved.len())
+    }
+
+    /// Refuses unless `format` can go on from `saved`.
+    pub fn check<T>(&self, saved: &SavedOutput, mut format: impl WriteFormat<T>) -> Result<(), Cause> {
+        let Some(staging) = self.staging.as_ref().filter(|_| !self.is_published(saved)) else { return Ok(()) };
+        staging.check(saved, &self.destination)?;
+        saved.restore_from_pieces(&mut format, staging, &self.destination.path())
+    }
+
+    /// None if the object has been published.
+    pub fn open(&self, saved: Option<&SavedOutput>, is_inherited: bool) -> Result<Option<PartialObject>, Cause> {
+        let (destination, condition) = (self.destination.clone(), self.condition.clone());
+        destination.check_writable().map_err(|error| unwritable(&destination, error))?;
+        let Some((saved, staging)) = saved.zip(self.staging.as_ref()) else {
+            return Ok(Some(PartialObject::new(destination, condition, self.staging.clone(), Vec::new())));
+        };
+        if self.is_published(saved) {
+            return Ok(None);
+        }
+        staging.check(saved, &destination)?;
+        if is_inherited {
+            return PartialObject::copy_of(&saved.pieces, destination, condition, staging).map(Some);
+        }
+        Ok(Some(PartialObject::new(destination, condition, self.staging.clone(), saved.pieces.clone())))
+    }
+}

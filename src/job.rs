@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use dataflow_runtime::glue::Description;
+use dataflow_runtime::glue::{Description, Queries};
 use dataflow_runtime::{Attempt, Config, Execution, Launch};
 
 use crate::run::{Run, report_stuck};
@@ -16,6 +16,7 @@ pub struct Job<'a, Out = Report> {
     pub(crate) description: Arc<Description>,
     /// Owns the captures. Evaluates the sources and sinks, wires the chains and runs them.
     pub(crate) launch: Launcher<'a, Out>,
+    pub(crate) queries: Queries,
 }
 
 pub(crate) type Launcher<'a, Out> = Box<dyn FnOnce(Launch) -> Result<Out> + Send + 'a>;
@@ -23,7 +24,12 @@ pub(crate) type Launcher<'a, Out> = Box<dyn FnOnce(Launch) -> Result<Out> + Send
 impl<'a, Out> Job<'a, Out> {
     #[doc(hidden)]
     pub fn new(description: Description, launch: Launcher<'a, Out>) -> Self {
-        Self { description: Arc::new(description), launch }
+        Self { description: Arc::new(description), launch, queries: Queries::default() }
+    }
+
+    #[doc(hidden)]
+    pub fn answering(self, queries: Queries) -> Self {
+        Self { queries, ..self }
     }
 
     /// Runs it to its end with the default options.
@@ -54,7 +60,7 @@ impl<'a, Out> Job<'a, Out> {
     pub fn check_resume(self, options: &Options) -> Result<String> {
         let config = Config { is_trial: true, hosts: Vec::new(), process: None, ..options.config() };
         Plan::new(&self.description, &config).check()?;
-        let execution = Execution::prepare(&self.description, config, &[], &Attempt::default())?;
+        let execution = Execution::prepare(&self.description, config, &[], Attempt::default())?;
         let outcome = execution.launch(self.launch, drop);
         execution.end(outcome.as_ref().err(), false);
         outcome.map(|_| execution.verdict())
@@ -107,8 +113,8 @@ impl<'a, Out> OnlyAttempt<'a, Out> {
         if options.restarts.is_some_and(|restarts| restarts > 0) {
             return Err("`--restarts` needs a program that runs its job with `dataflow::supervise`".into());
         }
-        let (job, run) = Run::start(job, options)?;
-        Ok(Self { execution: run.prepare(&job, 0)?, run, launch: job.launch })
+        let (mut job, run) = Run::start(job, options)?;
+        Ok(Self { execution: run.prepare(&mut job, 0)?, run, launch: job.launch })
     }
 
     /// Runs the job to its end. `on_stuck` is given the error of a job that has failed, if a source's function then

@@ -119,8 +119,8 @@ pub use dataflow_macros::stages;
 pub use dataflow_operators::process::Ctx;
 pub use dataflow_operators::top_changes::TopChange;
 pub use dataflow_operators::window::Windowed;
-pub use dataflow_runtime::Plan;
 pub use dataflow_runtime::metrics::{OperatorReport, Report};
+pub use dataflow_runtime::{Answer, Plan, QueryError, Queryable};
 pub use dataflow_state::snapshot::SavedOperator;
 
 #[cfg(feature = "tokio")]

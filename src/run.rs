@@ -1,8 +1,8 @@
 //! What lasts for all the attempts at a job: its options and observers, the requests to it, and the signals.
 
 use std::io::{self, Write};
-use std::process;
 use std::sync::Arc;
+use std::{mem, process};
 
 use dataflow_runtime::{Attempt, Execution};
 
@@ -19,7 +19,7 @@ pub(crate) struct Run {
 
 impl Run {
     /// Checks the job against `options`, unless these only ask a question. The answer to that ends the process.
-    pub fn start<'a, Out>(job: Job<'a, Out>, options: Options) -> Result<(Job<'a, Out>, Self)> {
+    pub fn start<'a, Out>(mut job: Job<'a, Out>, options: Options) -> Result<(Job<'a, Out>, Self)> {
         if let Some(operator) = &options.inspect {
             saved::print(&options, operator.as_deref())?;
         } else if options.check_resume {
@@ -27,6 +27,8 @@ impl Run {
             // Whoever closed the pipe goes by the exit status.
             let _ = writeln!(io::stdout(), "{verdict}");
         } else {
+            // A question that is asked right after a spawn must wait for the job, and not be refused.
+            job.queries.open()?;
             return Self::new(&job, options).map(|run| (job, run)).map_err(Error::permanent);
         }
         process::exit(0)
@@ -65,11 +67,13 @@ impl Run {
 
     /// Makes the attempt that follows so many `restarts` ready to be launched. In a cluster, this waits for the other
     /// processes.
-    pub fn prepare<Out>(&self, job: &Job<'_, Out>, restarts: u32) -> Result<Arc<Execution>> {
+    pub fn prepare<Out>(&self, job: &mut Job<'_, Out>, restarts: u32) -> Result<Arc<Execution>> {
         let (config, observers) = (self.options.config(), &self.options.observers);
         job.plan_with(&self.options).check().map_err(Error::permanent)?;
-        let attempt = Attempt { restarts, is_stopped: Arc::clone(&self.control.is_stopped) };
-        let execution = Arc::new(Execution::prepare(&job.description, config, observers, &attempt)?);
+        let mut queries = mem::take(&mut job.queries);
+        queries.open()?;
+        let attempt = Attempt { restarts, is_stopped: Arc::clone(&self.control.is_stopped), queries };
+        let execution = Arc::new(Execution::prepare(&job.description, config, observers, attempt)?);
         self.control.adopt(&execution);
         Ok(execution)
     }

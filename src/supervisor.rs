@@ -118,9 +118,9 @@ impl Supervisor {
     fn attempt<'s, 'a: 's, Out: Send + 's>(
         &mut self,
         scope: &'s Scope<'s, '_>,
-        job: Job<'a, Out>,
+        mut job: Job<'a, Out>,
     ) -> (Result<Out>, bool) {
-        let execution = match self.run.prepare(&job, self.restarts) {
+        let execution = match self.run.prepare(&mut job, self.restarts) {
             Ok(execution) => execution,
             Err(error) => {
                 let restarts = self.may_restart_after(&error);

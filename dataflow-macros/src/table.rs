@@ -556,6 +556,7 @@ pub const ANNOTATIONS: &[(&str, &str)] = &[
     ("broadcast_state", "#[broadcast_state(name: Type = init)]"),
     ("local", "#[local(name = expression)]"),
     ("ttl", "#[ttl(mins(30))]"),
+    ("queryable", "#[queryable(totals)]"),
     ("idle_after", "#[idle_after(secs(10))]"),
     ("advance_after", "#[advance_after(secs(10))]"),
     ("allowed_lateness", "#[allowed_lateness(secs(10))]"),

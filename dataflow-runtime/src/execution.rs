@@ -13,12 +13,13 @@ use crate::config::Config;
 use crate::job::{JobState, SavepointPath, SavepointRequest};
 use crate::metrics::{Observation, Observer, Report};
 use crate::plan::{CORES, Description, Plan};
+use crate::query::Queries;
 
 /// A job that has been prepared. Generated code then wires and runs it, given a [`Launch`].
 pub struct Execution {
     job: Arc<JobState>,
     /// What runs beside the job until it has ended.
-    companions: Mutex<Option<(Option<ControlPlane>, Observation)>>,
+    companions: Mutex<Option<(Option<ControlPlane>, Observation, Queries)>>,
 }
 
 /// What generated code needs to run a job.
@@ -34,6 +35,8 @@ pub struct Attempt {
     pub restarts: u32,
     /// Set once the job has been stopped, so that it waits no longer for other processes.
     pub is_stopped: Arc<AtomicBool>,
+    /// They are open, and are closed at its end.
+    pub queries: Queries,
 }
 
 impl Execution {
@@ -42,7 +45,7 @@ impl Execution {
         description: &Arc<Description>,
         config: Config,
         observers: &[Observer],
-        attempt: &Attempt,
+        attempt: Attempt,
     ) -> Result<Self> {
         Plan::new(description, &config).check_checkpoints(&config).map_err(Error::permanent)?;
         let cluster = cluster::join(description, &config, !observers.is_empty(), &attempt.is_stopped)?;
@@ -54,7 +57,7 @@ impl Execution {
         job.lifecycle.restarts.store(attempt.restarts, SeqCst);
         let control_plane = ControlPlane::start(&job)?;
         let observation = Observation::start(&job, observers).inspect_err(|it| _ = job.lifecycle.fail(it.clone()))?;
-        Ok(Self { job, companions: Mutex::new(Some((control_plane, observation))) })
+        Ok(Self { job, companions: Mutex::new(Some((control_plane, observation, attempt.queries))) })
     }
 
     /// Calls the generated code that puts the job together and runs it. `on_stuck` is given the job's error if the job
@@ -74,7 +77,8 @@ impl Execution {
     /// Tells the other processes and the observers how the job has ended, and whether it `restarts`. Only the first
     /// call does anything.
     pub fn end(&self, error: Option<&Error>, restarts: bool) {
-        let Some((control_plane, observation)) = lock(&self.companions).take() else { return };
+        let Some((control_plane, observation, queries)) = lock(&self.companions).take() else { return };
+        drop(queries);
         self.job.savepoints.close(Err("the job has ended without a last checkpoint"));
         // A stop is no news to the other processes, as they have judged the outcome alike.
         if let Some(error) = error.filter(|error| !error.is_stopped()) {

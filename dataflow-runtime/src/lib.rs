@@ -10,6 +10,7 @@
 //! | `job` | what the threads of a running job share |
 //! | `restored`, `starting` | the checkpoint that a job resumes from, and how it is chosen |
 //! | `context` | what a task and its operators see of their worker |
+//! | `query` | questions about a running job's state |
 //! | `exchange` | how batches pass from one task to the next |
 //! | `task` | the tasks of sources, chains, async calls and sinks |
 //! | `worker` | the thread that runs tasks |
@@ -28,6 +29,7 @@ mod job;
 pub mod metrics;
 pub mod network;
 mod plan;
+mod query;
 mod restored;
 mod starting;
 mod task;
@@ -37,6 +39,7 @@ pub use config::Config;
 pub use execution::{Attempt, Execution, Launch};
 pub use job::SavepointPath;
 pub use plan::Plan;
+pub use query::{Answer, QueryError, Queryable};
 
 /// What generated code names. None of it is for users.
 pub mod glue {
@@ -44,6 +47,7 @@ pub mod glue {
     pub use crate::context::{TaskContext, TaskState};
     pub use crate::exchange::{Gate, NarrowingFunction, Outlet};
     pub use crate::plan::spec::*;
+    pub use crate::query::{Answerer, Queries, no_answers};
     pub use crate::task::Step;
     #[cfg(feature = "async")]
     pub use crate::task::{Enter, Request};

@@ -5,6 +5,7 @@ use std::hash::Hash;
 use dataflow_state::{ExpiringState, KeyCopy, KeyedState, Timers};
 
 use super::Kind;
+use crate::Queryable;
 
 /// For a `#[state]` or a running aggregate.
 pub fn keyed_state<K, V>(_: Kind<K>, _: Kind<V>) -> KeyedState<K, V> {
@@ -14,6 +15,11 @@ pub fn keyed_state<K, V>(_: Kind<K>, _: Kind<V>) -> KeyedState<K, V> {
 /// For the same under a `#[ttl]`.
 pub fn expiring_state<K: Hash, V>(_: Kind<K>, _: Kind<V>, ttl: i64) -> ExpiringState<K, V> {
     ExpiringState::new(ttl)
+}
+
+/// The job's own copy of what a `#[queryable]` names.
+pub fn queryable<K, V>(given: &Queryable<K, V>) -> Queryable<K, V> {
+    given.clone()
 }
 
 /// For a `timer` or a `wall_timer` arm.

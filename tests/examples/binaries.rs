@@ -43,6 +43,7 @@ static BINARIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     ]);
     cargo.args(TUTORIALS.iter().chain(&ABOUT_TIME).map(|name| format!("--example={name}")));
     cargo.args(cfg!(feature = "tokio").then_some("--example=async_lookups"));
+    cargo.args(cfg!(feature = "tokio").then_some("--example=web_service"));
     cargo.args(cfg!(feature = "cluster").then_some("--example=cluster"));
     // The profile and the features of this test, so that nothing is built a second time.
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));

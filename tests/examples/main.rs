@@ -10,7 +10,11 @@ mod manual;
 #[cfg(all(feature = "kafka", feature = "tokio"))]
 mod orders;
 mod output;
+#[path = "../common/processes.rs"]
+mod processes;
 #[path = "../common/program.rs"]
 mod program;
 mod time;
 mod web_log;
+#[cfg(all(feature = "tokio", unix))]
+mod web_service;

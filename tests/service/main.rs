@@ -13,6 +13,7 @@ mod metrics;
 mod processes;
 #[path = "../common/program.rs"]
 mod program;
+mod queries;
 mod reconnect;
 mod supervise;
 #[cfg(all(feature = "cluster", target_os = "linux"))]

@@ -24,6 +24,7 @@ pub type AsyncPhase = Box<dyn FnOnce() -> Result<(), Cause> + Send>;
     message = "this source cannot read its records again, so a `#![checkpointed]` job could not resume from it",
     label = "cannot go back to a saved position",
     note = "files, Kafka, `range`, `elements` and `generate` can; sockets, `source(..)` and channels, even in `elements`, cannot",
+    note = "`.at_most_once()` lets a socket, `source(..)`, `from_channel` or the like in, if a crash may lose its latest records",
     note = "a source of your own implements `dataflow::Replay`, and a generic one needs that bound"
 )]
 pub trait Replay: Source {

@@ -78,7 +78,7 @@ impl Expander<'_> {
 
         let mut writer = Loop::new(self.graph, self.chains, &mut self.tallies, chain);
         let body = writer.body(span);
-        let stores = writer.stores();
+        let (answers, stores) = (writer.answers(), writer.stores());
         let Loop { job, tools, state, locals, .. } = writer;
         let (state, first_state): (Vec<_>, Vec<_>) = state.into_iter().unzip();
         let (locals, first_locals): (Vec<_>, Vec<_>) = locals.into_iter().unzip();
@@ -103,6 +103,7 @@ impl Expander<'_> {
                 #[inline(always)]
                 |batch, #outs, (#(#state,)*), (#(#locals,)*), task| { #body },
                 #stores,
+                #answers,
             );
         )
     }

@@ -22,6 +22,7 @@ mod narrow;
 mod operator;
 mod passes;
 mod process;
+mod query;
 mod saving;
 mod scope;
 mod spec;
@@ -81,7 +82,7 @@ pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
     let connectors =
         expander.nodes_of(|kind| matches!(kind, Kind::Source | Kind::Sink)).map(|id| var(span, "connector", id));
     let kinds = streams.chain(connectors).chain(batches::may_lend(graph).then(|| Ident::new("lending", hidden(span))));
-    let words = &graph.words;
+    let (words, (queryables, answering)) = (&graph.words, query::take_queryables(graph));
     // As expressions in the job's own function, they keep rustc from reporting what merely follows from them.
     let errors = errors.into_tokens();
     code!(span=> {
@@ -92,10 +93,11 @@ pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
         #(let _ = __df::words::#words;)*
         #(let #kinds = __df::Kind::new();)*
         #settings
+        #queryables
         // A closure's body, whose braces may be needed, is here a block inside another.
         #[allow(unused_braces)]
         let launch = #launch;
-        ::dataflow::Job::new(#description, launch)
+        ::dataflow::Job::new(#description, launch) #answering
     })
 }
 

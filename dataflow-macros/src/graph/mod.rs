@@ -7,6 +7,7 @@ mod names;
 mod needs;
 mod nodes;
 mod pattern;
+mod queries;
 mod saving;
 mod slips;
 mod stages;

@@ -14,6 +14,7 @@ const EVENT_TIME: &str = "put `event_time(|r| r.time, max_delay) ->` or `wall_ti
 /// Notes the first need of `node` that is not met.
 pub(super) fn check(node: &Node, errors: &mut Errors) -> Result<()> {
     super::switches::check(node, errors)?;
+    super::queries::check(node, errors)?;
     let mut needs = Needs { node, word: node.span.into(), label: &node.label, errors };
     needs.annotations()?;
     needs.waiting()?;

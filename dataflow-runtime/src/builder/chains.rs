@@ -63,7 +63,8 @@ impl<'a> JobBuilder<'a> {
 
     /// Adds a generated chain. `set_up` builds what a subtask keeps: the operators' state, and the user's `#[local]`s. It
     /// is given `tools`, the keys and aggregates that were typed outside the chain. `stores` shows a checkpoint what to
-    /// save. In a trial, `set_up` builds no locals, as a user's expression for one may create a file.
+    /// save. In a trial, `set_up` builds no locals, as a user's expression for one may create a file. `answers`
+    /// serves the chain's queryables.
     #[allow(clippy::too_many_arguments, reason = "closures in a tuple would not be typed in order")]
     pub fn chain<L, R, O, T, S, V, I, F>(
         &mut self,
@@ -74,6 +75,7 @@ impl<'a> JobBuilder<'a> {
         set_up: I,
         body: F,
         stores: impl Fn(&mut S, &mut Option<V>, &mut StateVisitor<'_>) -> Result<(), StateError> + Sync + 'a,
+        answers: impl Fn(&mut S, &TaskState) -> Flow + Sync + 'a,
     ) where
         L: Batch + 'a,
         R: Batch + 'a,
@@ -84,7 +86,8 @@ impl<'a> JobBuilder<'a> {
         I: Fn(&T, &TaskState) -> Result<(S, Option<V>), Halt> + Sync + 'a,
         F: Fn(Step<'_, L, R>, &mut O::Outputs, &mut S, &mut V, &TaskContext<'_>) -> Flow + Sync + 'a,
     {
-        self.add(chain, Box::new(ChainFactory { gates, outlets, tools, set_up, body, stores: Box::new(stores) }));
+        let (stores, answers) = (Box::new(stores), Box::new(answers));
+        self.add(chain, Box::new(ChainFactory { gates, outlets, tools, set_up, body, stores, answers }));
     }
 
     /// Opens a sink and adds its chain.

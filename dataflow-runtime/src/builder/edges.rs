@@ -67,6 +67,7 @@ impl<'a> JobBuilder<'a> {
                 records.try_for_each(|record| output.push(Kind::new(), record, None, task))
             },
             |(), _, _| Ok(()),
+            crate::query::no_answers,
         );
         // The receiver gets no message through the first edge, but that too must learn how to cross between processes.
         self.connect(onward, &outlet).and(gate)

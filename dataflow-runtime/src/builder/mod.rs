@@ -79,6 +79,13 @@ impl<'a> JobBuilder<'a> {
         self.silences.advance_spans.extend(advance_after);
     }
 
+    /// Tells the queryable of `node` which subtask owns each key.
+    pub fn divide_keys<K, V>(&self, node: usize, queryable: &crate::Queryable<K, V>) {
+        if !self.job.config.is_trial {
+            queryable.divide(self.job.plan.parallelism(node), self.job.member());
+        }
+    }
+
     /// Plans the job, if that has not been done, and gives the channels of its edges.
     fn exchanges(&mut self) -> &Exchanges {
         self.exchanges.get_or_insert_with(|| {

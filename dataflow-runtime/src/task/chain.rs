@@ -33,6 +33,9 @@ pub struct Step<'s, L, R> {
 type VisitStores<'a, S, V> =
     dyn Fn(&mut S, &mut Option<V>, &mut StateVisitor<'_>) -> Result<(), StateError> + Sync + 'a;
 
+/// Answers the questions that wait for a subtask's state.
+type Answers<'a, S> = dyn Fn(&mut S, &TaskState) -> Flow + Sync + 'a;
+
 /// See [`JobBuilder::chain`](crate::builder::JobBuilder::chain).
 pub(crate) struct ChainFactory<'a, L, R, O, T, S, V, I, F> {
     pub gates: (Gate<'a, L>, Gate<'a, R>),
@@ -41,6 +44,7 @@ pub(crate) struct ChainFactory<'a, L, R, O, T, S, V, I, F> {
     pub set_up: I,
     pub body: F,
     pub stores: Box<VisitStores<'a, S, V>>,
+    pub answers: Box<Answers<'a, S>>,
 }
 
 impl<L, R, O, T, S, V, I, F> TaskFactory for ChainFactory<'_, L, R, O, T, S, V, I, F>
@@ -62,6 +66,7 @@ where
             locals,
             body: &self.body,
             stores: &*self.stores,
+            answers: &*self.answers,
         };
         Ok(StreamTask::boxed(Box::new(body), task, environment))
     }
@@ -81,6 +86,7 @@ struct ChainBody<'b, 'a, L, R, O, S, V, F> {
     locals: Option<V>,
     body: &'b F,
     stores: &'b VisitStores<'a, S, V>,
+    answers: &'b Answers<'a, S>,
 }
 
 impl<L, R, O, S, V, F> Body for ChainBody<'_, '_, L, R, O, S, V, F>
@@ -120,6 +126,10 @@ where
 
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow {
         save(snapshot, task, &mut |visitor| self.visit_stores(visitor))
+    }
+
+    fn answer(&mut self, task: &TaskState) -> Flow {
+        (self.answers)(&mut self.state, task)
     }
 
     fn visit_stores(&mut self, visitor: &mut StateVisitor<'_>) -> Result<(), StateError> {

@@ -39,6 +39,11 @@ pub(super) trait Body {
     /// See [`Task::save`].
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow;
 
+    /// Answers the questions that wait for its state. It is called between steps, and once more after the task's end.
+    fn answer(&mut self, _: &TaskState) -> Flow {
+        Ok(())
+    }
+
     /// See [`Task::visit_stores`].
     fn visit_stores(&mut self, _: &mut StateVisitor<'_>) -> Result<(), StateError> {
         Ok(())
@@ -137,6 +142,7 @@ impl<'b> StreamTask<'b> {
             }
             start += count;
             self.body.flush(FlushReason::Overdue, task)?;
+            self.body.answer(task)?;
             task.worker.make_way(task.level)?;
         }
     }
@@ -169,6 +175,7 @@ impl Task for StreamTask<'_> {
         let mut worked = false;
         // A turn is capped, or a busy inbox would starve the tasks before it.
         for _ in 0..2 * self.inbox.len() {
+            self.body.answer(task)?;
             let received = self.inbox.receive(task, &mut |from, stamps| self.body.load(from, stamps, task))?;
             let Some(message) = received else { break };
             self.handle(message, task)?;
@@ -178,6 +185,9 @@ impl Task for StreamTask<'_> {
             self.step(0, StepReason::Ordinary, task)?;
             self.body.flush(FlushReason::Overdue, task)?;
             worked = true;
+        }
+        if worked {
+            self.body.answer(task)?;
         }
         Ok(worked)
     }

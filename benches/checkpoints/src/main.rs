@@ -2,6 +2,11 @@
 //!
 //!     checkpoints little [ROUNDS]         jobs with little state, and ten checkpoints a second apart
 //!     checkpoints keyed KEYS SECONDS      a sum for each of KEYS keys, and ten checkpoints SECONDS apart
+//!     checkpoints changes KEYS            the same sums, with a checkpoint each time that 1% of them have changed
+//!     checkpoints profiles ...            one run for the script `disk`
+
+mod changes;
+mod profiles;
 
 use std::hint::black_box;
 use std::path::Path;
@@ -25,7 +30,11 @@ fn main() -> Result<(), Cause> {
         ["little"] => little(3),
         ["little", rounds] => little(rounds.parse()?),
         ["keyed", keys, seconds] => many_keys(keys.parse()?, Duration::from_secs_f64(seconds.parse()?)),
-        _ => Err("usage: checkpoints little [ROUNDS] | keyed KEYS SECONDS".into()),
+        ["changes", keys] => changes::run(keys.parse()?),
+        ["profiles", users, visits, hot_percent, mebibytes, folder] => {
+            profiles::run(users.parse()?, visits.parse()?, hot_percent.parse()?, mebibytes.parse()?, folder)
+        }
+        _ => Err("usage: checkpoints little [ROUNDS] | keyed KEYS SECONDS | changes KEYS".into()),
     }
 }
 
@@ -76,20 +85,23 @@ fn many_keys(keys: u64, interval: Duration) -> Result<(), Cause> {
     // By then 98% of the keys have come.
     let run = Run::of(&|| keyed_sums(keys), 4 * keys, interval, folder.path())?;
 
-    let began = Instant::now();
-    let resumed = keyed_sums(keys).spawn_with(Options::default().parallelism(2).checkpoint_dir(folder.path()));
-    await_records(&resumed, 1);
-    let resuming = began.elapsed();
-    resumed.stop();
-    resumed.join()?;
+    let resume = |parallelism: usize| {
+        let began = Instant::now();
+        let resumed = keyed_sums(keys).spawn_with(Options::default().parallelism(parallelism).checkpoint_dir(folder.path()));
+        await_records(&resumed, 1);
+        let time = began.elapsed();
+        resumed.stop();
+        resumed.join().map(|_| time)
+    };
+    let (resuming, rescaling) = (resume(2)?, resume(3)?);
 
     let Run { loss, pauses, bytes, duration } = run;
     let (median, longest) = (pauses[pauses.len() / 2], pauses[pauses.len() - 1]);
     println!(
-        "| keys | bytes | loss | median pause | longest | until durable | resuming |\n|---|---|---|---|---|---|---|"
+        "| keys | bytes | loss | median pause | longest | until durable | resuming | rescaling |\n|---|---|---|---|---|---|---|---|"
     );
     println!(
-        "| {keys} | {bytes} | {:.1}% | {median:.0?} | {longest:.0?} | {duration:.2?} | {resuming:.2?} |",
+        "| {keys} | {bytes} | {:.1}% | {median:.0?} | {longest:.0?} | {duration:.2?} | {resuming:.2?} | {rescaling:.2?} |",
         100.0 * loss
     );
     Ok(())

@@ -121,6 +121,7 @@ fn can_follow(node: &Node) -> bool {
     let arms_are_apart = || {
         node.first.is_none()
             && node.annotations.locals.is_empty()
+            && node.annotations.state.is_empty()
             && node.inputs.iter().all(|input| input.key.is_none() && input.edges.len() == 1)
     };
     !node.kind.has_own_task()

@@ -553,6 +553,7 @@ pub const ANNOTATIONS: &[(&str, &str)] = &[
     ("first", "#[first]"),
     ("side", "#[side(tag, tag: Type)]"),
     ("state", "#[state(name: Type = init)]"),
+    ("migrate", "#[migrate(new = |old: Type| .., drop(old))]"),
     ("broadcast_state", "#[broadcast_state(name: Type = init)]"),
     ("local", "#[local(name = expression)]"),
     ("ttl", "#[ttl(mins(30))]"),

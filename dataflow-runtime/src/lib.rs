@@ -9,7 +9,7 @@
 //! | `plan` | the job's graph, and the planner that decides how each edge works |
 //! | `job` | what the threads of a running job share |
 //! | `restored`, `starting` | the checkpoint that a job resumes from, and how it is chosen |
-//! | `context` | what a task and its operators see of their worker |
+//! | `context`, `new_ttl` | what a task and its operators see of their worker |
 //! | `query` | questions about a running job's state |
 //! | `exchange` | how batches pass from one task to the next |
 //! | `task` | the tasks of sources, chains, async calls and sinks |
@@ -28,6 +28,7 @@ mod execution;
 mod job;
 pub mod metrics;
 pub mod network;
+mod new_ttl;
 mod plan;
 mod query;
 mod restored;

@@ -33,6 +33,7 @@ pub use dataflow_operators::process::*;
 pub use dataflow_operators::timestamps::*;
 pub use dataflow_operators::window::*;
 pub use dataflow_runtime::glue::*;
+pub use dataflow_state::snapshot::Upgradable;
 pub use dataflow_state::{HashedKey, check_ttl};
 
 pub use self::claim::{Claim, Passed, claim};

@@ -105,7 +105,7 @@ fn a_check_reads_the_broadcast_state_too() {
                 -> discard();
         }
     }
-    stop_after([1], options.clone(), |rules| job::<u8>(rules)).unwrap();
+    stop_after([1], options.clone(), job::<u8>).unwrap();
     job::<u64>(Script::new().source()).check_resume(&options).unwrap();
     let error = job::<String>(Script::new().source()).check_resume(&options).unwrap_err().to_string();
     assert!(error.contains("does not fit its type"), "{error}");

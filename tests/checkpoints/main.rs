@@ -36,4 +36,6 @@ mod summaries;
 mod time;
 mod transactional;
 mod two_phases;
+mod unkeyed;
+mod upgrades;
 mod values;

@@ -20,6 +20,20 @@ pub fn check_all() {
     with_two_inputs();
     with_settings(true);
     with_a_loop();
+    with_saved_state(true);
+}
+
+fn with_saved_state(on: bool) {
+    let job = dataflow! {
+        #![checkpointed]
+        let doubled = range(1..4_u32) -> key_by(|n| *n) -> #[state(total: u32 = 0)] #[when(on)] #[ttl(hours(1))]
+            #[migrate(total = |small: u8| u32::from(small), drop(unused))] map(|n| { *total += 2 * n; *total });
+        let all = doubled -> #[when(on)] #[state(held = Vec::new())] process {
+            record(n) => held.push(n),
+            end(ctx) => for n in ::std::mem::take(held) { ctx.emit(n); },
+        } -> collect();
+    };
+    assert_eq!(job.run().unwrap().all.iter().sum::<u32>(), 12);
 }
 
 fn with_a_loop() {

@@ -31,6 +31,7 @@ mod stage;
 mod step;
 mod switch;
 mod travel;
+mod upgrade;
 mod window;
 
 use proc_macro2::{Ident, Span, TokenStream};

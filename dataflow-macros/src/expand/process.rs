@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 
 use super::call::call;
 use super::chain::Loop;
-use super::scope::{Occasion, Scope, TIMERS};
+use super::scope::{Occasion, Scope, TIMERS, initial_state};
 use super::var;
 use crate::graph::NodeId;
 use crate::syntax::Function;
@@ -82,6 +82,10 @@ impl Loop<'_> {
         let (arm, state) = (self.arm(id, function, Occasion::End, &[]), var(span, "state", id));
         self.on_end.extend(if node.annotations.state.is_empty() {
             arm
+        } else if node.has_unkeyed_state() {
+            // What the arm has given must not be saved, or a subtask that inherits it would give it again.
+            let initial = initial_state(id, node);
+            code!(span=> #arm *#state = #initial;)
         } else {
             code!(span=> for (key, mut state) in #state.drain() { #arm })
         });

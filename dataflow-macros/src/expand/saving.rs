@@ -41,7 +41,7 @@ impl Loop<'_> {
     }
 
     /// The variable of this name and number, if the loop keeps it.
-    fn kept(&self, name: &str, number: usize) -> Option<&Ident> {
+    pub(super) fn kept(&self, name: &str, number: usize) -> Option<&Ident> {
         let wanted = var(Span::call_site(), name, number);
         self.state.iter().chain(&self.locals).map(|(name, _)| name).find(|name| **name == wanted)
     }
@@ -57,6 +57,9 @@ impl Loop<'_> {
     fn visits(&self, id: NodeId) -> TokenStream {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let names: Vec<String> = node.annotations.state.iter().map(|state| state.name.to_string()).collect();
+        if node.has_unkeyed_state() {
+            return self.unkeyed_visits(id, &names.join(", "));
+        }
         let aggregate = node.aggregate.as_ref().map_or_else(|| node.label.clone(), |call| call.label());
         let state = format!("state({})", names.join(", "));
         let mut stores = vec![("state", state), ("totals", aggregate.clone())];
@@ -67,13 +70,40 @@ impl Loop<'_> {
         let driver = self.kept("driver", id);
         keyed.extend(driver.map(|driver| code!(span=> visit.operator(#id, #aggregate, verdict.pass(&mut *#driver))?;)));
         let checked = (!keyed.is_empty()).then(|| verdict(self.claims(id)));
+        keyed.extend(checked.is_some().then(|| self.upgrade(id)));
 
         let label = &node.label;
         // That of an `event_time` is a local, and that of a `wall_time` is not.
         let own = self.kept("stamper", id).map(|stamper| code!(span=> ::core::option::Option::Some(#stamper)));
         let stamper = self.local(span, "stamper", id).map(|(_, local)| local).or(own);
         let stamper = stamper.map(|stamper| code!(span=> visit.list(#id, #label, #stamper)?;));
+        let shared = self.broadcast_visits(id);
+        code!(span=> #checked #keyed #stamper #shared)
+    }
 
+    fn unkeyed_visits(&self, id: NodeId, names: &str) -> TokenStream {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
+        let (state, holds) = (var(span, "state", id), format!("subtask_state({names})"));
+        let fields: Vec<syn::Index> = (0..node.annotations.state.len()).map(syn::Index::from).collect();
+        let variables = node.annotations.state.iter().zip(&fields);
+        let checked = verdict(variables.map(|(it, field)| can_be_saved(place_of(it), code!(span=> #state.#field.0))));
+        let merge = match node.keeps_only_lists() {
+            true => {
+                code!(span=> Some(|own, more| { #(::core::iter::Extend::extend(&mut own.#fields.0, more.#fields.0);)* }))
+            }
+            false => code!(span=> None),
+        };
+        let (upgrade, shared) = (self.upgrade(id), self.broadcast_visits(id));
+        code!(span=>
+            #checked
+            visit.unkeyed(#id, #holds, verdict.pass(&mut *#state), ::core::option::Option::#merge)?;
+            #upgrade
+            #shared
+        )
+    }
+
+    fn broadcast_visits(&self, id: NodeId) -> TokenStream {
+        let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let shared = node.annotations.broadcast_state.iter().zip(node.annotations.locals.len()..);
         let shared = shared.filter_map(|(variable, index)| {
             let (typed, local) = self.local(span, &format!("local_{id}"), index)?;
@@ -81,7 +111,7 @@ impl Loop<'_> {
             let verdict = verdict([can_be_saved(place_of(variable), typed)]);
             Some(code!(span=> #verdict visit.broadcast(#id, #holds, verdict.pass(#local))?;))
         });
-        code!(span=> #checked #keyed #stamper #(#shared)*)
+        shared.collect()
     }
 
     /// That each of the user's types in the stores of `id` can be saved.

@@ -6,7 +6,7 @@ use super::bounds::Claim;
 use super::call::Surroundings;
 use super::chain::Loop;
 use super::var;
-use crate::graph::NodeId;
+use crate::graph::{Node, NodeId};
 use crate::syntax::{Extent, Variable};
 use crate::table::Kind;
 
@@ -59,6 +59,15 @@ pub(super) fn first_value(id: NodeId, variable: &Variable) -> TokenStream {
     code!(variable.name.span()=> context.set_up(#id, || { let local: #ty = #init; __df::Fallible::Ok(local) })?)
 }
 
+/// An expression for the tuple of a node's `#[state]` variables, each with its initial value.
+pub(super) fn initial_state(id: NodeId, node: &Node) -> TokenStream {
+    let inits = node.annotations.state.iter().map(|variable @ Variable { name, init, .. }| {
+        let ty = type_of(variable);
+        code!(name.span()=> { let state: #ty = #init; __df::Exact(state) })
+    });
+    code!(node.span=> __df::call(#id, (), |()| (#(#inits,)*)))
+}
+
 impl Loop<'_> {
     pub(super) fn scope(&mut self, id: NodeId, occasion: Occasion, has_ctx: bool) -> Scope {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
@@ -97,12 +106,19 @@ impl Loop<'_> {
         code!(span=> __df::Output(#emitter, time))
     }
 
-    /// The side outputs, the locals and the broadcast state.
+    /// The side outputs, the locals, and the state that is not keyed.
     fn give_variables(&mut self, id: NodeId, occasion: Occasion, scope: &mut Scope) {
         let node = &self.graph.nodes[id];
         for (side, &stream) in node.annotations.sides.iter().zip(&node.tagged) {
             let output = self.output(side.name.span(), id, Some(stream), scope);
             scope.surroundings.names.push((side.name.clone(), code!(side.name.span()=> &#output)));
+        }
+        if node.has_unkeyed_state() {
+            let (span, state) = (node.span, var(node.span, "state", id));
+            self.keep(&state, initial_state(id, node));
+            let fields = node.annotations.state.iter().zip((0..).map(syn::Index::from));
+            let names = fields.map(|(variable, field)| (variable.name.clone(), code!(span=> &mut #state.#field.0)));
+            scope.surroundings.names.extend(names);
         }
         let is_broadcast_arm = matches!(occasion, Occasion::Record(side) if node.inputs[side].is_broadcast());
         let locals = node.annotations.locals.iter().map(|local| (local, true));
@@ -152,10 +168,8 @@ impl Loop<'_> {
         let types: Vec<TokenStream> = variables.iter().map(type_of).collect();
         let KeyedTable { name: table, time } = self.keyed_table(id, "state", code!(span=> (#(__df::Exact<#types>,)*)));
         let values: Vec<Ident> = (0..variables.len()).map(|index| var(span, "value", index)).collect();
-        let inits = variables.iter().zip(&types).map(
-            |(Variable { name, init, .. }, ty)| code!(name.span()=> { let state: #ty = #init; __df::Exact(state) }),
-        );
-        let init = code!(span=> || __df::call(#id, (), |()| (#(#inits,)*)));
+        let initial = initial_state(id, &self.graph.nodes[id]);
+        let init = code!(span=> || #initial);
         scope.open.extend(match occasion {
             Occasion::Record(_) => code!(span=>
                 let lookup = __df::HashedKey(#key, hash, ::core::option::Option::Some(carried.ahead));
@@ -217,7 +231,12 @@ impl Loop<'_> {
     pub(super) fn ttl(&mut self, id: NodeId) -> Option<TokenStream> {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let ttl = span_of(node.annotations.ttl.as_ref()?);
-        Some(self.setting(id, "ttl", code!(span=> __df::check_ttl(#ttl))))
+        let millis = self.setting(id, "ttl", code!(span=> __df::check_ttl(#ttl)));
+        if self.graph.is_checkpointed() {
+            let is_timed = node.is_timed();
+            self.keep(&var(span, "new_ttl", id), code!(span=> context.new_ttl(#id, #is_timed, #millis)));
+        }
+        Some(millis)
     }
 
     /// Has each step begin by binding `now` and running `expire`, and has a step taken when `state` next expires.

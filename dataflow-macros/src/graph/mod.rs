@@ -11,6 +11,7 @@ mod queries;
 mod saving;
 mod slips;
 mod stages;
+mod state;
 mod statements;
 mod switches;
 mod widths;

@@ -21,6 +21,7 @@ pub(super) fn check(node: &Node, errors: &mut Errors) -> Result<()> {
     needs.two_inputs()?;
     needs.lone_records()?;
     needs.keys()?;
+    super::state::check_migrations(node, needs.errors)?;
     needs.merging()?;
     needs.time()?;
     needs.late_records()?;
@@ -53,6 +54,7 @@ fn proper_place(word: &Ident, node: &Node) -> Option<&'static str> {
         "state" | "local" if !has_function => {
             "an operator that calls a function for each record, such as `map` or `process`"
         }
+        "migrate" if annotations.find("state").is_none() => "an operator with `#[state(..)]`",
         "side" if !has_function && !has_deadline(node) => {
             "an operator with a function, or one in event time that can find a record late"
         }
@@ -202,8 +204,16 @@ impl Needs<'_> {
         if node.step().is_some() || node.kind == Kind::Operator {
             bail!(self, word, "`{label}` works key by key, but {remedy}");
         }
-        if let Some(state) = node.annotations.find("state") {
-            bail!(self, state, "`#[state]` is kept for each key, but {remedy}, or use `#[local(..)]`");
+        if let Some(state) = node.annotations.find("state").filter(|_| !node.keeps_only_lists() && !node.is_alone()) {
+            bail!(
+                self,
+                state,
+                "`#[state]` is kept for each key, but {remedy}. To keep it for each subtask, make it a `Vec` or a \
+                 `VecDeque`, or add `#[parallelism(1)]`"
+            );
+        }
+        if let Some(ttl) = node.annotations.find("ttl") {
+            bail!(self, ttl, "`#[ttl]` drops the state of a key, but {remedy}");
         }
         if let Some((timer, _)) = node.call.as_ref().and_then(|call| call.hook("timer").or(call.hook("wall_timer"))) {
             bail!(self, timer, "timers belong to keys, but {remedy}");

@@ -4,7 +4,7 @@ use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 
 use super::pattern::Skip;
 use super::tokens::{self, Tokens, group, is_punct, stream};
-use super::{Function, Parser};
+use super::{Function, Migration, Parser};
 use crate::errors::{Reported, Result, bail, suggest};
 use crate::table::{ANNOTATIONS, JOB_ANNOTATIONS, PARTITIONERS};
 
@@ -24,6 +24,7 @@ pub struct Annotations {
     pub skip: Option<Skip>,
     pub sides: Vec<Variable>,
     pub state: Vec<Variable>,
+    pub migrations: Vec<Migration>,
     pub broadcast_state: Vec<Variable>,
     pub locals: Vec<Variable>,
     /// The record types that runs of stages which start here have declared.
@@ -145,11 +146,15 @@ impl Parser<'_> {
             let function = Some(self.function(tokens::take_expression(&mut argument.as_slice()), 2, usage)?);
             return self.partitioner(Partitioner { word: word.clone(), variant: "Custom", function }, into);
         }
-        let is_list = matches!(name, "side" | "state" | "broadcast_state" | "local");
+        let is_list = matches!(name, "side" | "state" | "migrate" | "broadcast_state" | "local");
         if into.find(name).is_some() && !is_list {
             bail!(self, word, "`{word}` is given twice here; keep one");
         }
         into.words.push(word.clone());
+        if name == "migrate" {
+            into.migrations.extend(self.migrations(&argument, usage)?);
+            return Ok(());
+        }
         if is_list {
             return self.variables(name, &argument, usage, into);
         }
@@ -180,7 +185,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn misuse(&mut self, guilty: &Tokens, usage: &str) -> Reported {
+    pub(super) fn misuse(&mut self, guilty: &Tokens, usage: &str) -> Reported {
         self.errors.add(stream(guilty), format!("this annotation is written `{usage}`"))
     }
 

@@ -10,6 +10,7 @@ mod control_flow;
 mod extent;
 mod fragments;
 mod function;
+mod migration;
 pub mod pattern;
 mod several;
 mod stage;
@@ -22,6 +23,7 @@ pub use arms::Route;
 pub use body::Projection;
 pub use extent::Extent;
 pub use function::Function;
+pub use migration::{Conversion, Migration};
 pub use stage::{Call, Shared, Stage, StageBody};
 
 use crate::errors::{Errors, Reported, Result, bail};

@@ -86,3 +86,39 @@ fn unions_of_unions_are_refused_before_they_grow_without_bound() {
     let (_, errors) = build(&format!("let s = x; {} s -> out;", "let s = union(s, s);".repeat(64)));
     assert_eq!(errors, ["this `union` has 2048 inputs in all, and may have 1024"]);
 }
+
+#[test]
+fn state_without_keys_is_a_list_or_belongs_to_one_subtask() {
+    let job = |annotations| format!("input -> {annotations} map(f) -> out;");
+    valid(&job("#[state(a: Vec<u8> = make(), b = std::collections::VecDeque::new(), c = vec![])]"));
+    valid(&job("#[parallelism(1)] #[state(n: u8 = 0)]"));
+    valid(&job("window_all(until_end()) -> count() -> #[state(n: u8 = 0)]"));
+    for mistake in
+        ["#[state(a: Option<Vec<u8>> = None)]", "#[state(a = Vec::new(), n = 0)]", "#[parallelism(2)] #[state(n = 0)]"]
+    {
+        assert!(build(&job(mistake)).1[0].contains("To keep it for each subtask"), "{mistake}");
+    }
+    assert!(build(&job("#[state(a = Vec::new())] #[ttl(d)]")).1[0].starts_with("`#[ttl]` drops the state of a key"));
+}
+
+#[test]
+fn a_migration_leads_from_a_typed_old_name_to_one_of_the_variables() {
+    let job = |annotations| format!("input -> key_by(f) -> {annotations} map(f) -> out;");
+    let graph = valid(&job("#[state(n = 0)] #[migrate(drop(a, b), n = |mut c: Map<K, V>| f(c, 1), drop(d))]"));
+    let migrations = &graph.nodes[1].annotations.migrations;
+    assert_eq!(migrations.iter().map(|migration| migration.from.to_string()).collect::<String>(), "abcd");
+    let mistakes = [
+        ("#[migrate(drop(a))]", "it goes before an operator with `#[state(..)]`"),
+        ("#[state(total = 0)] #[migrate(totl = |old: u8| 1)]", "did you mean `total`?"),
+        ("#[state(n = 0)] #[migrate(n = |n: u8| 1)]", "give the variable a new name"),
+        ("#[state(n = 0)] #[migrate(drop(n))]", "only a variable that is gone"),
+        ("#[state(n = 0)] #[migrate(n = |old| 1)]", "the name and the type of the saved variable"),
+        ("#[state(n = 0)] #[migrate(n = convert)]", "the name and the type of the saved variable"),
+        ("#[state(n = 0)] #[migrate(n)]", "this annotation is written"),
+        ("#[state(n = 0)] #[migrate(drop(a + b))]", "this annotation is written"),
+    ];
+    for (annotations, reason) in mistakes {
+        let errors = build(&job(annotations)).1;
+        assert!(errors.len() == 1 && errors[0].contains(reason), "{annotations}: {errors:?}");
+    }
+}

@@ -18,6 +18,7 @@ use crate::coordinator::Coordinator;
 use crate::exchange::Exchanges;
 use crate::execution::Launch;
 use crate::job::{Alignment, JobState};
+use crate::new_ttl::latest_times;
 use crate::plan::{ExecutionGraph, PlannerInputs};
 use crate::restored::Restored;
 use crate::task::{SilenceReports, TaskFactory};
@@ -54,6 +55,9 @@ impl<'a> JobBuilder<'a> {
             }
             None => (None, None, false),
         };
+        if let Some(restored) = &restored {
+            job.checkpoints.latest_times.get_or_init(|| latest_times(&job.plan, restored));
+        }
         let (planner_inputs, silences, exchanges, factories) = Default::default();
         Ok(Self {
             job,

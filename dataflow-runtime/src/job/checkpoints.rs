@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use dataflow_core::sync::lock;
@@ -29,6 +29,8 @@ pub(crate) struct CheckpointState {
     pub cost: Mutex<Option<CheckpointCost>>,
     /// What each sink, by its node, has said that it will repeat after a start from a savepoint.
     pub repeats: Mutex<HashMap<usize, String>>,
+    /// See [`latest_times`](crate::new_ttl::latest_times).
+    pub latest_times: OnceLock<Vec<Option<i64>>>,
     /// What a trial has found, once it has succeeded.
     pub verdict: Mutex<String>,
     notifier: Arc<Notifier>,
@@ -49,7 +51,7 @@ impl CheckpointState {
     pub fn new(notifier: Arc<Notifier>) -> Self {
         let (ready_workers, finished_workers, snapshots, spares, is_wanted, begun_elsewhere, is_over, cost) =
             Default::default();
-        let (repeats, verdict) = Default::default();
+        let (repeats, latest_times, verdict) = Default::default();
         Self {
             ready_workers,
             finished_workers,
@@ -60,6 +62,7 @@ impl CheckpointState {
             is_over,
             cost,
             repeats,
+            latest_times,
             verdict,
             notifier,
         }

@@ -22,16 +22,25 @@ impl<'h> Holds<'h> {
     /// Whether the values are `(key, value)` pairs.
     pub fn is_keyed(&self) -> bool {
         let is_list = [POSITION, OUTPUT, "event_time", "wall_time"].contains(&self.what);
-        !is_list && !self.what.starts_with("broadcast_state(")
+        !is_list && !self.what.starts_with("broadcast_state(") && !self.what.starts_with("subtask_state(")
     }
 
     /// Whether each key's value is paired with the time when it expires. A join's records have times of their own.
     pub fn saves_expiry(&self) -> bool {
-        self.has_ttl && self.what.split('.').next() != Some("join")
+        self.has_ttl && !self.is_join()
     }
 
-    /// The names of the variables, if this is a keyed `#[state]`. Each key's value is a tuple of them.
+    pub fn is_join(&self) -> bool {
+        self.what.split('.').next() == Some("join")
+    }
+
+    pub fn is_timers(&self) -> bool {
+        ["timers", "wall_timers"].contains(&self.what)
+    }
+
+    /// The names of the variables, if this is a `#[state]`. Each key's or subtask's value is a tuple of them.
     pub fn variables(&self) -> Option<Vec<&'h str>> {
-        Some(self.what.strip_prefix("state(")?.strip_suffix(')')?.split(", ").collect())
+        let listed = self.what.strip_prefix("state(").or_else(|| self.what.strip_prefix("subtask_state("))?;
+        Some(listed.strip_suffix(')')?.split(", ").collect())
     }
 }

@@ -76,7 +76,7 @@ pub(super) fn pair(value: &[u8]) -> Result<[&[u8]; 2], Cause> {
 /// The fields of one value's line.
 fn fields(holds: &Holds<'_>, value: &[u8]) -> Result<String, Cause> {
     if !holds.is_keyed() {
-        return Ok(format!(r#""value":{}"#, json(value)?));
+        return Ok(format!(r#""value":{}"#, with_names(holds, value)?));
     }
     let [key, mut value] = pair(value)?;
     let mut expires = String::new();
@@ -84,16 +84,20 @@ fn fields(holds: &Holds<'_>, value: &[u8]) -> Result<String, Cause> {
         let [own, time] = pair(value)?;
         (value, expires) = (own, format!(r#","expires":{}"#, json(time)?));
     }
+    Ok(format!(r#""key":{},"value":{}{expires}"#, json(key)?, with_names(holds, value)?))
+}
+
+/// A value as JSON. The variables of a `#[state]` become an object.
+fn with_names(holds: &Holds<'_>, value: &[u8]) -> Result<String, Cause> {
     // An operator's own store has a name of this form too, and holds any value.
     let named = holds.variables().zip(elements(value).ok()).filter(|(names, values)| names.len() == values.len());
-    let value = match named {
+    Ok(match named {
         Some((names, values)) => {
             let field = |(name, value)| Ok(format!("{}:{}", quoted(name), json(value)?));
             format!("{{{}}}", names.into_iter().zip(values).map(field).collect::<Result<Vec<_>, Cause>>()?.join(","))
         }
         None => json(value)?,
-    };
-    Ok(format!(r#""key":{},"value":{value}{expires}"#, json(key)?))
+    })
 }
 
 fn json(value: &[u8]) -> Result<String, Cause> {

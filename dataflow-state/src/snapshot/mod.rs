@@ -18,6 +18,7 @@ mod savepoint;
 mod store;
 mod tables;
 mod tender;
+mod upgrade;
 mod visitor;
 mod worker;
 
@@ -30,6 +31,7 @@ pub use store::{KeyedStore, ListState, SavedEntries, keys_collide};
 pub(crate) use tables::{AnyTable, Destination, same_key};
 pub use tables::{AsItIs, RowFormat, Tables};
 pub use tender::Tender;
+pub use upgrade::{Migration, OldValues, Ttl, Upgradable};
 pub use visitor::{Checkpointed, StateError, StateVisitor, Stores};
 pub use worker::{SpareBuffers, WorkerSnapshot, complete_tables, is_owed_rows, verify};
 

@@ -203,3 +203,28 @@ impl<T: Data> AnyStore for Broadcast<'_, T> {
         })
     }
 }
+
+/// Adds the second value to the first.
+pub type Merge<T> = fn(&mut T, T);
+
+/// The `#[state]` of one subtask of a stream that is not keyed. The value of saved subtask `i` goes to subtask
+/// `i % parallelism`, which is offered its own value before any other.
+pub(super) struct Unkeyed<'a, T>(pub &'a mut T, pub Merge<T>);
+
+impl<T: Data> AnyStore for Unkeyed<'_, T> {
+    fn save(&mut self, out: &mut Encoder) -> Result<(), Cause> {
+        out.put(self.0).map(|()| out.expect::<T>())
+    }
+
+    fn load(&mut self, Loading { state, part, subtask }: Loading<'_>) -> Result<(), Cause> {
+        let is_own = state.subtask % subtask.parallelism() == subtask.index();
+        restore(&part.bytes, is_own.then_some(&part.bytes[..]), |value| {
+            if state.subtask == subtask.index() {
+                *self.0 = value;
+            } else {
+                self.1(self.0, value);
+            }
+            Ok(())
+        })
+    }
+}

@@ -7,8 +7,10 @@ use dataflow_core::kind::Kind;
 use dataflow_core::panics::Blame;
 use dataflow_core::{Cause, Subtask};
 
+use super::holds::Holds;
 use super::saved_table::SavedTable;
-use super::store::{AnyStore, Broadcast, KeyedStore, ListState, Listed, Loading, Unbuilt};
+use super::store::{AnyStore, Broadcast, KeyedStore, ListState, Listed, Loading, Merge, Unbuilt, Unkeyed};
+use super::upgrade::{self, Migration, OldValues, Upgradable, Variables};
 use super::{SpareBuffers, StatePart, SubtaskState, WorkerSnapshot};
 
 /// An operator whose state can be saved, as every operator of a `#![checkpointed]` job must be.
@@ -91,6 +93,8 @@ enum Purpose<'v> {
         loading: Loading<'v>,
         /// The descriptions of the node's stores that did not match the part, or `None` once a store has taken it.
         declined: Option<Vec<String>>,
+        /// The part as one of those stores can take it.
+        upgraded: Option<Box<StatePart>>,
     },
 }
 
@@ -118,12 +122,48 @@ impl StateVisitor<'_> {
         subtask: &Subtask,
         tour: Tour<'_>,
     ) -> Result<(), StateError> {
-        let purpose = Purpose::Load { node, loading: Loading { state, part, subtask }, declined: Some(Vec::new()) };
-        let mut visitor = StateVisitor { purpose };
+        let loading = Loading { state, part, subtask };
+        let mut visitor =
+            StateVisitor { purpose: Purpose::Load { node, loading, declined: Some(Vec::new()), upgraded: None } };
         tour(&mut visitor)?;
-        let Purpose::Load { declined: Some(declined), .. } = visitor.purpose else { return Ok(()) };
-        let now = if declined.is_empty() { "nothing".to_owned() } else { format!("`{}`", declined.join("` and `")) };
-        Err(StateError { node, cause: format!("it was `{}`, and is now {now}", part.holds).into() })
+        match visitor.purpose {
+            Purpose::Load { upgraded: Some(upgraded), .. } => Self::load(node, state, &upgraded, subtask, tour),
+            Purpose::Load { declined: Some(declined), .. } => {
+                Err(StateError { node, cause: unclaimed(loading, declined) })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Follows the visits to a stage's stores, which may have gained or lost a `#[ttl]`.
+    pub fn upgrade(&mut self, stage: Upgradable) -> Result<(), StateError> {
+        self.upgrade_with(stage, None)
+    }
+
+    /// The same for a stage whose `#[state]` variables may have changed too. `make` gives their initial values, with
+    /// those that it is given an old value for converted.
+    pub fn upgrade_variables<V: Data>(
+        &mut self,
+        stage: Upgradable,
+        _: Kind<V>,
+        migrations: &[Migration],
+        make: impl Fn(&OldValues<'_, V>) -> Result<V, Cause>,
+    ) -> Result<(), StateError> {
+        self.upgrade_with(
+            stage,
+            Some(Variables { migrations, make: &|old, out| upgrade::write_variables(&make, old, out) }),
+        )
+    }
+
+    fn upgrade_with(&mut self, stage: Upgradable, variables: Option<Variables<'_>>) -> Result<(), StateError> {
+        match &mut self.purpose {
+            Purpose::Load { node, loading, declined: Some(stores), upgraded } if *node == stage.node => {
+                on_behalf_of(*node, || {
+                    upgrade::rewrite(*loading, stores, stage, variables).map(|part| *upgraded = part.map(Box::new))
+                })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Visits a keyed store of `node`, which holds `what`.
@@ -141,6 +181,24 @@ impl StateVisitor<'_> {
     pub fn broadcast<T: Data>(&mut self, node: usize, what: &str, value: Option<&mut T>) -> Result<(), StateError> {
         let Some(value) = value else { return self.unbuilt::<T>(node, what) };
         on_behalf_of(node, || self.visit(node, what.to_owned(), &mut Broadcast(value)))
+    }
+
+    /// Visits the `#[state]` of a stream that is not keyed. Without a `merge`, the stage runs as one subtask.
+    pub fn unkeyed<T: Data>(
+        &mut self,
+        node: usize,
+        what: &str,
+        value: &mut T,
+        merge: Option<Merge<T>>,
+    ) -> Result<(), StateError> {
+        if let Purpose::Load { node: wanted, loading: Loading { state, part, .. }, .. } = &self.purpose
+            && (*wanted == node && part.holds == what && state.parallelism > 1 && merge.is_none())
+        {
+            let remedy = "resume once as one subtask with only the lists, and then add the other variables";
+            let trouble = format!("{} subtasks saved it, and only lists can be merged", state.parallelism);
+            return Err(StateError { node, cause: format!("{trouble}; {remedy}").into() });
+        }
+        on_behalf_of(node, || self.visit(node, what.to_owned(), &mut Unkeyed(value, merge.unwrap_or(|_, _| ()))))
     }
 
     fn unbuilt<T: Data>(&mut self, node: usize, what: &str) -> Result<(), StateError> {
@@ -176,6 +234,16 @@ impl StateVisitor<'_> {
             Purpose::Load { declined: None, .. } => {}
         }
         Ok(())
+    }
+}
+
+/// Says what has become of a part that none of its node's `stores` takes. Timers, and stores that have a part of their
+/// own, are no news.
+fn unclaimed(Loading { state, part, .. }: Loading<'_>, mut stores: Vec<String>) -> Cause {
+    stores.retain(|store| !Holds::parse(store).is_timers() && state.parts.iter().all(|saved| saved.holds != *store));
+    match stores.is_empty() || Holds::parse(&part.holds).is_timers() {
+        true => format!("it had `{}`, and no longer keeps any", part.holds).into(),
+        false => format!("it was `{}`, and is now `{}`", part.holds, stores.join("` and `")).into(),
     }
 }
 

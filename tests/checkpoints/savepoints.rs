@@ -62,6 +62,39 @@ fn a_savepoint_outlasts_its_job_and_starts_any_number_of_new_ones() {
 }
 
 #[test]
+fn a_savepoint_of_state_on_disk_needs_no_other_file_and_no_job_changes_it() {
+    const KEYS: u64 = 10_000;
+    let (root, out) = (tempdir().unwrap(), Collected::new());
+    let job = |keys: Scripted<u64>| {
+        let out = out.clone();
+        dataflow! { #![checkpointed] keys -> key_by(|key| *key) -> count() -> out; }
+    };
+    let options = |name: &str, parallelism| saving_to(&root.path().join(name), parallelism).state_memory(64 << 10);
+    let (script, savepoint) = (Script::new(), root.path().join("saved"));
+    let running = job(script.left_open()).spawn_with(options("first", 2));
+    script.records(0..KEYS).settle();
+    running.savepoint(&savepoint).unwrap();
+    script.records(0..KEYS).end();
+    within_deadline(|| running.join()).unwrap();
+    fs::remove_dir_all(root.path().join("first")).unwrap();
+
+    let contents = || Vec::from_iter(names_in(&savepoint).iter().map(|name| fs::read(savepoint.join(name)).unwrap()));
+    let before = contents();
+    assert!(names_in(&savepoint).iter().any(|name| name.ends_with(".run")));
+    job(Script::new().source()).check_resume(&options("second", 3).start_from(&savepoint)).unwrap();
+    assert_eq!(names_in(root.path()), ["saved"]);
+    for count in [2, 3] {
+        out.take();
+        stop_after(0..KEYS, options("second", 3).start_from(&savepoint), job).unwrap();
+        assert!(sorted(out.take()) == Vec::from_iter((0..KEYS).map(|key| (key, count))));
+        if count == 2 {
+            assert!(contents() == before);
+            fs::remove_dir_all(&savepoint).unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_restart_with_the_same_savepoint_resumes_and_one_with_another_is_refused() {
     let root = tempdir().unwrap();
     let (savepoint, first) = (savepoint_in(root.path()), root.path().join("first"));

@@ -14,6 +14,7 @@ pub(super) fn check(node: &Node, errors: &mut Errors) -> Result<()> {
             "its value must not depend on `ctx`, a `#[state]`, a `#[local]` or a `#[side]`; move those to a `map` before it"
         }
         Kind::Aggregate(_) => return Ok(()),
+        _ if node.has_unkeyed_state() => "a question names a key, and this stream is not keyed",
         _ if node.annotations.find("state").is_some() => return Ok(()),
         _ => {
             "only a running aggregate or a `#[state(..)]` can be; for the results of a window, follow it with \

@@ -99,6 +99,7 @@ fn state_without_keys_is_a_list_or_belongs_to_one_subtask() {
         assert!(build(&job(mistake)).1[0].contains("To keep it for each subtask"), "{mistake}");
     }
     assert!(build(&job("#[state(a = Vec::new())] #[ttl(d)]")).1[0].starts_with("`#[ttl]` drops the state of a key"));
+    assert!(build(&job("#[state(a = Vec::new())] #[queryable(q)]")).1[0].contains("a question names a key"));
 }
 
 #[test]

@@ -138,3 +138,36 @@ fn a_long_field_of_lines_like_rows_is_refused_and_never_misread() {
     assert_mentions(&read(false).swap_remove(0).unwrap_err().to_string(), &["line 20000:", "`.quotes()`"]);
     assert_eq!(read(true).swap_remove(0).unwrap(), 59_998 - 30_000);
 }
+
+#[cfg(feature = "parquet")]
+fn write_notes_as_parquet(path: &Path, notes: impl Iterator<Item = Note> + Send) {
+    dataflow! { elements(notes) -> write_parquet(path); }.run_with(at(1)).unwrap();
+}
+
+#[cfg(feature = "parquet")]
+#[test]
+fn a_process_reads_only_the_pages_of_its_share_of_a_parquet_file() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let path = folder.path().join("notes.parquet");
+    write_notes_as_parquet(&path, (0..600_000).map(move |n| Note { n, text: format!("{:x}", random.u64(..)) }));
+    let len = fs::metadata(&path).unwrap().len();
+    let bytes = bytes_of_workers!(path => read_parquet::<Note>(path));
+    assert!(bytes.len() == 4 && bytes.iter().all(|&bytes| bytes < len * 2 / 3), "{bytes:?} of {len}");
+}
+
+#[cfg(feature = "parquet")]
+#[test]
+fn divided_parquet_files_give_each_row_once_across_failures() {
+    const ROWS: u64 = 40_000;
+    for block_size in [2, 700, 1 << 17] {
+        let folder = tempfile::tempdir().unwrap();
+        let input = folder.path().join("in");
+        fs::create_dir(&input).unwrap();
+        let rows = if block_size == 2 { ROWS / 8 } else { ROWS };
+        for (index, ends) in [0, 1, 3, rows * 9 / 10, rows].windows(2).enumerate() {
+            write_notes_as_parquet(&input.join(format!("{index}.parquet")), (ends[0]..ends[1]).map(note));
+        }
+        let notes = in_four_runs(folder.path(), rows, move || read_parquet::<Note>(&input).block_size(block_size));
+        assert!(notes.into_iter().eq((0..rows).map(note)));
+    }
+}

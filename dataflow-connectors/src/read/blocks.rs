@@ -15,7 +15,7 @@ use super::metadata::Metadata;
 use super::pipe::BACKSTOP;
 use super::position::{FileProgress, ReadPosition, SavedFile, Status};
 use super::recognize::Recognized;
-use super::{BlockFormat, FileSource, Settings, Sizer};
+use super::{BlockFormat, FileSource, Settings, Sizer, Turns};
 use crate::failure::unreadable;
 use crate::identity::Birth;
 use crate::lock;
@@ -101,6 +101,7 @@ impl<C> Sequence<C> {
         &mut self,
         format: &impl BlockFormat<Cutter = C>,
         settings: &Settings,
+        size: usize,
     ) -> Result<Option<Current<C>>, Cause> {
         let Some(listed) = self.later.next() else { return Ok(None) };
         let birth = listed.identity().birth().filter(|_| settings.shared.is_none());
@@ -114,8 +115,9 @@ impl<C> Sequence<C> {
         let position = self.begun.remove(&path).map(|saved| saved.progress.position).unwrap_or_default();
         let file = (settings.takes_checkpoints && version.is_none()).then(|| File::open(&path)).transpose();
         let file = file.map_err(|error| unreadable(path.display(), error))?;
+        let turns = settings.turns.map(|turns| Turns { first_block: self.next_block, size, ..turns });
         Ok(Some(Current {
-            cutter: format.open(Input::new(path.clone(), access, position, settings))?,
+            cutter: format.open(Input::new(path.clone(), access, position, settings).in_turns(turns))?,
             path,
             file,
             birth,
@@ -169,7 +171,7 @@ impl<'a, F: BlockFormat> BlockReader<'a, F> {
         let size = self.sizer.size(wanted).min(share.max(self.sizer.size(1)));
         loop {
             let Some(current) = &mut sequence.current else {
-                sequence.current = sequence.open_next(format, settings)?;
+                sequence.current = sequence.open_next(format, settings, self.sizer.size(wanted))?;
                 return Ok(if sequence.current.is_some() { Cut::Busy } else { Cut::End });
             };
             match format.cut(&mut current.cutter, size, &mut self.buffer)? {

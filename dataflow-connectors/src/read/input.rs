@@ -13,7 +13,7 @@ use super::follow::FollowedFile;
 use super::pipe::{Pipe, Wakers};
 use super::shared::ReadFull;
 use super::whole::WholeFile;
-use super::{ReadPosition, Settings};
+use super::{ReadPosition, Settings, Turns};
 use crate::compression::Compression;
 use crate::failure::unreadable;
 use crate::text::{BLOCK_BYTES, Decoding, Framing, RangeCutter, Stream, TextPosition, shrank};
@@ -32,6 +32,9 @@ pub struct Input {
     position: ReadPosition,
     /// If processes divide the file, how much of it they read.
     shared_len: Option<u64>,
+    /// Set if they divide it by blocks.
+    #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+    pub(crate) turns: Option<Turns>,
     decoding: Decoding,
     max_record: usize,
     wakers: Wakers,
@@ -59,6 +62,7 @@ impl Input {
                 Access::Followed(file) => file.path(),
                 Access::Alone | Access::Object(..) | Access::Pipe => name,
             },
+            turns: None,
             access,
             position,
             decoding: settings.decoding.clone(),
@@ -66,6 +70,10 @@ impl Input {
             wakers: settings.wakers.clone(),
             meter: settings.meter.clone(),
         }
+    }
+
+    pub(super) fn in_turns(self, turns: Option<Turns>) -> Self {
+        Self { turns, ..self }
     }
 
     /// Keeps the bytes that are read out of the source's progress.

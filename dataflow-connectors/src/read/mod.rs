@@ -44,6 +44,7 @@ pub use self::position::{FilePositions, ReadPosition, SavedLayout};
 pub(crate) use self::position::{SavedHeader, SeenMarks};
 use self::recognize::recognize;
 use self::shared::Lengths;
+pub(crate) use self::shared::Turns;
 use self::sizer::Sizer;
 use self::splits::SplitReader;
 use crate::failure::unreadable;
@@ -74,6 +75,8 @@ struct Settings {
     is_timed: bool,
     /// Set if several processes divide the files.
     shared: Option<Lengths>,
+    /// Set with `shared`, as for a file that begins with block 0.
+    turns: Option<Turns>,
     max_record: usize,
     block_size: usize,
     wakers: Wakers,
@@ -114,6 +117,7 @@ impl<F: Readable> FileSource<F> {
             takes_checkpoints: false,
             is_timed: false,
             shared: None,
+            turns: None,
             max_record: MAX_RECORD_BYTES,
             block_size: BLOCK_BYTES,
             wakers: Wakers::default(),
@@ -131,7 +135,9 @@ impl<F: Readable> FileSource<F> {
         match (self.settings.mode, opening.processes(), opening.process()) {
             (Mode::Bounded, 1, _) => pattern.files(),
             (Mode::Bounded, ..) => shared::agree(pattern, opening).map(|(files, lengths)| {
-                self.settings.shared = Some(lengths);
+                let (parallelism, processes, process) = (opening.parallelism(), opening.processes(), opening.process());
+                let turns = Turns { first_block: 0, size: self.settings.block_size, parallelism, processes, process };
+                (self.settings.shared, self.settings.turns) = (Some(lengths), Some(turns));
                 files
             }),
             (_, _, 0) => pattern.files_so_far(),

@@ -14,6 +14,27 @@ use crate::fingerprint::Fingerprint;
 /// How much of each file is read: what it held when process 0 listed it, however it grows.
 pub(super) type Lengths = HashMap<PathBuf, u64>;
 
+/// Which blocks of one file this process reads, for a format that must know before it cuts them.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+pub(crate) struct Turns {
+    /// The number of the file's first block, among all the source's.
+    pub first_block: u64,
+    /// The size that blocks are asked for in, once they have grown.
+    pub size: usize,
+    pub parallelism: usize,
+    pub processes: usize,
+    pub process: usize,
+}
+
+#[cfg(feature = "parquet")]
+impl Turns {
+    /// Whether this process reads a block, counted from the file's first. Blocks are dealt to the subtasks in turn.
+    pub fn owns(self, block: u64) -> bool {
+        ((self.first_block + block) % self.parallelism as u64) as usize % self.processes == self.process
+    }
+}
+
 /// The files that process 0 sees, once this process has found the same bytes in each.
 pub(super) fn agree(pattern: &Pattern, opening: &Opening) -> Result<(Vec<Listed>, Lengths), Cause> {
     if pattern.is_in_bucket() {

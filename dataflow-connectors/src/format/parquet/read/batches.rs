@@ -1,6 +1,7 @@
 //! Reads the columns that a record takes: divides them into lanes and the file into runs, and decodes a slice at a time.
 
 use std::collections::HashSet;
+use std::iter;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,9 @@ use arrow_schema::ArrowError;
 use dataflow_core::Cause;
 use dataflow_core::bucket::Object;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
+};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::Length;
@@ -23,6 +26,7 @@ use crate::format::parquet::partition::partition_columns;
 use crate::format::parquet::{BATCH_ROWS, batch_bytes};
 use crate::format::record_type::RecordType;
 use crate::format::shape::Key;
+use crate::read::Turns;
 
 /// The footer tells only the average width of a row. In a row group of more bytes than this, the widest rows could add
 /// up to gigabytes in one batch, so its batches are kept to [`CAUTIOUS_BATCH_ROWS`].
@@ -34,6 +38,9 @@ const LANES: usize = 8;
 
 /// Small row groups share a run, and so their batches, until it has this many rows.
 const RUN_ROWS: usize = 64 << 10;
+
+/// The most blocks in a run of a file that processes divide. A damaged footer may claim any number of rows.
+const RUN_BLOCKS: usize = 4096;
 
 /// Consecutive rows of a file.
 pub(super) struct RowBatch {
@@ -58,12 +65,28 @@ pub(super) struct Slice {
 /// Consecutive row groups, which are read in batches of one size.
 #[derive(Clone)]
 pub(super) struct Run {
-    pub groups: Range<usize>,
-    /// How many of their rows the job had read before it resumed.
+    groups: Range<usize>,
+    /// How many of their rows come before it, as when the job has resumed.
     offset: usize,
-    /// How many they have after those. At least 1.
-    pub rows: usize,
+    /// How many it has. At least 1.
+    rows: usize,
     batch_rows: usize,
+    /// How many batches of the file come before it. If processes divide the file, each batch is a block.
+    first_batch: u64,
+}
+
+impl Run {
+    /// The number of its batch at `index` among the file's, and where that batch lies among the rows of its groups.
+    pub fn batch(&self, index: usize) -> Option<(u64, Range<usize>)> {
+        let start = index.checked_mul(self.batch_rows).filter(|&start| start < self.rows)?;
+        let rows = self.offset + start..self.offset + self.rows.min(start + self.batch_rows);
+        Some((self.first_batch + index as u64, rows))
+    }
+
+    fn own_batches(&self, turns: Turns) -> impl Iterator<Item = Range<usize>> {
+        let all = (0..).map_while(|index| self.batch(index));
+        all.filter_map(move |(number, rows)| turns.owns(number).then_some(rows))
+    }
 }
 
 /// A file, and what is read of it.
@@ -71,6 +94,9 @@ pub(super) struct Layout {
     file: Reopened,
     metadata: ArrowReaderMetadata,
     projection: Projection,
+    /// Set if processes divide the file.
+    turns: Option<Turns>,
+    most_batch_rows: usize,
 }
 
 /// The columns that a record takes.
@@ -131,7 +157,7 @@ impl Projection {
 
     /// How many rows of `group` to read at a time, so that wide rows do not make a large batch. It is a power of
     /// two, so that similar row groups get the same answer and can share a reader.
-    fn batch_rows(&self, group: &RowGroupMetaData) -> usize {
+    fn batch_rows(&self, group: &RowGroupMetaData, most: usize) -> usize {
         let size = |number: i64| u64::try_from(number).unwrap_or(0);
         let decoded_bytes = |chunk: &ColumnChunkMetaData| {
             let width = match chunk.column_type() {
@@ -149,7 +175,7 @@ impl Projection {
             bytes = bytes.saturating_add(chunk_bytes);
             text_bytes = text_bytes.saturating_add(if is_text { chunk_bytes } else { 0 });
         }
-        let most = if text_bytes > LARGE_GROUP_BYTES { CAUTIOUS_BATCH_ROWS } else { BATCH_ROWS };
+        let most = if text_bytes > LARGE_GROUP_BYTES { most.min(CAUTIOUS_BATCH_ROWS) } else { most };
         let row_bytes = bytes / size(group.num_rows()).max(1);
         1 << ((batch_bytes(self.leaves) as u64 / row_bytes.max(1)) as usize).clamp(1, most).ilog2()
     }
@@ -157,7 +183,7 @@ impl Projection {
 
 impl Layout {
     /// The file or the object at `path`, as far as a `T` takes its rows.
-    pub fn of<T: RecordType>(path: PathBuf, object: Option<Object>) -> Result<Self, Cause> {
+    pub fn of<T: RecordType>(path: PathBuf, object: Option<Object>, turns: Option<Turns>) -> Result<Self, Cause> {
         let mut file = Reopened::new(&path, object)?;
         let (metadata, annotations) = catch_damage(|| {
             let (metadata, annotations) = read_footer(&file.apart())?;
@@ -165,7 +191,8 @@ impl Layout {
             Ok((metadata, annotations))
         })?;
         let projection = Projection::of::<T>(&path, &metadata, annotations);
-        Ok(Self { file, metadata, projection })
+        let layout = Self { file, metadata, projection, turns, most_batch_rows: BATCH_ROWS };
+        Ok(Self { most_batch_rows: turns.map_or(BATCH_ROWS, |turns| block_rows(turns, layout.file_rows())), ..layout })
     }
 
     pub fn file_rows(&self) -> u64 {
@@ -176,32 +203,57 @@ impl Layout {
         self.file.len()
     }
 
+    /// The run that follows the first `skipped` rows, unless the file ends before that.
+    pub fn first_run(&self, skipped: usize) -> Option<Run> {
+        self.run_from(0, skipped, 0)
+    }
+
+    pub fn run_after(&self, run: &Run) -> Option<Run> {
+        let first_batch = run.first_batch.saturating_add(run.rows.div_ceil(run.batch_rows) as u64);
+        self.run_from(run.groups.start, run.offset.saturating_add(run.rows), first_batch)
+    }
+
+    /// How many rows of `run` this process reads.
+    pub fn own_rows(&self, run: &Run) -> usize {
+        self.turns.map_or(run.rows, |turns| run.own_batches(turns).map(|rows| rows.len()).sum())
+    }
+
+    /// The first run from `run` on of which this process reads anything.
+    pub fn own_run(&self, run: Option<Run>) -> Option<Run> {
+        iter::successors(run, |run| self.run_after(run)).find(|run| self.own_rows(run) > 0)
+    }
+
     /// The run that starts `offset` rows after the start of the row group `first`, unless the file ends before that.
-    pub fn run_from(&self, mut first: usize, mut offset: usize) -> Option<Run> {
+    fn run_from(&self, mut first: usize, mut offset: usize, first_batch: u64) -> Option<Run> {
         let groups = self.metadata.metadata().row_groups();
         let rows_in = |group: &RowGroupMetaData| usize::try_from(group.num_rows()).unwrap_or(0);
         // Row groups that the job has read are passed over without a look at their pages.
         while let Some(left) = offset.checked_sub(rows_in(groups.get(first)?)) {
             (first, offset) = (first + 1, left);
         }
-        let (rows, batch_rows) = (rows_in(&groups[first]) - offset, self.projection.batch_rows(&groups[first]));
-        let mut run = Run { groups: first..first + 1, offset, rows, batch_rows };
-        let is_alike =
-            |group: &&RowGroupMetaData| rows_in(group) > 0 && self.projection.batch_rows(group) == batch_rows;
+        let batch_rows_of = |group| self.projection.batch_rows(group, self.most_batch_rows);
+        let (rows, batch_rows) = (rows_in(&groups[first]) - offset, batch_rows_of(&groups[first]));
+        let mut run = Run { groups: first..first + 1, offset, rows, batch_rows, first_batch };
         while run.rows < RUN_ROWS
-            && let Some(group) = groups.get(run.groups.end).filter(is_alike)
+            && let Some(group) =
+                groups.get(run.groups.end).filter(|group| rows_in(group) > 0 && batch_rows_of(group) == batch_rows)
         {
             (run.groups.end, run.rows) = (run.groups.end + 1, run.rows.saturating_add(rows_in(group)));
+        }
+        if self.turns.is_some() {
+            run.rows = run.rows.min(RUN_BLOCKS * batch_rows);
         }
         Some(run)
     }
 
     /// A reader for each lane of `run`.
     pub fn readers(&self, run: &Run) -> impl Iterator<Item = LaneReader> {
-        (0..self.projection.lanes.len()).map(|lane| LaneReader {
+        let unread = self.own_rows(run);
+        (0..self.projection.lanes.len()).map(move |lane| LaneReader {
             lane,
             file: self.file.apart(),
-            unread: run.clone(),
+            run: run.clone(),
+            unread,
             arrays: None,
         })
     }
@@ -217,24 +269,37 @@ impl Layout {
     }
 }
 
+/// The most rows in a block of a file that processes divide.
+///
+/// A page often has 20,000 rows, and each process that has any of them must decompress it, so blocks should be larger
+/// than that. But where the input's order is kept, a block that overfills the queues makes its reader wait for its turn.
+/// So a block is about eight of the job's batches, which is half of `size` in rows.
+fn block_rows(turns: Turns, file_rows: u64) -> usize {
+    // A short input is still to spread over all subtasks.
+    let enough_blocks = 4 * turns.parallelism as u64;
+    let most = if turns.first_block < enough_blocks { file_rows / enough_blocks } else { u64::MAX };
+    (turns.size as u64 / 2).min(most).max(1) as usize
+}
+
 /// Decodes the columns of one lane in one run.
 pub(super) struct LaneReader {
     lane: usize,
     /// Closed between slices.
     file: Reopened,
-    /// The run, with only the rows that are in no slice yet.
-    unread: Run,
+    run: Run,
+    /// How many of this process's rows of the run are in no slice yet.
+    unread: usize,
     /// None until the first slice.
     arrays: Option<Box<ParquetRecordBatchReader>>,
 }
 
 impl LaneReader {
     pub fn has_rows(&self) -> bool {
-        self.unread.rows > 0
+        self.unread > 0
     }
 
     pub fn next(&mut self, layout: &Layout) -> Result<Slice, Cause> {
-        let (LaneColumns { mask, annotations }, run) = (&layout.projection.lanes[self.lane], &mut self.unread);
+        let (LaneColumns { mask, annotations }, run) = (&layout.projection.lanes[self.lane], &self.run);
         catch_damage(|| {
             let arrays = match &mut self.arrays {
                 Some(arrays) => arrays,
@@ -244,16 +309,24 @@ impl LaneReader {
                         .with_row_groups(run.groups.clone().collect())
                         .with_projection(mask.clone())
                         .with_batch_size(run.batch_rows);
-                    let builder = if run.offset > 0 { builder.with_offset(run.offset) } else { builder };
+                    let builder = match layout.turns {
+                        // The reader passes over the pages that have only other processes' rows, without reading them.
+                        Some(turns) => builder.with_row_selection(RowSelection::from_consecutive_ranges(
+                            run.own_batches(turns),
+                            run.offset + run.rows,
+                        )),
+                        None if run.offset > 0 => builder.with_offset(run.offset),
+                        None => builder,
+                    };
                     self.arrays.insert(Box::new(builder.build()?))
                 }
             };
-            let rows = run.batch_rows.min(run.rows);
+            let rows = run.batch_rows.min(self.unread);
             let arrays = arrays.next();
             self.file.close();
             let arrays = arrays.transpose().map_err(without_arrow_prefix)?.filter(|it| it.num_rows() == rows);
             let arrays = arrays.ok_or("it is damaged: a row group does not have as many rows as the footer says")?;
-            run.rows -= rows;
+            self.unread -= rows;
             let columns = Column::each_of(arrays.columns(), &mut annotations.iter())?;
             Ok(Slice { bytes: columns.iter().map(|column| column.bytes(rows)).sum(), columns, rows })
         })

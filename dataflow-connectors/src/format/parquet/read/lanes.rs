@@ -58,11 +58,15 @@ struct Lane {
 }
 
 impl Batches {
-    /// The rows after the first `skipped`.
+    /// This process's rows after the first `skipped`.
     pub fn new(layout: Layout, skipped: usize) -> Self {
-        let (open, later) = (VecDeque::new(), layout.run_from(0, skipped));
+        let (open, later) = (VecDeque::new(), layout.own_run(layout.first_run(skipped)));
         let state = State { open, later, runs_given: 0, batches_given: 0, ready_bytes: 0, waiting: 0, sleeping: 0 };
         Self(Arc::new(Shared { layout, state: Mutex::new(state), progress: Condvar::new() }))
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.0.layout
     }
 
     /// The work that [`next`](Self::next) would have to do first, if any. Many threads may do it together.
@@ -127,9 +131,9 @@ impl State {
         if self.open.len() < threads
             && let Some(run) = self.later.take()
         {
-            self.later = layout.run_from(run.groups.end, 0);
+            self.later = layout.own_run(layout.run_after(&run));
             let lanes = layout.readers(&run).map(|reader| Lane { reader: Some(reader), ready: VecDeque::new() });
-            self.open.push_back(OpenRun { rows: run.rows, lanes: lanes.collect() });
+            self.open.push_back(OpenRun { rows: layout.own_rows(&run), lanes: lanes.collect() });
         }
         let has_room = self.ready_bytes < (threads - 1) * BYTES_AHEAD;
         let lanes =

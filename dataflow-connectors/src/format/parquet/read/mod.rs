@@ -5,6 +5,9 @@
 //! 3. `column` chooses once for each batch how the values of each array are to be read.
 //! 4. A block is a range of a batch's rows. `deserializer` hands each row to serde, straight from the arrays. Where a
 //!    field's type is not its column's own, `value` and `time` convert the value, or refuse if that would change it.
+//!
+//! Where processes divide a file, each batch is a block. The footer alone says where those lie, so a process decodes only
+//! its own.
 
 mod batches;
 mod column;
@@ -25,7 +28,7 @@ use std::sync::Arc;
 use dataflow_core::{Cause, Meter};
 use serde::Deserialize;
 
-use self::batches::{Layout, RowBatch};
+use self::batches::{Layout, RowBatch, Run};
 use self::deserializer::{Cell, Untyped};
 use self::lanes::Batches;
 use crate::FileSource;
@@ -34,7 +37,7 @@ use crate::format::lazy::{RowFormat, split_and_decode};
 use crate::format::on_bad::FailOnBad;
 use crate::format::record_type::RecordType;
 use crate::format::undecoded::{self, RowError};
-use crate::read::{BlockFormat, Input, ReadPosition, Readable};
+use crate::read::{BlockFormat, Input, ReadPosition, Readable, Turns};
 use crate::text::Cut;
 
 /// A `T` for each row of a Parquet file, or a folder or glob of them, through serde. Only the columns that `T` names
@@ -62,6 +65,43 @@ pub struct ParquetFile {
     name: Arc<str>,
     rows_cut: usize,
     unread: Unread,
+    divided: Option<Divided>,
+}
+
+/// Where the next block lies, in a file that processes divide.
+struct Divided {
+    turns: Turns,
+    run: Option<Run>,
+    /// The block's place among the batches of `run`.
+    index: usize,
+}
+
+impl Divided {
+    /// Moves past the next block. Says how many rows it has, and whether this process reads them.
+    fn next(&mut self, layout: &Layout) -> Option<(usize, bool)> {
+        loop {
+            let run = self.run.as_ref()?;
+            if let Some((number, rows)) = run.batch(self.index) {
+                self.index += 1;
+                return Some((rows.len(), self.turns.owns(number)));
+            }
+            (self.run, self.index) = (layout.run_after(run), 0);
+        }
+    }
+}
+
+impl ParquetFile {
+    /// All the rows of this process's next batch.
+    fn next_batch(&mut self) -> Result<Option<Rows>, Cause> {
+        let batch = self.batches.next().map_err(|error| unreadable(&self.name, error))?;
+        let (name, before) = (Arc::clone(&self.name), self.rows_cut);
+        Ok(batch.map(|batch| Rows { range: 0..batch.rows, batch: Arc::new(batch), name, before }))
+    }
+
+    fn pass(&mut self, rows: usize) {
+        self.rows_cut += rows;
+        self.unread.take(rows as u64);
+    }
 }
 
 /// What is left of a file, for the progress bar. Columns are skipped and read out of order, so each row counts for an
@@ -104,7 +144,8 @@ where
     (T, B): RecordType,
 {
     type Batch = <(T, B) as RecordType>::Batch;
-    type Block = Rows;
+    /// None if another process reads it.
+    type Block = Option<Rows>;
 
     fn open(&self, input: Input) -> Result<ParquetFile, Cause> {
         let rows_cut = match *input.position() {
@@ -112,42 +153,38 @@ where
             ReadPosition::Rows(rows) => usize::try_from(rows)?,
             _ => return Err(input.other_format()),
         };
-        let name = input.name();
+        let (name, turns) = (input.name(), input.turns);
         let (path, object, meter) = input.into_path()?;
-        let layout = Layout::of::<(T, B)>(path, object).map_err(|error| unreadable(&name, error))?;
+        let layout = Layout::of::<(T, B)>(path, object, turns).map_err(|error| unreadable(&name, error))?;
         let mut unread = Unread { rows: layout.file_rows(), bytes: layout.file_len(), meter };
         unread.take(rows_cut as u64);
-        Ok(ParquetFile { batches: Batches::new(layout, rows_cut), rest: None, name, rows_cut, unread })
+        let divided = turns.map(|turns| Divided { turns, run: layout.first_run(rows_cut), index: 0 });
+        Ok(ParquetFile { divided, batches: Batches::new(layout, rows_cut), rest: None, name, rows_cut, unread })
     }
 
     fn position(&self, file: &ParquetFile) -> ReadPosition {
         if file.rows_cut == 0 { ReadPosition::Start } else { ReadPosition::Rows(file.rows_cut as u64) }
     }
 
-    fn cut(&self, file: &mut ParquetFile, size: usize, _: &mut Vec<u8>) -> Result<Cut<Rows>, Cause> {
-        let mut block = match file.rest.take() {
-            Some(rest) => rest,
-            None => {
-                let next = file.batches.next().map_err(|error| unreadable(&file.name, error))?;
-                let Some(batch) = next else { return Ok(Cut::End) };
-                Rows {
-                    range: 0..batch.rows,
-                    batch: Arc::new(batch),
-                    name: Arc::clone(&file.name),
-                    before: file.rows_cut,
-                }
-            }
-        };
+    fn cut(&self, file: &mut ParquetFile, size: usize, _: &mut Vec<u8>) -> Result<Cut<Option<Rows>>, Cause> {
+        if let Some(divided) = &mut file.divided {
+            let Some((rows, is_own)) = divided.next(file.batches.layout()) else { return Ok(Cut::End) };
+            let block = if is_own { file.next_batch()? } else { None };
+            file.pass(rows);
+            // Every process must give the same size, and only one knows the rows' bytes.
+            return Ok(Cut::Block { block, size: rows });
+        }
+        let rest = file.rest.take();
+        let Some(mut block) = (if rest.is_some() { rest } else { file.next_batch()? }) else { return Ok(Cut::End) };
         let rows = (size / block.batch.row_bytes).clamp(1, block.range.len());
         let end = block.range.start + rows;
         file.rest = (end < block.range.end).then(|| Rows { range: end..block.range.end, ..block.clone() });
         block.range.end = end;
-        file.rows_cut += rows;
-        file.unread.take(rows as u64);
-        Ok(Cut::Block { size: rows * block.batch.row_bytes, block })
+        file.pass(rows);
+        Ok(Cut::Block { size: rows * block.batch.row_bytes, block: Some(block) })
     }
 
-    fn decode(&self, block: Rows, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<u64, Cause> {
+    fn decode(&self, block: Option<Rows>, buffer: &mut Vec<u8>, batch: &mut Self::Batch) -> Result<u64, Cause> {
         split_and_decode(self, block, buffer, batch)
     }
 }
@@ -159,8 +196,8 @@ where
     type Rows = Option<Rows>;
     type Record = (T, B);
 
-    fn split(&self, block: Rows, _: &mut Vec<u8>, rows: &mut Option<Rows>) -> Result<usize, Cause> {
-        Ok(rows.insert(block).range.len())
+    fn split(&self, block: Option<Rows>, _: &mut Vec<u8>, rows: &mut Option<Rows>) -> Result<usize, Cause> {
+        Ok(rows.insert(block.expect("the job skips the blocks of other processes")).range.len())
     }
 }
 

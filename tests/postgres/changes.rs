@@ -36,10 +36,14 @@ pub struct Follower<R> {
 
 impl<R: Send + 'static> Follower<R> {
     pub fn start(source: impl SourceOf<R> + Replay + 'static, folder: Option<&Path>) -> Self {
+        Self::start_with(source, folder.map_or_else(|| at(2).no_checkpoints(), saving_to))
+    }
+
+    fn start_with(source: impl SourceOf<R> + Replay + 'static, options: Options) -> Self {
         let (sender, records) = mpsc::channel();
         let job =
             dataflow! { #![checkpointed] source -> #[parallelism(1)] for_each(|record| _ = sender.send(record)); };
-        Self { running: job.spawn_with(folder.map_or_else(|| at(2).no_checkpoints(), saving_to)), records }
+        Self { running: job.spawn_with(options), records }
     }
 
     pub fn take(&self, count: usize) -> Vec<R> {
@@ -307,4 +311,20 @@ fn a_server_without_logical_decoding_gets_the_remedy() {
     let server = Server::start("wal_level = replica");
     let database = server.database(ACCOUNTS);
     Follower::start(accounts(&database), None).assert_fails("run `ALTER SYSTEM SET wal_level = logical`");
+}
+
+#[test]
+fn a_job_takes_over_the_slot_from_the_savepoint_of_one_that_was_stopped() {
+    let (database, folder) =
+        (database(&format!("{ACCOUNTS}; INSERT INTO accounts VALUES (1, 10)")), tempdir().unwrap());
+    let first = Follower::start(accounts(&database), Some(&folder.path().join("first")));
+    first.take(1);
+    first.running.stop();
+    first.running.savepoint(folder.path().join("saved")).unwrap();
+    first.stop();
+    database.run("INSERT INTO accounts VALUES (2, 20)");
+    let options = saving_to(&folder.path().join("second")).start_from(folder.path().join("saved"));
+    let second = Follower::start_with(accounts(&database), options);
+    assert_eq!(second.take(1), [Insert(account(2, 20))]);
+    second.stop();
 }

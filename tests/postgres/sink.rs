@@ -208,3 +208,27 @@ impl Replay for Counter {
         Ok(*self.next.lock().unwrap())
     }
 }
+
+#[test]
+fn a_job_from_a_savepoint_runs_beside_the_first_and_writes_the_saved_rows_only_where_they_are_missing() {
+    let (databases, folder) = ([database(ITEMS), database(ITEMS)], tempdir().unwrap());
+    let options = |name: &str| saving_to(&folder.path().join(name)).checkpoint_interval(hours(1));
+    let start = |database: &Database, ids: std::ops::Range<i64>, options| {
+        let (script, sink) = (dataflow::testing::Script::new(), postgres::sink(database.url(), "items"));
+        let source = script.records(ids).left_open();
+        let running = dataflow! { #![checkpointed] source -> map(item) -> sink; }.spawn_with(options);
+        script.settle();
+        (script, running)
+    };
+    let (script, first) = start(&databases[0], 0..100, options("first"));
+    first.savepoint(folder.path().join("saved")).unwrap();
+    for database in &databases {
+        let (script, new) = start(database, 100..200, options(&database.name).start_from(folder.path().join("saved")));
+        script.end();
+        within_deadline(|| new.join()).unwrap();
+        assert_has_items(database, 200);
+    }
+    script.records(200..300).end();
+    within_deadline(|| first.join()).unwrap();
+    assert_has_items(&databases[0], 300);
+}

@@ -243,6 +243,8 @@ impl Session {
             self.connection.copy_in(&format!("COPY {table} ({columns}) FROM STDIN"), rows)?;
         } else {
             if !mem::replace(&mut self.has_staging, true) {
+                // With the server's defaults, a batch would go to disk once in the table and again for its sort.
+                self.connection.execute("SET temp_buffers = '64MB'; SET work_mem = '64MB'")?;
                 self.connection.execute(&format!(
                     "CREATE TEMP TABLE {STAGING} ON COMMIT DELETE ROWS AS SELECT {columns} FROM {table} WITH NO DATA; \
                      ALTER TABLE {STAGING} ADD {ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"

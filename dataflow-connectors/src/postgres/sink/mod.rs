@@ -30,7 +30,7 @@ use crate::lock;
 use crate::random::unique_id;
 
 /// Large enough that the pauses between transactions do not matter.
-const CHECKPOINT_BYTES: usize = 32 << 20;
+const CHECKPOINT_BYTES: usize = 16 << 20;
 
 /// Appends a row to `table` for each record, with each field in the column of its name.
 ///
@@ -70,6 +70,8 @@ struct Restored {
     target: Target,
     batch: Batch,
     has_gone_back: bool,
+    /// Whether it is another job's, which keeps its own mark.
+    is_inherited: bool,
 }
 
 /// What the sink shares with its writer.
@@ -159,7 +161,7 @@ impl<C> TableSink<C> {
     }
 
     /// In a job with checkpoints, how many bytes of rows may wait for the next one. When they are reached, it is taken
-    /// early. The default is 32 MiB.
+    /// early. The default is 16 MiB.
     pub fn checkpoint_bytes(mut self, bytes: usize) -> Self {
         self.request.checkpoint_bytes = bytes;
         self
@@ -185,9 +187,11 @@ impl<T: Serialize, C: Columns<T>> Sink<T> for TableSink<C> {
     const PARALLEL: bool = false;
 
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
-        let (saved, has_gone_back) = (checkpoint.values().next().transpose()?, checkpoint.is_superseded());
+        let saved = checkpoint.values().next().transpose()?;
+        let (has_gone_back, is_inherited) = (checkpoint.is_superseded(), checkpoint.is_inherited());
         self.job_id = Some(checkpoint.job_id().to_owned());
-        self.restored = Mutex::new(saved.map(|(target, batch)| Restored { target, batch, has_gone_back }));
+        self.restored =
+            Mutex::new(saved.map(|(target, batch)| Restored { target, batch, has_gone_back, is_inherited }));
         Ok(())
     }
 
@@ -208,7 +212,11 @@ impl<T: Serialize, C: Columns<T>> Sink<T> for TableSink<C> {
 
     fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
         let opened = self.opened()?;
-        if let Some(Restored { target, batch, has_gone_back }) = lock(&self.restored).take() {
+        if let Some(Restored { target, mut batch, has_gone_back, is_inherited }) = lock(&self.restored).take() {
+            if is_inherited {
+                // The new job may write to a database that never had the earlier job's rows.
+                batch.previous = 0;
+            }
             // The saved rows have the columns of the program that made them.
             let mut loader = lock(&opened.loader).with_target(target);
             loader.has_gone_back = has_gone_back;
@@ -241,6 +249,7 @@ impl Request {
         }
         let columns = columns_to_write(&mut connection, &table, names)?;
         let keys = self.find_keys(&columns)?;
+        let restored = restored.filter(|restored| !restored.is_inherited);
         let target = Target {
             sink: restored.map_or_else(unique_id, |restored| restored.target.sink.clone()),
             schema: table.schema,

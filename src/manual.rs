@@ -51,6 +51,8 @@ pages! {
     #[cfg(any(feature = "postgres", not(doctest)))]
     postgres,
     transactional,
+    #[cfg(any(all(feature = "avro", feature = "kafka"), not(doctest)))]
+    schemas,
     checkpoints,
     savepoints,
     cluster,

@@ -11,6 +11,7 @@ mod channel;
 mod closed_pipe;
 mod collected;
 mod compression;
+mod debezium;
 mod failure;
 mod fingerprint;
 mod format;
@@ -34,9 +35,13 @@ mod range;
 mod read;
 mod socket;
 mod text;
+#[cfg(any(feature = "postgres", all(feature = "kafka", feature = "avro"), feature = "protobuf"))]
+mod tls;
 #[cfg(feature = "tokio")]
 mod tokio_channel;
 mod transactional;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+mod varint;
 mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -50,6 +55,9 @@ pub use channel::{ChannelReceiver, ChannelSender, FromChannel, ToChannel, from_c
 pub use collected::Collected;
 #[doc(hidden)]
 pub use collected::SavedCollected;
+pub use debezium::Debezium;
+#[cfg(feature = "avro")]
+pub use format::avro::{AvroFile, WriteAvro, read_avro, write_avro};
 pub use format::binary::{BinaryFormat, ReadBinary, read_binary};
 pub use format::csv::{ReadCsv, WriteCsv, read_csv, write_csv};
 pub use format::jsonl::{ReadJsonl, WriteJsonl, read_jsonl, write_jsonl};

@@ -22,10 +22,12 @@ pub const TUTORIALS: [&str; 10] = [
 ];
 
 const FEATURES: &[(&str, bool)] = &[
+    ("avro", cfg!(feature = "avro")),
     ("cluster", cfg!(feature = "cluster")),
     ("kafka", cfg!(feature = "kafka")),
     ("parquet", cfg!(feature = "parquet")),
     ("postgres", cfg!(feature = "postgres")),
+    ("protobuf", cfg!(feature = "protobuf")),
     ("tokio", cfg!(feature = "tokio")),
     ("web", cfg!(feature = "web")),
 ];

@@ -1,6 +1,8 @@
 //! Sources and sinks, through whole jobs. Some need a shell, named pipes or inodes.
 #![cfg(unix)]
 
+#[cfg(feature = "avro")]
+mod avro;
 mod borrowed;
 mod chosen;
 #[path = "../common/mod.rs"]
@@ -10,6 +12,7 @@ mod csv_model;
 mod csv_quotes;
 mod csv_read;
 mod csv_write;
+mod debezium;
 mod encodings;
 mod folders;
 mod follow;
@@ -26,6 +29,8 @@ mod parquet;
 mod parquet_read;
 mod partitions;
 mod pipes;
+#[cfg(all(feature = "avro", feature = "protobuf"))]
+mod registry;
 mod rotation;
 mod sinks;
 mod sockets;

@@ -35,6 +35,26 @@ pub trait BinaryFormat: Send + Sync {
 
     /// Adds the records of a whole frame to `records`, which is empty. An error makes the frame one [`BadRecord`].
     fn decode(&self, header: &Self::Header, frame: &[u8], records: &mut Vec<Self::Record>) -> Result<(), Cause>;
+
+    /// As [`decode`](Self::decode), for a format that can pass over a single bad record of a frame.
+    #[doc(hidden)]
+    fn decode_each(
+        &self,
+        header: &Self::Header,
+        frame: &[u8],
+        records: &mut Vec<Self::Record>,
+        _misfits: &mut Vec<Misfit>,
+    ) -> Result<(), Cause> {
+        self.decode(header, frame, records)
+    }
+}
+
+/// A bad record in a frame that is otherwise good.
+pub struct Misfit {
+    /// How many records of the frame, good or bad, come before it.
+    pub place: usize,
+    pub raw: Vec<u8>,
+    pub cause: String,
 }
 
 /// The records of a file, a folder, a glob or a pipe, in any [`BinaryFormat`].
@@ -214,8 +234,18 @@ impl<F: BinaryFormat, B: OnBad<F::Record>> BlockFormat for ReadBinary<F, B> {
         };
         let (mut records, mut start, mut bad_records) = (Vec::new(), 0, 0);
         for &end in &frames.ends {
-            match self.0.decode(&frames.header, &buffer[start..end], &mut records) {
-                Ok(()) => batch.extend(records.drain(..).map(B::good)),
+            let mut misfits = Vec::new();
+            match self.0.decode_each(&frames.header, &buffer[start..end], &mut records, &mut misfits) {
+                Ok(()) => {
+                    let (mut good, first) = (records.drain(..).map(B::good), batch.len());
+                    for Misfit { place, raw, cause } in misfits {
+                        batch.extend(good.by_ref().take(first + place - batch.len()));
+                        let place = format!("{}, record {} of the block", frames.start.describe(start), place + 1);
+                        batch.push(B::bad(BadRecord { raw, place, cause })?);
+                        bad_records += 1;
+                    }
+                    batch.extend(good);
+                }
                 Err(cause) => {
                     records.clear();
                     batch.push(bad(start..end, cause.to_string())?);

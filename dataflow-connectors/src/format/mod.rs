@@ -5,6 +5,8 @@
 //!
 //! The formats that read through serde take a `record_type`, and a job reads them through `lazy`, in `undecoded` batches.
 
+#[cfg(feature = "avro")]
+pub(crate) mod avro;
 pub(crate) mod binary;
 pub(crate) mod csv;
 mod excerpt;

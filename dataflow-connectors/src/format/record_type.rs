@@ -36,6 +36,12 @@ pub trait RecordType {
 #[doc(hidden)]
 pub struct Lent<B>(PhantomData<B>);
 
+impl<B> Default for Lent<B> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
 macro_rules! record_types {
     ($([$($bound:tt)*] $fails:ty, $keeps:ty: $value:ty, $batch:ty, $results:ty, $borrows:literal;)*) => {$(
         impl<T: $($bound)*> RecordType for (T, $fails) {

@@ -9,6 +9,8 @@ mod events;
 mod message;
 mod native;
 mod oauth;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+mod schemas;
 mod settings;
 mod sink;
 mod source;
@@ -17,7 +19,15 @@ mod waiting;
 pub use embedded::EmbeddedBroker;
 pub use message::{Message, Raw};
 pub use oauth::Token;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+pub use schemas::Registry;
+#[cfg(feature = "avro")]
+pub use schemas::{Avro, ToAvro};
+#[cfg(feature = "protobuf")]
+pub use schemas::{Protobuf, ToProtobuf};
 pub use sink::{Encode, Key, OwnKey, PairKey, ToJson, TopicSink, TopicWriter, sink};
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+pub use source::Values;
 pub use source::{Decode, Json, KeepBad, Start, TopicPosition, TopicSource, Utf8, source};
 
 /// The remedy for a checkpoint that a `source` or a `sink` cannot go on from.

@@ -9,12 +9,13 @@ use bytes::BytesMut;
 use dataflow_core::Cause;
 use postgres_protocol::message::frontend;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use socket2::{SockRef, TcpKeepalive};
 
 use super::outage::{LOOK_AGAIN, Outage, Patience};
 use super::url::{Server, TlsFiles};
+use crate::tls;
 
 /// Short, since a server that does not answer is usually a wrong address, and this wait cannot be interrupted.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -129,24 +130,16 @@ fn limit_waits(socket: &SockRef<'_>) -> io::Result<()> {
 }
 
 fn tls_config(files: &TlsFiles) -> Result<ClientConfig, Cause> {
-    let certificates = |path: &str| {
-        let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        all.map_err(|error| format!("cannot read the certificates in `{path}`: {error}"))
-    };
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match files.roots.as_deref() {
-        None | Some("system") => rustls_native_certs::load_native_certs().certs,
-        Some(path) => certificates(path)?,
-    });
-    #[allow(deprecated, reason = "`ring` has no post-quantum key exchange, but needs no more than a C compiler")]
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    roots.add_parsable_certificates(tls::roots(files.roots.as_deref().filter(|&path| path != "system"))?);
+    let builder = ClientConfig::builder_with_provider(tls::provider());
     let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
     match (&files.certificate, &files.key) {
         (None, None) => Ok(builder.with_no_client_auth()),
         (Some(certificate), Some(path)) => {
             // The parser's error may quote the file.
             let key = PrivateKeyDer::from_pem_file(path).map_err(|_| format!("cannot read a key from `{path}`"))?;
-            Ok(builder.with_client_auth_cert(certificates(certificate)?, key)?)
+            Ok(builder.with_client_auth_cert(tls::certificates(certificate)?, key)?)
         }
         _ => Err("the URL must have both `sslcert` and `sslkey`, or neither".into()),
     }

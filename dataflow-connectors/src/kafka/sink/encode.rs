@@ -19,7 +19,7 @@ pub struct Outgoing<'a> {
 }
 
 impl<'a> Outgoing<'a> {
-    fn of(value: &'a [u8]) -> Self {
+    pub(in crate::kafka) fn of(value: &'a [u8]) -> Self {
         Self { value: Some(value), ..Self::default() }
     }
 
@@ -38,12 +38,17 @@ impl<'a> Outgoing<'a> {
 )]
 pub trait Encode<T>: Send + Sync {
     #[doc(hidden)]
-    fn encode<'a>(record: &'a T, buffer: &'a mut Vec<u8>) -> Result<Outgoing<'a>, Cause>;
+    fn open(&self, _topic: &str) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    #[doc(hidden)]
+    fn encode<'a>(&self, record: &'a T, buffer: &'a mut Vec<u8>) -> Result<Outgoing<'a>, Cause>;
 }
 
 impl Encode<Message> for Raw {
     #[inline]
-    fn encode<'a>(message: &'a Message, _: &'a mut Vec<u8>) -> Result<Outgoing<'a>, Cause> {
+    fn encode<'a>(&self, message: &'a Message, _: &'a mut Vec<u8>) -> Result<Outgoing<'a>, Cause> {
         Ok(Outgoing {
             key: message.key.as_deref(),
             value: message.value.as_deref(),
@@ -57,7 +62,7 @@ macro_rules! encode_as_bytes {
     ($($record:ty),*) => {$(
         impl Encode<$record> for Raw {
             #[inline]
-            fn encode<'a>(record: &'a $record, _: &'a mut Vec<u8>) -> Result<Outgoing<'a>, Cause> {
+            fn encode<'a>(&self, record: &'a $record, _: &'a mut Vec<u8>) -> Result<Outgoing<'a>, Cause> {
                 Ok(Outgoing::of(record.as_ref()))
             }
         }
@@ -67,7 +72,7 @@ encode_as_bytes!(String, &str, Vec<u8>);
 
 impl<T: Serialize> Encode<T> for ToJson {
     #[inline]
-    fn encode<'a>(record: &'a T, buffer: &'a mut Vec<u8>) -> Result<Outgoing<'a>, Cause> {
+    fn encode<'a>(&self, record: &'a T, buffer: &'a mut Vec<u8>) -> Result<Outgoing<'a>, Cause> {
         buffer.clear();
         crate::format::json::write_json(record, buffer)
             .map_err(|error| format!("cannot write a record as JSON: {error}"))?;

@@ -12,7 +12,6 @@ mod pending;
 mod producer;
 mod transaction;
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Instant;
 use std::{fmt, mem};
@@ -20,7 +19,7 @@ use std::{fmt, mem};
 use dataflow_core::{Cause, Checkpoint, Draft, Ending, Sink, Subtask, Writer};
 
 use self::committer::{Committer, RestoredState};
-use self::encode::Outgoing;
+pub(super) use self::encode::Outgoing;
 pub use self::encode::{Encode, Key, OwnKey, PairKey, ToJson};
 use self::limits::TopicLimits;
 use self::pending::PendingRecords;
@@ -44,7 +43,7 @@ pub fn sink(brokers: impl Into<String>, topic: impl Into<String>) -> TopicSink {
         checkpoint_bytes: CHECKPOINT_BYTES,
         transaction_prefix: "dataflow".to_owned(),
     };
-    TopicSink { request, key: Arc::new(OwnKey), mode: Mode::Unopened(None), format: PhantomData }
+    TopicSink { request, key: Arc::new(OwnKey), mode: Mode::Unopened(None), format: Arc::new(Raw) }
 }
 
 /// The sink that [`sink`] makes.
@@ -53,7 +52,7 @@ pub struct TopicSink<F = Raw, K = OwnKey> {
     request: Request,
     key: Arc<K>,
     mode: Mode,
-    format: PhantomData<F>,
+    format: Arc<F>,
 }
 
 /// What the user asked for.
@@ -74,7 +73,11 @@ enum Mode {
 impl<K> TopicSink<Raw, K> {
     /// Takes any record that is `Serialize`, and writes it as JSON.
     pub fn json(self) -> TopicSink<ToJson, K> {
-        TopicSink { request: self.request, key: self.key, mode: self.mode, format: PhantomData }
+        self.with_format(ToJson)
+    }
+
+    pub(super) fn with_format<F>(self, format: F) -> TopicSink<F, K> {
+        TopicSink { request: self.request, key: self.key, mode: self.mode, format: Arc::new(format) }
     }
 }
 
@@ -89,7 +92,7 @@ impl<F> TopicSink<F> {
     /// The closure is made before the sink meets its stream, so it needs its parameter's type, as
     /// [`keyed`](Self::keyed) does not.
     pub fn key<K>(self, key: K) -> TopicSink<F, K> {
-        TopicSink { request: self.request, key: Arc::new(key), mode: self.mode, format: PhantomData }
+        TopicSink { request: self.request, key: Arc::new(key), mode: self.mode, format: self.format }
     }
 }
 
@@ -138,6 +141,7 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Sink<T> for TopicSink<F, K> {
 
     fn open(&mut self) -> Result<(), Cause> {
         let limits = TopicLimits::fetch(&self.request.settings)?;
+        self.format.open(&self.request.settings.topic)?;
         if let Mode::Unopened(Some(restored)) = mem::replace(&mut self.mode, Mode::AtLeastOnce(limits)) {
             self.mode = Mode::ExactlyOnce(Arc::new(Committer::new(self.request.clone(), limits, restored)?));
         }
@@ -155,7 +159,7 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Sink<T> for TopicSink<F, K> {
             }
             Mode::ExactlyOnce(committer) => Route::Pending(PendingRecords::new(committer, subtask)),
         };
-        Ok(TopicWriter { route, key: Arc::clone(&self.key), buffer: Vec::new(), format: PhantomData })
+        Ok(TopicWriter { route, key: Arc::clone(&self.key), buffer: Vec::new(), format: Arc::clone(&self.format) })
     }
 
     fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
@@ -174,7 +178,7 @@ pub struct TopicWriter<F, K> {
     route: Route,
     key: Arc<K>,
     buffer: Vec<u8>,
-    format: PhantomData<F>,
+    format: Arc<F>,
 }
 
 enum Route {
@@ -186,7 +190,7 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Writer<T> for TopicWriter<F, K> {
     #[inline]
     fn write(&mut self, record: T) -> Result<(), Cause> {
         let (key, value) = self.key.split(&record);
-        let message = F::encode(value, &mut self.buffer)?;
+        let message = self.format.encode(value, &mut self.buffer)?;
         let message = Outgoing { key: key.as_ref().map(AsRef::as_ref).or(message.key), ..message };
         match &mut self.route {
             Route::Direct(sender, limits) => {

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use dataflow_core::{Batch, Text};
+use dataflow_core::{Batch, Cause, Text};
 
 use crate::format::json::{Scratch, read_json};
 use crate::format::record_type::RecordType;
@@ -10,35 +10,46 @@ use crate::kafka::native::Fetched;
 use crate::kafka::{Message, Raw};
 use crate::{BadRecord, FailOnBad, Lent};
 
-const TOMBSTONE: &str = "the message is a tombstone, which has no value";
+pub(in crate::kafka) const TOMBSTONE: &str = "the message is a tombstone, which has no value";
 
 /// Values as `&str`: see [`TopicSource::text`](super::TopicSource::text).
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Utf8;
 
 /// Values as JSON: see [`TopicSource::json`](super::TopicSource::json).
 #[derive(Debug)]
 pub struct Json<T>(PhantomData<fn() -> T>);
 
+impl<T> Default for Json<T> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
 /// Values that may be bad: see [`TopicSource::keep_bad`](super::TopicSource::keep_bad).
-#[derive(Debug)]
-pub struct KeepBad<F>(PhantomData<F>);
+#[derive(Debug, Default)]
+pub struct KeepBad<F>(pub(super) F);
 
 /// A way for a source to read messages.
 pub trait Decode: Send + Sync {
     /// Holds the records.
     type Batch: Batch;
 
+    #[doc(hidden)]
+    fn open(&self, _topic: &str) -> Result<(), Cause> {
+        Ok(())
+    }
+
     /// Adds a record, and says whether it is a good one.
     #[doc(hidden)]
-    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, BadRecord>;
+    fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, Cause>;
 }
 
 impl Decode for Raw {
     type Batch = Vec<Message>;
 
     #[inline]
-    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, BadRecord> {
+    fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, Cause> {
         batch.push(Message::copied(message, topic));
         Ok(true)
     }
@@ -48,7 +59,7 @@ impl Decode for Utf8 {
     type Batch = Text;
 
     #[inline]
-    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Text) -> Result<bool, BadRecord> {
+    fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Text) -> Result<bool, Cause> {
         batch.push(text(message, topic)?);
         Ok(true)
     }
@@ -58,7 +69,7 @@ impl Decode for KeepBad<Utf8> {
     type Batch = Vec<Result<String, BadRecord>>;
 
     #[inline]
-    fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, BadRecord> {
+    fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, Cause> {
         batch.push(text(message, topic).map(str::to_owned));
         Ok(batch.last().is_some_and(Result::is_ok))
     }
@@ -73,8 +84,8 @@ macro_rules! json_formats {
             type Batch = <(T, $on_bad) as RecordType>::Batch;
 
             #[inline]
-            fn decode(message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, BadRecord> {
-                add_json::<(T, $on_bad)>(message, topic, batch)
+            fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, Cause> {
+                Ok(add_json::<(T, $on_bad)>(message, topic, batch)?)
             }
         }
     )*};
@@ -115,7 +126,7 @@ fn add_json<T: RecordType>(message: &Fetched<'_>, topic: &str, batch: &mut T::Ba
 }
 
 #[cold]
-fn bad(message: &Fetched<'_>, topic: &str, cause: String) -> BadRecord {
+pub(super) fn bad(message: &Fetched<'_>, topic: &str, cause: String) -> BadRecord {
     let place = format!("topic `{topic}`, partition {}, offset {}", message.partition(), message.offset());
     BadRecord { raw: message.value().unwrap_or_default().to_vec(), place, cause }
 }

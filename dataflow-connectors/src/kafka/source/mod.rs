@@ -14,9 +14,10 @@ mod metadata;
 mod offsets;
 mod position;
 mod reader;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+mod values;
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +31,10 @@ use self::offsets::{OffsetTracker, Offsets};
 use self::position::RestoredState;
 pub use self::position::TopicPosition;
 use self::reader::TopicReader;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+pub use self::values::Values;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+pub(super) use self::{decode::TOMBSTONE, values::DecodeValue};
 use super::Raw;
 use super::client::Phase;
 use super::settings::{Settings, setters};
@@ -49,7 +54,7 @@ pub fn source(brokers: impl Into<String>, topic: impl Into<String>) -> TopicSour
         commit_interval: Duration::from_secs(1),
         discovery_interval: Duration::from_secs(5),
     };
-    TopicSource { request, restored: RestoredState::default(), running: None, format: PhantomData }
+    TopicSource { request, restored: RestoredState::default(), running: None, format: Raw }
 }
 
 /// Where a source starts if neither a checkpoint nor its group has offsets for the topic.
@@ -71,7 +76,7 @@ pub struct TopicSource<F = Raw> {
     request: Request,
     restored: RestoredState,
     running: Option<Running>,
-    format: PhantomData<F>,
+    format: F,
 }
 
 /// What the user asked for.
@@ -156,8 +161,12 @@ impl<F> TopicSource<F> {
     }
 
     #[doc(hidden)]
-    pub fn read_as<G>(self) -> TopicSource<G> {
-        TopicSource { request: self.request, restored: self.restored, running: self.running, format: PhantomData }
+    pub fn read_as<G: Default>(self) -> TopicSource<G> {
+        self.map_format(|_| G::default())
+    }
+
+    pub(super) fn map_format<G>(self, map: impl FnOnce(F) -> G) -> TopicSource<G> {
+        TopicSource { request: self.request, restored: self.restored, running: self.running, format: map(self.format) }
     }
 
     fn running(&self) -> Result<&Running, Cause> {
@@ -178,6 +187,7 @@ impl<F: Decode> Source for TopicSource<F> {
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
         require_alike(opening, "topic", self.request.settings.topic.clone())?;
+        self.format.open(&self.request.settings.topic)?;
         let client = MetadataClient::connect(self.request.clone())?;
         let StartingPoints { unread, mut stored } = opening.agree(|| {
             if self.restored.is_empty() {
@@ -206,7 +216,7 @@ impl<F: Decode> Source for TopicSource<F> {
             let reason = "the job has state and no checkpoints, so its next run must read the same records again";
             tracing::warn!(target: "dataflow", "the offsets of the Kafka group `{group}` will not move: {reason}");
         }
-        Ok(Reader::polled(TopicReader::<F>::new(&self.request, &self.running()?.tracker, subtask)))
+        Ok(Reader::polled(TopicReader::new(&self.request, &self.format, &self.running()?.tracker, subtask)))
     }
 
     fn close(&self) -> Result<(), Cause> {

@@ -1,6 +1,5 @@
 //! One subtask of a source. Each of its partitions is a split with a queue of its own, which librdkafka fills.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -36,7 +35,7 @@ pub(super) struct TopicReader<'a, F> {
     surveys_seen: usize,
     /// The requests that have timed out since anything last came from any partition.
     timeouts: Streak,
-    format: PhantomData<F>,
+    format: &'a F,
 }
 
 struct Partition {
@@ -105,9 +104,9 @@ fn is_fetched_again(code: Code) -> bool {
 }
 
 impl<'a, F> TopicReader<'a, F> {
-    pub fn new(request: &'a Request, tracker: &'a OffsetTracker, subtask: &Subtask) -> Self {
+    pub fn new(request: &'a Request, format: &'a F, tracker: &'a OffsetTracker, subtask: &Subtask) -> Self {
         tracker.register(subtask);
-        let (partitions, consumer, surveys_seen, timeouts, format) = Default::default();
+        let (partitions, consumer, surveys_seen, timeouts) = Default::default();
         Self { request, tracker, subtask: subtask.clone(), partitions, consumer, surveys_seen, timeouts, format }
     }
 
@@ -214,7 +213,8 @@ impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
                     Some(code) => partition.handle_event(code, fetched, request)?,
                     None if fetched.offset() >= limit => partition.next = limit,
                     None => {
-                        bad_records += u64::from(!F::decode(fetched, &request.settings.topic, intake.batch())?);
+                        bad_records +=
+                            u64::from(!self.format.decode(fetched, &request.settings.topic, intake.batch())?);
                         records += 1;
                         bytes += fetched.key().map_or(0, <[u8]>::len) + fetched.value().map_or(0, <[u8]>::len);
                         (partition.next, partition.is_dry) = (fetched.offset() + 1, false);

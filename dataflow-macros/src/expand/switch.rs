@@ -31,7 +31,12 @@ impl Loop<'_> {
         let test = self.if_on(id, |this| this.act(id, 0, site));
         let onward = self.branch(span, main, site);
         match node.kind {
-            Kind::Filter => code!(span=> let mut passes = true; #test if passes { #onward }),
+            Kind::Filter => code!(span=>
+                #[allow(clippy::useless_let_if_seq)]
+                let mut passes = true;
+                #test
+                if passes { #onward }
+            ),
             _ => code!(span=> #test #onward),
         }
     }

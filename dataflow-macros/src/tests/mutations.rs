@@ -33,6 +33,9 @@ const JOBS: &[&str] = &[
      next not 1, not r if a, any c[2..=3]: _, d?: r if b, found => d, timeout => { c } }; p -> out; p.timeout -> out;",
     "let k = x -> wall_time() -> key_by(f) -> in_time_order() -> dedup_for(d); connect(k, k) -> join().left()
      -> sort_by_key(f) -> key_by(f) -> (last(), quantiles([0.5, q], f), count_distinct(|r| r.a), top(1, f)) -> out;",
+    "#![checkpointed] let k = x -> key_by(f) -> #[when(c)] dedup_for(d); let l = y -> #[when(c)] map(f) -> iterate {
+     connect(self -> key_by(f), #[first] k) -> join() -> #[when(c)] filter(f) -> split { 0 => done, n => again(n) } };
+     l.done -> #[when(c)] #[local(l = 0)] for_each(f);",
     "x -> key_by(|r| r[0]) -> fold(0, |a, r| a) -> window_all(tumbling_count(2)) -> aggregate(0, add, merge) -> out;",
 ];
 

@@ -41,7 +41,7 @@ enum Stage {
 
 impl<'a, S, B> ListReader<'a, S, B> {
     pub fn new(
-        readers: Vec<(&'a Member<S>, Box<dyn Poll<B> + 'a>)>,
+        readers: impl IntoIterator<Item = (&'a Member<S>, Box<dyn Poll<B> + 'a>)>,
         subtask: &Subtask,
         is_shared: bool,
         is_timed: bool,

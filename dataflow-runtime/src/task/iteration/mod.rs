@@ -1,7 +1,7 @@
 //! The two ends of an `iterate`.
 //!
 //! The plan has no cycle. A loop has a *head*, which takes the input, and a *tail*, which is a sink for the records tagged
-//! `again`. They have one parallelism, and subtask `i` of both runs on one worker, where the two share a [`Queue`]. The
+//! `again`. They have one parallelism, and subtask `i` of both runs on one worker, where the two share a queue. The
 //! tail adds to that queue and never waits, so the rule of levels in `exchange/channels.rs` still rules out a deadlock.
 //!
 //! The edge into the tail keeps each record in its subtask, but every signal on it goes to all the tail's subtasks.

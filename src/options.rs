@@ -309,8 +309,8 @@ impl Options {
         self
     }
 
-    /// The folder for the state that does not fit in memory. The default is the checkpoint folder, or in a run without
-    /// checkpoints the system's temporary folder.
+    /// The folder for the state that does not fit in memory. The default is the checkpoint folder, or the system's
+    /// temporary folder if the checkpoints are in a bucket or there are none.
     #[must_use]
     pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.state_dir = Some(folder.into());

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use dataflow_core::bucket::is_url;
 use dataflow_state::snapshot::{Folder, Manifest, SavedOperator, read_savepoint};
 
 use crate::{Options, Result};
@@ -24,7 +25,7 @@ impl Saved {
     /// If there is none at `path`, or it is damaged.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let newest = if path.is_dir() { Folder::unlocked(path).read()? } else { None };
+        let newest = if path.is_dir() || is_url(path) { Folder::unlocked(path)?.read()? } else { None };
         let manifest = newest.map_or_else(|| read_savepoint(path), |newest| Ok(newest.manifest))?;
         Ok(Self { path: path.to_owned(), operators: manifest.operators()?, manifest })
     }
@@ -79,7 +80,7 @@ impl fmt::Debug for Saved {
 pub(crate) fn print(options: &Options, operator: Option<&str>) -> Result<()> {
     // As when the job runs, its own checkpoints come before the savepoint that it began from.
     let folder = options.checkpoint_dir.as_deref();
-    let has_own = folder.is_some_and(|folder| !Folder::unlocked(folder).is_unused().unwrap_or(false));
+    let has_own = folder.is_some_and(|folder| !Folder::unlocked(folder).and_then(|it| it.is_unused()).unwrap_or(false));
     let path = options.from.as_deref().filter(|_| !has_own).or(folder);
     let saved = Saved::open(path.ok_or("`--inspect` needs `--checkpoint-dir DIR` or `--from PATH`")?)?;
     let mut out = BufWriter::new(io::stdout().lock());

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use dataflow_core::TestClock;
+use dataflow_core::bucket::is_url;
 use dataflow_core::time::system_time;
 
 use crate::network::Bootstrap;
@@ -43,7 +44,7 @@ pub struct Config {
 impl Config {
     /// Where state goes that does not fit in memory. In the checkpoints' folder, its files need only be linked to be saved.
     pub(crate) fn state_folder(&self) -> PathBuf {
-        let beside_checkpoints = self.checkpoint_dir.clone().filter(|_| !self.is_trial);
+        let beside_checkpoints = self.checkpoint_dir.clone().filter(|folder| !self.is_trial && !is_url(folder));
         self.state_dir.clone().or(beside_checkpoints).unwrap_or_else(std::env::temp_dir)
     }
 

@@ -72,7 +72,7 @@ impl Coordinator {
         let found = job.peers.gather((restored.number, next, restored.job_id.clone(), run_id, had_finished, inherited));
         let (number, next, job_id, run_id, had_finished, inherited) =
             found.map_err(|halt| job.lifecycle.explain(halt))?.swap_remove(0);
-        let folder = locked.unwrap_or_else(|| Folder::shared(path, run_id));
+        let folder = locked.map_or_else(|| Folder::shared(path, run_id), Ok)?;
         if restored.number != number {
             restored = match &inherited {
                 Some(origin) => starting::inherit_with_first_process(job, origin)?,

@@ -24,7 +24,7 @@ const REPEATS: &str =
 
 /// Refuses a run that must resume and cannot. This comes before the folder is made, as its path may be a slip.
 pub(crate) fn check_must_resume(config: &Config, folder: &Path) -> Result<()> {
-    if config.must_resume && config.from.is_none() && Folder::unlocked(folder).is_unused()? {
+    if config.must_resume && config.from.is_none() && Folder::unlocked(folder)?.is_unused()? {
         let reason = format!("there is no checkpoint in `{}`, and `--must-resume` was given", folder.display());
         return Err(Error::from(reason).permanent());
     }

@@ -152,7 +152,10 @@ fn a_finished_job_does_nothing_and_gives_what_it_collected() {
 fn a_single_checkpoint_or_a_url_is_not_taken_for_a_new_folder() {
     let folder = tempdir().unwrap();
     assert_eq!(add(&folder, 1), Ok(1));
-    let cases = [(latest(folder.path()), "is a single checkpoint"), ("nosuchscheme://bucket/job".into(), "is a URL")];
+    let cases = [
+        (latest(folder.path()), "is a single checkpoint"),
+        ("nosuchscheme://bucket/job".into(), "only URLs that start with"),
+    ];
     for (path, words) in cases {
         let refusal = stop_after([1], saving_to(&path, 1), |numbers| summing(numbers, Collected::new())).unwrap_err();
         assert!(refusal.to_string().contains(words), "{refusal}");

@@ -18,7 +18,7 @@ use crate::starting;
 
 /// Reads what the job would start from, and says whether it has finished.
 pub(super) fn find(job: &JobState) -> Result<(Restored, bool)> {
-    let folder = job.config.checkpoint_dir.as_deref().map(Folder::unlocked);
+    let folder = job.config.checkpoint_dir.as_deref().map(Folder::unlocked).transpose()?;
     let (mut restored, had_finished) = starting::find(job, folder.as_ref())?;
     if let Some(folder) = folder.filter(|_| !restored.is_inherited) {
         if restored.number == 0 {

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use dataflow_core::bucket::is_url;
 use dataflow_core::{Error, Result};
 
 use super::{Partitioner, Plan, Timing};
@@ -45,6 +46,9 @@ impl Plan {
 
     /// Refuses options that do not suit the job, and names that only their values show to clash.
     pub(crate) fn check_checkpoints(&self, config: &Config) -> Result<()> {
+        if config.state_dir.as_deref().is_some_and(is_url) {
+            return Err("`--state-dir` is a URL, and must be a folder on a local disk".into());
+        }
         if !self.spec().checkpointed && config.checkpoint_dir.is_some() {
             return Err("this job was given a checkpoint folder, but has no `#![checkpointed]` at its top".into());
         }

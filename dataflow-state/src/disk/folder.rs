@@ -37,14 +37,25 @@ impl WorkingFolder {
 
     /// Makes a file with a new name.
     pub(super) fn create(self: &Arc<Self>, extension: &str) -> Result<(File, OwnedFile), Cause> {
+        let path = self.new_path(extension)?;
+        let file = File::options().create_new(true).read(true).write(true).open(&path);
+        Ok((file.map_err(cannot("write", &path))?, OwnedFile { path, _folder: Arc::clone(self) }))
+    }
+
+    /// Makes a folder with a new name, which goes when this does.
+    pub(crate) fn create_folder(&self) -> Result<PathBuf, Cause> {
+        let path = self.new_path("copy")?;
+        fs::create_dir(&path).map_err(cannot("make", &path))?;
+        Ok(path)
+    }
+
+    fn new_path(&self, extension: &str) -> Result<PathBuf, Cause> {
         let mut held = lock(&self.lock);
         if held.is_none() {
             self.sweep();
             *held = Some(self.make().map_err(cannot("make", &self.path()))?);
         }
-        let path = self.path().join(format!("{}-{}.{extension}", self.id, self.files.fetch_add(1, Relaxed)));
-        let file = File::options().create_new(true).read(true).write(true).open(&path);
-        Ok((file.map_err(cannot("write", &path))?, OwnedFile { path, _folder: Arc::clone(self) }))
+        Ok(self.path().join(format!("{}-{}.{extension}", self.id, self.files.fetch_add(1, Relaxed))))
     }
 
     fn make(&self) -> io::Result<File> {

@@ -172,14 +172,20 @@ impl Run {
         }
         // Another process may be copying it too.
         let temporary = folder.join(format!("{name}.{process}"));
-        let (mut copy, mut buffer, len) = (File::create(&temporary)?, vec![0; 1 << 20], self.file.metadata()?.len());
+        let mut copy = File::create(&temporary)?;
+        self.copy_to(&mut copy)?;
+        copy.sync_all()?;
+        fs::rename(temporary, target)
+    }
+
+    pub fn copy_to(&self, copy: &mut impl Write) -> io::Result<()> {
+        let (mut buffer, len) = (vec![0; 1 << 20], self.file.metadata()?.len());
         for offset in (0..len).step_by(buffer.len()) {
             buffer.truncate((len - offset) as usize);
             read_at(&self.file, &mut buffer, offset)?;
             copy.write_all(&buffer)?;
         }
-        copy.sync_all()?;
-        fs::rename(temporary, target)
+        Ok(())
     }
 }
 

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use std::collections::BTreeSet;
+
 use dataflow_core::Cause;
 use dataflow_core::codec::ReadBack;
 use serde::{Deserialize, Serialize};
@@ -123,6 +125,12 @@ impl StatePart {
 }
 
 impl Manifest {
+    /// The files of all its tables.
+    pub(super) fn run_names(&self) -> BTreeSet<String> {
+        let tables = self.states.iter().flat_map(|state| &state.parts).flat_map(|part| &part.tables);
+        tables.flat_map(SavedTable::run_names).collect()
+    }
+
     pub(super) fn render(&self) -> serde_json::Result<String> {
         let json = serde_json::to_string_pretty(self)? + "\n";
         Ok(format!("{TITLE} {VERSION} {:08x}\n{json}", crc32(0, json.as_bytes())))

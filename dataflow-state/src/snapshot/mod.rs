@@ -7,10 +7,12 @@
 //! A store lists those of its [`Tables`] that can lie on disk. A task's [`Tender`] keeps them within the [`Budget`]. A table
 //! that has a tier on disk is not encoded into its part, which lists the table's runs instead.
 
+mod bucket;
 mod budget;
 mod folder;
 mod holds;
 mod inspect;
+mod local;
 mod manifest;
 mod reload;
 mod saved_table;
@@ -18,13 +20,15 @@ mod savepoint;
 mod store;
 mod tables;
 mod tender;
+mod transfer;
 mod upgrade;
 mod visitor;
 mod worker;
 
 pub use budget::Budget;
-pub use folder::{Folder, KEPT, Newest};
+pub use folder::{Folder, Newest};
 pub use inspect::SavedOperator;
+pub use local::KEPT;
 pub use manifest::{Manifest, Origin, StatePart, SubtaskState};
 pub use savepoint::{read_origin, read_savepoint, write_savepoint};
 pub use store::{KeyedStore, ListState, SavedEntries, keys_collide};

@@ -135,6 +135,16 @@ impl SavedTable {
         })
     }
 
+    /// Its runs, for a checkpoint that must copy them.
+    pub fn take_runs(&mut self) -> impl Iterator<Item = Arc<Run>> {
+        self.views.drain(..).map(|view| view.run)
+    }
+
+    /// The names of its files. A manifest cannot lead outside its folder by them.
+    pub fn run_names(&self) -> impl Iterator<Item = String> {
+        self.runs.iter().map(|run| Path::new(&run.file).file_name().unwrap_or_default().to_string_lossy().into_owned())
+    }
+
     /// Opens its runs in the `folder` of a checkpoint. Other tables may have `opened` them already.
     pub fn open(&mut self, folder: &Path, opened: &mut HashMap<PathBuf, Arc<Run>>) -> Result<(), (PathBuf, io::Error)> {
         for SavedRun { file, hashes, .. } in &self.runs {

@@ -1,5 +1,6 @@
-//! Sources and sinks in a bucket, on a real S3 server. The script `server` starts one and sets the environment.
+//! Sources, sinks and checkpoints in a bucket, on a real S3 server. The script `server` starts one and sets the environment.
 
+mod checkpoints;
 mod faults;
 mod reading;
 mod support;

@@ -130,6 +130,7 @@ pub fn copying(remote: &Remote) -> Job<'static> {
     let columns = None::<dataflow::FileSink<dataflow::WriteJsonl>>;
     dataflow! {
         #![checkpointed]
+        #![distributed]
         let rows = read_csv::<Row>(input).block_size(1000) -> inspect(|row| dawdle(row.number));
         rows -> #[name("table")] write_csv(table);
         rows -> #[name("columns")] columns;

@@ -4,10 +4,13 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use dataflow_runtime::MemoryUse;
+
 /// The default of `--state-memory` where the machine's memory is not known.
 const WHERE_UNKNOWN: u64 = 2 << 30;
 
-/// The memory of the machine, or of the tightest control group around this process. It is known only on Linux.
+/// The least of the machine's memory, the limits of this process's control groups, and its `ulimit -m`. It
+/// is known only on Linux.
 static LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limits = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
@@ -15,8 +18,22 @@ static LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| {
         [_, "memory", group] => tightest("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes"),
         _ => None,
     });
-    limits.chain(kibibytes("/proc/meminfo", "MemTotal:")).min()
+    limits.chain(bytes_in("/proc/meminfo", &["MemTotal:"])).chain(resident_set_limit()).min()
 });
+
+fn resident_set_limit() -> Option<u64> {
+    let limits = fs::read_to_string("/proc/self/limits").ok()?;
+    limits.lines().find_map(|line| line.strip_prefix("Max resident set")?.split_whitespace().next()?.parse().ok())
+}
+
+/// What the process has that the system cannot take back, and the most that could fit in its memory and in swap.
+pub(crate) fn memory_use() -> Option<MemoryUse> {
+    static WITH_SWAP: LazyLock<Option<u64>> = LazyLock::new(|| {
+        let all = (*LIMIT)?.saturating_add(bytes_in("/proc/meminfo", &["SwapTotal:"])?);
+        Some(all.min(resident_set_limit().unwrap_or(u64::MAX)))
+    });
+    Some(MemoryUse { limit: (*WITH_SWAP)?, used: bytes_in("/proc/self/status", &["RssAnon:", "VmSwap:"])? })
+}
 
 /// The lowest limit of a control group and those above it. In a container only the topmost may be visible.
 fn tightest(root: &str, group: &str, file: &str) -> Option<u64> {
@@ -24,11 +41,14 @@ fn tightest(root: &str, group: &str, file: &str) -> Option<u64> {
     Path::new(group.trim_start_matches('/')).ancestors().filter_map(limit_of).min()
 }
 
-/// In bytes, a field of one of the kernel's files that counts in KiB.
-fn kibibytes(file: &str, field: &str) -> Option<u64> {
+/// The sum of some fields of one of the kernel's files, which counts in KiB.
+fn bytes_in(file: &str, fields: &[&str]) -> Option<u64> {
     let text = fs::read_to_string(file).ok()?;
-    let amount = text.lines().find_map(|line| line.strip_prefix(field))?.trim().strip_suffix("kB")?;
-    Some(amount.trim().parse::<u64>().ok()? << 10)
+    let bytes_of = |field: &&str| {
+        let amount = text.lines().find_map(|line| line.strip_prefix(field))?.trim().strip_suffix("kB")?;
+        Some(amount.trim().parse::<u64>().ok()? << 10)
+    };
+    fields.iter().map(bytes_of).sum()
 }
 
 /// The rest is left for records under way, for the page cache that makes state on disk quick, and for other programs.

@@ -12,7 +12,7 @@ use dataflow_runtime::metrics::{Monitor, Observer};
 use dataflow_state::snapshot::KEPT;
 use jiff::SpanRelativeTo;
 
-use crate::memory::{default_state_memory, parse_bytes};
+use crate::memory::{default_state_memory, memory_use, parse_bytes};
 use crate::{Cause, Span, TestClock};
 
 /// How to run a job. The whole can be flattened into a clap command line.
@@ -396,6 +396,7 @@ impl Options {
             is_trial: false,
             state_memory: self.state_memory.unwrap_or_else(default_state_memory),
             state_dir: self.state_dir.clone(),
+            memory_use,
             hosts: self.hosts.clone(),
             process: self.process,
             join_timeout: self.join_timeout,

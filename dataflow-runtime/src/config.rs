@@ -7,6 +7,7 @@ use dataflow_core::TestClock;
 use dataflow_core::bucket::is_url;
 use dataflow_core::time::system_time;
 
+use crate::job::MemoryUse;
 use crate::network::Bootstrap;
 
 /// How to run a job.
@@ -28,6 +29,8 @@ pub struct Config {
     pub is_trial: bool,
     pub state_memory: u64,
     pub state_dir: Option<PathBuf>,
+    /// Gives `None` on a system that does not say.
+    pub memory_use: fn() -> Option<MemoryUse>,
 
     pub hosts: Vec<String>,
     pub process: Option<usize>,

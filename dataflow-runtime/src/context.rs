@@ -156,6 +156,9 @@ impl TaskState {
     /// Whether to call [`show_keys`](Self::show_keys) after this step. If it is too soon, asks for another step, so
     /// that the count is true once the records stop.
     pub fn wants_keys(&self, node: usize, ends: bool) -> bool {
+        if self.job.memory.is_tight() {
+            return true;
+        }
         let Some(readings) = self.readings() else { return false };
         let counted_at = readings.keys.iter().find(|count| count.node == node).map(|count| count.counted_at);
         let wait = counted_at.filter(|_| !ends).and_then(|at| COUNT_KEYS_EVERY.checked_sub(at.elapsed()));
@@ -164,6 +167,7 @@ impl TaskState {
 
     /// Shows observers how many keys `node` has state for.
     pub fn show_keys(&self, node: usize, keys: usize) {
+        self.job.memory.note_keys(node, self.subtask.index(), keys);
         if let Some(mut readings) = self.readings() {
             readings.set_keys(node, keys as u64);
         }

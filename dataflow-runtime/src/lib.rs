@@ -38,7 +38,7 @@ mod worker;
 
 pub use config::Config;
 pub use execution::{Attempt, Execution, Launch};
-pub use job::SavepointPath;
+pub use job::{MemoryUse, SavepointPath};
 pub use plan::Plan;
 pub use query::{Answer, QueryError, Queryable};
 

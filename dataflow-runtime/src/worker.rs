@@ -14,7 +14,7 @@ use dataflow_state::snapshot::{StateError, SubtaskState, Tender, WorkerSnapshot}
 
 use crate::context::{Scheduler, TaskContext, TaskState, WriteFrame};
 use crate::exchange::Exchanges;
-use crate::job::{JobState, Notice};
+use crate::job::{JobState, LOOK_AT_MEMORY, Notice};
 use crate::network::worker_endpoint;
 use crate::plan::CORES;
 use crate::restored::Restored;
@@ -38,6 +38,7 @@ struct Worker<'w> {
     slot_of: Vec<usize>,
     /// The workers that this one has yet to wake, and the time when it put off the first of those wake-ups.
     owed_wake_ups: RefCell<Option<(Instant, Vec<usize>)>>,
+    looked_at_memory: Cell<Instant>,
 }
 
 struct TaskSlot<'w> {
@@ -74,6 +75,7 @@ pub(crate) fn run<'w>(
         slots: Vec::new(),
         slot_of,
         owed_wake_ups: RefCell::default(),
+        looked_at_memory: Instant::now().into(),
     };
     let report = |panic: Panic| match panic.node {
         // A stage of one subtask may run on any worker. Subtask `i` of a wider stage runs on worker `i`.
@@ -257,7 +259,14 @@ impl<'w> Worker<'w> {
         let worked = !slot.state.is_finished.get() && self.enter(slot, |task, context| task.work(context))?;
         match slot.unflushed_since.get() {
             Some(since) if since.elapsed() >= OVERDUE => self.flush_slot(slot)?,
-            None if worked => slot.unflushed_since.set(Some(Instant::now())),
+            None if worked => {
+                let now = Instant::now();
+                slot.unflushed_since.set(Some(now));
+                if now >= self.looked_at_memory.get() + LOOK_AT_MEMORY {
+                    self.looked_at_memory.set(now);
+                    self.job.check_memory()?;
+                }
+            }
             _ => {}
         }
         Ok(worked)

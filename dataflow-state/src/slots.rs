@@ -12,8 +12,9 @@ pub const EMPTY: u32 = u32::MAX;
 /// So many slots are looked at in one go. A key's home is the first of such a group, so they lie in one cache line.
 pub const NEAR: usize = 4;
 
-/// Keys that were not chosen to collide all but never make a search pass so many slots.
-pub const LONGEST_PROBE: usize = 128;
+/// Keys that were not chosen to collide all but never make a search pass so many slots. Among twenty million plain
+/// numbers, the longest search passes about 140.
+pub const LONGEST_PROBE: usize = 256;
 
 /// Up to so many rows, a table is small.
 const SMALL: usize = 4096;

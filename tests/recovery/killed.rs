@@ -15,28 +15,35 @@ use crate::support::*;
 
 const WINDOW: Duration = Duration::from_millis(70);
 
-/// A run in `folder`, with a parallelism and a batch size of its own.
+/// A run in `folder`, with a parallelism, a batch size and a memory of its own.
 fn any_run(folder: &Path, rng: &mut Rng) -> [Command; 1] {
-    let mut command = kills::child(&format!("{} {}", rng.usize(1..=4), [7, 64, 8192][rng.usize(..3)]));
+    let mut command = kills::child(&format!("{} {}", rng.usize(1..=4), any_sizes(rng)));
     command.current_dir(folder);
     [command]
 }
 
 #[cfg(all(feature = "cluster", target_os = "linux"))]
 fn any_run_on_three(folder: &Path, rng: &mut Rng) -> [Command; 3] {
-    let (parallelism, batch_size) = (rng.usize(3..=6), [7, 64, 8192][rng.usize(..3)]);
+    let (parallelism, sizes) = (rng.usize(3..=6), any_sizes(rng));
     let hosts = crate::processes::hosts(3).join(" ");
     [0, 1, 2].map(|process| {
-        let mut command = kills::child(&format!("{parallelism} {batch_size} {process} {hosts}"));
+        let mut command = kills::child(&format!("{parallelism} {sizes} {process} {hosts}"));
         command.current_dir(folder);
         command
     })
 }
 
+/// A batch size, and the memory for state. `DATAFLOW_STATE_MEMORY` fixes that at so many bytes.
+fn any_sizes(rng: &mut Rng) -> String {
+    let memory = std::env::var("DATAFLOW_STATE_MEMORY").unwrap_or([1, 1 << 30][rng.usize(..2)].to_string());
+    format!("{} {memory}", [7, 64, 8192][rng.usize(..3)])
+}
+
 fn options_of(task: &str) -> Options {
     let words: Vec<&str> = task.split(' ').collect();
     let mut options = at(words[0].parse().unwrap()).batch_size(words[1].parse().unwrap());
-    if let [_, _, process, hosts @ ..] = words.as_slice() {
+    options = options.state_memory(words[2].parse().unwrap());
+    if let [_, _, _, process, hosts @ ..] = words.as_slice() {
         options = options.hosts(hosts).process(process.parse().unwrap()).join_timeout(DEADLINE);
     }
     options.checkpoint_dir("checkpoints").checkpoint_interval(millis(5))

@@ -14,6 +14,8 @@ mod going_back;
 mod killed;
 #[path = "../common/kills.rs"]
 mod kills;
+#[cfg(target_os = "linux")]
+mod memory;
 mod new_jobs;
 #[cfg(feature = "parquet")]
 mod parquet_dates;

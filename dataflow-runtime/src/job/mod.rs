@@ -8,6 +8,7 @@ mod counters;
 mod gates;
 mod gauges;
 mod lifecycle;
+mod memory;
 mod parking;
 mod peers;
 mod savepoints;
@@ -33,6 +34,8 @@ pub(crate) use self::gates::SourceGates;
 pub use self::gauges::Times;
 pub(crate) use self::gauges::{ClockReading, Gauges, GaugesStatus, Readings};
 pub(crate) use self::lifecycle::{Lifecycle, LifecycleStatus};
+pub use self::memory::MemoryUse;
+pub(crate) use self::memory::{LOOK_AT_MEMORY, MemoryWatch};
 pub(crate) use self::parking::Notifier;
 pub(crate) use self::peers::{Notice, Peers, Topic};
 pub use self::savepoints::SavepointPath;
@@ -62,6 +65,7 @@ pub(crate) struct JobState {
     pub savepoints: Savepoints,
     /// `Some` in a `#![checkpointed]` job, even in a run without checkpoints.
     pub budget: Option<Arc<Budget>>,
+    pub memory: MemoryWatch,
     pub counters: Counters,
     pub gauges: Gauges,
     pub peers: Peers,
@@ -82,6 +86,7 @@ impl JobState {
         });
         Arc::new(Self {
             budget,
+            memory: MemoryWatch::default(),
             started: Instant::now(),
             graph: OnceLock::new(),
             alignment: OnceLock::new(),

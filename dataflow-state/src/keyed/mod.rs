@@ -507,11 +507,11 @@ mod tests {
     #[test]
     fn agrees_with_the_standard_map_when_hashes_collide() {
         // Small numbers are found by the dense index and others by their slots. Only the longest runs cause a reseed.
-        for (stride, alike, is_seeded) in [(1, 1, false), (1, 3, false), (1 << 20, 7, false), (1 << 20, 499, true)] {
+        for (stride, alike, is_seeded) in [(1, 1, false), (1, 3, false), (1 << 20, 7, false), (1 << 20, 799, true)] {
             let mut random = fastrand::Rng::with_seed(1);
             let (mut table, mut model) = (KeyedState::<Colliding, u32>::new(), HashMap::new());
             for _ in 0..50_000 {
-                let number = random.u32(..500);
+                let number = random.u32(..800);
                 let key = Colliding(number / alike * stride, number);
                 if random.bool() {
                     *table.get_or_insert_with(&key, || 0) += 1;

@@ -25,6 +25,7 @@ mod job;
 pub mod manual;
 mod memory;
 mod observers;
+mod open_files;
 pub mod operator;
 mod options;
 mod run;

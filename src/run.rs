@@ -51,6 +51,9 @@ impl Run {
         if plan.is_checkpointed() && owns_process && options.checkpoint_dir.is_none() && !options.no_checkpoints {
             return Err("this job is checkpointed: give it `--checkpoint-dir DIR`, or else `--no-checkpoints`".into());
         }
+        if plan.is_checkpointed() {
+            crate::open_files::raise_limit();
+        }
         let control = Arc::new(Control::default());
         if options.drain {
             control.drain();

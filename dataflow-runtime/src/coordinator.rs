@@ -184,7 +184,8 @@ impl Coordinator {
         let (job, number, began) = (Arc::clone(&self.job), self.next, Instant::now());
         let WorkerSnapshot { mut states, async_phases, .. } = self.pause_and_save(number, factories)?;
         // No record may reach a process that has yet to save.
-        job.peers.gather(())?;
+        let owes_rows = job.peers.gather(is_owed_rows(&states))?.contains(&true);
+        job.checkpoints.is_owed_rows.store(owes_rows, SeqCst);
         job.peers.cursors.iter().for_each(BlockCursor::thaw);
         let pause = began.elapsed();
         // No record flows before the first checkpoint is durable, as that fixes the job's id and where its sources start.
@@ -193,11 +194,7 @@ impl Coordinator {
         }
         let fail = |StateError { node, cause }| job.fail(node, None, cause);
         verify(&states).map_err(fail)?;
-        let mut cost = pause;
-        while is_owed_rows(&states) {
-            self.wait(Some(Instant::now() + LOOK_FOR_ROWS), || false)?;
-            cost = began.elapsed();
-        }
+        let cost = if owes_rows { self.await_rows(&states).map(|()| began.elapsed())? } else { pause };
         complete_tables(&mut states).map_err(fail)?;
         let (nodes, mut states): (Vec<usize>, Vec<_>) = states.into_iter().unzip();
         // A sink's work, such as sending records, need not wait for the disk.
@@ -235,10 +232,23 @@ impl Coordinator {
         Ok(began.checked_add(job.config.checkpoint_interval.max(2 * cost)))
     }
 
+    /// Waits until the workers of every process have written the rows that they owe.
+    fn await_rows(&self, states: &[(usize, SubtaskState)]) -> Flow {
+        while is_owed_rows(states) {
+            self.wait(Some(Instant::now() + LOOK_FOR_ROWS), || false)?;
+        }
+        self.job.peers.gather(())?;
+        self.job.checkpoints.is_owed_rows.store(false, SeqCst);
+        Ok(())
+    }
+
     /// Pauses the job, and collects what it saves.
     fn pause_and_save(&self, number: u64, factories: &Factories<'_>) -> Result<WorkerSnapshot, Halt> {
         let CheckpointState { is_wanted, snapshots, .. } = &self.job.checkpoints;
         is_wanted.store(false, SeqCst);
+        if let Some(budget) = &self.job.budget {
+            budget.hurry(false);
+        }
         self.job.barriers.request_checkpoint(number);
         if self.latest.is_none() {
             // Tasks that have loaded a savepoint still wait at its barrier, and go from there straight to this one.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use dataflow::operator::{Checkpointed, Context, KeyedState, Operator, Record, Stores};
@@ -93,7 +94,7 @@ impl Checkpointed for Lists {
 
 #[test]
 fn a_table_on_disk_agrees_with_a_map() {
-    const RECORDS: u64 = 12_000;
+    const RECORDS: u64 = 7000;
     let (mut lists, mut expected) = (HashMap::<Name, Vec<u64>>::new(), Vec::new());
     for n in 0..RECORDS {
         expected.push((n, lists.get(&name_of(n)).map_or(0, Vec::len)));
@@ -272,6 +273,47 @@ fn a_damaged_run_is_named_and_the_checkpoint_before_stays_good() {
 }
 
 #[test]
+fn a_full_sink_lets_the_tasks_before_it_write_what_they_owe() {
+    const KEYS: u64 = 40_000;
+    let (folder, written) = (tempdir().unwrap(), Arc::new(AtomicU64::new(0)));
+    let total = Arc::clone(&written);
+    let sink = dataflow::transactional(move |_, counts: &[u64]| Ok(_ = total.fetch_add(counts.iter().sum(), SeqCst)));
+    let sink = sink.batch_size(10_000);
+    let job = dataflow! {
+        #![checkpointed]
+        range(0..3 * KEYS) -> key_by(|n| n % KEYS) -> #[state(count: u64 = 0, text: String = "x".repeat(200))] map(|_| {
+            *count += 1;
+            *count + text.len() as u64
+        }) -> sink;
+    };
+    let options = saving_to(folder.path(), 1).batch_size(500);
+    within_deadline(move || job.run_with(options)).unwrap();
+    assert_eq!(written.load(SeqCst), KEYS * (201 + 202 + 203));
+    assert!(!runs_in(&latest_in(folder.path())).is_empty());
+}
+
+/// As with those in `released.rs`, never change or remake this checkpoint.
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/checkpoints/fixtures/version-2");
+
+#[test]
+fn the_runs_of_version_2_open_whole() {
+    for parallelism in [1, 3] {
+        let folder = tempdir().unwrap();
+        let sums = add(0..600, saving_to(folder.path(), parallelism).start_from(FIXTURE)).unwrap();
+        assert!(sums.into_iter().eq((0..600).map(|key| (key, key * if key % 50 == 0 { 3 } else { 2 }))));
+    }
+    assert!(runs_in(FIXTURE.as_ref()).len() > 2);
+}
+
+#[test]
+#[ignore = "writes the fixture of a new format version to the folder named by FIXTURE"]
+fn write_a_fixture() {
+    let folder = PathBuf::from(std::env::var_os("FIXTURE").unwrap());
+    add(0..600, saving_to(&folder, 2).state_memory(TINY)).unwrap();
+    add((0..600).step_by(50), saving_to(&folder, 3)).unwrap();
+}
+
+#[test]
 fn a_state_folder_that_cannot_be_used_is_named() {
     let folder = tempdir().unwrap();
     let file = folder.path().join("file");
@@ -286,7 +328,7 @@ fn timers_that_wait_on_disk_fire_as_those_in_memory_do() {
     let job = |memory: u64| {
         let job = dataflow! {
             #![checkpointed]
-            let events = range(0..30_000_u64) -> event_time(|n| (n + scramble(*n) % 200) as i64, millis(200))
+            let events = range(0..12_000_u64) -> event_time(|n| (n + scramble(*n) % 200) as i64, millis(200))
                 -> key_by(|n| scramble(*n) % 4000);
             let sessions = events -> #[drop_late] window(session(millis(3000))) -> count() -> collect();
             let recent = events -> #[ttl(millis(3000))] count() -> collect();

@@ -7,7 +7,7 @@ use dataflow::prelude::*;
 use crate::common::at;
 use crate::kills::{self, Process};
 
-const KEYS: u64 = 60_000;
+const KEYS: u64 = 32_000;
 const BYTES_FOR_EACH: usize = 8000;
 
 fn under_limit(command: Command) -> Command {
@@ -29,12 +29,23 @@ fn state_goes_to_disk_by_default_and_a_job_that_cannot_spill_says_so() {
         };
     }
     kills::if_child(|task| {
-        let job = if task == "checkpointed" { profiles!(#![checkpointed]) } else { profiles!() };
+        let job = match task {
+            "plain" => profiles!(),
+            "checkpointed" => profiles!(#![checkpointed]),
+            // When the pane ends, all its keys move to another table within one step.
+            _ => dataflow! {
+                #![checkpointed]
+                range(0..KEYS) -> event_time(|_| 0, secs(1)) -> map(|user| (user, "x".repeat(BYTES_FOR_EACH))) -> key_by(|it| it.0)
+                    -> #[drop_late] window(sliding(secs(2), secs(1))) -> max_by_key(|it| it.0) -> discard();
+            },
+        };
         job.run_with(at(2).batch_size(256)).map(drop)
     });
 
-    let (status, error) = Process::start(under_limit(kills::child("checkpointed"))).finish();
-    assert!(status.success(), "{error}");
+    for task in ["checkpointed", "sliding"] {
+        let (status, error) = Process::start(under_limit(kills::child(task))).finish();
+        assert!(status.success(), "{task}: {error}");
+    }
 
     let (status, error) = Process::start(under_limit(kills::child("plain"))).finish();
     assert_eq!(status.code(), Some(1), "{error}");

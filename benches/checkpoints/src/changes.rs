@@ -38,7 +38,8 @@ pub fn run(keys: u64) -> Result<(), Cause> {
             (0..count).map(move |index| if round == 0 { index } else { mix(round * keys + index) % keys })
         }) -> key_by(|key| *key) -> sum(|key| *key) -> discard();
     };
-    let running = job.spawn_with(Options::default().parallelism(2).checkpoint_dir(&checkpoints).checkpoint_interval(hours(1)));
+    let running =
+        job.spawn_with(Options::default().parallelism(2).checkpoint_dir(&checkpoints).checkpoint_interval(hours(1)));
     let (mut before, mut written, mut state, mut largest) = (HashMap::new(), Vec::new(), 0, 0);
     for round in 0..=ROUNDS {
         script.records([round]).settle();
@@ -47,7 +48,11 @@ pub fn run(keys: u64) -> Result<(), Cause> {
         fs::remove_dir_all(folder.path().join("savepoint"))?;
         let now = files(&checkpoints)?;
         let new: u64 = now.iter().filter(|(name, _)| !before.contains_key(*name)).map(|(_, len)| len).sum();
-        if round == 0 { state = new } else { written.push(new) }
+        if round == 0 {
+            state = new
+        } else {
+            written.push(new)
+        }
         (largest, before) = (largest.max(now.values().sum()), now);
     }
     running.stop();

@@ -87,7 +87,8 @@ fn many_keys(keys: u64, interval: Duration) -> Result<(), Cause> {
 
     let resume = |parallelism: usize| {
         let began = Instant::now();
-        let resumed = keyed_sums(keys).spawn_with(Options::default().parallelism(parallelism).checkpoint_dir(folder.path()));
+        let resumed =
+            keyed_sums(keys).spawn_with(Options::default().parallelism(parallelism).checkpoint_dir(folder.path()));
         await_records(&resumed, 1);
         let time = began.elapsed();
         resumed.stop();

@@ -125,7 +125,7 @@ impl<'r, K: Key, B: Lend, A: Add<B>, T: for<'any> Trigger<B::Record<'any>, State
     }
 
     fn keys(&self) -> usize {
-        self.keys.len() - self.purged
+        self.keys.len() - if self.keys.has_tier() { 0 } else { self.purged }
     }
 }
 

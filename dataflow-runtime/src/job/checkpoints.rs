@@ -21,6 +21,8 @@ pub(crate) struct CheckpointState {
     pub spares: SpareBuffers,
     /// Whether a connector wants the next checkpoint at once.
     pub is_wanted: AtomicBool,
+    /// Whether a task of any process has yet to write rows for the checkpoint that is being taken.
+    pub is_owed_rows: AtomicBool,
     /// The latest checkpoint that another process has begun.
     pub begun_elsewhere: AtomicU64,
     /// Whether the last checkpoint has been taken, so that the workers may leave.
@@ -58,6 +60,7 @@ impl CheckpointState {
             snapshots,
             spares,
             is_wanted,
+            is_owed_rows: false.into(),
             begun_elsewhere,
             is_over,
             cost,

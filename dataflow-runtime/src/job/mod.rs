@@ -14,6 +14,7 @@ mod peers;
 mod savepoints;
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -82,7 +83,7 @@ impl JobState {
         let budget = plan.is_checkpointed().then(|| {
             let (bytes, folder) =
                 (config.state_memory.try_into().unwrap_or(usize::MAX), WorkingFolder::new(config.state_folder()));
-            Arc::new(Budget::new(bytes, folder, config.checkpoint_dir.is_some()))
+            Arc::new(Budget::new(bytes, folder))
         });
         Arc::new(Self {
             budget,
@@ -207,6 +208,11 @@ impl JobContext for JobState {
         while self.takes_checkpoints() && self.barriers.requested().checkpoint == self.barriers.released() {
             self.lifecycle.check()?;
             self.request_checkpoint();
+            // The last checkpoint may need this very worker, or one that waits for it.
+            if let Some(budget) = self.budget.as_ref().filter(|_| self.checkpoints.is_owed_rows.load(SeqCst)) {
+                budget.hurry(true);
+                break;
+            }
             thread::sleep(LOOK_AGAIN);
         }
         Ok(())

@@ -5,11 +5,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock};
 
 use dataflow_core::Cause;
 use dataflow_core::error::describe;
-use dataflow_core::sync::lock;
 use zlib_rs::crc32::crc32;
 
 const PREFIX: &str = "dataflow-state-";
@@ -21,14 +20,15 @@ pub struct WorkingFolder {
     /// Drawn at random. It is in each file's name too, so that the files of several runs can share a checkpoint.
     id: String,
     files: AtomicU64,
-    lock: Mutex<Option<File>>,
+    /// The locked file, or the reason that the folder could not be made.
+    lock: OnceLock<Result<File, String>>,
 }
 
 impl WorkingFolder {
     /// A folder in `parent`.
     pub fn new(parent: PathBuf) -> Self {
         let id = format!("{:016x}", RandomState::new().hash_one(()));
-        Self { parent, id, files: AtomicU64::new(0), lock: Mutex::default() }
+        Self { parent, id, files: AtomicU64::new(0), lock: OnceLock::new() }
     }
 
     fn path(&self) -> PathBuf {
@@ -50,11 +50,11 @@ impl WorkingFolder {
     }
 
     fn new_path(&self, extension: &str) -> Result<PathBuf, Cause> {
-        let mut held = lock(&self.lock);
-        if held.is_none() {
+        let made = self.lock.get_or_init(|| {
             self.sweep();
-            *held = Some(self.make().map_err(cannot("make", &self.path()))?);
-        }
+            self.make().map_err(|error| cannot("make", &self.path())(error).to_string())
+        });
+        made.as_ref().map_err(String::as_str)?;
         Ok(self.path().join(format!("{}-{}.{extension}", self.id, self.files.fetch_add(1, Relaxed))))
     }
 
@@ -87,7 +87,7 @@ impl WorkingFolder {
 
 impl Drop for WorkingFolder {
     fn drop(&mut self) {
-        if self.files.load(Relaxed) > 0 {
+        if self.lock.get().is_some() {
             let _ = fs::remove_dir_all(self.path());
         }
     }

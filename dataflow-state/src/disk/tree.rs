@@ -20,6 +20,8 @@ const MOST_FROZEN: usize = 2;
 /// A writer waits for a merge while there are more layers than this.
 const MOST_LAYERS: usize = 64;
 
+const SMALL_RUN_BYTES: u64 = 8 << 20;
+
 /// The least and the most memory that a memtable takes before it is frozen.
 const MEMTABLE_BYTES: (usize, usize) = (2 << 10, 32 << 20);
 
@@ -228,9 +230,15 @@ impl Tree {
     fn start_merge(&mut self) -> Result<(), Cause> {
         let below_cut = &self.layers[..self.cut.as_ref().map_or(self.layers.len(), |cut| cut.layers)];
         let (views, keys): (Vec<View>, _) = (below_cut.iter().map_while(Layer::view).collect(), self.counts.total());
-        // Many runs slow down only lookups.
-        let fan_in = if self.is_read { 4 } else { MOST_LAYERS * 3 / 4 };
-        let Some(chosen) = choose(&views, keys, fan_in) else { return Ok(()) };
+        let chosen = if self.is_read {
+            choose(&views, keys, 4)
+        } else {
+            // With no lookups, a run costs only an open file. So large runs are left alone until they are many.
+            let is_small =
+                |chosen: &Range<usize>| views[chosen.clone()].iter().all(|view| view.bytes() < SMALL_RUN_BYTES);
+            choose(&views, keys, MOST_LAYERS * 3 / 4).or_else(|| choose(&views, keys, 8).filter(is_small))
+        };
+        let Some(chosen) = chosen else { return Ok(()) };
         let (views, has_oldest) = (views[chosen.clone()].to_vec(), chosen.start == 0);
         let merge = Merge { views, has_oldest, keys, filter_bits: self.filter_bits, same_key: self.same_key };
         let folder = Arc::clone(&self.folder);
@@ -280,6 +288,11 @@ impl Tree {
 
     pub fn has_open_cut(&self) -> bool {
         self.cut.is_some()
+    }
+
+    /// Whether it owes nothing, and no memtable is being written.
+    pub fn is_idle(&self) -> bool {
+        self.cut.is_none() && self.frozen().next().is_none()
     }
 
     /// Ends the cut, which is owed nothing more.

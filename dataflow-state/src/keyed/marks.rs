@@ -22,9 +22,10 @@ pub(super) fn bit(row: usize) -> u64 {
 
 impl Marks {
     /// The marks of so many new rows.
-    pub fn all_dirty(rows: usize) -> Vec<Self> {
-        let dirty = |first: usize| Self { dirty: u64::MAX >> (first + ROWS).saturating_sub(rows), ..Self::default() };
-        (0..rows).step_by(ROWS).map(dirty).collect()
+    pub fn all_dirty(rows: usize) -> impl Iterator<Item = Self> {
+        let dirty =
+            move |first: usize| Self { dirty: u64::MAX >> (first + ROWS).saturating_sub(rows), ..Self::default() };
+        (0..rows).step_by(ROWS).map(dirty)
     }
 
     /// Follows a `swap_remove` of `row`, which moved the `last` row into its place.

@@ -10,6 +10,7 @@
 //!
 //! In a checkpointed job a large table also has a [`tier`] on disk.
 
+mod cut;
 mod footprint;
 mod marks;
 mod tier;
@@ -22,9 +23,10 @@ use dataflow_core::codec::{Data, Exact};
 use dataflow_core::key::{Ahead, KeyHash};
 use dataflow_core::prefetch::{prefetch, prefetch_owned};
 
+use self::cut::Rest;
 use self::footprint::Footprint;
 use self::marks::Marks;
-use self::tier::Tier;
+use self::tier::{Standby, Tier};
 use crate::dense_index::{DenseIndex, number_of};
 use crate::key::{HashedKey, Key, KeyRef};
 use crate::slots::{self, EMPTY, LONGEST_PROBE, NEAR};
@@ -54,6 +56,10 @@ pub struct KeyedState<K, V> {
     /// Empty unless there is a `tier`.
     marks: Vec<Marks>,
     tier: Option<Box<Tier<K, V>>>,
+    standby: Option<Box<Standby<K, V>>>,
+    /// The number of rows at which the `standby` is used.
+    look_again_at: usize,
+    rest: Rest,
     footprint: Footprint,
     /// About the most rows that there have been since memory was last given back.
     most_rows_held: usize,
@@ -68,8 +74,23 @@ struct LongProbe;
 
 impl<K, V> Default for KeyedState<K, V> {
     fn default() -> Self {
-        let (rows, hashes, slots, dense_index, marks, tier, footprint) = Default::default();
-        Self { rows, hashes, slots, mask: 0, is_seeded: false, dense_index, marks, tier, footprint, most_rows_held: 0 }
+        let (rows, hashes, slots, mask, is_seeded, dense_index) = Default::default();
+        let (marks, tier, standby, rest, footprint, most_rows_held) = Default::default();
+        Self {
+            rows,
+            hashes,
+            slots,
+            mask,
+            is_seeded,
+            dense_index,
+            marks,
+            tier,
+            standby,
+            look_again_at: usize::MAX,
+            rest,
+            footprint,
+            most_rows_held,
+        }
     }
 }
 
@@ -258,7 +279,7 @@ impl<K: Hash, V> KeyedState<K, V> {
     /// Adds an entry whose key is not in the table. `hash` is the key's [`KeyHash::of`].
     #[inline(always)]
     pub fn insert_new(&mut self, hash: KeyHash, key: K, value: V) -> Row {
-        if self.is_seeded || self.tier.is_some() {
+        if self.is_seeded || self.tier.is_some() || self.rows.len() >= self.look_again_at {
             self.insert_unusual(hash, key, value)
         } else {
             self.insert_placed(hash, key, value)

@@ -1,19 +1,16 @@
 //! Moving a table's rows to its [`Tree`] on disk, and back.
 //!
-//! A table gets this second tier only when it is large or over its share of the memory. Each lookup then marks its row
-//! as dirty and as used.
-//!
-//! - **Eviction** goes round the rows like a clock's hand, and takes those that have not been used since its last round.
-//!   A lookup that misses in memory fetches the row again.
-//! - **At a barrier** the dirty rows become *owed*, and the job goes on at once. They are written a slice at a time
-//!   between steps. A lookup writes an owed row before anything can change it, so no value has to be `Clone`.
+//! A table gets this second tier when it is over its share of the memory, or when it is large at a checkpoint, which
+//! [`cut`](super::cut) describes. Each lookup then marks its row as dirty and as used. Eviction goes round the rows like a
+//! clock's hand, and takes those that have not been used since its last round. A lookup that misses in memory fetches the
+//! row again.
 //!
 //! Lookups cannot return errors, so a failure of the disk unwinds to the worker, by [`panics::fail`].
 
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Instant;
-use std::{mem, thread, vec};
+use std::{thread, vec};
 
 use dataflow_core::codec::{Data, Encoder, key_of_pair, values};
 use dataflow_core::key::KeyHash;
@@ -23,14 +20,14 @@ use dataflow_core::{Cause, panics};
 use super::KeyedState;
 use super::marks::{Marks, ROWS, bit};
 use crate::dense_index::DenseIndex;
-use crate::disk::{Change, Cut, KeyCounts, Scan, Tree, View, WorkingFolder};
+use crate::disk::{Change, KeyCounts, Scan, Tree, View, WorkingFolder};
 use crate::key::Key;
 use crate::slots;
 use crate::snapshot::{RowFormat, same_key};
 use crate::windowed::TimeRange;
 
 pub(super) struct Tier<K, V> {
-    tree: Tree,
+    pub tree: Tree,
     hooks: Hooks<K, V>,
     /// The node that answers for failures.
     node: usize,
@@ -42,7 +39,17 @@ pub(super) struct Tier<K, V> {
     /// The row that eviction looks at next.
     hand: usize,
     /// No row is owed after so many [`Marks`]. Rows move only towards the front, so they are written from the back.
-    owing: usize,
+    pub owing: usize,
+    /// Whether the table gives this tier up after the checkpoint that is being taken.
+    pub is_to_rest: bool,
+}
+
+/// What a table needs to give itself a tier in the middle of a step, in which it may take in all the keys of another.
+pub(super) struct Standby<K, V> {
+    folder: Arc<WorkingFolder>,
+    node: usize,
+    allowance: usize,
+    spill_if_full: fn(&mut KeyedState<K, V>, Self) -> Result<(), Cause>,
 }
 
 /// The work that needs a [`RowFormat`]. Tables that no checkpoint saves have no format, and never compile it.
@@ -98,6 +105,13 @@ impl<K, V> KeyedState<K, V> {
     /// Evicts some rows if another would be too many.
     #[inline]
     pub(super) fn make_room(&mut self) {
+        if self.rows.len() >= self.look_again_at {
+            self.look_again_at = usize::MAX;
+            if let Some(standby) = self.standby.take().filter(|_| self.tier.is_none()) {
+                let (node, spill_if_full) = (standby.node, standby.spill_if_full);
+                spill_if_full(self, *standby).unwrap_or_else(|cause| panics::fail(node, &cause));
+            }
+        }
         if let Some(most) = self.tier.as_ref().map(|tier| tier.most_rows).filter(|&most| self.rows.len() >= most) {
             self.call(|hooks| hooks.evict, |evict, table| evict(table, most - (most / 8).clamp(1, ROWS)));
         }
@@ -130,7 +144,7 @@ impl<K, V> KeyedState<K, V> {
         let mut table = Self::default();
         table.tier = self.tier.as_deref().filter(|tier| tier.absent > 0).map(|tier| {
             let (tree, hooks) = (tier.tree.emptied(), Hooks { ..tier.hooks });
-            Box::new(Tier { tree, hooks, absent: 0, hand: 0, owing: 0, ..*tier })
+            Box::new(Tier { tree, hooks, absent: 0, hand: 0, owing: 0, is_to_rest: false, ..*tier })
         });
         table
     }
@@ -152,7 +166,7 @@ impl<K, V> KeyedState<K, V> {
     }
 
     #[inline]
-    fn tier(&mut self) -> &mut Tier<K, V> {
+    pub(super) fn tier(&mut self) -> &mut Tier<K, V> {
         self.tier.as_deref_mut().expect(HAS_TIER)
     }
 }
@@ -187,9 +201,40 @@ impl<K: Key + Data, V> KeyedState<K, V> {
             detach: Self::give_up_tier::<F>,
         };
         let tree = Tree::new(Arc::clone(folder), same_key::<K>, Encoder::expect_pairs::<K, F::Saved>);
-        self.tier =
-            Some(Box::new(Tier { tree, hooks, node, range, absent: 0, most_rows: usize::MAX, hand: 0, owing: 0 }));
-        self.marks = Marks::all_dirty(self.rows.len());
+        self.tier = Some(Box::new(Tier {
+            tree,
+            hooks,
+            node,
+            range,
+            absent: 0,
+            most_rows: usize::MAX,
+            hand: 0,
+            owing: 0,
+            is_to_rest: false,
+        }));
+        self.marks.extend(Marks::all_dirty(self.rows.len()));
+    }
+
+    /// Has a table without a tier look at its size each time that it has doubled, and keep within `allowance` bytes.
+    pub(crate) fn stand_by<F: RowFormat<K, V>>(&mut self, folder: &Arc<WorkingFolder>, node: usize, allowance: usize) {
+        /// So few rows are not worth a look.
+        const FEW: usize = 1024;
+
+        self.look_again_at = FEW.max(2 * self.rows.len());
+        let spill_if_full = Self::spill_if_full::<F>;
+        let new = || Box::new(Standby { folder: Arc::clone(folder), node, allowance, spill_if_full });
+        self.standby.get_or_insert_with(new).allowance = allowance;
+    }
+
+    fn spill_if_full<F: RowFormat<K, V>>(&mut self, standby: Standby<K, V>) -> Result<(), Cause> {
+        let Standby { folder, node, allowance, .. } = standby;
+        self.measure::<F>(TimeRange::ALL);
+        if self.demand() <= allowance / 2 {
+            self.stand_by::<F>(&folder, node, allowance);
+            return Ok(());
+        }
+        self.attach::<F>(&folder, node, TimeRange::ALL);
+        self.fit::<F>(allowance)
     }
 
     /// Keeps a table that has a tier within `allowance` bytes.
@@ -212,46 +257,8 @@ impl<K: Key + Data, V> KeyedState<K, V> {
             self.most_rows_held = 0;
         }
         self.most_rows_held = self.most_rows_held.max(self.rows.len());
+        self.rest_if_due();
         Ok(())
-    }
-
-    /// Begins a checkpoint of a table that has a tier.
-    pub(crate) fn open_cut(&mut self) -> Result<Cut, Cause> {
-        let dirty: usize = self.marks.iter().map(|marks| marks.dirty.count_ones() as usize).sum();
-        // Writing the few clean rows again costs less than merging away the old versions of the others.
-        let starts_afresh = self.absent() == 0 && dirty > self.rows.len() / 2;
-        if starts_afresh {
-            let tree = &mut self.tier().tree;
-            tree.verify()?;
-            *tree = tree.emptied();
-            self.marks.iter_mut().for_each(|marks| (marks.dirty, marks.stored) = (marks.dirty | marks.stored, 0));
-        }
-        self.marks.iter_mut().for_each(|marks| marks.owed = mem::take(&mut marks.dirty));
-        self.tier().owing = self.marks.len();
-        Ok(self.tier().tree.open_cut())
-    }
-
-    pub(crate) fn owes_rows(&self) -> bool {
-        self.tier.as_ref().is_some_and(|tier| tier.tree.has_open_cut())
-    }
-
-    /// Writes owed rows until the `deadline`, or until the disk falls behind. Without a deadline it writes them all.
-    pub(crate) fn pay<F: RowFormat<K, V>>(&mut self, deadline: Option<Instant>) -> Result<(), Cause> {
-        if !self.owes_rows() {
-            return Ok(());
-        }
-        self.tier().tree.tend()?;
-        while let Some(index) = self.tier().owing.min(self.marks.len()).checked_sub(1) {
-            let has_debt = self.marks[index].owed != 0;
-            if has_debt && deadline.is_some_and(|deadline| self.tier().tree.is_behind() || Instant::now() >= deadline) {
-                return Ok(());
-            }
-            while self.marks[index].owed != 0 {
-                self.write_row::<F>(index * ROWS + self.marks[index].owed.trailing_zeros() as usize)?;
-            }
-            self.tier().owing = index;
-        }
-        self.tier().tree.close_cut()
     }
 
     /// Takes over the runs of a checkpoint, whose keys are new to this table.
@@ -266,7 +273,7 @@ impl<K: Key + Data, V> KeyedState<K, V> {
         self.tier.as_mut().map_or(Ok(()), |tier| tier.tree.verify())
     }
 
-    fn write_row<F: RowFormat<K, V>>(&mut self, row: usize) -> Result<(), Cause> {
+    pub(super) fn write_row<F: RowFormat<K, V>>(&mut self, row: usize) -> Result<(), Cause> {
         let (tier, marks) = (self.tier.as_deref_mut().expect(HAS_TIER), &mut self.marks[row / ROWS]);
         let ((key, value), is_owed) = (&self.rows[row], marks.owed & bit(row) != 0);
         let change = if marks.stored & bit(row) == 0 { Change::Add } else { Change::Replace };
@@ -338,7 +345,8 @@ impl<K: Key + Data, V> KeyedState<K, V> {
         self.pay::<F>(None)?;
         if self.absent() == 0 {
             self.tier().tree.verify()?;
-            (self.tier, self.marks) = (None, Vec::new());
+            self.tier = None;
+            self.marks.clear();
             return Ok(None);
         }
         (0..self.rows.len()).try_for_each(|row| self.write_if_changed::<F>(row))?;

@@ -1,5 +1,6 @@
 //! Sharing `--state-memory` among the tasks of a process, and among the tables of a task.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use dataflow_core::sync::lock;
@@ -10,20 +11,29 @@ use crate::disk::WorkingFolder;
 pub struct Budget {
     bytes: usize,
     pub(super) folder: Arc<WorkingFolder>,
-    pub(super) takes_checkpoints: bool,
+    is_hurried: AtomicBool,
     /// What each account has last asked for.
     requests: Mutex<Vec<usize>>,
 }
 
 impl Budget {
     /// A budget of so many `bytes`.
-    pub fn new(bytes: usize, folder: WorkingFolder, takes_checkpoints: bool) -> Self {
-        Self { bytes, folder: folder.into(), takes_checkpoints, requests: Mutex::default() }
+    pub fn new(bytes: usize, folder: WorkingFolder) -> Self {
+        Self { bytes, folder: folder.into(), is_hurried: false.into(), requests: Mutex::default() }
     }
 
     /// See [`WorkingFolder::sweep`].
     pub fn sweep(&self) {
         self.folder.sweep();
+    }
+
+    /// Says whether tasks are to write all the rows that they owe to a checkpoint before they take another step.
+    pub fn hurry(&self, is_hurried: bool) {
+        self.is_hurried.store(is_hurried, Relaxed);
+    }
+
+    pub(super) fn is_hurried(&self) -> bool {
+        self.is_hurried.load(Relaxed)
     }
 
     pub(super) fn open_account(&self) -> usize {
@@ -36,9 +46,10 @@ impl Budget {
     pub(super) fn request(&self, account: usize, bytes: usize) -> usize {
         let mut requests = lock(&self.requests);
         requests[account] = bytes;
-        let others = requests.iter().copied().filter(|&bytes| bytes > 0).collect();
+        let all: Vec<usize> = requests.iter().copied().filter(|&bytes| bytes > 0).collect();
         drop(requests);
-        Shares::new(self.bytes, others).of(bytes)
+        // An account that has nothing yet gets room for what its next step brings.
+        if bytes == 0 { self.bytes / (all.len() + 1) } else { Shares::new(self.bytes, all).of(bytes) }
     }
 }
 

@@ -76,7 +76,8 @@ impl<K: Key + Data, S> Tables<'_, K, S> {
 pub(crate) struct Destination<'d> {
     pub folder: &'d Arc<WorkingFolder>,
     pub node: usize,
-    pub takes_checkpoints: bool,
+    /// The share of the memory that all the tables of its task have.
+    pub task_allowance: usize,
 }
 
 /// A table or a wheel of timers, without its types.
@@ -91,12 +92,12 @@ pub(crate) trait AnyTable {
     fn fit(&mut self, allowance: usize, to: &Destination<'_>) -> Result<(), Cause>;
 
     /// Writes its pairs to `out`, or else begins a cut.
-    fn save(&mut self, _out: &mut Encoder) -> Result<Option<(TimeRange, Cut)>, Cause> {
+    fn save(&mut self, _out: &mut Encoder, _: &Destination<'_>) -> Result<Option<(TimeRange, Cut)>, Cause> {
         Ok(None)
     }
 
-    /// Writes what its cut is owed until the `deadline`, and says whether more is owed.
-    fn pay(&mut self, _deadline: Instant) -> Result<bool, Cause> {
+    /// Writes what its cut is owed until the `deadline`, if there is one, and says whether more is owed.
+    fn pay(&mut self, _deadline: Option<Instant>) -> Result<bool, Cause> {
         Ok(false)
     }
 
@@ -125,22 +126,28 @@ impl<K: Key + Data, V, F: RowFormat<K, V>> AnyTable for Table<'_, K, V, F> {
     }
 
     fn fit(&mut self, allowance: usize, to: &Destination<'_>) -> Result<(), Cause> {
-        let demand = self.demand();
-        if demand > allowance || to.takes_checkpoints && demand > WORTH_A_TIER {
+        // The table of a window may be used again for another range.
+        if self.range == TimeRange::ALL {
+            self.table.stand_by::<F>(to.folder, to.node, to.task_allowance);
+        }
+        if self.demand() > allowance {
             self.table.attach::<F>(to.folder, to.node, self.range);
         }
         if self.table.has_tier() { self.table.fit::<F>(allowance) } else { Ok(()) }
     }
 
-    fn save(&mut self, out: &mut Encoder) -> Result<Option<(TimeRange, Cut)>, Cause> {
+    fn save(&mut self, out: &mut Encoder, to: &Destination<'_>) -> Result<Option<(TimeRange, Cut)>, Cause> {
+        if self.demand() > WORTH_A_TIER {
+            self.table.attach::<F>(to.folder, to.node, self.range);
+        }
         if self.table.has_tier() {
             return Ok(Some((self.range, self.table.open_cut()?)));
         }
         self.table.in_memory().try_for_each(|(key, value)| F::put(key, value, self.range, out)).map(|()| None)
     }
 
-    fn pay(&mut self, deadline: Instant) -> Result<bool, Cause> {
-        self.table.pay::<F>(Some(deadline)).map(|()| self.table.owes_rows())
+    fn pay(&mut self, deadline: Option<Instant>) -> Result<bool, Cause> {
+        self.table.pay::<F>(deadline).map(|()| self.table.owes_rows())
     }
 
     fn adopt(&mut self, range: TimeRange, runs: &mut Option<(Vec<View>, KeyCounts)>, to: &Destination<'_>) {

@@ -12,14 +12,11 @@ use super::tables::{AnyTable, Destination};
 use super::visitor::Tour;
 use super::{SpareBuffers, StateError, StateVisitor, WorkerSnapshot};
 
-/// The least and the most time for which owed rows are written at once. Between these, they get half of the time.
-const SLICE: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(3));
+/// The least time for which owed rows are written at once.
+const SHORTEST_SLICE: Duration = Duration::from_millis(1);
 
-/// The least time between two measurements.
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
-
-/// The time between two measurements is so many times what one takes.
-const INTERVAL_PER_MEASUREMENT: u32 = 300;
+/// A slice is as long as the work since the last one, up to this. After much longer work it is a quarter as long.
+const USUAL_SLICE: Duration = Duration::from_millis(3);
 
 /// How often an idle task that holds [`MUCH`] looks whether others have come to need that memory.
 const IDLE_INTERVAL: Duration = Duration::from_millis(250);
@@ -29,59 +26,91 @@ const MUCH: usize = 1 << 20;
 pub struct Tender {
     budget: Arc<Budget>,
     account: usize,
-    /// When the tables are next to be measured. `None` for a task that has no keyed store.
-    next: Cell<Option<Instant>>,
-    last_measurement: Cell<Duration>,
+    /// False once the task is known to have no keyed store.
+    is_needed: Cell<bool>,
+    measuring: Chore,
+    fitting: Chore,
     requested: Cell<usize>,
+    allowance: Cell<usize>,
     /// While rows are owed, the time when the latest slice ended.
     paid_at: Cell<Option<Instant>>,
+}
+
+/// Work that is done as often as it can be in a small share of the time.
+struct Chore {
+    next: Cell<Instant>,
+    took: Cell<Duration>,
+}
+
+impl Chore {
+    const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
+    /// The time between two rounds is so many times what one takes.
+    const INTERVAL_PER_ROUND: u32 = 400;
+
+    fn new() -> Self {
+        Self { next: Instant::now().into(), took: Cell::default() }
+    }
+
+    fn run<R>(&self, work: impl FnOnce() -> R) -> R {
+        let (began, result) = (Instant::now(), work());
+        // One slow round may only mean that the thread lost its core.
+        let took = self.took.replace(began.elapsed()).min(began.elapsed());
+        self.next.set(Instant::now() + Self::SHORTEST_INTERVAL.max(took * Self::INTERVAL_PER_ROUND));
+        result
+    }
 }
 
 impl Tender {
     /// Opens an account.
     pub fn new(budget: Arc<Budget>) -> Self {
-        let (last_measurement, requested, paid_at) = Default::default();
-        let (account, next) = (budget.open_account(), Cell::new(Some(Instant::now())));
-        Self { budget, account, next, last_measurement, requested, paid_at }
+        let (requested, allowance, paid_at) = Default::default();
+        let (account, measuring, fitting) = (budget.open_account(), Chore::new(), Chore::new());
+        Self { budget, account, is_needed: true.into(), measuring, fitting, requested, allowance, paid_at }
     }
 
     /// Whether it has anything to do.
     pub fn is_due(&self, now: Instant) -> bool {
-        self.paid_at.get().is_some() || self.next.get().is_some_and(|next| next <= now)
+        self.is_needed.get() && (self.paid_at.get().is_some() || self.fitting.next.get() <= now)
     }
 
     /// When its task must be woken, if no record comes.
     pub fn deadline(&self) -> Option<Instant> {
-        let idle = self.next.get().filter(|_| self.requested.get() >= MUCH).map(|next| next + IDLE_INTERVAL);
-        self.paid_at.get().map(|paid_at| paid_at + SLICE.0 / 10).or(idle)
+        let idle = (self.requested.get() >= MUCH).then(|| self.fitting.next.get() + IDLE_INTERVAL);
+        self.paid_at.get().map(|paid_at| paid_at + SHORTEST_SLICE / 10).or(idle)
     }
 
     /// Does what is due.
     pub fn tend(&self, tour: Tour<'_>) -> Result<(), StateError> {
-        if self.next.get().is_some_and(|next| next <= Instant::now()) {
+        if self.fitting.next.get() <= Instant::now() {
             self.fit(tour)?;
         }
-        self.paid_at.get().map_or(Ok(()), |paid_at| self.pay(paid_at.elapsed().clamp(SLICE.0, SLICE.1), tour))
+        let Some(worked) = self.paid_at.get().map(|paid_at| paid_at.elapsed()) else { return Ok(()) };
+        self.pay(worked.clamp(SHORTEST_SLICE, USUAL_SLICE).max(worked / 4), tour)
     }
 
-    /// Measures the tables, and holds each to its share.
+    /// Holds each table to its share.
     fn fit(&self, tour: Tour<'_>) -> Result<(), StateError> {
-        // A table needs room for its memtables and filters too, and to grow until the next measurement.
+        if self.measuring.next.get() <= Instant::now() {
+            self.measuring.run(|| {
+                each_table(tour, &mut |_, table| {
+                    table.measure();
+                    Ok(())
+                })
+            })?;
+        }
+        // A table needs room for its memtables and filters too, and to grow until the next round.
         let request_of = |table: &dyn AnyTable| table.demand() + table.demand() / 2;
-        let (began, mut requests) = (Instant::now(), Vec::new());
-        let has_keyed_store = each_table(tour, &mut |_, table| {
-            table.measure();
-            requests.push(request_of(table));
-            Ok(())
+        let shares = self.fitting.run(|| {
+            let mut requests = Vec::new();
+            self.is_needed.set(each_table(tour, &mut |_, table| {
+                requests.push(request_of(table));
+                Ok(())
+            })?);
+            self.requested.set(requests.iter().sum());
+            self.allowance.set(self.budget.request(self.account, self.requested.get()));
+            Ok(Shares::new(self.allowance.get(), requests))
         })?;
-        self.requested.set(requests.iter().sum());
-        let shares = Shares::new(self.budget.request(self.account, self.requested.get()), requests);
-        // One slow measurement may only mean that the thread lost its core.
-        let measurement = self.last_measurement.replace(began.elapsed()).min(began.elapsed());
-        each_table(tour, &mut |node, table| table.fit(shares.of(request_of(table)), &self.destination(node)))?;
-        let interval = SHORTEST_INTERVAL.max(measurement * INTERVAL_PER_MEASUREMENT);
-        self.next.set(has_keyed_store.then(|| Instant::now() + interval));
-        Ok(())
+        each_table(tour, &mut |node, table| table.fit(shares.of(request_of(table)), &self.destination(node))).map(drop)
     }
 
     /// Adds every store to `snapshot`. A table that has a tier may still owe rows afterwards.
@@ -93,12 +122,12 @@ impl Tender {
         tour: Tour<'_>,
     ) -> Result<(), StateError> {
         self.tend(tour)?;
-        StateVisitor::save(snapshot, spares, subtask, tour)?;
-        self.pay(SLICE.0 / 2, tour)
+        StateVisitor::save(snapshot, spares, subtask, self, tour)?;
+        self.pay(SHORTEST_SLICE / 2, tour)
     }
 
     fn pay(&self, slice: Duration, tour: Tour<'_>) -> Result<(), StateError> {
-        let (deadline, mut owes_more) = (Instant::now() + slice, false);
+        let (deadline, mut owes_more) = ((!self.budget.is_hurried()).then(|| Instant::now() + slice), false);
         each_table(tour, &mut |_, table| table.pay(deadline).map(|owes| owes_more |= owes))?;
         self.paid_at.set(owes_more.then(Instant::now));
         Ok(())
@@ -106,13 +135,12 @@ impl Tender {
 
     /// For a task that has finished and is about to be dropped. No checkpoint will read its values back, so this does.
     pub fn finish(&self, tour: Tour<'_>) -> Result<(), StateError> {
-        self.next.set(None);
         self.budget.request(self.account, 0);
         each_table(tour, &mut |_, table| table.verify()).map(drop)
     }
 
     pub(super) fn destination(&self, node: usize) -> Destination<'_> {
-        Destination { folder: &self.budget.folder, node, takes_checkpoints: self.budget.takes_checkpoints }
+        Destination { folder: &self.budget.folder, node, task_allowance: self.allowance.get() }
     }
 }
 

@@ -11,7 +11,7 @@ use super::holds::Holds;
 use super::saved_table::SavedTable;
 use super::store::{AnyStore, Broadcast, KeyedStore, ListState, Listed, Loading, Merge, Unbuilt, Unkeyed};
 use super::upgrade::{self, Migration, OldValues, Upgradable, Variables};
-use super::{SpareBuffers, StatePart, SubtaskState, WorkerSnapshot};
+use super::{SpareBuffers, StatePart, SubtaskState, Tender, WorkerSnapshot};
 
 /// An operator whose state can be saved, as every operator of a `#![checkpointed]` job must be.
 ///
@@ -87,7 +87,7 @@ type VisitStore<'v> = &'v mut dyn FnMut(usize, &str, &mut dyn AnyStore) -> Resul
 
 enum Purpose<'v> {
     Each(VisitStore<'v>),
-    Save(&'v mut WorkerSnapshot, &'v SpareBuffers, &'v Subtask),
+    Save(&'v mut WorkerSnapshot, &'v SpareBuffers, &'v Subtask, &'v Tender),
     Load {
         node: usize,
         loading: Loading<'v>,
@@ -109,9 +109,10 @@ impl StateVisitor<'_> {
         snapshot: &mut WorkerSnapshot,
         spares: &SpareBuffers,
         subtask: &Subtask,
+        tender: &Tender,
         tour: Tour<'_>,
     ) -> Result<(), StateError> {
-        tour(&mut StateVisitor { purpose: Purpose::Save(snapshot, spares, subtask) })
+        tour(&mut StateVisitor { purpose: Purpose::Save(snapshot, spares, subtask, tender) })
     }
 
     /// Offers the bytes of a part to the stores of `node`, and fails if none takes them.
@@ -214,11 +215,11 @@ impl StateVisitor<'_> {
     fn visit(&mut self, node: usize, holds: String, store: &mut dyn AnyStore) -> Result<(), Cause> {
         match &mut self.purpose {
             Purpose::Each(visit) => visit(node, &holds, store)?,
-            Purpose::Save(snapshot, spares, subtask) => {
+            Purpose::Save(snapshot, spares, subtask, tender) => {
                 let (mut out, mut tables, types) =
                     (spares.take(node, subtask.index(), &holds), Vec::new(), store.types());
                 store.tables(&mut |table| {
-                    let cut = table.save(&mut out)?.zip(types);
+                    let cut = table.save(&mut out, &tender.destination(node))?.zip(types);
                     tables.extend(cut.map(|((range, cut), types)| SavedTable::new(range, cut, types)));
                     Ok(())
                 })?;

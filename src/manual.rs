@@ -54,6 +54,7 @@ pages! {
     #[cfg(any(all(feature = "avro", feature = "kafka"), not(doctest)))]
     schemas,
     checkpoints,
+    large_state,
     savepoints,
     cluster,
     service,

@@ -63,6 +63,29 @@ fn restarts_and_crashes_of_the_server_are_ridden_out() {
     follower.assert_fails("only a job with checkpoints can go on after that");
 }
 
+#[test]
+fn a_source_that_is_held_back_lets_go_of_the_server_and_goes_on_within_its_transaction() {
+    let (database, folder) = (database(&format!("{ACCOUNTS}; INSERT INTO accounts VALUES (0, 0)")), tempdir().unwrap());
+    let (source, (sender, ids)) = (accounts(&database).timeout(Duration::from_secs(12)), mpsc::sync_channel(0));
+    let job = dataflow! {
+        #![checkpointed]
+        source -> filter_map(|change| change.after()) -> for_each(|account| _ = sender.send(account.id));
+    };
+    let running = job.spawn_with(saving_to(folder.path()).parallelism(1).batch_size(32));
+    within_deadline(move || {
+        let is_read = "SELECT active FROM pg_replication_slots WHERE slot_name = current_database()";
+        assert_eq!(ids.recv(), Ok(0));
+        database.run("INSERT INTO accounts SELECT n, 0 FROM generate_series(1, 5000) n");
+        assert_eq!(ids.recv(), Ok(1));
+        database.wait_for(&format!("NOT ({is_read})"));
+        assert!(ids.iter().take(4999).eq(2..=5000));
+        database.run("INSERT INTO accounts VALUES (5001, 0)");
+        assert_eq!(ids.recv(), Ok(5001));
+        running.stop();
+        running.join().unwrap();
+    });
+}
+
 /// Passes a connection on to the server, but cuts it in place of every second answer to a commit.
 fn lose_commits(mut client: TcpStream, address: &str, commits: &AtomicUsize) -> io::Result<()> {
     let mut server = TcpStream::connect(address)?;

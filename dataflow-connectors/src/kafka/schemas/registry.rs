@@ -35,6 +35,7 @@ pub struct Registry {
 /// The body of a refusal.
 #[derive(Debug, Default, Deserialize)]
 pub(super) struct Refusal {
+    #[cfg(feature = "avro")]
     pub error_code: u32,
     message: String,
     #[serde(skip)]

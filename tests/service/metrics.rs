@@ -53,7 +53,7 @@ fn every_process_reports_on_the_whole_cluster() {
 #[test]
 fn a_source_function_may_have_them_too() {
     let job = dataflow! {
-        source::<(), _>(|_| Ok(Gauge::new("level")?.set(2.5))) -> discard();
+        source::<(), _>(|_| Gauge::new("level").map(|level| level.set(2.5))) -> discard();
     };
     assert_eq!(within_deadline(|| job.run()).unwrap().metrics().gauge("level"), Some(2.5));
 }

@@ -134,7 +134,10 @@ fn a_source_that_never_returns_does_not_hold_up_the_next_attempt() {
         dataflow! {
             source(move |out| {
                 out.emit(())?;
-                Ok(if is_first { _ = stuck.recv() })
+                if is_first {
+                    let _ = stuck.recv();
+                }
+                Ok(())
             }) -> try_for_each(|()| if is_first { Err("planted") } else { Ok(()) });
         }
     });

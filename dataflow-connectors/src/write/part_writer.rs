@@ -43,7 +43,7 @@ pub struct PartWriter<F, P, E> {
     last_stamp: u64,
     open: Vec<OpenPart<F>>,
     /// Where in `open` the part with each key is.
-    places: HashMap<Vec<u8>, usize>,
+    places: HashMap<Vec<u8>, usize, foldhash::fast::RandomState>,
     /// The key of the last record, and where its part was then.
     key: Vec<u8>,
     last_place: usize,
@@ -145,7 +145,7 @@ impl<F: Clone, P, E> PartWriter<F, P, E> {
             end: Arc::clone(end),
             last_stamp: 0,
             open: Vec::new(),
-            places: HashMap::new(),
+            places: HashMap::default(),
             key: Vec::new(),
             last_place: 0,
             records: 0,

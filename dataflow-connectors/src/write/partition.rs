@@ -46,7 +46,7 @@ pub struct Unset;
 pub trait PartitionOf<T>: Send + Sync {
     const IS_SET: bool = true;
 
-    /// Adds to `key` the bytes that [`folder_name`] takes.
+    /// Adds to `key` the bytes that `folder_name` takes.
     fn write_key(&self, record: &T, key: &mut Vec<u8>) -> Result<(), Cause>;
 }
 

@@ -195,6 +195,9 @@ fn explain(error: Error) -> io::Error {
     if !told.contains(&cause) {
         told = format!("{told}: {cause}");
     }
+    if cause == "URL scheme is not allowed" {
+        told += "; for an endpoint without TLS, set `AWS_ALLOW_HTTP=true`, or the same with `GOOGLE_` or `AZURE_`";
+    }
     io::Error::new(kind, without_secrets(&told))
 }
 

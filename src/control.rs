@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use dataflow_core::sync::lock;
@@ -55,10 +55,21 @@ impl Control {
         self.change(|state| state.awaits_interrupt = awaits);
     }
 
-    /// Sleeps for `time`, unless the job is stopped first. Says whether it has been stopped.
-    pub fn is_stopped_within(&self, time: Duration) -> bool {
-        let waited = self.changed.wait_timeout_while(lock(&self.state), time, |_| !self.is_stopped.load(SeqCst));
-        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    /// Whether the job has been drained, from here or by another process of the latest attempt.
+    pub fn is_drained(&self) -> bool {
+        let state = lock(&self.state);
+        state.is_drained || state.attempt.as_ref().is_some_and(|attempt| attempt.was_drained())
+    }
+
+    /// The name of an input that the latest attempt has begun to read, and that cannot be read again.
+    pub fn spent_input(&self) -> Option<String> {
+        lock(&self.state).attempt.as_ref()?.spent_input().map(str::to_owned)
+    }
+
+    /// Sleeps for `time`, unless the job is stopped or drained first.
+    pub fn sleep(&self, time: Duration) {
+        let goes_on = |state: &mut State| !state.is_drained && !self.is_stopped.load(SeqCst);
+        drop(self.changed.wait_timeout_while(lock(&self.state), time, goes_on));
     }
 
     /// Asks the latest attempt for a savepoint. `reply` is given its folder once that is written, on any thread.

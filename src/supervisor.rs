@@ -6,14 +6,17 @@
 //! 3. When the attempt ends, the supervisor decides whether another follows, and only then tells the observers.
 //! 4. It pauses, and goes back to step 2. A stop ends the pause, and the wait for other processes.
 //!
+//! A drain ends the restarts too. The next attempt would be drained before it had read anything, and would then finish
+//! without the records that the failed attempt had read.
+//!
 //! The processes of a cluster do not agree on restarts. A failure in one ends the attempt in all, and they find each
 //! other again as they do at the first start.
 
-use std::panic;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, Scope};
 use std::time::Duration;
+use std::{iter, panic};
 
 use dataflow_runtime::Execution;
 
@@ -45,19 +48,29 @@ const HEALTHY: Duration = Duration::from_secs(600);
 /// # Ok::<(), dataflow::Error>(())
 /// ```
 ///
+/// A `source` function may borrow from the caller. So if a failed attempt has left one blocked, this says so on the
+/// standard error, and gives its result only when that function returns. [`spawn_supervised`] does not wait.
+///
 /// # Errors
-/// The last attempt's error, once the restarts are used up or the job has been stopped, or at once if that error
-/// [is permanent](Error::is_permanent).
+/// The last attempt's error, once the restarts are used up or the job has been stopped or drained, or at once if that
+/// error [is permanent](Error::is_permanent).
 pub fn supervise<'a, Out: Send>(options: Options, mut make: impl FnMut() -> Job<'a, Out>) -> Result<Out> {
     let (first, supervisor) = Supervisor::start(make(), options)?;
     let owns_process = supervisor.run.owns_process();
     thread::scope(|scope| {
-        let Outcome { result, has_stuck_source } = supervisor.run(scope, first, make);
-        result.inspect_err(|error| {
-            if has_stuck_source {
-                report_stuck(error, owns_process);
-            }
-        })
+        let Outcome { result, stuck } = supervisor.run(scope, first, make);
+        if let (Err(error), false) = (&result, stuck.is_empty()) {
+            report_stuck(error, owns_process);
+        }
+        // The process must not exit after a success, as the caller has yet to use the result.
+        for StuckAttempt { number, error, .. } in stuck {
+            observers::tell(&format!(
+                "the job has ended, but `supervise` waits for a source's function that attempt {number} left blocked; have \
+                 the function return once `out.is_stopping()`, or use `spawn_supervised`, which does not wait. That \
+                 attempt's error was: {error}"
+            ));
+        }
+        result
     })
 }
 
@@ -80,14 +93,28 @@ struct Supervisor {
     limit: u32,
     in_a_row: u32,
     restarts: u32,
-    /// For each attempt that left a source running, a channel that disconnects when the source has returned.
-    stuck: Vec<mpsc::Receiver<()>>,
+    stuck: Vec<StuckAttempt>,
+}
+
+/// An attempt that has failed, and has left a source running.
+struct StuckAttempt {
+    /// Counted from 1.
+    number: u32,
+    error: Error,
+    /// It disconnects when the source has returned.
+    ended: mpsc::Receiver<()>,
 }
 
 struct Outcome<Out> {
     result: Result<Out>,
-    /// Whether the source of some attempt has still not returned.
-    has_stuck_source: bool,
+    /// The attempts whose source has still not returned.
+    stuck: Vec<StuckAttempt>,
+}
+
+/// What follows an attempt.
+enum Next<Out> {
+    Restart(Error),
+    Return(Result<Out>),
 }
 
 impl Supervisor {
@@ -103,37 +130,48 @@ impl Supervisor {
         first: Job<'a, Out>,
         mut make: impl FnMut() -> Job<'a, Out>,
     ) -> Outcome<Out> {
-        let mut job = first;
+        let mut next = self.attempt(scope, first, None);
         let result = loop {
-            match self.attempt(scope, job) {
-                (Err(error), true) if !self.is_stopped_in_pause(&error) => job = make(),
-                (result, _) => break result,
-            }
+            next = match next {
+                Next::Return(result) => break result,
+                Next::Restart(error) => {
+                    self.pause_after(&error);
+                    match self.unless_ending(error) {
+                        Next::Restart(error) => self.attempt(scope, make(), Some(error)),
+                        last => last,
+                    }
+                }
+            };
         };
-        let has_stuck_source = self.stuck.iter().any(|source| source.try_recv() == Err(mpsc::TryRecvError::Empty));
-        Outcome { result, has_stuck_source }
+        self.stuck.retain(|attempt| attempt.ended.try_recv() == Err(mpsc::TryRecvError::Empty));
+        Outcome { result, stuck: self.stuck }
     }
 
-    /// Runs one attempt, and says whether another is to follow.
+    /// Runs one attempt. `earlier` is the error of the attempt before it.
     fn attempt<'s, 'a: 's, Out: Send + 's>(
         &mut self,
         scope: &'s Scope<'s, '_>,
         mut job: Job<'a, Out>,
-    ) -> (Result<Out>, bool) {
+        earlier: Option<Error>,
+    ) -> Next<Out> {
         let execution = match self.run.prepare(&mut job, self.restarts) {
             Ok(execution) => execution,
-            Err(error) => {
-                let restarts = self.may_restart_after(&error);
-                return (Err(error), restarts);
-            }
+            Err(error) => return self.after(error),
         };
-        let result = self.launch(scope, &execution, job.launch);
+        let result = match earlier {
+            // The drain came while the job was being made, or was waiting for its cluster.
+            Some(error) if self.run.control.is_drained() => Err(error),
+            _ => self.launch(scope, &execution, job.launch),
+        };
         if execution.has_checkpointed() && execution.report().elapsed() >= HEALTHY {
             self.in_a_row = 0;
         }
-        let restarts = result.as_ref().is_err_and(|error| self.may_restart_after(error));
-        execution.end(result.as_ref().err(), restarts);
-        (result, restarts)
+        let next = result.map_or_else(|error| self.after(error), |out| Next::Return(Ok(out)));
+        match &next {
+            Next::Restart(error) => execution.end(Some(error), true),
+            Next::Return(result) => execution.end(result.as_ref().err(), false),
+        }
+        next
     }
 
     /// Runs an attempt until it has returned, or has failed and waits for nothing but a source.
@@ -151,20 +189,37 @@ impl Supervisor {
         })?;
         match early_error.recv() {
             Ok(error) => {
-                self.stuck.push(ended);
+                self.stuck.push(StuckAttempt { number: self.restarts.saturating_add(1), error: error.clone(), ended });
                 Err(error)
             }
             Err(mpsc::RecvError) => thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)),
         }
     }
 
-    fn may_restart_after(&self, error: &Error) -> bool {
-        let is_stopped = error.is_stopped() || self.run.control.is_stopped.load(SeqCst);
-        !is_stopped && !error.is_permanent() && self.in_a_row < self.limit
+    /// Decides what follows an attempt that has ended with `error`.
+    fn after<Out>(&self, error: Error) -> Next<Out> {
+        if error.is_stopped() || error.is_permanent() || self.in_a_row >= self.limit {
+            return Next::Return(Err(error));
+        }
+        match self.run.control.spent_input() {
+            Some(input) => not_restarted(error.permanent(), &format!("it cannot read {input} again")),
+            None => self.unless_ending(error),
+        }
+    }
+
+    /// A restart after `error`, unless the job has been asked to end.
+    fn unless_ending<Out>(&self, error: Error) -> Next<Out> {
+        if self.run.control.is_stopped.load(SeqCst) {
+            Next::Return(Err(error))
+        } else if self.run.control.is_drained() {
+            not_restarted(error, "it has been drained")
+        } else {
+            Next::Restart(error)
+        }
     }
 
     /// Tells of the restart that follows `error`, and waits for its time.
-    fn is_stopped_in_pause(&mut self, error: &Error) -> bool {
+    fn pause_after(&mut self, error: &Error) {
         let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.in_a_row)).min(LONGEST_PAUSE);
         (self.in_a_row, self.restarts) = (self.in_a_row + 1, self.restarts.saturating_add(1));
         let (restart, limit) = (self.in_a_row, self.limit);
@@ -172,6 +227,10 @@ impl Supervisor {
         if self.run.owns_process() {
             observers::tell(&format!("Error: {error}\nrestart {restart} of {limit} in {pause:?}"));
         }
-        self.run.control.is_stopped_within(pause)
+        self.run.control.sleep(pause);
     }
+}
+
+fn not_restarted<Out>(error: Error, reason: &str) -> Next<Out> {
+    Next::Return(Err(error.with_leftovers(iter::once(format!("the job is not restarted, since {reason}")))))
 }

@@ -52,8 +52,9 @@ impl Source for StdinLines {
     }
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Text>, Cause> {
-        let (name, lossy) = ("the standard input".into(), self.decoding.lossy);
-        let stream = Stream::new(Box::new(io::stdin()), name, Framing::Lines, &self.decoding, self.max_record)?;
+        let (name, lossy) = ("the standard input", self.decoding.lossy);
+        subtask.note_spent_input(name);
+        let stream = Stream::new(Box::new(io::stdin()), name.into(), Framing::Lines, &self.decoding, self.max_record)?;
         Ok(Reader::detached(subtask, move |feed| {
             for_each_block(stream, feed, |bytes, start| add_lines(bytes, &start, Framing::Lines, lossy, feed))
         }))

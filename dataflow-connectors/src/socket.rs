@@ -7,7 +7,7 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use dataflow_core::error::describe;
+use dataflow_core::error::{describe, permanent};
 use dataflow_core::{Batch, Cause, Feed, Meter, Opening, Reader, Source, Span, Subtask, Text};
 
 use crate::live::{add_lines, for_each_block};
@@ -88,6 +88,7 @@ impl<B> SocketLines<B> {
     /// [`keep_bad`](SocketLines::keep_bad).
     pub fn reconnect(mut self) -> Self {
         self.server.reconnects = true;
+        self.server.decoding.may_be_cut = true;
         self
     }
 
@@ -106,7 +107,10 @@ impl<B> SocketLines<B> {
     fn connect(&mut self, opening: &Opening) -> Result<(), Cause> {
         let Server { address, decoding, reconnects, max_silence, .. } = &self.server;
         decoding.encoding()?;
-        max_silence.map(|span| span.positive("the span of `reconnect_after_silence`")).transpose()?;
+        max_silence
+            .map(|span| span.positive("the span of `reconnect_after_silence`"))
+            .transpose()
+            .map_err(permanent)?;
         self.meter = opening.meter();
         let failure = |error| describe(format_args!("cannot connect to {address}"), error);
         if !reconnects {
@@ -114,7 +118,7 @@ impl<B> SocketLines<B> {
         } else if !address.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
         {
             // A server that is not there yet may come, but this address will never lead to one.
-            return Err(failure(io::Error::other("expected `HOST:PORT`")));
+            return Err(permanent(failure(io::Error::other("expected `HOST:PORT`"))));
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use crate::error::{Cause, Halt, Stopping};
 pub trait JobContext: Send + Sync {
     fn wake(&self, worker: usize);
     fn stop_job(&self);
+    fn note_spent_input(&self, name: &str);
     fn fail(&self, node: usize, subtask: Option<usize>, cause: Cause) -> Halt;
     fn wall_time(&self) -> i64;
     fn batch_size(&self) -> usize;
@@ -190,6 +191,12 @@ impl Subtask {
 impl Subtask {
     pub fn new(id: SubtaskId, job: Arc<dyn JobContext>, flags: Arc<StopFlags>) -> Self {
         Self { id, job, flags }
+    }
+
+    /// Notes that the job has begun to read a stream of bytes that it cannot read again, such as a pipe. Another attempt
+    /// could start in the middle of a record there, so a supervised job is not restarted.
+    pub fn note_spent_input(&self, name: &str) {
+        self.job.note_spent_input(name);
     }
 
     #[inline]

@@ -120,6 +120,16 @@ impl Execution {
         self.stop();
     }
 
+    /// Whether it has been drained, in any process.
+    pub fn was_drained(&self) -> bool {
+        self.job.lifecycle.was_drained()
+    }
+
+    /// The name of an input that it has begun to read, in any process, and that cannot be read again.
+    pub fn spent_input(&self) -> Option<&str> {
+        self.job.lifecycle.spent_input.get().map(String::as_str)
+    }
+
     /// Whether it has completed a checkpoint.
     pub fn has_checkpointed(&self) -> bool {
         lock(&self.job.checkpoints.cost).is_some()

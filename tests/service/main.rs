@@ -6,6 +6,7 @@ mod common;
 mod at_most_once;
 #[cfg(feature = "tokio")]
 mod channels;
+mod giving_up;
 #[cfg(all(feature = "web", unix))]
 mod health;
 mod metrics;

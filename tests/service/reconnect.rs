@@ -57,6 +57,30 @@ fn a_cut_line_is_a_bad_record_and_never_joins_the_next_connection() {
 }
 
 #[test]
+fn a_close_between_the_bytes_of_a_character_cuts_the_line() {
+    let cases: [(&str, &'static [&'static [u8]]); 4] = [
+        ("shift_jis", &[b"\x82\xA0\nb\x82", b"\x82", b"c\n"]),
+        ("utf-8", &[b"\xE3\x81\x82\nb\xE3\x81", b"\xEF", b"c\n"]),
+        // Half of a line end, and then half of a byte-order mark.
+        ("utf-16le", &[b"\x42\x30\n\0b\0\n", b"\xFF", b"c\0\n\0"]),
+        // Half of a surrogate pair, and then half of a code unit.
+        ("utf-16be", &[b"\x30\x42\0\n\0b\xD8\x3D", b"\0", b"\0c\0\n"]),
+    ];
+    for (label, texts) in cases {
+        let got = first(4, start(socket_lines(serve(texts)).encoding(label).reconnect().keep_bad()));
+        let got: Vec<Result<&str, &[u8]>> = got.iter().map(|line| line.as_deref().map_err(|bad| &*bad.raw)).collect();
+        assert_eq!(got, [Ok("あ"), Err("b�".as_bytes()), Err("�".as_bytes()), Ok("c")], "{label}");
+    }
+}
+
+#[test]
+fn invalid_bytes_in_a_whole_line_are_not_taken_for_a_cut() {
+    let source = socket_lines(serve(&[b"a\x82\n", b""])).encoding("shift_jis").reconnect();
+    let error = within_deadline(|| dataflow! { source -> discard(); }.run_with(at(1))).unwrap_err();
+    assert!(error.to_string().contains("line 1: invalid Shift_JIS"), "{error}");
+}
+
+#[test]
 fn a_cut_line_fails_a_job_that_keeps_no_bad_records() {
     let address = serve(&[b"a\n", b"b\nhal", b""]);
     let job = dataflow! { socket_lines(address).reconnect() -> discard(); };

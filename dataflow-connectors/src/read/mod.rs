@@ -30,6 +30,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use dataflow_core::error::permanent;
 use dataflow_core::{BoxSource, Cause, Lend, Meter, Opening, Reader, Replay, Source, Subtask};
 
 use self::blocks::{BlockReader, Sequence};
@@ -259,11 +260,11 @@ impl<F: BlockFormat> Source for FileSource<F> {
         let mut pattern = Pattern::new(&self.settings.path)?;
         if mode == Mode::Follow && pattern.is_in_bucket() {
             let told = "`.follow()` is for files that grow, and an object cannot; use `.watch()` on its folder";
-            return Err(unreadable(self.settings.path.display(), told));
+            return Err(permanent(unreadable(self.settings.path.display(), told)));
         }
         if mode == Mode::Follow && !F::CAN_FOLLOW {
             let told = "`.follow()` is for text, and this format is binary; use `.watch()` on a folder of whole files";
-            return Err(unreadable(self.settings.path.display(), told));
+            return Err(permanent(unreadable(self.settings.path.display(), told)));
         }
         require_alike(opening, "`follow`", (mode == Mode::Follow).to_string())?;
         require_alike(opening, "`watch`", (mode == Mode::Watch).to_string())?;

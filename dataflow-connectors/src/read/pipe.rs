@@ -42,6 +42,9 @@ pub(super) struct Pipe {
 impl Pipe {
     /// Neither opening a pipe nor reading it can be interrupted, so the job's end leaves the thread behind.
     pub fn open(path: PathBuf, wakers: Wakers) -> io::Result<Self> {
+        if let Some(subtask) = lock(&wakers.0).first() {
+            subtask.note_spent_input(&format!("the pipe {}", path.display()));
+        }
         let (sender, chunks) = crossbeam_channel::bounded(CHUNKS_AHEAD);
         thread::Builder::new().name("dataflow-pipe".into()).spawn(move || {
             if let Err(error) = pump(&path, &sender, &wakers) {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 
 use dataflow_core::Cause;
+use dataflow_core::error::permanent;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use memchr::memchr2_iter;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,8 @@ pub(crate) struct Decoding {
     /// None for UTF-8 that the format checks itself, record by record.
     pub label: Option<String>,
     pub lossy: bool,
+    /// Whether the input may end between a character's bytes. These then become `�`, so the last line has no line end.
+    pub may_be_cut: bool,
 }
 
 impl Decoding {
@@ -25,13 +28,12 @@ impl Decoding {
             Some(encoding) if encoding.is_ascii_compatible() || is_utf16(encoding) => Ok(Some(encoding)),
             Some(encoding) => {
                 let name = encoding.name();
-                Err(format!("{name} cannot be read a line at a time; convert the text to UTF-8 first").into())
+                Err(permanent(format!("{name} cannot be read a line at a time; convert the text to UTF-8 first")))
             }
-            None => Err(format!(
+            None => Err(permanent(format!(
                 "`{label}` is not the label of an encoding; `.encoding(..)` takes those of the WHATWG Encoding Standard, \
                  such as \"windows-1252\", \"gbk\", \"shift_jis\" or \"utf-16\""
-            )
-            .into()),
+            ))),
         }
     }
 }
@@ -62,6 +64,7 @@ pub(super) struct Transcoder {
     decoder: Decoder,
     labelled: &'static Encoding,
     lossy: bool,
+    may_be_cut: bool,
     /// The offset at which the unconsumed text starts, and then the offset just past each `\r` or `\n` in that text.
     line_ends: VecDeque<u64>,
     /// The last original byte so far, which in UTF-16 may be half of a line end.
@@ -70,8 +73,8 @@ pub(super) struct Transcoder {
 
 impl Transcoder {
     /// For the start of an input, where a byte-order mark overrides `labelled`.
-    pub fn new(labelled: &'static Encoding, lossy: bool) -> Self {
-        Self { decoder: labelled.new_decoder(), labelled, lossy, line_ends: [0].into(), last_byte: 0 }
+    pub fn new(labelled: &'static Encoding, &Decoding { lossy, may_be_cut, .. }: &Decoding) -> Self {
+        Self { decoder: labelled.new_decoder(), labelled, lossy, may_be_cut, line_ends: [0].into(), last_byte: 0 }
     }
 
     /// Before the first bytes, moves to the start of a line.
@@ -91,7 +94,7 @@ impl Transcoder {
         let filled = text.len();
         let room = self.decoder.max_utf8_buffer_length(bytes.len()).ok_or(ErrorKind::OutOfMemory)?;
         text.resize(filled + room, 0);
-        let (is_valid, written) = if self.lossy {
+        let (is_valid, written) = if self.lossy || (is_last && self.may_be_cut) {
             (true, self.decoder.decode_to_utf8(bytes, &mut text[filled..], is_last).2)
         } else {
             let (result, _, written) =

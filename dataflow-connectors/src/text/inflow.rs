@@ -4,11 +4,11 @@ use std::error::Error;
 use std::io::{self, ErrorKind, Read};
 use std::{fmt, mem};
 
-use encoding_rs::Encoding;
+use dataflow_core::Cause;
 
 use super::encoding::Transcoder;
 use super::magic::{MAGIC_BYTES, refuse_compressed, refuse_unless_utf8};
-use super::{BYTE_ORDER_MARK, TextPosition, read_once};
+use super::{BYTE_ORDER_MARK, Decoding, TextPosition, read_once};
 
 /// The error with which an input ends if it was truncated under its writer. Its last line must then have a line end:
 /// otherwise the rest of that line may have gone into another file.
@@ -43,10 +43,11 @@ pub(super) struct Inflow {
 }
 
 impl Inflow {
-    pub fn new(bytes: Box<dyn Read + Send>, encoding: Option<&'static Encoding>, lossy: bool) -> Self {
-        let transcoder = encoding.map(|encoding| Box::new(Transcoder::new(encoding, lossy)));
+    pub fn new(bytes: Box<dyn Read + Send>, decoding: &Decoding) -> Result<Self, Cause> {
+        let transcoder = decoding.encoding()?.map(|encoding| Box::new(Transcoder::new(encoding, decoding)));
         let unwanted = if transcoder.is_some() { b"" } else { BYTE_ORDER_MARK };
-        Self { bytes, transcoder, unwanted, has_ended: false, offset: 0, is_resumed: false, magic: [0; MAGIC_BYTES] }
+        let magic = [0; MAGIC_BYTES];
+        Ok(Self { bytes, transcoder, unwanted, has_ended: false, offset: 0, is_resumed: false, magic })
     }
 
     /// Before the first read, notes that the input's bytes start at `position`.

@@ -13,6 +13,7 @@
 use std::sync::Arc;
 
 use dataflow_core::Cause;
+use dataflow_core::error::permanent;
 use memchr::{memchr, memchr_iter, memrchr2};
 
 use super::framing::RecordScanner;
@@ -158,11 +159,10 @@ impl RowRange {
             return Ok(self.first);
         }
         let line = self.first.below(framing.count_lines(&buffer[..whole]));
-        Err(format!(
+        Err(permanent(format!(
             "{line}: a quote opens in this row, and the many lines that follow it look like rows, so the processes \
              cannot tell where to divide the file; add `.quotes()` if they are one field, or `.no_quotes()` if the file \
              does not put its fields in quotes"
-        )
-        .into())
+        )))
     }
 }

@@ -44,7 +44,7 @@ impl Stream {
         max_record: usize,
     ) -> Result<Self, Cause> {
         Ok(Self {
-            input: Inflow::new(bytes, decoding.encoding()?, decoding.lossy),
+            input: Inflow::new(bytes, decoding)?,
             rest: Vec::new(),
             line: Line::new(name, 1),
             framing,

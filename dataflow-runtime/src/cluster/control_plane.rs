@@ -111,10 +111,12 @@ impl ControlLoop<'_> {
                 self.adopt(RemoteFailure { node: None, subtask: None, cause: Some(cause), is_permanent: false });
             }
 
+            // A status goes before a failure, since it tells the others whether the job may be restarted.
+            let failure = self.adopted.take().or_else(|| self.own_failure());
             let notices = mem::take(&mut *lock(&job.peers.outgoing));
             let refreshes = refreshed_at.elapsed() >= REFRESH;
             let has_news = notifier.has_news.load(SeqCst) && told_at.elapsed() >= gap;
-            if self.halt_if_ending() || refreshes || has_news || !notices.is_empty() {
+            if self.halt_if_ending() || refreshes || has_news || !notices.is_empty() || failure.is_some() {
                 notifier.has_news.store(false, SeqCst);
                 let has_mail = notices.iter().any(|notice| matches!(notice, Notice::Mail(..)));
                 let status = Status::of(job, self.halted[job.member().process], refreshes || has_mail);
@@ -124,7 +126,7 @@ impl ControlLoop<'_> {
                 refreshed_at = if refreshes { told_at } else { refreshed_at };
             }
             // It is passed on even if another process sent it, as a third may have no link left to that one.
-            if let Some(failure) = self.adopted.take().or_else(|| self.own_failure()) {
+            if let Some(failure) = failure {
                 return self.send(&ControlMessage::Failure(failure));
             }
             if is_done {

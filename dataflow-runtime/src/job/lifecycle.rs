@@ -23,6 +23,8 @@ pub(crate) struct Lifecycle {
     pub awaits_interrupt: AtomicBool,
     /// How many attempts came before this one.
     pub restarts: AtomicU32,
+    /// The name of the first input that the job has begun to read and cannot read again.
+    pub spent_input: OnceLock<String>,
     notifier: Arc<Notifier>,
 }
 
@@ -32,12 +34,14 @@ pub(crate) struct LifecycleStatus {
     flags: u8,
     is_cut_short: bool,
     is_interrupted: bool,
+    spent_input: Option<String>,
 }
 
 impl Lifecycle {
     pub fn new(notifier: Arc<Notifier>) -> Self {
-        let (flags, failure, is_cut_short, is_interrupted, awaits_interrupt, restarts) = Default::default();
-        Self { flags, failure, is_cut_short, is_interrupted, awaits_interrupt, restarts, notifier }
+        let (flags, failure, is_cut_short, is_interrupted, awaits_interrupt, restarts, spent_input) =
+            Default::default();
+        Self { flags, failure, is_cut_short, is_interrupted, awaits_interrupt, restarts, spent_input, notifier }
     }
 
     pub fn stop(&self) {
@@ -95,6 +99,7 @@ impl Lifecycle {
             flags: self.flags.get() & !StopFlags::CANCELLED,
             is_cut_short: self.is_cut_short.load(SeqCst),
             is_interrupted: self.is_interrupted.load(SeqCst),
+            spent_input: self.spent_input.get().cloned(),
         }
     }
 
@@ -102,6 +107,9 @@ impl Lifecycle {
     pub fn merge(&self, status: LifecycleStatus) {
         self.is_cut_short.fetch_or(status.is_cut_short, SeqCst);
         self.is_interrupted.fetch_or(status.is_interrupted, SeqCst);
+        if let Some(name) = status.spent_input {
+            self.spent_input.get_or_init(|| name);
+        }
         if self.flags.set(status.flags) {
             self.notifier.wake_workers();
         }

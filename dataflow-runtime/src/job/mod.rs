@@ -147,6 +147,11 @@ impl JobContext for JobState {
         self.lifecycle.stop();
     }
 
+    fn note_spent_input(&self, name: &str) {
+        self.lifecycle.spent_input.get_or_init(|| name.to_owned());
+        self.notifier.share_status();
+    }
+
     fn fail(&self, node: usize, subtask: Option<usize>, cause: Cause) -> Halt {
         self.lifecycle.fail(self.plan.error(node, subtask, cause))
     }

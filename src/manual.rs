@@ -3,7 +3,8 @@
 //! # In the source only
 //!
 //! rustdoc cannot carry pictures, so these are in the package's source: `docs/performance.md`, with the figures and how
-//! to reproduce them; `docs/dashboard.png`; and `docs/architecture.md`.
+//! to reproduce them; the pictures in `docs/`; and `docs/architecture.md`. In a clone, `book/build` makes a book that
+//! has them all.
 
 /// A page defines its links to others at its foot, as files. Of two definitions the first counts, so those in
 /// `manual_links.md` make them lead to these modules, and make a picture an empty one.
@@ -18,8 +19,18 @@ macro_rules! pages {
 
 pages! {
     tutorial,
+    recipe_top_n,
+    recipe_sessions,
+    recipe_enriching,
+    recipe_fraud,
+    #[cfg(any(feature = "parquet", not(doctest)))]
+    recipe_log_to_parquet,
+    #[cfg(any(all(feature = "kafka", feature = "postgres"), not(doctest)))]
+    recipe_kafka_to_postgres,
+    recipe_upgrading,
     language,
     operators,
+    operator_examples,
     borrowing,
     reuse,
     settings,
@@ -51,6 +62,7 @@ pages! {
     #[cfg(any(feature = "postgres", not(doctest)))]
     postgres,
     transactional,
+    two_phase_sink,
     #[cfg(any(all(feature = "avro", feature = "kafka"), not(doctest)))]
     schemas,
     checkpoints,

@@ -69,7 +69,7 @@ impl<R: Send + 'static> Follower<R> {
     }
 }
 
-fn slots(database: &Database) -> Vec<String> {
+pub fn slots(database: &Database) -> Vec<String> {
     database.run("SELECT slot_name FROM pg_replication_slots WHERE database = current_database() AND NOT temporary")
 }
 

@@ -138,6 +138,40 @@ fn a_mistake_fails_by_name_before_any_record_flows() {
 }
 
 #[test]
+fn each_field_needs_one_column_whatever_aliases_the_struct_has() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Aliased {
+        #[serde(alias = "code", alias = "number")]
+        id: i64,
+        name: Option<String>,
+    }
+    let database = database(&format!(
+        "{ITEMS}; CREATE TABLE nameless (id int); CREATE TABLE keyless (name text);
+         CREATE TABLE twice (id int, number int, name text); CREATE TABLE old AS SELECT 7 code, 'a' AS name"
+    ));
+    let follow = |table: &str| {
+        database.run(&format!("ALTER TABLE {table} REPLICA IDENTITY FULL"));
+        crate::changes::Follower::start(postgres::changes::<Aliased>(database.url(), table), None)
+    };
+    for (table, words) in [
+        ("nameless", "it has no column `name`;"),
+        ("keyless", "it has no column `code` or `id` or `number`;"),
+        ("twice", "its columns `id` and `number` are names of one field"),
+    ] {
+        let sink = postgres::sink(database.url(), table);
+        let job = dataflow! { range(0..1_i64) -> map(|_| -> Aliased { panic!("a record flowed") }) -> sink; };
+        assert_fails(job.run(), words);
+        follow(table).assert_fails(words);
+    }
+    let (record, sink) = (Aliased { id: 0, name: Some("item 0".into()) }, postgres::sink(database.url(), "items"));
+    dataflow! { elements([record]) -> sink; }.run().unwrap();
+    assert_has_items(&database, 1);
+    let follower = follow("old");
+    assert_eq!(follower.take(1), [dataflow::Change::Snapshot(Aliased { id: 7, name: Some("a".into()) })]);
+    follower.stop();
+}
+
+#[test]
 fn a_row_that_the_server_refuses_gets_into_no_checkpoint() {
     let database = database("CREATE TABLE items (place serial, name text, id bigint UNIQUE INITIALLY DEFERRED)");
     let folder = tempdir().unwrap();

@@ -9,6 +9,7 @@ mod changes;
 mod examples;
 mod killing;
 mod outages;
+mod recovery;
 mod security;
 mod server;
 mod sink;

@@ -22,24 +22,6 @@ impl Shape {
     }
 }
 
-/// The fields of a struct.
-#[cfg(feature = "postgres")]
-#[derive(Clone, Copy, Debug)]
-pub struct Fields {
-    /// With their aliases.
-    pub(crate) names: &'static [&'static str],
-    pub(crate) has_aliases: bool,
-}
-
-#[cfg(feature = "postgres")]
-impl Fields {
-    /// None unless `T` is a struct with no flattened field.
-    pub(crate) fn of<'de, T: Deserialize<'de>>() -> Option<Self> {
-        let Shape::Named(names) = Probe::run::<T>(0).shape else { return None };
-        Some(Self { names, has_aliases: !numbers_its_fields::<T>(names) })
-    }
-}
-
 /// A column that a record takes, and how to tell serde which field the column is for.
 #[derive(Clone, Debug)]
 pub(super) struct Key {

@@ -6,6 +6,7 @@
 // crate do not speak the replication protocol, and need Tokio.
 mod changes;
 mod connection;
+mod fields;
 mod outage;
 mod sink;
 mod socket;

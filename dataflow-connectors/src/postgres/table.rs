@@ -5,7 +5,7 @@
 use dataflow_core::Cause;
 
 use super::connection::{Connection, fields};
-use crate::format::shape::Fields;
+use super::fields::Fields;
 
 const FIND: &str = "SELECT c.oid, nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace \
                     WHERE c.oid = to_regclass($1)";
@@ -98,16 +98,27 @@ impl Table {
     }
 
     pub fn column(&self, name: &str) -> Result<&Column, Cause> {
-        self.columns.iter().find(|column| column.name == name).ok_or_else(|| {
-            let names: Vec<&str> = self.columns.iter().map(|column| column.name.as_str()).collect();
-            format!("it has no column `{name}`; its columns are `{}`", names.join("`, `")).into()
-        })
+        self.columns.iter().find(|column| column.name == name).ok_or_else(|| self.lacks(&[name]))
     }
 
-    /// The columns of a struct's fields. Serde lists aliases among the fields, and an alias needs no column.
-    pub fn columns_of(&self, fields: Fields) -> Result<Vec<Column>, Cause> {
-        let columns = fields.names.iter().map(|name| self.column(name).cloned());
-        columns.filter(|column| column.is_ok() || !fields.has_aliases).collect()
+    /// The column of each of a struct's fields, by its name or by an alias.
+    pub fn columns_of(&self, Fields(fields): Fields) -> Result<Vec<Column>, Cause> {
+        let column_of = |names: &Vec<&str>| {
+            let mut found = self.columns.iter().filter(|column| names.contains(&column.name.as_str()));
+            match (found.next(), found.next()) {
+                (Some(column), None) => Ok(column.clone()),
+                (None, _) => Err(self.lacks(names)),
+                (Some(Column { name: one, .. }), Some(Column { name: other, .. })) => {
+                    Err(format!("its columns `{one}` and `{other}` are names of one field; remove the alias").into())
+                }
+            }
+        };
+        fields.iter().map(column_of).collect()
+    }
+
+    fn lacks(&self, wanted: &[&str]) -> Cause {
+        let names: Vec<&str> = self.columns.iter().map(|column| column.name.as_str()).collect();
+        format!("it has no column `{}`; its columns are `{}`", wanted.join("` or `"), names.join("`, `")).into()
     }
 }
 

@@ -28,6 +28,18 @@ pub(super) struct Progress {
     pub changes: u64,
     /// While the snapshot is unfinished, the key of its last row so far. All that has been given concerns rows up to it.
     pub last_key: Option<Vec<String>>,
+    /// Nothing else has changed the table from there up to `lsn`.
+    pub landmark: Landmark,
+    /// Whether the job has been drained, so that nothing is left to do but to drop the slot.
+    pub has_ended: bool,
+}
+
+/// The last transaction that changed the table, or else the snapshot. It is part of the checkpoint format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Landmark {
+    pub lsn: u64,
+    /// By the server's clock. It is `None` for a snapshot.
+    pub committed_at: Option<u64>,
 }
 
 impl Progress {
@@ -60,7 +72,7 @@ pub(super) fn handover<'a, R>(
     let ((sender, receiver), progress) = (crossbeam_channel::bounded(QUEUED), lock(&shared.read).clone());
     let outbox =
         Outbox { records: Vec::new(), sent: progress.clone(), progress, sender, shared, subtask: subtask.clone() };
-    (outbox, Inbox { receiver, shared, lsn_at_start })
+    (outbox, Inbox { receiver, shared, lsn_at_start, subtask: subtask.clone() })
 }
 
 /// The thread's end.
@@ -137,10 +149,15 @@ pub(super) struct Inbox<'a, R> {
     receiver: Receiver<(Vec<R>, Progress)>,
     shared: &'a Shared,
     lsn_at_start: u64,
+    subtask: Subtask,
 }
 
 impl<R> Poll<Vec<R>> for Inbox<'_, R> {
     fn poll(&mut self, intake: &mut Intake<'_, Vec<R>>) -> Result<Polled, Cause> {
+        if self.subtask.is_draining() {
+            lock(&self.shared.read).has_ended = true;
+            return Ok(Polled::End);
+        }
         self.shared.wanted.store(intake.wanted().max(LEAST_BATCH), Relaxed);
         let was_caught_up = self.is_caught_up();
         for (records, progress) in self.receiver.try_iter() {
@@ -156,6 +173,10 @@ impl<R> Poll<Vec<R>> for Inbox<'_, R> {
             (false, true) => Polled::Records,
             (false, false) => Polled::Pending,
         })
+    }
+
+    fn ends_on_drain(&self) -> bool {
+        true
     }
 
     fn is_caught_up(&self) -> bool {

@@ -17,17 +17,17 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use dataflow_core::error::describe;
-use dataflow_core::{BoxSource, Cause, Meter, Opening, Reader, Replay, Source, Stopping, Subtask};
+use dataflow_core::{BoxSource, Cause, Intake, Meter, Opening, Polled, Reader, Replay, Source, Stopping, Subtask};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use self::handover::{Progress, Shared, handover};
 use self::replicator::Replicator;
-use self::setup::{Names, Setup};
+use self::setup::{Names, Setup, drop_slot};
+use super::fields::Fields;
 use super::outage::TIMEOUT;
 use super::url::{Server, Url};
 use crate::format::on_bad::OnBad;
-use crate::format::shape::Fields;
 use crate::{Change, FailOnBad, KeepBad, lock};
 
 /// The rows of `table` at one moment, and then each [`Change`] to them, in the order of the commits. Each field of `T`
@@ -107,6 +107,11 @@ impl<T, B> TableChanges<T, B> {
         self
     }
 
+    /// The position at which an earlier run was drained. The source is then not opened, as its slot may be gone.
+    fn ended(&self) -> Option<&TablePosition> {
+        self.restored.as_ref().filter(|position| position.progress.has_ended)
+    }
+
     fn opened(&self) -> Result<&Opened, Cause> {
         Ok(self.opened.as_ref().ok_or("the PostgreSQL source has not been opened")?)
     }
@@ -122,6 +127,9 @@ impl<T: DeserializeOwned, B: OnBad<Change<T>, Record: Send>> Source for TableCha
     type Batch = Vec<B::Record>;
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
+        if self.ended().is_some() {
+            return Ok(());
+        }
         let server = Server::parse(&self.request.url)?;
         let failure = format!("cannot follow the table `{}` in {server}", self.request.table);
         let setup = Setup::check(server, &self.request, Fields::of::<T>(), self.restored.as_ref());
@@ -132,6 +140,9 @@ impl<T: DeserializeOwned, B: OnBad<Change<T>, Record: Send>> Source for TableCha
     }
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Self::Batch>, Cause> {
+        if self.ended().is_some() {
+            return Ok(Reader::polled(|_: &mut Intake<'_, Self::Batch>| Ok(Polled::End)));
+        }
         let Opened { failure, setup, shared, meter } = self.opened()?;
         let (outbox, reader) = handover(shared, subtask, setup.lsn_at_start);
         Ok(Reader::polled(reader).with_thread(subtask, move |subtask| {
@@ -143,9 +154,19 @@ impl<T: DeserializeOwned, B: OnBad<Change<T>, Record: Send>> Source for TableCha
     }
 
     fn close(&self) -> Result<(), Cause> {
+        if !self.request.takes_checkpoints {
+            return Ok(());
+        }
         // The job was drained, so no run will read the slot again.
-        let Some(Opened { failure, setup, .. }) = &self.opened else { return Ok(()) };
-        setup.drop_slot().map_err(|cause| describe(failure, cause))
+        let (server, position) = (Server::parse(&self.request.url)?, self.position()?);
+        drop_slot(&server, self.request.timeout, &position).map_err(|cause| {
+            describe(format_args!("cannot drop the replication slot `{}` in {server}", position.names.slot), cause)
+        })
+    }
+
+    /// A run may fail between a drain's last checkpoint and `close`. The next run must then drop the slot.
+    fn remembers_its_end(&self) -> bool {
+        true
     }
 
     fn input_name(&self) -> Option<String> {
@@ -171,12 +192,17 @@ impl<T: DeserializeOwned, B: OnBad<Change<T>, Record: Send>> Replay for TableCha
     }
 
     fn position(&self) -> Result<TablePosition, Cause> {
+        if let Some(position) = self.ended() {
+            return Ok(position.clone());
+        }
         let Opened { setup, shared, .. } = self.opened()?;
         Ok(TablePosition { names: setup.names.clone(), progress: lock(&shared.read).clone() })
     }
 
     fn acknowledge(&self, position: TablePosition) -> Result<(), Cause> {
-        *lock(&self.opened()?.shared.durable) = Some(position.progress.lsn);
+        if let Some(Opened { shared, .. }) = &self.opened {
+            *lock(&shared.durable) = Some(position.progress.lsn);
+        }
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ pub(super) enum Event<'a> {
     },
     Begin {
         commit_lsn: u64,
+        committed_at: u64,
     },
     Commit {
         end_lsn: u64,
@@ -54,7 +55,7 @@ impl Parser {
             _ => return None,
         };
         Some(match rest.byte()? {
-            b'B' => Event::Begin { commit_lsn: rest.lsn()? },
+            b'B' => Event::Begin { commit_lsn: rest.lsn()?, committed_at: rest.lsn()? },
             b'C' => Event::Commit { end_lsn: rest.take(9).and_then(|_| rest.lsn())? },
             b'T' => {
                 let (tables, _options) = (rest.number()?, rest.byte()?);

@@ -11,6 +11,11 @@
 //! changes between the two snapshots, but gives only those to rows up to the last key. The job then has the very rows that
 //! the new snapshot has up to that key, and step 3 goes on from there.
 //!
+//! A server that is restored from a copy of its disk still has the slot, but writes other changes at the places that the
+//! job has passed. Its log first ends before the position, which each connection checks. Later the log grows past the
+//! position. So each stream starts at the last transaction that was given, unless the slot is beyond that. The server must
+//! send that transaction again, and no other change before the position. Nothing is confirmed until it has.
+//!
 //! A job without checkpoints streams from the temporary slot, and so leaves nothing that would make the server keep its
 //! log.
 
@@ -83,7 +88,8 @@ impl<'a, T: DeserializeOwned, B: OnBad<Change<T>>> Replicator<'a, T, B> {
     fn follow_slot(&mut self) -> Result<(), Cause> {
         let (setup, mut connection) = (self.setup, self.connect()?);
         let slot = &setup.names.slot;
-        if !setup.has_slot(&mut connection, self.outbox.progress.lsn)? {
+        setup.check_log(&mut connection, &setup.names, self.outbox.progress.lsn)?;
+        if setup.find_slot(&mut connection, self.outbox.progress.lsn)?.is_none() {
             create_slot(&mut connection, &format!("\"{slot}\" LOGICAL pgoutput NOEXPORT_SNAPSHOT"))?;
         }
         if self.outbox.progress.has_whole_snapshot() {

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use dataflow_core::error::describe;
+use dataflow_core::error::{describe, permanent};
 use dataflow_core::{Cause, Subtask};
 use serde::{Deserialize, Serialize};
 
 use super::{Request, TablePosition};
-use crate::format::shape::Fields;
 use crate::postgres::connection::{Connection, fields};
+use crate::postgres::fields::Fields;
 use crate::postgres::outage::{Patience, ServerError};
 use crate::postgres::start_anew;
 use crate::postgres::table::{Column, Kind, Table, quoted};
@@ -31,6 +31,8 @@ const PUBLISHED: &str = "
 /// What a position belongs to. It is part of the checkpoint format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Names {
+    /// The server's `system_identifier`, which its standbys share.
+    system: String,
     table: u32,
     pub slot: String,
     pub publication: String,
@@ -52,6 +54,11 @@ pub(super) enum Order {
     Uuid,
     /// By the UTF-8 bytes of its spelling, with NULL as empty.
     Text,
+}
+
+pub(super) struct Slot {
+    pub confirmed: u64,
+    pub is_active: bool,
 }
 
 pub(super) struct Setup {
@@ -79,9 +86,11 @@ impl Setup {
         let table = Table::find(connection, &request.table)?;
         let lsn_at_start = check_server(connection)?;
         check_table(connection, &table)?;
-        Connection::open_for_replication(&server, &patience).map_err(|cause| match ServerError::code_of(&cause) {
-            Some("42501") => format!("{cause}; run `ALTER ROLE {} REPLICATION`", quoted(&server.user)).into(),
-            _ => cause,
+        let replication = &mut Connection::open_for_replication(&server, &patience).map_err(|cause| {
+            match ServerError::code_of(&cause) {
+                Some("42501") => format!("{cause}; run `ALTER ROLE {} REPLICATION`", quoted(&server.user)).into(),
+                _ => cause,
+            }
         })?;
 
         let columns = record.map_or_else(|| Ok(stored_columns(&table)), |fields| table.columns_of(fields))?;
@@ -89,6 +98,7 @@ impl Setup {
             return Err(format!("its column `{name}` is generated, and so is not among its changes").into());
         }
         let names = Names {
+            system: identify(replication)?.0,
             table: table.oid,
             slot: request.slot.clone().unwrap_or_else(|| default_name(&table)),
             publication: request.publication.clone().unwrap_or_else(|| default_name(&table)),
@@ -100,7 +110,7 @@ impl Setup {
         let setup = Self { server, timeout, takes_checkpoints, table, columns, names, lsn_at_start };
         connection.execute(&format!("SET row_security = off; {} LIMIT 0", setup.select()))?;
         match restored {
-            Some(position) => setup.check_position(connection, position)?,
+            Some(position) => setup.check_position(replication, position)?,
             None => setup.begin(connection, request.publication.is_none())?,
         }
         setup.check_publication(connection)?;
@@ -110,7 +120,7 @@ impl Setup {
     /// Prepares the first run.
     fn begin(&self, connection: &mut Connection, makes_publication: bool) -> Result<(), Cause> {
         let Names { slot, publication, .. } = &self.names;
-        if self.takes_checkpoints && self.has_slot(connection, 0)? {
+        if self.takes_checkpoints && self.find_slot(connection, 0)?.is_some() {
             return Err(format!(
                 "the replication slot `{slot}` exists, but this job has no checkpoint of it; if another job reads it, \
                  choose another name with `.slot(..)`, and otherwise run `SELECT pg_drop_replication_slot('{slot}')`"
@@ -132,6 +142,7 @@ impl Setup {
 
     fn check_position(&self, connection: &mut Connection, position: &TablePosition) -> Result<(), Cause> {
         let (TablePosition { names: then, progress }, now) = (position, &self.names);
+        self.check_log(connection, then, progress.lsn)?;
         let fault = if then.table != now.table {
             "the checkpoint is of another table, or of one that has been dropped".to_owned()
         } else if (&then.slot, &then.publication) != (&now.slot, &now.publication) {
@@ -139,7 +150,20 @@ impl Setup {
         } else if then.key != now.key && progress.last_key.is_some() {
             "its primary key has changed during the snapshot".to_owned()
         } else {
-            return self.has_slot(connection, progress.lsn).map(drop);
+            return self.find_slot(connection, progress.lsn).map(drop);
+        };
+        Err(self.beyond_repair(&fault))
+    }
+
+    /// Refuses a server that cannot be the one whose log was read up to `lsn`. It takes a connection for replication.
+    pub fn check_log(&self, connection: &mut Connection, then: &Names, lsn: u64) -> Result<(), Cause> {
+        let (system, end) = identify(connection)?;
+        let fault = if system != then.system {
+            format!("it is another server, whose `system_identifier` is {system} and not {}", then.system)
+        } else if end < lsn {
+            "the server's log ends before the job's position, as after a restore from a backup".to_owned()
+        } else {
+            return Ok(());
         };
         Err(self.beyond_repair(&fault))
     }
@@ -159,18 +183,25 @@ impl Setup {
         Err(format!("the publication `{name}` leaves out some of its rows, columns or kinds of change").into())
     }
 
-    /// Whether the slot exists. It is an error unless the slot has every change from `lsn` on, where 0 asks for none.
-    pub fn has_slot(&self, connection: &mut Connection, lsn: u64) -> Result<bool, Cause> {
+    /// The slot, if it exists. It is an error unless the slot has every change from `lsn` on, where 0 asks for none.
+    pub fn find_slot(&self, connection: &mut Connection, lsn: u64) -> Result<Option<Slot>, Cause> {
         let slot = &self.names.slot;
         // A connection for replication takes no parameters, so the slot is picked out here.
-        let sql = "SELECT slot_name, wal_status, confirmed_flush_lsn FROM pg_replication_slots";
+        let sql =
+            "SELECT slot_name, wal_status, coalesce(confirmed_flush_lsn, '0/0'), active FROM pg_replication_slots";
         let found = connection.execute(sql)?.into_iter().find(|row| row.first() == Some(slot));
         let fault = match found.map(fields).transpose()? {
-            found if lsn == 0 => return Ok(found.is_some()),
+            None if lsn == 0 => return Ok(None),
             None => "has been dropped, or was lost in a failover",
-            Some([_, status, _]) if status == "lost" => "fell further behind than `max_slot_wal_keep_size` allows",
-            Some([_, _, confirmed]) if parse_lsn(&confirmed)? > lsn => "has been read beyond this checkpoint",
-            Some(_) => return Ok(true),
+            Some([_, status, _, _]) if lsn > 0 && status == "lost" => {
+                "fell further behind than `max_slot_wal_keep_size` allows"
+            }
+            Some([_, _, confirmed, _]) if lsn > 0 && parse_lsn(&confirmed)? > lsn => {
+                "has been read beyond this checkpoint"
+            }
+            Some([_, _, confirmed, active]) => {
+                return Ok(Some(Slot { confirmed: parse_lsn(&confirmed)?, is_active: active == "t" }));
+            }
         };
         Err(self.beyond_repair(&format!("the replication slot `{slot}` {fault}, so changes are missing")))
     }
@@ -178,16 +209,7 @@ impl Setup {
     /// The error for a fault after which only a new snapshot can be right.
     pub fn beyond_repair(&self, fault: &str) -> Cause {
         let remedy = start_anew("source");
-        format!("{fault}; to start again from a new snapshot, drop the slot if it is there, {remedy}").into()
-    }
-
-    pub fn drop_slot(&self) -> Result<(), Cause> {
-        if !self.takes_checkpoints {
-            return Ok(());
-        }
-        let patience = Patience::new(self.timeout, Subtask::is_cancelled);
-        let sql = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1";
-        patience.ride_out(|| Connection::open(&self.server, &patience)?.query(sql, &[&self.names.slot]).map(drop))
+        permanent(format!("{fault}; to start again from a new snapshot, drop the slot if it is there, {remedy}"))
     }
 
     /// The record's columns, and then the key's others.
@@ -196,6 +218,26 @@ impl Setup {
         let key = self.names.key.iter().map(|column| column.name.as_str());
         own().chain(key.filter(move |name| own().all(|own| own != *name)))
     }
+}
+
+/// Drops the slot that was read up to `position`. An earlier run may have done so, and another job may have made a slot of
+/// the same name since. That slot is beyond the position, and is left alone.
+pub(super) fn drop_slot(server: &Server, timeout: Duration, position: &TablePosition) -> Result<(), Cause> {
+    let (TablePosition { names, progress }, patience) = (position, Patience::new(timeout, Subtask::is_cancelled));
+    let sql = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1 \
+               AND database = current_database() AND ($2::numeric = 0 OR confirmed_flush_lsn - '0/0' <= $2::numeric)";
+    patience.ride_out(|| {
+        if identify(&mut Connection::open_for_replication(server, &patience)?)?.0 != names.system {
+            return Ok(());
+        }
+        Connection::open(server, &patience)?.query(sql, &[&names.slot, &progress.lsn.to_string()]).map(drop)
+    })
+}
+
+/// Gives the server's `system_identifier` and the end of its log. It takes a connection for replication.
+fn identify(connection: &mut Connection) -> Result<(String, u64), Cause> {
+    let [system, _timeline, end, _database] = fields(connection.execute("IDENTIFY_SYSTEM")?.concat())?;
+    Ok((system, parse_lsn(&end)?))
 }
 
 /// Gives the end of the server's log.

@@ -6,6 +6,7 @@ use postgres_protocol::message::backend::DataRowBody;
 use serde::de::DeserializeOwned;
 
 use super::decode::{Cells, Layout, Tuple};
+use super::handover::Landmark;
 use super::replicator::{NO_TIME_LIMITS, Replicator};
 use super::setup::{KeyColumn, Order, Setup};
 use crate::Change;
@@ -77,6 +78,7 @@ impl<T: DeserializeOwned, B: OnBad<Change<T>>> Replicator<'_, T, B> {
         let last_key = self.outbox.progress.last_key.iter().flatten().map(String::as_str).collect::<Vec<_>>();
         connection.begin_query(&self.setup.select_in_order(!last_key.is_empty()), &last_key)?;
         (self.outbox.progress.lsn, self.outbox.progress.changes) = (lsn, 0);
+        self.outbox.progress.landmark = Landmark { lsn, committed_at: None };
 
         let layout = Layout::new(self.setup, &self.setup.needed_columns().collect::<Vec<_>>());
         let (mut cells, mut bytes, mut previous) = (Cells::new(), 0, None);

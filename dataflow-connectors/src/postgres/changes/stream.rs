@@ -7,6 +7,7 @@ use postgres_protocol::message::backend::Message;
 use serde::de::DeserializeOwned;
 
 use super::decode::{Layout, Tuple};
+use super::handover::{Landmark, Progress};
 use super::pgoutput::{Event, Parser, status};
 use super::replicator::Replicator;
 use crate::Change;
@@ -27,6 +28,12 @@ pub(super) struct Stream<'r, 'a, T, B: OnBad<Change<T>>> {
     until: Option<u64>,
     /// Within a transaction, how many of its changes have come.
     changes: Option<u64>,
+    /// The transaction that is coming, or that came last.
+    transaction: Landmark,
+    /// The transaction that an earlier stream gave last, until the server has sent it again.
+    awaited: Option<Landmark>,
+    /// The position at the start, until the server has come that far.
+    unverified: Option<u64>,
     confirmed: u64,
     last_report: Option<Instant>,
     is_reply_wanted: bool,
@@ -39,7 +46,18 @@ impl<'r, 'a, T: DeserializeOwned, B: OnBad<Change<T>>> Stream<'r, 'a, T, B> {
         slot: &str,
         until: Option<u64>,
     ) -> Result<Self, Cause> {
-        let (setup, lsn) = (replicator.setup, replicator.outbox.progress.lsn);
+        let (setup, Progress { lsn: position, landmark, .. }) = (replicator.setup, replicator.outbox.progress.clone());
+        let mut awaited = None;
+        if landmark.committed_at.is_some()
+            && let Some(found) = setup.find_slot(&mut connection, position)?
+        {
+            // An earlier connection could still move the slot past the landmark.
+            if found.is_active {
+                return Err(Outage(format!("the replication slot `{slot}` is active for another connection")).into());
+            }
+            awaited = (found.confirmed <= landmark.lsn).then_some(landmark);
+        }
+        let lsn = landmark.lsn;
         let (high, low, publication) = (lsn >> 32, lsn as u32, quoted(&setup.names.publication).replace('\'', "''"));
         connection.begin_command(&format!(
             "START_REPLICATION SLOT \"{slot}\" LOGICAL {high:X}/{low:X} (proto_version '1', publication_names '{publication}')"
@@ -53,6 +71,9 @@ impl<'r, 'a, T: DeserializeOwned, B: OnBad<Change<T>>> Stream<'r, 'a, T, B> {
             layout,
             until,
             changes,
+            transaction: Landmark::default(),
+            awaited,
+            unverified: Some(position),
             confirmed: 0,
             last_report,
             is_reply_wanted: false,
@@ -95,7 +116,7 @@ impl<'r, 'a, T: DeserializeOwned, B: OnBad<Change<T>>> Stream<'r, 'a, T, B> {
 
     fn report(&mut self) -> Result<(), Cause> {
         let Replicator { outbox, patience, .. } = &*self.replicator;
-        let (received, safe) = (outbox.progress.lsn, outbox.safe_lsn());
+        let (received, safe) = (outbox.progress.lsn, if self.unverified.is_some() { 0 } else { outbox.safe_lsn() });
         let is_urgent = self.is_reply_wanted || safe > self.confirmed;
         let interval = if is_urgent { LOOK_AGAIN } else { HEARTBEAT.min(patience.timeout / 4) };
         if self.last_report.is_some_and(|last| last.elapsed() < interval) {
@@ -116,20 +137,22 @@ impl<'r, 'a, T: DeserializeOwned, B: OnBad<Change<T>>> Stream<'r, 'a, T, B> {
             Event::Keepalive { lsn, wants_reply } => {
                 self.is_reply_wanted |= wants_reply;
                 if self.changes.is_none() {
-                    self.advance(lsn);
+                    self.advance(lsn)?;
                 }
             }
-            Event::Begin { commit_lsn } => {
-                self.advance(commit_lsn);
+            Event::Begin { commit_lsn, committed_at } => {
+                self.transaction = Landmark { lsn: commit_lsn, committed_at: Some(committed_at) };
+                self.awaited.take_if(|awaited| *awaited == self.transaction);
+                self.advance(commit_lsn)?;
                 self.changes = Some(0);
             }
             Event::Commit { end_lsn } => {
-                self.advance(end_lsn);
+                self.advance(end_lsn)?;
                 self.changes = None;
             }
             Event::Columns(names) => self.layout = Some(Layout::new(self.replicator.setup, &names)),
-            Event::Rows { has_old, has_new } if self.count_change() => self.give_rows(message, has_old, has_new)?,
-            Event::Truncate if self.count_change() => self.replicator.give(Ok(Change::Truncate))?,
+            Event::Rows { has_old, has_new } if self.count_change()? => self.give_rows(message, has_old, has_new)?,
+            Event::Truncate if self.count_change()? => self.replicator.give(Ok(Change::Truncate))?,
             Event::PartialRow => {
                 return Err(self.replicator.setup.beyond_repair("it was changed without `REPLICA IDENTITY FULL`"));
             }
@@ -138,20 +161,38 @@ impl<'r, 'a, T: DeserializeOwned, B: OnBad<Change<T>>> Stream<'r, 'a, T, B> {
         Ok(())
     }
 
-    fn advance(&mut self, lsn: u64) {
+    fn advance(&mut self, lsn: u64) -> Result<(), Cause> {
+        if self.awaited.is_some_and(|awaited| lsn > awaited.lsn) {
+            return Err(self.diverged());
+        }
+        self.unverified.take_if(|position| lsn >= *position);
         let (progress, lsn) = (&mut self.replicator.outbox.progress, lsn.min(self.until.unwrap_or(u64::MAX)));
         if lsn > progress.lsn {
             (progress.lsn, progress.changes) = (lsn, 0);
         }
+        Ok(())
+    }
+
+    fn diverged(&self) -> Cause {
+        let fault = "the server's log has other changes than the job has read, as after a restore from a backup";
+        self.replicator.setup.beyond_repair(fault)
     }
 
     /// Says whether the change is new. A transaction that was given in part comes again from its start.
-    fn count_change(&mut self) -> bool {
-        let (given, changes) = (&mut self.replicator.outbox.progress.changes, self.changes.get_or_insert(0));
+    fn count_change(&mut self) -> Result<bool, Cause> {
+        let progress = &mut self.replicator.outbox.progress;
+        let is_behind = self.transaction.lsn < progress.lsn;
+        if self.awaited.is_some() || (is_behind && self.transaction != progress.landmark) {
+            return Err(self.diverged());
+        } else if is_behind {
+            return Ok(false);
+        }
+        progress.landmark = self.transaction;
+        let (given, changes) = (&mut progress.changes, self.changes.get_or_insert(0));
         *changes += 1;
         let is_new = *changes > *given;
         *given = (*given).max(*changes);
-        is_new
+        Ok(is_new)
     }
 
     fn give_rows(&mut self, bytes: &[u8], has_old: bool, has_new: bool) -> Result<(), Cause> {

@@ -148,17 +148,24 @@ impl Loader {
         session.connection.execute("ROLLBACK").map(drop)
     }
 
-    /// Takes steps 1 to 3, unless another transaction holds a row that the batch needs. That may be the transaction of
-    /// another sink of this job, which cannot commit until the checkpoint has been published.
+    /// Takes steps 1 to 3.
     pub fn send(&mut self, batch: &Batch) -> Result<(), Cause> {
-        self.patience.clone().ride_out(|| match self.begin(batch, "SET LOCAL lock_timeout = 500") {
-            Ok(session) => {
-                self.session = Some(session);
-                Ok(())
-            }
-            Err(cause) if ServerError::code_of(&cause) == Some(ServerError::LOCK_NOT_AVAILABLE) => Ok(()),
-            Err(cause) => Err(cause),
-        })
+        self.session = Some(self.patience.clone().ride_out(|| self.begin(batch, ""))?);
+        Ok(())
+    }
+
+    /// Takes steps 1 to 3 and says so, unless another transaction holds a row that the batch needs.
+    pub fn try_send(&mut self, batch: &Batch) -> Result<bool, Cause> {
+        self.session = self.patience.clone().ride_out(|| match self.begin(batch, "SET LOCAL lock_timeout = 500") {
+            Err(cause) if ServerError::code_of(&cause) == Some(ServerError::LOCK_NOT_AVAILABLE) => Ok(None),
+            begun => begun.map(Some),
+        })?;
+        Ok(self.has_sent())
+    }
+
+    /// Gives up its transaction, and with that its locks.
+    pub fn roll_back(&mut self) {
+        self.session = None;
     }
 
     /// Whether it has a transaction that lacks only its commit.

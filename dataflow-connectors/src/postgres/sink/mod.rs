@@ -21,11 +21,11 @@ use self::loader::{Batch, Loader, Target};
 use self::row::RowEncoder;
 pub use self::writer::TableWriter;
 use super::connection::Connection;
+use super::fields::Fields;
 use super::outage::{Patience, TIMEOUT};
 use super::start_anew;
 use super::table::{Column, Table};
 use super::url::{Server, Url};
-use crate::format::shape::Fields;
 use crate::lock;
 use crate::random::unique_id;
 
@@ -91,6 +91,20 @@ struct Opened {
 impl Opened {
     fn explain(&self, cause: impl Into<Cause>) -> Cause {
         describe(&self.failure, cause)
+    }
+
+    /// Has the server check a checkpoint's rows, in a transaction that [`commit_prepared`](Self::commit_prepared) ends.
+    fn prepare(&self, batch: Batch) -> Result<(), Cause> {
+        let mut holders = siblings::beside(self);
+        holders.retain(|sink| lock(&sink.loader).has_sent());
+        let mut loader = lock(&self.loader);
+        if holders.is_empty() || !loader.try_send(&batch).map_err(|cause| self.explain(cause))? {
+            holders.iter().for_each(|sink| lock(&sink.loader).roll_back());
+            loader.send(&batch).map_err(|cause| self.explain(cause))?;
+        }
+        drop(loader);
+        *lock(&self.prepared) = Some(batch);
+        Ok(())
     }
 
     fn commit_prepared(&self) -> Result<(), Cause> {
@@ -210,7 +224,7 @@ impl<T: Serialize, C: Columns<T>> Sink<T> for TableSink<C> {
         TableWriter::new(Arc::clone(self.opened()?), subtask)
     }
 
-    fn commit(&self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
+    fn commit(&self, _: &Checkpoint<'_>) -> Result<(), Cause> {
         let opened = self.opened()?;
         if let Some(Restored { target, mut batch, has_gone_back, is_inherited }) = lock(&self.restored).take() {
             if is_inherited {
@@ -223,7 +237,7 @@ impl<T: Serialize, C: Columns<T>> Sink<T> for TableSink<C> {
             return loader.commit(&batch).map_err(|cause| opened.explain(cause));
         }
         if lock(&opened.prepared).is_some() && !lock(&opened.loader).has_sent() {
-            let siblings = siblings::of(checkpoint.job_id());
+            let siblings = siblings::beside(opened);
             siblings.iter().filter(|sink| lock(&sink.loader).has_sent()).try_for_each(|sink| sink.commit_prepared())?;
         }
         opened.commit_prepared()

@@ -1,7 +1,10 @@
 //! The open sinks of one job.
 //!
-//! A job's sinks commit one after another. A sink whose rows were locked by another's transaction has put its batch off,
-//! and would wait for ever if its turn came first. So it commits that transaction itself.
+//! A job's sinks send their batches one after another, and none can commit until the checkpoint has been published. So a
+//! sink that needs a row which another has locked would wait for ever. It rolls the other's transaction back, whose rows
+//! have passed their checks by then. Every batch is thus checked before the checkpoint counts.
+//!
+//! The other sink sends its batch again when it commits. If its turn comes first, it commits the open transactions itself.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -17,6 +20,11 @@ pub(super) fn register(job_id: &str, sink: &Arc<Opened>) {
     sinks.push((job_id.to_owned(), Arc::downgrade(sink)));
 }
 
-pub(super) fn of(job_id: &str) -> Vec<Arc<Opened>> {
-    lock(&SINKS).iter().filter(|(job, _)| job == job_id).filter_map(|(_, sink)| sink.upgrade()).collect()
+/// The other sinks of the job that `own` belongs to.
+pub(super) fn beside(own: &Opened) -> Vec<Arc<Opened>> {
+    let sinks = lock(&SINKS);
+    let is_own = |sink: &Weak<Opened>| std::ptr::eq(sink.as_ptr(), own);
+    let job_id = sinks.iter().find(|(_, sink)| is_own(sink)).map(|(job, _)| job);
+    let others = sinks.iter().filter(|(job, sink)| Some(job) == job_id && !is_own(sink));
+    others.filter_map(|(_, sink)| sink.upgrade()).collect()
 }

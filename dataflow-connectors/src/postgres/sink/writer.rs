@@ -143,11 +143,7 @@ impl<T: Serialize> Writer<T> for TableWriter {
         let (batch, opened) = (self.end_batch(draft.number()), Arc::clone(&self.opened));
         draft.put(&(&opened.target, &batch))?;
         if !batch.rows.is_empty() {
-            draft.before_publishing(move || {
-                lock(&opened.loader).send(&batch).map_err(|cause| opened.explain(cause))?;
-                *lock(&opened.prepared) = Some(batch);
-                Ok(())
-            });
+            draft.before_publishing(move || opened.prepare(batch));
         }
         Ok(())
     }

@@ -54,9 +54,9 @@ pub use self::__private::bounds;
 pub use dataflow_connectors::*;
 pub use dataflow_core::error::permanent;
 pub use dataflow_core::{
-    Batch, BoxSink, BoxSource, Cause, Checkpoint, Draft, Ending, Error, Feed, Intake, Lend, Opening, Place, Poll,
-    Polled, Reader, Replay, Result, Sink, Source, SourceList, SourceOf, Span, Stopping, Subtask, TestClock, Text,
-    Writer, days, hours, millis, mins, secs,
+    Batch, BoxSink, BoxSource, Cause, Checkpoint, Draft, Ending, Error, Feed, Intake, Lend, NamedSource, Opening,
+    Place, Poll, Polled, Reader, Replay, Result, Sink, Source, SourceList, SourceOf, Span, Stopping, Subtask,
+    TestClock, Text, Writer, days, hours, millis, mins, secs,
 };
 /// Lets a struct with `&str` fields be a record, so that a source need not allocate its strings.
 ///

@@ -41,8 +41,8 @@ pub mod time;
 
 pub use batch::{Batch, Lend, Text};
 pub use connector::{
-    BoxSink, BoxSource, Checkpoint, Draft, Ending, Feed, Intake, Meter, Opening, Poll, Polled, Progress, Reader,
-    Replay, Sink, Source, SourceList, SourceOf, SourceSnapshot, Unit, Writer,
+    BoxSink, BoxSource, Checkpoint, Draft, Ending, Feed, Intake, Meter, NamedSource, Opening, Poll, Polled, Progress,
+    Reader, Replay, Sink, Source, SourceList, SourceOf, SourceSnapshot, Unit, Writer,
 };
 pub use error::{Cause, Error, Place, Result, Stopping};
 pub use subtask::Subtask;

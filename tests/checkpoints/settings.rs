@@ -63,6 +63,44 @@ fn a_list_may_grow_and_change_its_order_but_loses_no_position_unasked() {
 }
 
 #[test]
+fn sources_that_only_their_order_tells_apart_are_refused() {
+    let refusal = |inputs: Vec<BoxSource<u32>>| {
+        let (folder, job) = (tempdir().unwrap(), dataflow! { #![checkpointed] inputs -> discard(); });
+        job.run_with(saving_to(folder.path(), 2)).unwrap_err().to_string()
+    };
+    let error = refusal(vec![range(0..5).boxed(), range(7..9).boxed(), range(0..3).boxed()]);
+    assert!(error.contains("sources 1 and 3 of this list are both called `range from 0`"), "{error}");
+    let error = refusal(vec![elements([1]).boxed(), elements([2]).boxed()]);
+    assert!(error.contains("have no name") && error.contains(".named("), "{error}");
+    let error = refusal(vec![range(0..5).named("a").boxed(), elements([2]).boxed().named("a").boxed()]);
+    assert!(error.contains("both called `a`"), "{error}");
+
+    let inputs = vec![range(0..2_u32), range(0..1)];
+    assert_eq!(sorted(dataflow! { let out = inputs -> collect(); }.run().unwrap().out), [0, 0, 1]);
+}
+
+#[test]
+fn named_sources_keep_their_positions_in_another_order() {
+    let (folder, out) = (tempdir().unwrap(), Collected::new());
+    let resume = |members: &[(&str, u32)], expected: &[u32]| {
+        let inputs: Vec<_> = members.iter().map(|&(name, end)| range(0..end).named(name)).collect();
+        let (open, sink, mut seen) = (Script::<u32>::new().left_open(), out.clone(), Vec::new());
+        let job = dataflow! { #![checkpointed] union(inputs, open) -> sink; };
+        let running = job.spawn_with(saving_to(folder.path(), 1).checkpoint_interval(millis(5)));
+        eventually("the ranges are read", || {
+            seen.extend(out.take());
+            seen.len() >= expected.len() || running.is_finished()
+        });
+        running.stop();
+        within_deadline(|| running.join()).unwrap();
+        seen.extend(out.take());
+        assert_eq!(sorted(seen), expected);
+    };
+    resume(&[("east", 2), ("west", 4)], &[0, 0, 1, 1, 2, 3]);
+    resume(&[("north", 1), ("west", 4), ("east", 2)], &[0]);
+}
+
+#[test]
 fn a_boxed_source_that_cannot_replay_is_refused() {
     let folder = tempdir().unwrap();
     let input = source(|out| Ok(out.emit(1)?)).boxed();

@@ -85,7 +85,7 @@ impl Knobs {
             numbers if self.draw(step, piece, 3) == 0 => elements(numbers).boxed(),
             numbers => range(numbers).boxed(),
         };
-        (0..pieces).map(source).collect()
+        (0..pieces).map(|piece| source(piece).named(piece.to_string()).boxed()).collect()
     }
 
     pub fn is_on(&self, step: usize) -> bool {

@@ -19,6 +19,8 @@ pub struct BoxSource<T> {
     source: Box<dyn AnySource<T>>,
     is_parallel: bool,
     is_open: bool,
+    /// Takes the place of the source's own name.
+    name: Option<String>,
 }
 
 /// The encoded position of the source in a [`BoxSource`], if the process has opened that source.
@@ -59,7 +61,11 @@ impl<T: 'static> BoxSource<T> {
     }
 
     fn erasing<S: Source<Batch: Lend<Owned = T>> + 'static>(source: S, replay: Option<Replaying<S>>) -> Self {
-        Self { source: Box::new(Erased { source, replay }), is_parallel: S::PARALLEL, is_open: false }
+        Self { source: Box::new(Erased { source, replay }), is_parallel: S::PARALLEL, is_open: false, name: None }
+    }
+
+    pub(super) fn with_name(self, name: String) -> Self {
+        Self { name: Some(name), ..self }
     }
 }
 
@@ -103,7 +109,7 @@ impl<T> Source for BoxSource<T> {
     }
 
     fn input_name(&self) -> Option<String> {
-        self.source.input_name()
+        self.name.clone().or_else(|| self.source.input_name())
     }
 
     fn remembers_its_end(&self) -> bool {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::multi_split::MultiSplit;
-use super::{BoxSource, Feed, Meter};
+use super::{BoxSource, Feed, Meter, NamedSource};
 use crate::batch::{Batch, Lend};
 use crate::error::{Cause, Stopping};
 use crate::panics;
@@ -39,9 +39,17 @@ pub trait Source: Send + Sync {
     }
 
     /// What it reads, such as a path or a topic. In a [list](super::SourceList), a checkpoint keeps its position under
-    /// this name. Sources without a name go by their order.
+    /// this name, so a job with checkpoints refuses a list in which two have the same name, or two have none.
     fn input_name(&self) -> Option<String> {
         None
+    }
+
+    /// Gives it another [`input_name`](Self::input_name), as for topics of one name on two clusters.
+    fn named(self, name: impl Into<String>) -> NamedSource<Self>
+    where
+        Self: Sized,
+    {
+        NamedSource { source: self, name: name.into() }
     }
 
     /// Whether its position says what has ended, so that the job is to resume it even after its end.

@@ -35,7 +35,7 @@ pub struct SourceList<S: Source> {
 
 struct Member<S> {
     source: S,
-    /// No other member has it.
+    /// Members with the same `input_name` are numbered, which only a job without checkpoints allows.
     name: String,
     /// Whether this process answers for it, and whether it has opened it. It does not open one that had ended.
     is_own: bool,
@@ -78,7 +78,7 @@ impl<S: Source> FromIterator<S> for SourceList<S> {
             let name = match given {
                 Some(name) if count == 1 => name,
                 Some(name) => format!("{name} ({count})"),
-                None => format!("source {count}"),
+                None => unnamed(count),
             };
             let (is_own, is_open, opens_to_check, reads_in_blocks, readers, has_ended) = Default::default();
             Member { source, name, is_own, is_open, opens_to_check, reads_in_blocks, readers, has_ended }
@@ -105,6 +105,27 @@ impl<S: Source> SourceList<S> {
     fn is_shared(&self) -> bool {
         S::PARALLEL && self.members.len() == 1
     }
+
+    /// Refuses members that only their order tells apart, as a change of the list would swap their positions.
+    fn require_distinct_names(&self) -> Result<(), Cause> {
+        let mut places = HashMap::new();
+        for (place, member) in (1..).zip(&self.members) {
+            let given = member.source.input_name();
+            let Some(earlier) = places.insert(given.clone().unwrap_or_else(|| unnamed(1)), place) else { continue };
+            let fault = given.map_or_else(|| "have no name".to_owned(), |name| format!("are both called `{name}`"));
+            return Err(format!(
+                "sources {earlier} and {place} of this list {fault}, so a checkpoint could not tell their positions \
+                 apart; give each a name of its own with `.named(\"..\")`"
+            )
+            .into());
+        }
+        Ok(())
+    }
+}
+
+/// What a list calls the member that is number `count` among those without a name.
+fn unnamed(count: usize) -> String {
+    format!("source {count}")
 }
 
 impl<S: Source> Source for SourceList<S> {
@@ -182,6 +203,7 @@ impl<S: Replay> Replay for SourceList<S> {
     type Position = ListPosition<S::Position>;
 
     fn resume(&mut self, positions: Vec<Self::Position>) -> Result<(), Cause> {
+        self.require_distinct_names()?;
         let mut saved: HashMap<String, (bool, Vec<S::Position>)> = HashMap::new();
         for MemberPosition { name, has_ended, position } in positions.into_iter().flat_map(|it| it.members) {
             let (have_all_ended, positions) = saved.entry(name).or_insert((true, Vec::new()));

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+use std::time::Duration;
 
 use dataflow::prelude::*;
+use dataflow::testing::Script;
 
 use crate::common::{at, eventually, sorted, tightest, within_deadline};
 use crate::{run, run_anywhere, settings, try_run};
@@ -142,7 +145,7 @@ fn a_loop_waits_for_its_futures() {
         let job = dataflow! {
             let counted = range(0..20_u32) -> iterate {
                 self -> map_async_unordered(4, |n| async move {
-                    tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+                    tokio::time::sleep(Duration::from_millis(1)).await;
                     n + 100
                 }) -> split { n if n < 500 => again, _ => done }
             };
@@ -166,6 +169,110 @@ fn a_loop_takes_new_records_only_as_others_leave() {
     };
     run(job, at(3).batch_size(64).queue_size(2));
     assert!(inside.load(SeqCst) == 0 && most.load(SeqCst) < 6000, "{most:?} records were in the loop at once");
+}
+
+/// The loop is full at 512 records, and the time that it has spent on them must not earn it more.
+#[test]
+fn a_slow_loop_takes_no_more_for_being_slow() {
+    static ROUNDS: AtomicU64 = AtomicU64::new(0);
+    let rounds = &ROUNDS;
+    let job = dataflow! {
+        let slow = range(0..u64::MAX) -> map(|_| 0_u8) -> iterate {
+            self -> inspect(|_| {
+                // Once the loop is full, one record in a hundred is slow.
+                let count = rounds.fetch_add(1, SeqCst);
+                if count > 1200 && count % 100 == 0 {
+                    thread::sleep(Duration::from_millis(100));
+                }
+            }) -> split { 200 => done, round => again(round + 1) }
+        };
+        slow.done -> discard();
+    };
+    let running = job.spawn_with(at(1).batch_size(256).queue_size(1));
+    eventually("records go round", || rounds.load(SeqCst) > 3500);
+    let admitted = running.report().operators().iter().find(|it| it.name == "iterate").unwrap().records_in;
+    running.stop();
+    within_deadline(|| running.join()).unwrap();
+    // The limit, two batches on their way round, the batch that passed the limit, and one grant.
+    assert!(admitted <= 512 + 4 * 256, "{admitted} records were admitted");
+}
+
+/// Counts the records that are alive, and the most that ever were.
+struct Counted(&'static [AtomicU64; 2]);
+
+impl Counted {
+    fn new(counts: &'static [AtomicU64; 2]) -> Self {
+        counts[1].fetch_max(counts[0].fetch_add(1, SeqCst), SeqCst);
+        Self(counts)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0[0].fetch_sub(1, SeqCst);
+    }
+}
+
+#[test]
+fn a_stop_drops_the_input_that_is_still_being_made() {
+    static COUNTS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+    let job = dataflow! {
+        let endless = elements([200_000]) -> flat_map(|n| (0..n).map(|_| Counted::new(&COUNTS))) -> iterate {
+            self -> split { _ if COUNTS[0].load(SeqCst) == 0 => done(()), record => again(record) }
+        };
+        endless.done -> discard();
+    };
+    let running = job.spawn_with(at(2).batch_size(64).queue_size(2));
+    eventually("the loop is full", || COUNTS[0].load(SeqCst) > 1024);
+    running.stop();
+    within_deadline(|| running.join()).unwrap();
+    assert!(COUNTS[1].load(SeqCst) < 20_000, "{:?} records were alive at once", COUNTS[1]);
+}
+
+/// Neither the table nor the stream from outside ever ends. Each event counts the results that came before it.
+#[test]
+fn a_first_input_catches_up_through_a_loop() {
+    for options in settings() {
+        let (table, outside, out) = (Script::new(), Script::new(), Collected::new());
+        let (rows, more, sink) =
+            (table.records(0..40_u32).left_open(), outside.records(40..50_u32).left_open(), out.clone());
+        let job = dataflow! {
+            let looped = rows -> iterate {
+                union(self, more) -> key_by(|n| *n) -> split { n if n < 2000 => again(n + 100), _ => done }
+            };
+            connect(range(0..5_u32) -> key_by(|_| 0_u8), #[first] looped.done -> key_by(|_| 0_u8))
+                -> #[state(seen: u32 = 0)] co_process { left(_, ctx) => ctx.emit(*seen), right(_) => *seen += 1 }
+                -> sink;
+        };
+        let (running, mut seen) = (job.spawn_with(options), Vec::new());
+        eventually("the events are released", || {
+            seen.extend(out.take());
+            seen.len() == 5
+        });
+        assert_eq!(seen, [50; 5]);
+        table.end();
+        outside.end();
+        within_deadline(|| running.join()).unwrap();
+    }
+}
+
+#[test]
+fn a_first_input_waits_for_the_end_arms_of_a_loop_that_ends() {
+    for options in settings() {
+        let job = dataflow! {
+            #![distributed]
+            let looped = range(0..40_u32) -> iterate {
+                self -> key_by(|n| n % 4) -> #[state(count: u32 = 0)] process {
+                    record(n, ctx) => { *count += 1; if n < 200 { ctx.emit(Err(n + 100)) } },
+                    end(ctx) => ctx.emit(Ok(*count)),
+                } -> split { Err(n) => again(n), Ok(count) => done(count) }
+            };
+            let out = connect(range(0..5_u32) -> key_by(|_| 0_u8), #[first] looped.done -> key_by(|_| 0_u8))
+                -> #[state(sum: u32 = 0)] co_process { left(_, ctx) => ctx.emit(*sum), right(count) => *sum += count }
+                -> collect();
+        };
+        assert_eq!(run_anywhere(job, options).out, [120; 5]);
+    }
 }
 
 /// The records in the loop wait for one that is behind them in the input.

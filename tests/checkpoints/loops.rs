@@ -1,5 +1,8 @@
 //! Loops, through stops, failures and changes of parallelism.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
 use dataflow::prelude::*;
 use tempfile::tempdir;
 
@@ -59,6 +62,41 @@ fn keyed_state_in_a_loop_stays_in_step_with_its_records() {
             }
         });
         assert_eq!(sorted(out.counts), (0..).zip(expected).collect::<Vec<_>>());
+    }
+}
+
+/// One subtask makes all the records, and they wait in the queues of all, so every head must go on sending.
+#[test]
+fn a_checkpoint_or_a_stop_does_not_pour_an_expansion_into_the_loop() {
+    static COUNTS: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
+    let [made, left, most] = &COUNTS;
+    for (parallelism, stops) in [(1, false), (3, false), (1, true), (3, true)] {
+        COUNTS.iter().for_each(|count| count.store(0, SeqCst));
+        let folder = tempdir().unwrap();
+        let job = || {
+            let input = elements([60_000_u32]).boxed();
+            dataflow! {
+                #![checkpointed]
+                let looped = input -> flat_map(|n| (0..n).map(|n| (n, 0_u8)))
+                    -> inspect(|_| _ = most.fetch_max(made.fetch_add(1, SeqCst).saturating_sub(left.load(SeqCst)), SeqCst))
+                    -> iterate { self -> key_by(|(n, _)| *n) -> split { (_, 5) => done, (n, round) => again((n, round + 1)) } };
+                looped.done -> for_each(|_| _ = left.fetch_add(1, SeqCst));
+            }
+        };
+        let options = saving_to(folder.path(), parallelism).batch_size(64).queue_size(2);
+        let interval = if stops { hours(1) } else { millis(1) };
+        let running = job().spawn_with(options.clone().checkpoint_interval(interval));
+        if stops {
+            eventually("the expansion has begun", || made.load(SeqCst) > 0);
+            running.stop();
+        }
+        within_deadline(|| running.join()).unwrap();
+        if stops {
+            let resumed = job().spawn_with(options);
+            within_deadline(|| resumed.join()).unwrap();
+        }
+        assert_eq!((made.load(SeqCst), left.load(SeqCst)), (60_000, 60_000));
+        assert!(most.load(SeqCst) < 20_000, "{most:?} records were in the loop at once");
     }
 }
 

@@ -15,7 +15,7 @@
 //!
 //! This rests on one rule: no task ever stops reading a channel, except to wait for an earlier block. That wait ends
 //! too. A worker has one block at a time in all the chains of a level, so the earliest unfinished block never waits for
-//! a later block. The head of a loop also puts off reading, but only for a while, and not when a checkpoint is due.
+//! a later block. The head of a loop also puts off reading, but only for a while.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -163,12 +163,17 @@ impl Channels {
         self.member.process_of(sender) != self.member.process_of(receiver)
     }
 
+    /// How many messages one channel holds.
+    pub fn most_in_flight(&self, is_remote: bool) -> u32 {
+        self.edge.queue_size as u32 * if is_remote { QUEUES_IN_FLIGHT } else { 1 }
+    }
+
     /// Sends a message, and runs later tasks while the channel is full. If the message goes to another process,
     /// `write_packet` writes the packet that goes with it.
     pub fn send(&self, receiver: usize, header: Header, write_packet: WriteFrame<'_>, task: &TaskContext<'_>) -> Flow {
         let (edge, sender, worker) = (self.edge.index, task.subtask.index(), self.first_workers.1 + receiver);
         let (count, is_remote) = (self.count(sender, receiver), self.is_remote(sender, receiver));
-        let capacity = self.edge.queue_size as u32 * if is_remote { QUEUES_IN_FLIGHT } else { 1 };
+        let capacity = self.most_in_flight(is_remote);
         if count.load(SeqCst) >= capacity {
             count.fetch_or(AWAITED, SeqCst);
             task.worker.work_until(task.level, &mut || count.load(SeqCst) & !AWAITED < capacity)?;

@@ -13,7 +13,7 @@ use dataflow_core::time::Idleness;
 use super::channels::{Channels, Envelope, Exchanges, Mailbox};
 use super::input_splits::InputSplits;
 use super::input_watermark::InputWatermark;
-use super::message::{Block, Provenance, Signal};
+use super::message::{Block, Probe, Provenance, Signal};
 use crate::context::{TaskContext, TaskState};
 use crate::job::Barrier;
 use crate::plan::{Delivery, ExecutionGraph, Side};
@@ -46,8 +46,8 @@ pub(crate) struct Inbox<'g> {
     in_blocks: usize,
     has_passed_caught_up: bool,
     has_passed_blocks_ended: bool,
-    /// In a loop, for each probe that has begun to arrive and has not been passed on, whether it is busy so far.
-    probes: VecDeque<bool>,
+    /// In a loop, the probes that have begun to arrive and have not been passed on.
+    probes: VecDeque<Probe>,
 }
 
 struct InputChannel<'g> {
@@ -268,9 +268,10 @@ impl<'g> Inbox<'g> {
                 self.open_channels -= 1;
                 self.is_stopped |= ending == Ending::Stopped;
             }
-            Signal::Probe { is_busy } => {
-                self.probes.resize(self.probes.len().max(channel.probes + 1), false);
-                self.probes[channel.probes] |= is_busy;
+            Signal::Probe(probe) => {
+                self.probes.resize(self.probes.len().max(channel.probes + 1), probe);
+                self.probes[channel.probes].is_busy |= probe.is_busy;
+                self.probes[channel.probes].is_open |= probe.is_open;
                 channel.probes += 1;
             }
             Signal::CaughtUp => {}
@@ -297,15 +298,28 @@ impl<'g> Inbox<'g> {
         self.catching_up[side as usize] == 0
     }
 
+    /// The first probe, if no channel holds it up any longer.
+    fn take_probe(&mut self) -> Option<Probe> {
+        // After a stop, a channel may have closed with records still to go round, so no probe may find the loop empty.
+        let mut probe = *self.probes.front().filter(|_| !self.is_stopped)?;
+        for channel in self.channels.iter().filter(|channel| channel.is_open && channel.probes == 0) {
+            if probe.awaits_end || channel.edge.edge.in_loop || !channel.is_caught_up {
+                return None;
+            }
+            probe.is_open = true;
+        }
+        self.channels.iter_mut().for_each(|channel| channel.probes = channel.probes.saturating_sub(1));
+        self.probes.pop_front();
+        Some(probe)
+    }
+
     /// A signal that has now come through every channel, and has not been passed on.
     pub fn take_signal(&mut self) -> Option<Signal> {
         if let Some(ending) = self.ending() {
             return Some(Signal::End(ending));
         }
-        // After a stop, a channel may have closed with records still to go round, so no probe may find the loop empty.
-        if !self.probes.is_empty() && !self.is_stopped && self.channels.iter().all(|it| it.probes > 0 || !it.is_open) {
-            self.channels.iter_mut().for_each(|channel| channel.probes = channel.probes.saturating_sub(1));
-            return self.probes.pop_front().map(|is_busy| Signal::Probe { is_busy });
+        if let Some(probe) = self.take_probe() {
+            return Some(Signal::Probe(probe));
         }
         if self.behind_barrier == 0 {
             let open = self.channels.iter().filter(|channel| channel.is_open).map(|channel| channel.barrier);

@@ -100,10 +100,18 @@ pub(crate) enum Signal {
     /// No more blocks follow, though what an `end` arm emits may. Only an edge that carries blocks has this.
     BlocksEnded,
     /// Asks whether a loop is empty, by the steps in `task/iteration/`. Only an edge in a loop has this.
-    Probe {
-        is_busy: bool,
-    },
+    Probe(Probe),
     End(Ending),
+}
+
+/// What a probe asks, and what it has found on its way so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Probe {
+    /// Whether it waits for the streams from outside the loop to end, and not only to catch up.
+    pub awaits_end: bool,
+    pub is_busy: bool,
+    /// Whether an input of the loop had yet to end.
+    pub is_open: bool,
 }
 
 /// Where the packet of a message is to be found.
@@ -170,7 +178,7 @@ impl FlushReason {
             splits,
             signal: self.signal().filter(|signal| match signal {
                 Signal::BlocksEnded => edge.delivery.carries_blocks(),
-                Signal::Probe { .. } => edge.in_loop,
+                Signal::Probe(_) => edge.in_loop,
                 _ => true,
             }),
         }

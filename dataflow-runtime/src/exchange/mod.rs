@@ -32,7 +32,7 @@ pub(crate) use self::channels::Exchanges;
 pub(crate) use self::encoding::{Encoded, SinkEncoder};
 pub(crate) use self::inbox::{Inbox, Received};
 pub(crate) use self::key_by::Combined;
-pub(crate) use self::message::{FlushReason, Packet, Provenance, Signal};
+pub(crate) use self::message::{FlushReason, Packet, Probe, Provenance, Signal};
 pub(crate) use self::outbox::Outbox;
 pub(crate) use self::output::{Outputs, RecordWriter};
 pub(crate) use self::partitioners::{Broadcast, Returning, RoundRobin, Router, Scatter};

@@ -17,6 +17,8 @@ pub(crate) struct TaskCounters {
     pub passed: AtomicU64,
     /// The number of the latest barrier before which all that it wrote is published.
     pub published: AtomicU64,
+    /// For the head of a loop, the latest checkpoint whose barrier has reached it, or `u64::MAX` once its input has ended.
+    pub reached: AtomicU64,
 }
 
 impl Counters {
@@ -32,6 +34,11 @@ impl Counters {
         self.0[chain].iter().map(|task| task.total(counters)).sum()
     }
 
+    /// The least [`TaskCounters::reached`] among the subtasks of a loop's head.
+    pub fn reached_by_all(&self, head: usize) -> u64 {
+        self.0[head].iter().map(|task| task.reached.load(SeqCst)).fold(u64::MAX, u64::min)
+    }
+
     pub fn passed_barrier(&self) -> u64 {
         self.0.iter().flatten().map(|task| task.passed.load(SeqCst)).fold(u64::MAX, u64::min)
     }
@@ -43,7 +50,12 @@ impl Counters {
 
 impl TaskCounters {
     pub fn new(counters: usize) -> Arc<Self> {
-        Arc::new(Self { records: (0..counters).map(|_| 0.into()).collect(), passed: 0.into(), published: 0.into() })
+        Arc::new(Self {
+            records: (0..counters).map(|_| 0.into()).collect(),
+            passed: 0.into(),
+            published: 0.into(),
+            reached: 0.into(),
+        })
     }
 
     pub fn add(&self, counter: usize, count: u64) {
@@ -57,7 +69,7 @@ impl TaskCounters {
 
     /// Every number in it, for another process to mirror.
     pub fn all(&self) -> impl Iterator<Item = &AtomicU64> {
-        [&self.passed, &self.published].into_iter().chain(&self.records)
+        [&self.passed, &self.published, &self.reached].into_iter().chain(&self.records)
     }
 
     /// Whether the task has had all its input.

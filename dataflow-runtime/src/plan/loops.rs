@@ -29,10 +29,23 @@ impl Plan {
 
     /// The loops that the records of `chain` can reach.
     pub(crate) fn loops_after(&self, chain: usize) -> impl Iterator<Item = LoopEnds> {
+        let is_reached = self.reached_from(chain);
+        self.loops().filter(move |ends| is_reached[ends.tail])
+    }
+
+    /// Whether the records of `chain` can reach an input that is `#[first]`.
+    pub(crate) fn leads_to_first(&self, chain: usize) -> bool {
+        let (spec, is_reached) = (self.spec(), self.reached_from(chain));
+        let mut edges = spec.edges.iter().filter(|edge| is_reached[edge.from]);
+        edges.any(|edge| spec.chains[edge.to].first.is_some_and(|(side, _)| side == edge.side))
+    }
+
+    /// For each chain, whether it is `chain` or comes after it.
+    fn reached_from(&self, chain: usize) -> Vec<bool> {
         let mut is_reached = vec![false; self.spec().chains.len()];
         is_reached[chain] = true;
         // Edges are in the order of the chains that they enter.
         self.spec().edges.iter().for_each(|edge| is_reached[edge.to] |= is_reached[edge.from]);
-        self.loops().filter(move |ends| is_reached[ends.tail])
+        is_reached
     }
 }

@@ -137,7 +137,7 @@ fn note_passed(task: &TaskState, signal: Signal, is_published: bool) {
             task.checkpoint.set(task.checkpoint.get().max(barrier.checkpoint));
             barrier.number
         }
-        Signal::CaughtUp | Signal::BlocksEnded | Signal::Probe { .. } => return,
+        Signal::CaughtUp | Signal::BlocksEnded | Signal::Probe(_) => return,
         Signal::End(ending) => {
             task.is_finished.set(true);
             if let Some(mut readings) = task.readings() {

@@ -160,7 +160,7 @@ impl<'b> StreamTask<'b> {
         while !task.is_finished.get()
             && let Some(signal) = self.inbox.take_signal()
         {
-            if self.flushes && matches!(signal, Signal::Barrier(_) | Signal::Probe { .. } | Signal::End(_)) {
+            if self.flushes && matches!(signal, Signal::Barrier(_) | Signal::Probe(_) | Signal::End(_)) {
                 self.step(0, StepReason::Flush, task)?;
             }
             self.body.flush(FlushReason::Signal(signal), task)?;

@@ -1,6 +1,5 @@
 //! The task that sends records into a loop: those that have come back, and new ones while those are few.
 
-use std::mem;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
@@ -8,12 +7,13 @@ use dataflow_core::error::{Flow, Halt};
 use dataflow_core::{Batch, Ending};
 use dataflow_state::snapshot::WorkerSnapshot;
 
-use super::queue::Probe;
-use super::throttle::{ADMITTED, SENT};
+use super::queue::Probing;
+use super::throttle::{ADMITTED, Bypass, LOOK_AGAIN, SENT, Settling};
 use super::{Feedback, Throttle};
 use crate::context::{TaskContext, TaskState};
-use crate::exchange::{ByBatch, FlushReason, Gate, Inbox, Outlet, Outlets, Output, Outputs, Signal};
+use crate::exchange::{ByBatch, FlushReason, Gate, Inbox, Outlet, Outlets, Output, Outputs, Probe, Signal};
 use crate::job::Barrier;
+use crate::plan::Side;
 use crate::restored::Restored;
 use crate::task::input::Input;
 use crate::task::pace::Pace;
@@ -29,6 +29,7 @@ impl<B: Batch<Owned: Send>> TaskFactory for HeadFactory<'_, B> {
     fn build<'b>(&'b self, task: &TaskState, environment: &Environment<'b>) -> Result<Box<dyn Task + 'b>, Halt> {
         let job = environment.job;
         let ends = job.plan.loops().find(|ends| ends.head == task.chain).expect("every head has a tail");
+        let barrier = Barrier { number: 0, checkpoint: task.checkpoint.get() };
         Ok(Box::new(HeadTask {
             inbox: environment.inbox(task),
             input: Input::new(&self.gate),
@@ -36,7 +37,11 @@ impl<B: Batch<Owned: Send>> TaskFactory for HeadFactory<'_, B> {
             feedback: &self.feedback,
             throttle: Throttle::new(job, ends),
             pace: Pace::new(job),
-            barrier: Barrier { number: 0, checkpoint: task.checkpoint.get() },
+            bypass: Bypass::new(job, environment.exchanges, task.chain),
+            barrier,
+            arrived: barrier,
+            owes_caught_up: job.plan.leads_to_first(task.chain),
+            settling: None,
             has_probed: false,
         }))
     }
@@ -53,14 +58,23 @@ struct HeadTask<'b, 'a, B: Batch> {
     feedback: &'b Feedback<B::Owned>,
     throttle: Throttle,
     pace: Pace,
-    /// The latest barrier that it has sent.
+    bypass: Bypass,
+    /// The latest barrier that it has sent, and the latest that its input has brought.
     barrier: Barrier,
+    arrived: Barrier,
+    /// Whether a `#[first]` input waits to hear that the loop has caught up.
+    owes_caught_up: bool,
+    /// Set from the moment that all the loop's inputs are known to have caught up, until the loop has too.
+    settling: Option<Settling>,
     has_probed: bool,
 }
 
 impl<B: Batch> HeadTask<'_, '_, B> {
     fn signal(&mut self, signal: Signal, task: &TaskContext<'_>) -> Flow {
         if let Signal::Barrier(barrier) = signal {
+            if barrier.checkpoint > self.barrier.checkpoint {
+                self.bypass.renew();
+            }
             self.barrier = barrier;
         }
         self.output.flush(FlushReason::Signal(signal), task)?;
@@ -68,25 +82,53 @@ impl<B: Batch> HeadTask<'_, '_, B> {
         Ok(())
     }
 
-    /// Reads one message of the input, and says whether there was any.
-    fn admit(&mut self, task: &TaskContext<'_>) -> Result<bool, Halt> {
+    /// Reads one message of the input unless that must wait, and says whether it has.
+    fn admit(&mut self, is_stopped: bool, task: &TaskContext<'_>) -> Result<bool, Halt> {
+        if self.inbox.ending().is_some() || self.arrived.checkpoint > self.barrier.checkpoint {
+            return Ok(false);
+        }
+        let drops = is_stopped && !task.subtask.takes_checkpoints();
+        // A stop or a checkpoint comes behind the input that is under way, and must not wait for the loop to empty.
+        let is_urgent = is_stopped || task.job.barriers.requested().checkpoint > self.barrier.checkpoint;
+        let is_settling = !is_urgent && self.settling.as_ref().is_some_and(|it| it.holds_back(task));
+        let is_held = !drops && (is_settling || self.throttle.holds_back(task));
+        if is_held && !(is_urgent && self.bypass.is_open()) {
+            return Ok(false);
+        }
         let received = self.inbox.receive(task, &mut |from, stamps| self.input.load(from, stamps, task))?;
         let Some(message) = received else { return Ok(false) };
+        if is_held {
+            self.bypass.spend(message.len);
+        }
+        if let Some(settling) = self.settling.as_mut().filter(|_| message.len > 0 && !is_urgent) {
+            settling.note_batch();
+        }
         self.input.lend(None, task, &mut |batch| {
-            self.feedback.queue(task.subtask.index()).push(batch.len(), batch.records().map(B::keep));
+            if !drops {
+                self.feedback.queue(task.subtask.index()).push(batch.len(), batch.records().map(B::keep));
+            }
             Ok(())
         })?;
-        while message.has_signal
-            && let Some(signal) = self.inbox.take_signal()
-        {
-            match signal {
-                Signal::Barrier(_) => self.signal(signal, task)?,
-                Signal::End(_) => break,
-                // The loop has caught up only when it has ended, and it has no blocks.
-                Signal::CaughtUp | Signal::BlocksEnded | Signal::Probe { .. } => {}
-            }
+        if message.has_signal {
+            self.take_signals(task);
         }
         Ok(true)
+    }
+
+    /// Notes the signals of the input, and tells the other heads of a checkpoint or the end.
+    fn take_signals(&mut self, task: &TaskContext<'_>) {
+        while let Some(signal) = self.inbox.take_signal() {
+            match signal {
+                Signal::Barrier(barrier) => self.arrived = barrier,
+                Signal::End(_) => break,
+                // The loop catches up later than its input does, and it has no blocks.
+                Signal::CaughtUp | Signal::BlocksEnded | Signal::Probe(_) => {}
+            }
+        }
+        let reached = if self.inbox.ending().is_some() { u64::MAX } else { self.arrived.checkpoint };
+        if task.counters.reached.swap(reached, SeqCst) != reached {
+            task.job.notifier.announce();
+        }
     }
 
     /// Sends the first batch of the queue round, and says whether there was any.
@@ -108,24 +150,60 @@ impl<B: Batch> HeadTask<'_, '_, B> {
         Ok(true)
     }
 
-    /// Once the input has ended: the signal to send next, if one is due.
-    fn own_signal(&mut self, is_stopped: bool, task: &TaskContext<'_>) -> Option<Signal> {
-        let (barrier, mut queue) = (task.job.barriers.requested(), self.feedback.queue(task.subtask.index()));
+    /// The signal to send next, if one is due.
+    fn due_signal(&mut self, is_stopped: bool, task: &TaskContext<'_>) -> Option<Signal> {
+        let has_input_ended = self.inbox.ending().is_some();
+        // Nobody is woken when a head in another process gets there.
+        let have_all_reached = |checkpoint| {
+            let have_all = task.job.counters.reached_by_all(task.chain) >= checkpoint;
+            if !have_all {
+                task.retry_in(LOOK_AGAIN);
+            }
+            have_all
+        };
+        let mut barrier = if has_input_ended { task.job.barriers.requested() } else { self.arrived };
+        let awaits_heads = barrier.checkpoint > self.barrier.checkpoint && !have_all_reached(barrier.checkpoint);
+        if awaits_heads {
+            barrier.checkpoint = self.barrier.checkpoint;
+        }
         if barrier.is_past(self.barrier) {
             Some(Signal::Barrier(barrier))
-        } else if queue.probe == Probe::FoundEnd {
+        } else if awaits_heads {
+            None
+        } else if self.feedback.queue(task.subtask.index()).probing == Probing::FoundEnd {
             Some(Signal::End(Ending::Finished))
-        } else if is_stopped {
+        } else if !is_stopped {
+            self.probe(task)
+        } else if has_input_ended && (!task.subtask.takes_checkpoints() || have_all_reached(u64::MAX)) {
             task.job.lifecycle.is_cut_short.store(true, SeqCst);
             Some(Signal::End(Ending::Stopped))
-        } else if queue.probe == Probe::Due && queue.is_empty() {
-            queue.probe = Probe::UnderWay;
-            // Before the first probe, a stream from outside may have sent records round that have yet to come back.
-            let is_first = !mem::replace(&mut self.has_probed, true);
-            Some(Signal::Probe { is_busy: mem::take(&mut queue.has_grown) || is_first })
         } else {
             None
         }
+    }
+
+    /// The next probe, or the news that the loop has caught up.
+    fn probe(&mut self, task: &TaskContext<'_>) -> Option<Signal> {
+        let mut queue = self.feedback.queue(task.subtask.index());
+        if queue.probing == Probing::FoundCaughtUp {
+            (queue.probing, self.owes_caught_up, self.settling) = (Probing::Due, false, None);
+            return Some(Signal::CaughtUp);
+        }
+        let (awaits_end, is_open) = (!self.owes_caught_up, self.inbox.ending().is_none());
+        if queue.probing != Probing::Due || (awaits_end && is_open) || !self.inbox.is_caught_up(Side::Left) {
+            return None;
+        }
+        if self.owes_caught_up && self.has_probed {
+            self.settling.get_or_insert_with(Settling::new);
+        }
+        // The first probe does not wait for an empty queue, which a live input might never leave.
+        if self.has_probed && !queue.is_empty() {
+            return None;
+        }
+        // Before the first probe, a stream from outside may have sent records round that have yet to come back.
+        let is_busy = queue.has_grown || !self.has_probed;
+        (queue.has_grown, queue.probing, self.has_probed) = (!queue.is_empty(), Probing::UnderWay, true);
+        Some(Signal::Probe(Probe { awaits_end, is_busy, is_open }))
     }
 }
 
@@ -136,15 +214,14 @@ impl<B: Batch> Task for HeadTask<'_, '_, B> {
             return Ok(false);
         }
         let is_stopped = [task.job.lifecycle.ending(), self.inbox.ending()].contains(&Some(Ending::Stopped));
-        let mut worked = false;
-        if self.inbox.ending().is_none() {
-            // A stop or a checkpoint comes behind the input that is under way, and must not wait for the loop to empty.
-            let must_read = is_stopped || task.job.barriers.requested().checkpoint > self.barrier.checkpoint;
-            worked = (must_read || !self.throttle.holds_back(task)) && self.admit(task)?;
-        } else if let Some(signal) = self.own_signal(is_stopped, task) {
+        if let Some(signal) = self.due_signal(is_stopped, task) {
             return self.signal(signal, task).map(|()| true);
         }
-        Ok((!is_stopped && !task.is_paused() && self.send(task)?) || worked)
+        let has_read = self.admit(is_stopped, task)?;
+        // After a stop, records go round only to make room for input that has yet to be saved.
+        let makes_room = || task.subtask.takes_checkpoints() && self.throttle.is_full(&task.job);
+        let sends = !is_stopped || (!has_read && makes_room());
+        Ok((sends && self.send(task)?) || has_read)
     }
 
     fn flush(&mut self, _: &TaskContext<'_>) -> Flow {

@@ -17,11 +17,19 @@
 //! 4. When a probe that is not busy reaches the tail, the head ends. All that came of the records before the previous
 //!    probe had returned by the time that probe did. No head had any, and so no head has sent a record since.
 //!
+//! # Catching up
+//!
+//! If a `#[first]` input comes after the loop, the probes begin earlier: they wait only for the loop's inputs to catch up,
+//! and note whether any is still *open*. When one that is open and not busy reaches the tail, the heads send `CaughtUp`,
+//! and later probes wait for the end. A loop whose inputs have all ended sends no `CaughtUp`, so the `#[first]` input also
+//! gets what the loop's `end` arms give.
+//!
 //! # Checkpoints
 //!
-//! A head passes a barrier on as any task does, and then pauses. Once its input has ended, it starts barriers itself, as
-//! a source does. When the barrier has reached the tail, every record in the loop is in a queue, and the heads save those.
-//! A stop leaves the records in the queues in the same way.
+//! A head passes a checkpoint's barrier on once that has reached every head, and then pauses. Until then it goes on
+//! sending, since another head may be waiting for the loop to have room. Once its input has ended, it starts barriers
+//! itself, as a source does. When the barrier has reached the tail, every record in the loop is in a queue, and the heads
+//! save those. A stop leaves the records in the queues in the same way. Without checkpoints, a stop drops them.
 
 mod head;
 mod queue;

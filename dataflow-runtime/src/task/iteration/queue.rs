@@ -40,7 +40,7 @@ impl<T> Feedback<T> {
             spares: Vec::new(),
             batch_len: BatchLimit::of::<Vec<T>>(batch_size).records,
             has_grown: false,
-            probe: Probe::Due,
+            probing: Probing::Due,
         };
         Self(Arc::new(Shared { queues: (0..parallelism).map(queue).map(Mutex::new).collect(), visit: OnceLock::new() }))
     }
@@ -88,16 +88,18 @@ pub(super) struct Queue<T> {
     batch_len: usize,
     /// Whether records have been added since the head's last probe.
     pub has_grown: bool,
-    pub probe: Probe,
+    pub probing: Probing,
 }
 
 /// Where a subtask is in finding the end of its loop.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Probe {
-    /// The head may send one.
+pub(super) enum Probing {
+    /// The head may send a probe.
     Due,
     UnderWay,
-    /// One has found the loop empty.
+    /// A probe has found the loop empty while an input was still open.
+    FoundCaughtUp,
+    /// A probe has found the loop empty after all its inputs had ended.
     FoundEnd,
 }
 

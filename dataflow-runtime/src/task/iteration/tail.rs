@@ -6,9 +6,9 @@ use dataflow_core::error::{Flow, Halt};
 use dataflow_state::snapshot::WorkerSnapshot;
 
 use super::Feedback;
-use super::queue::Probe;
+use super::queue::Probing;
 use crate::context::{TaskContext, TaskState};
-use crate::exchange::{FlushReason, Gate, Provenance, Signal};
+use crate::exchange::{FlushReason, Gate, Probe, Provenance, Signal};
 use crate::task::input::Input;
 use crate::task::stream::{Body, StepReason, StreamTask};
 use crate::task::{Environment, Task, TaskFactory};
@@ -20,7 +20,7 @@ pub(crate) struct TailFactory<'a, B: Batch> {
 
 impl<B: Batch<Owned: Send>> TaskFactory for TailFactory<'_, B> {
     fn build<'b>(&'b self, task: &TaskState, environment: &Environment<'b>) -> Result<Box<dyn Task + 'b>, Halt> {
-        let body = TailBody { input: Input::new(&self.gate), feedback: &self.feedback };
+        let body = TailBody { input: Input::new(&self.gate), feedback: &self.feedback, was_open: false };
         Ok(StreamTask::boxed(Box::new(body), task, environment))
     }
 }
@@ -28,6 +28,8 @@ impl<B: Batch<Owned: Send>> TaskFactory for TailFactory<'_, B> {
 struct TailBody<'b, 'a, B: Batch> {
     input: Input<'b, 'a, B>,
     feedback: &'b Feedback<B::Owned>,
+    /// Whether the previous probe found an input open. What that input gave before it ended may still be on its way.
+    was_open: bool,
 }
 
 impl<B: Batch> Body for TailBody<'_, '_, B> {
@@ -44,10 +46,15 @@ impl<B: Batch> Body for TailBody<'_, '_, B> {
 
     fn flush(&mut self, reason: FlushReason, task: &TaskContext<'_>) -> Flow {
         let mut queue = self.feedback.queue(task.subtask.index());
-        if let Some(Signal::Probe { is_busy }) = reason.signal() {
-            queue.probe = if is_busy { Probe::Due } else { Probe::FoundEnd };
+        if let Some(Signal::Probe(probe)) = reason.signal() {
+            queue.probing = match probe {
+                Probe { is_busy: false, is_open: true, .. } => Probing::FoundCaughtUp,
+                Probe { is_busy: false, .. } if !self.was_open => Probing::FoundEnd,
+                _ => Probing::Due,
+            };
+            self.was_open = probe.is_open;
         }
-        if queue.probe == Probe::FoundEnd && queue.has_grown {
+        if queue.probing == Probing::FoundEnd && queue.has_grown {
             return Err(task.subtask.fail(
                 "a record was tagged `again` after the loop had ended; what a stage gives at the end of its input, as \
                  in an `end` arm, must leave the loop by another tag",

@@ -139,7 +139,7 @@ impl<F> FileSink<F> {
         if let Some(object) = self.find_object()? {
             let is_there = object.is_published(saved) || (saved.records > 0 && object.has_pieces_of(saved));
             return if self.is_inherited && !is_there {
-                Ok(false)
+                object.check_replaceable(saved).map(|()| false)
             } else {
                 object.check(saved, self.format.clone()).map(|()| true)
             };

@@ -2,6 +2,7 @@
 
 use dataflow_core::Cause;
 use dataflow_core::bucket::{Condition, Location};
+use dataflow_core::error::permanent;
 
 use super::format::WriteFormat;
 use super::object::PartialObject;
@@ -40,6 +41,19 @@ impl SingleObject {
     /// Whether an earlier run has published the object and begun to delete its pieces.
     pub fn is_published(&self, saved: &SavedOutput) -> bool {
         saved.is_complete && !self.has_pieces_of(saved) && self.replaced_len == Some(saved.len())
+    }
+
+    /// For a new job that finds no pieces of `saved`: refuses to replace an object that the earlier job may have joined
+    /// them into. A checkpoint has no checksum of an object, so its first bytes cannot be verified and kept.
+    pub fn check_replaceable(&self, saved: &SavedOutput) -> Result<(), Cause> {
+        if saved.records == 0 || self.replaced_len.is_none_or(|len| len < saved.len()) {
+            return Ok(());
+        }
+        Err(permanent(format!(
+            "cannot write {}: the object there may be the earlier job's finished output, and this job would replace it \
+             without the {} records from before the savepoint; write to another URL, or move that object away",
+            self.destination, saved.records
+        )))
     }
 
     /// Refuses unless `format` can go on from `saved`.

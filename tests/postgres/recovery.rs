@@ -120,7 +120,7 @@ fn the_run_that_completes_a_drain_drops_the_slot_unless_that_is_anothers_by_now(
     }
 }
 
-const PAIRS: &str = "CREATE TABLE pairs (id int PRIMARY KEY, a int, b int CHECK (b >= 0))";
+const PAIRS: &str = "CREATE TABLE pairs (id int PRIMARY KEY, a int CHECK (a >= 0), b int CHECK (b >= 0))";
 
 fn upsert(database: &Database, column: &str) -> postgres::TableSink<postgres::Listed> {
     postgres::sink(database.url(), "pairs").columns(["id", column]).upsert(["id"])
@@ -150,19 +150,23 @@ fn a_refused_row_behind_one_that_an_application_holds_gets_into_no_checkpoint() 
 
 #[test]
 fn a_refused_row_behind_one_that_another_sink_holds_gets_into_no_checkpoint() {
-    let (database, folder) = (database(PAIRS), tempdir().unwrap());
-    let run = |step: i32| {
-        let (a, b) = (upsert(&database, "a"), upsert(&database, "b"));
-        let job = dataflow! {
-            #![checkpointed]
-            let ids = range(0..2);
-            ids -> map(|id| (id, 7)) -> #[name("a")] a;
-            ids -> map(move |id| (id, step * id)) -> #[name("b")] b;
+    // Either sink may be the first to send its rows.
+    for (good, bad) in [("a", "b"), ("b", "a")] {
+        let (database, folder) = (database(PAIRS), tempdir().unwrap());
+        let run = |step: i32| {
+            let (a, b) = (upsert(&database, "a"), upsert(&database, "b"));
+            let row = move |column, id| (id, if column == bad { step * id } else { 7 });
+            let job = dataflow! {
+                #![checkpointed]
+                let ids = range(0..2);
+                ids -> map(move |id| row("a", id)) -> #[name("a")] a;
+                ids -> map(move |id| row("b", id)) -> #[name("b")] b;
+            };
+            let options = saving_to(folder.path()).parallelism(1).checkpoint_interval(hours(1));
+            within_deadline(|| job.run_with(options).map(drop))
         };
-        let options = saving_to(folder.path()).checkpoint_interval(hours(1));
-        within_deadline(|| job.run_with(options).map(drop))
-    };
-    assert_fails(run(-1), "violates check constraint");
-    run(1).unwrap();
-    assert_eq!(database.run("TABLE pairs ORDER BY id"), ["0|7|0", "1|7|1"]);
+        assert_fails(run(-1), "violates check constraint");
+        run(1).unwrap();
+        assert_eq!(database.run(&format!("SELECT id, {good}, {bad} FROM pairs ORDER BY id")), ["0|7|0", "1|7|1"]);
+    }
 }

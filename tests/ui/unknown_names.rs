@@ -83,4 +83,11 @@ fn job_annotation() {
     };
 }
 
+fn result_of_a_job_with_a_mistake() -> dataflow::Result<Vec<i32>> {
+    let job = dataflow! {
+        let numbers = range(0..10) -> fliter(|n| *n > 2) -> collect();
+    };
+    Ok(job.run()?.numbers)
+}
+
 fn main() {}

@@ -85,12 +85,18 @@ pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
     let kinds = streams.chain(connectors).chain(batches::may_lend(graph).then(|| Ident::new("lending", hidden(span))));
     let (words, (queryables, answering)) = (&graph.words, query::take_queryables(graph));
     // As expressions in the job's own function, they keep rustc from reporting what merely follows from them.
-    let errors = errors.into_tokens();
+    let errors: Vec<TokenStream> = errors.into_tokens().collect();
+    let mistake = Ident::new("_mistake", hidden(span));
+    let mut job = code!(span=> ::dataflow::Job::new(#description, launch) #answering);
+    if !errors.is_empty() {
+        // This gives the job an error's type, so rustc does not also miss the field of a `collect()` that failed.
+        job = code!(span=> if true { #job } else { #mistake });
+    }
     code!(span=> {
         use ::dataflow::__private as __df;
         #[allow(unused_imports)]
         use __df::{Borrowing as _, BorrowingPart as _, Deserializing as _, Flushing as _, OptionalPart as _, OtherParts as _, Otherwise as _, Probed as _};
-        #(let _: () = #errors;)*
+        #(let #mistake = #errors;)*
         #(let _ = __df::words::#words;)*
         #(let #kinds = __df::Kind::new();)*
         #settings
@@ -98,7 +104,7 @@ pub fn job(graph: &Graph, chains: &Chains, errors: Errors) -> TokenStream {
         // A closure's body, whose braces may be needed, is here a block inside another.
         #[allow(unused_braces)]
         let launch = #launch;
-        ::dataflow::Job::new(#description, launch) #answering
+        #job
     })
 }
 

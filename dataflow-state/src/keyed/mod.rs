@@ -408,7 +408,8 @@ impl<K: Hash, V> KeyedState<K, V> {
             if let Some(marks) = self.marks.get(self.likely_row(ahead.soon) / marks::ROWS) {
                 prefetch(std::ptr::from_ref(marks).cast());
             }
-            if 64 % size_of::<(K, V)>().max(1) != 0 {
+            // Allocators align the rows to 16 bytes and no further, so even a row of 32 may lie in two cache lines.
+            if 16 % size_of::<(K, V)>().max(1) != 0 {
                 prefetch(row.wrapping_add(size_of::<(K, V)>().min(128) - 1));
             }
             // A row that is longer than a cache line may touch three.

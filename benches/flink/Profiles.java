@@ -20,6 +20,9 @@ final class Profiles {
                 "state.backend.type", "rocksdb",
                 "state.backend.rocksdb.localdir", new File(folder, "state").getAbsolutePath(),
                 "state.backend.rocksdb.use-bloom-filter", "true",
+                "state.backend.rocksdb.memory.partitioned-index-filters", "true",
+                // With the default of 64 MB, one block of a write buffer is over its share of so little memory, and is flushed at once.
+                "state.backend.rocksdb.writebuffer.size", "8m",
                 "taskmanager.memory.managed.size", Long.getLong("mebibytes", 64) + "m",
                 "execution.checkpointing.dir", new File(folder, "checkpoints").toURI().toString(),
                 "execution.checkpointing.incremental", "true",

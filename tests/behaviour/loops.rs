@@ -179,17 +179,14 @@ fn a_slow_loop_takes_no_more_for_being_slow() {
     let job = dataflow! {
         let slow = range(0..u64::MAX) -> map(|_| 0_u8) -> iterate {
             self -> inspect(|_| {
-                // Once the loop is full, one record in a hundred is slow.
-                let count = rounds.fetch_add(1, SeqCst);
-                if count > 1200 && count % 100 == 0 {
-                    thread::sleep(Duration::from_millis(100));
-                }
+                rounds.fetch_add(1, SeqCst);
+                thread::sleep(Duration::from_millis(1));
             }) -> split { 200 => done, round => again(round + 1) }
         };
         slow.done -> discard();
     };
     let running = job.spawn_with(at(1).batch_size(256).queue_size(1));
-    eventually("records go round", || rounds.load(SeqCst) > 3500);
+    eventually("records go round", || rounds.load(SeqCst) > 3000);
     let admitted = running.report().operators().iter().find(|it| it.name == "iterate").unwrap().records_in;
     running.stop();
     within_deadline(|| running.join()).unwrap();

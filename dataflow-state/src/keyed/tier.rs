@@ -218,7 +218,7 @@ impl<K: Key + Data, V> KeyedState<K, V> {
     /// Has a table without a tier look at its size each time that it has doubled, and keep within `allowance` bytes.
     pub(crate) fn stand_by<F: RowFormat<K, V>>(&mut self, folder: &Arc<WorkingFolder>, node: usize, allowance: usize) {
         /// So few rows are not worth a look.
-        const FEW: usize = 1024;
+        const FEW: usize = 64;
 
         self.look_again_at = FEW.max(2 * self.rows.len());
         let spill_if_full = Self::spill_if_full::<F>;

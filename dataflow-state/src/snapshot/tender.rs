@@ -121,7 +121,7 @@ impl Tender {
         subtask: &Subtask,
         tour: Tour<'_>,
     ) -> Result<(), StateError> {
-        self.tend(tour)?;
+        self.fit(tour)?;
         StateVisitor::save(snapshot, spares, subtask, self, tour)?;
         self.pay(SHORTEST_SLICE / 2, tour)
     }

@@ -45,6 +45,7 @@ impl Reports {
             let totals = sum.total.zip(part.total).filter(|((_, unit), (_, other))| unit == other);
             sum.total = totals.map(|((total, unit), (more, _))| (total.saturating_add(more), unit));
             sum.bytes += part.bytes;
+            sum.earlier_records += part.earlier_records;
             sum.bad_records += part.bad_records;
             sum.lag.extend(part.lag);
             sum

@@ -166,20 +166,21 @@ fn in_a_cluster_a_slow_map_is_the_bottleneck_and_never_the_stage_that_waits_for_
 
 #[test]
 fn a_resumed_job_names_its_checkpoint_and_its_progress_goes_on() {
-    resume_over_a_million(|| range(0..1_000_000_u64));
-    resume_over_a_million(|| vec![range(0..400_000_u64).named("low"), range(400_000..1_000_000).named("high")]);
+    fn dawdle() {
+        sleep(Duration::from_micros(500));
+    }
+    resume_over_a_million(
+        || dataflow! { #![checkpointed] range(0..1_000_000_u64) -> inspect(|_| dawdle()) -> discard(); },
+    );
+    resume_over_a_million(|| {
+        let list = vec![range(0..400_000_u64), range(400_000..1_000_000)];
+        dataflow! { #![checkpointed] list -> inspect(|_| dawdle()) -> discard(); }
+    });
 }
 
-fn resume_over_a_million<S: SourceOf<u64> + Replay + 'static>(source: impl Fn() -> S) {
+fn resume_over_a_million(job: impl Fn() -> Job<'static>) {
     let folder = tempfile::tempdir().unwrap();
-    let start = || {
-        let numbers = source();
-        let job = dataflow! {
-            #![checkpointed]
-            numbers -> inspect(|_| sleep(Duration::from_micros(500))) -> discard();
-        };
-        serve(job, at(2).checkpoint_dir(folder.path()).checkpoint_interval(hours(1)))
-    };
+    let start = || serve(job(), at(2).checkpoint_dir(folder.path()).checkpoint_interval(hours(1)));
     let (handle, dashboard) = start();
     eventually("some records", || look(&dashboard)["records_read"].as_u64() > Some(100));
     handle.stop();

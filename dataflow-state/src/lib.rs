@@ -3,11 +3,13 @@
 //!
 //! All keyed state lies in a [`KeyedState`]. [`ExpiringState`] and [`WindowedState`] are built on it.
 //! All timers wait in a [`TimerWheel`]. [`Timers`] is a wheel that names its timers by key and time.
-//! Tables and wheels that outgrow their share of the memory keep the rest on disk, in a [`WorkingFolder`].
+//! Tables, wheels and other [`Queue`]s that outgrow their share of the memory keep the rest on disk, in a [`WorkingFolder`].
 
+mod backlog;
 mod dense_index;
 mod disk;
 mod expiring;
+mod footprint;
 mod key;
 mod keyed;
 mod slots;
@@ -16,6 +18,7 @@ mod timers;
 mod wheel;
 mod windowed;
 
+pub use backlog::{Backlog, Queue};
 pub use disk::WorkingFolder;
 pub use expiring::{ExpiringState, check_ttl};
 pub use key::{HashedKey, Key, KeyCopy, KeyRef};

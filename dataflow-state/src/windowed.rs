@@ -163,11 +163,6 @@ impl<K, V> WindowedState<K, V> {
         recent.chain(self.others.iter_mut().map(|(&range, table)| (range, table)))
     }
 
-    /// Each key, with a range and its value there. See [`KeyedState::in_memory`].
-    pub fn in_memory(&self) -> impl Iterator<Item = (&K, TimeRange, &V)> {
-        self.tables().flat_map(|(range, table)| table.in_memory().map(move |(key, value)| (key, range, value)))
-    }
-
     /// How many entries all the tables have.
     pub fn entries(&self) -> usize {
         self.tables().map(|(_, table)| table.len()).sum()

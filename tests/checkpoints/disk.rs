@@ -17,9 +17,9 @@ use crate::common::{at, sorted, within_deadline};
 use crate::ordeal::{Fuse, ordeal, saving_to, stop_after};
 
 /// Holds a few dozen small rows.
-const TINY: u64 = 16 << 10;
+pub const TINY: u64 = 16 << 10;
 
-fn scramble(n: u64) -> u64 {
+pub fn scramble(n: u64) -> u64 {
     n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20
 }
 
@@ -28,7 +28,7 @@ fn runs_in(folder: &Path) -> Vec<PathBuf> {
     sorted(files.filter(|path| path.extension().is_some_and(|extension| extension == "run")).collect())
 }
 
-fn latest_in(folder: &Path) -> PathBuf {
+pub fn latest_in(folder: &Path) -> PathBuf {
     folder.join(format!("checkpoint-{}", Saved::open(folder).unwrap().number()))
 }
 

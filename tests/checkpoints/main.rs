@@ -31,6 +31,7 @@ mod released;
 mod released_operators;
 mod savepoints;
 mod settings;
+mod spilling;
 mod steps;
 mod summaries;
 mod time;

@@ -22,17 +22,17 @@ use std::hint;
 use std::sync::Arc;
 
 use dataflow_core::batch::Either;
-use dataflow_core::codec::{Data, Encoder};
+use dataflow_core::codec::Data;
 use dataflow_core::key::KeyHash;
 use dataflow_core::kind::Kind;
 use dataflow_core::{Cause, Lend, Span};
-use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores};
-use dataflow_state::{HashedKey, Key, KeyRef, KeyedState};
+use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores, Tables};
+use dataflow_state::{HashedKey, Key, KeyRef, KeyedState, TimeRange};
 
 use self::machine::Machine;
 pub use self::machine::{Arm, Gap, Outline, Skip};
 use self::partial::{Partial, Results};
-use self::row::{Pool, Row, SavedRow};
+use self::row::{AsSaved, Pool, Row, SavedRow};
 pub use self::taken::Taken;
 use self::visits::Visits;
 use crate::operator::{Context, Operator, Record, is_passed};
@@ -224,7 +224,7 @@ impl<K: Key, R> Keys<K, R> {
             let Some(row @ (Row::Lone(..) | Row::Many(_))) = self.rows.get_mut(key) else { return Ok(()) };
             row
         };
-        let (index, partials) = self.pool.unpack(row);
+        let mut partials = self.pool.unpack(row);
         self.surplus -= partials.surplus();
         let fits_given = |arm, record: &R, taken: &Taken<'_, R>| code.fits_given(arm, record, taken);
         partials.take(machine, (record, time, fits), &fits_given, &mut self.spill, results)?;
@@ -232,7 +232,7 @@ impl<K: Key, R> Keys<K, R> {
         if partials.len() > MOST_FOR_A_KEY || self.surplus > MOST_SURPLUS {
             return Err(too_many(partials.len(), time));
         }
-        self.pool.pack(index, row);
+        self.pool.pack(partials, row);
         Ok(())
     }
 
@@ -252,13 +252,13 @@ impl<K: Key, R> Keys<K, R> {
             self.rows.remove_row(place);
             return Ok(());
         };
-        let (index, partials) = self.pool.unpack(row);
+        let mut partials = self.pool.unpack(row);
         self.surplus -= partials.surplus();
         partials.expire(&self.machine, time, results)?;
         self.surplus += partials.surplus();
         let deadline = partials.deadline();
         partials.shrink();
-        self.pool.pack(index, row);
+        self.pool.pack(partials, row);
         match deadline {
             Some(deadline) if self.machine.acts_on_time => self.timers.set(deadline, hash, key),
             Some(_) => self.timers.set(time.saturating_add(self.machine.span), hash, key),
@@ -298,18 +298,18 @@ impl<K: Key + Data, R: Data> KeyedStore for Keys<K, R> {
         self.settings.to_string()
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        let mut open = self.rows.in_memory().filter_map(|(key, row)| Some((key, self.pool.saved(row)?)));
-        open.try_for_each(|(key, row)| out.put_pair(key, &row))
+    fn tables(&mut self, tables: &mut Tables<'_, K, SavedRow<R>>) -> Result<(), Cause> {
+        tables.add(AsSaved, TimeRange::ALL, &mut self.rows)?;
+        tables.add_timers(&mut self.timers)
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, SavedRow<R>>) -> Result<(), Cause> {
         entries.for_each(|hash, key, saved| {
-            let mut row = self.pool.load(saved);
-            let (index, partials) = self.pool.unpack(&mut row);
+            let mut row = Row::from(saved);
+            let partials = self.pool.unpack(&mut row);
             let Some(deadline) = partials.deadline() else { return Ok(()) };
             self.surplus += partials.surplus();
-            self.pool.pack(index, &mut row);
+            self.pool.pack(partials, &mut row);
             self.timers.set(deadline, hash, key.clone());
             self.rows.load_new(hash, key, row).map(drop)
         })

@@ -6,7 +6,10 @@
 
 use std::mem;
 
-use dataflow_core::codec::{Exact, ExactRef};
+use dataflow_core::Cause;
+use dataflow_core::codec::{Data, Encoder, Exact, ExactRef};
+use dataflow_state::snapshot::RowFormat;
+use dataflow_state::{Key, TimeRange};
 use serde::{Deserialize, Serialize};
 
 use super::partial::{Lone, Partials};
@@ -14,83 +17,83 @@ use super::partial::{Lone, Partials};
 /// It has a tag of its own, for the reason that [`Whole`](crate::time_queue::Whole) gives.
 #[derive(Serialize, Deserialize)]
 #[repr(u8)]
-pub(super) enum Row<R, P = usize> {
+pub(super) enum Row<R, P = Box<Partials<R>>> {
     Idle,
     Lone(Lone, R),
-    /// In the table, this is an index of the pool.
     Many(P),
 }
 
-pub(super) type SavedRow<R> = Row<Exact<R>, Partials<R>>;
+pub(super) type SavedRow<R> = Row<Exact<R>, Box<Partials<R>>>;
 
-pub(super) struct Pool<R> {
-    all: Vec<Partials<R>>,
-    /// The indexes of those that are empty, and that no row has.
-    free: Vec<usize>,
+impl<R> From<SavedRow<R>> for Row<R> {
+    fn from(saved: SavedRow<R>) -> Self {
+        match saved {
+            Row::Idle => Row::Idle,
+            Row::Lone(lone, Exact(record)) => Row::Lone(lone, record),
+            Row::Many(partials) => Row::Many(partials),
+        }
+    }
 }
 
-/// Up to so many free [`Partials`] keep the memory of their lists.
+/// Saves what a [`SavedRow`] reads.
+pub(super) struct AsSaved;
+
+impl<K: Key + Data, R: Data> RowFormat<K, Row<R>> for AsSaved {
+    type Saved = SavedRow<R>;
+
+    fn put(key: &K, row: &Row<R>, _: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        let saved = match row {
+            Row::Idle => Row::Idle,
+            Row::Lone(lone, record) => Row::Lone(*lone, ExactRef(record)),
+            Row::Many(partials) => Row::Many(partials),
+        };
+        out.put_pair(key, &saved)
+    }
+
+    fn take(_: Option<Row<R>>, saved: SavedRow<R>) -> Row<R> {
+        saved.into()
+    }
+}
+
+/// Empty [`Partials`] that no row has.
+#[allow(clippy::vec_box, reason = "the boxes move in and out of rows")]
+pub(super) struct Pool<R>(Vec<Box<Partials<R>>>);
+
+/// The pool keeps up to so many.
 const KEPT: usize = 1024;
 
 impl<R> Default for Pool<R> {
     fn default() -> Self {
-        Self { all: Vec::new(), free: Vec::new() }
+        Self(Vec::new())
     }
 }
 
 impl<R> Pool<R> {
-    /// Takes the partial matches out of `row`, and gives them with their index.
+    /// Takes the partial matches out of `row`.
     #[inline(always)]
-    pub fn unpack(&mut self, row: &mut Row<R>) -> (usize, &mut Partials<R>) {
-        if let Row::Many(index) = *row {
-            return (index, &mut self.all[index]);
+    pub fn unpack(&mut self, row: &mut Row<R>) -> Box<Partials<R>> {
+        match mem::replace(row, Row::Idle) {
+            Row::Idle => self.0.pop().unwrap_or_default(),
+            Row::Lone(lone, record) => {
+                let mut partials = self.0.pop().unwrap_or_default();
+                partials.put_lone(lone, record);
+                partials
+            }
+            Row::Many(partials) => partials,
         }
-        let index = self.free.pop().unwrap_or_else(|| self.add(Partials::default()));
-        let partials = &mut self.all[index];
-        if let Row::Lone(lone, record) = mem::replace(row, Row::Idle) {
-            partials.put_lone(lone, record);
-        }
-        (index, partials)
     }
 
     /// Puts them back in the row that they were taken from.
     #[inline(always)]
-    pub fn pack(&mut self, index: usize, row: &mut Row<R>) {
-        let partials = &mut self.all[index];
+    pub fn pack(&mut self, mut partials: Box<Partials<R>>, row: &mut Row<R>) {
         if let Some(lone) = partials.lone() {
             *row = Row::Lone(lone, partials.take_lone_record());
         } else if partials.len() > 0 {
-            *row = Row::Many(index);
+            *row = Row::Many(partials);
             return;
-        } else {
-            *row = Row::Idle;
         }
-        if self.free.len() >= KEPT || !partials.is_small() {
-            *partials = Partials::default();
-        }
-        self.free.push(index);
-    }
-
-    #[inline(never)]
-    fn add(&mut self, partials: Partials<R>) -> usize {
-        self.all.push(partials);
-        self.all.len() - 1
-    }
-
-    /// Saves what a [`SavedRow`] reads, unless the row has nothing.
-    pub fn saved<'p>(&'p self, row: &'p Row<R>) -> Option<Row<ExactRef<'p, R>, &'p Partials<R>>> {
-        match row {
-            Row::Idle => None,
-            Row::Lone(lone, record) => Some(Row::Lone(*lone, ExactRef(record))),
-            Row::Many(index) => Some(Row::Many(&self.all[*index])),
-        }
-    }
-
-    pub fn load(&mut self, saved: SavedRow<R>) -> Row<R> {
-        match saved {
-            Row::Idle => Row::Idle,
-            Row::Lone(lone, Exact(record)) => Row::Lone(lone, record),
-            Row::Many(partials) => Row::Many(self.add(partials)),
+        if self.0.len() < KEPT && partials.is_small() {
+            self.0.push(partials);
         }
     }
 }

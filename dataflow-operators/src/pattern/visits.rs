@@ -1,9 +1,13 @@
 //! When each key is next to be looked at.
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
+use std::{iter, mem};
 
+use dataflow_core::Cause;
+use dataflow_core::codec::{Data, Encoder};
 use dataflow_core::key::{Ahead, KeyHash};
-use dataflow_state::TimerWheel;
+use dataflow_state::{Backlog, Queue, TimerWheel};
 
 /// Timers that are seldom set for an earlier time than the one before.
 ///
@@ -12,11 +16,12 @@ use dataflow_state::TimerWheel;
 pub(super) struct Visits<K> {
     in_order: VecDeque<(i64, KeyHash, K)>,
     others: TimerWheel<K>,
+    backlog: Backlog<(i64, KeyHash, K)>,
 }
 
 impl<K> Default for Visits<K> {
     fn default() -> Self {
-        Self { in_order: VecDeque::new(), others: TimerWheel::default() }
+        Self { in_order: VecDeque::new(), others: TimerWheel::default(), backlog: Backlog::default() }
     }
 }
 
@@ -28,11 +33,40 @@ impl<K> Visits<K> {
         } else {
             self.others.set(time, hash, key);
         }
+        // One watermark may release all the records that wait on disk, and each may set a timer.
+        if self.backlog.is_due(self.len_in_memory()) {
+            self.move_to_disk();
+        }
+    }
+
+    #[inline(always)]
+    fn len_in_memory(&self) -> usize {
+        self.in_order.len() + self.others.waiting()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn move_to_disk(&mut self) {
+        let mut backlog = mem::take(&mut self.backlog);
+        backlog.add(self.len_in_memory(), &mut iter::from_fn(|| self.pop(i64::MAX)));
+        *self = Self { backlog, ..Self::default() };
+    }
+
+    /// Whether the earliest timer lies on disk, and is due at `now`.
+    #[cold]
+    #[inline(never)]
+    fn is_next_on_disk(&self, now: i64) -> bool {
+        let Some(first) = self.backlog.first().filter(|first| first.0 <= now) else { return false };
+        let in_memory = [self.in_order.front().map(|first| first.0), self.others.next_time()];
+        in_memory.into_iter().flatten().all(|time| first.0 <= time)
     }
 
     /// Takes the earliest timer, if it is due at `now`.
     #[inline(always)]
     pub fn pop(&mut self, now: i64) -> Option<(i64, KeyHash, K)> {
+        if !self.backlog.is_empty() && self.is_next_on_disk(now) {
+            return self.backlog.pop();
+        }
         let first = self.in_order.front().map_or(now, |first| first.0.min(now));
         match self.others.pop(first) {
             Some(timer) => Some((timer.time, timer.hash, timer.payload)),
@@ -45,5 +79,46 @@ impl<K> Visits<K> {
     pub fn ahead(&self) -> Option<Ahead> {
         let hash_at = |distance| self.in_order.get(distance).map(|timer| timer.1);
         Some(Ahead { later: hash_at(16)?, soon: hash_at(8)?, sooner: hash_at(4)? })
+    }
+}
+
+impl<K: Data> Queue for Visits<K> {
+    type Item = (i64, KeyHash, K);
+    type Read = Self::Item;
+
+    fn put(timer: &Self::Item, out: &mut Encoder) -> Result<(), Cause> {
+        out.put(timer)
+    }
+
+    fn take(timer: Self::Item) -> Self::Item {
+        timer
+    }
+
+    fn order(one: &Self::Item, other: &Self::Item) -> Ordering {
+        one.0.cmp(&other.0)
+    }
+
+    fn backlog(&self) -> &Backlog<Self::Item> {
+        &self.backlog
+    }
+
+    fn backlog_mut(&mut self) -> &mut Backlog<Self::Item> {
+        &mut self.backlog
+    }
+
+    fn in_memory(&self) -> usize {
+        self.len_in_memory()
+    }
+
+    fn put_sample(&self, index: usize, out: &mut Encoder) -> Result<(), Cause> {
+        match self.in_order.get(index) {
+            Some(timer) => out.put(timer),
+            None => self.others.put_sample(index - self.in_order.len(), out),
+        }
+    }
+
+    fn spill(&mut self) -> Result<(), Cause> {
+        self.move_to_disk();
+        Ok(())
     }
 }

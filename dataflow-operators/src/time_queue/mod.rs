@@ -2,11 +2,14 @@
 
 mod ring;
 
+use std::cmp::Ordering;
+use std::{iter, mem};
+
 use dataflow_core::Cause;
 use dataflow_core::codec::{Data, Encoder, Exact, ExactRef};
 use dataflow_core::key::{Ahead, KeyHash};
-use dataflow_state::snapshot::{KeyedStore, SavedEntries};
-use dataflow_state::{HashedKey, Key, KeyRef, TimerWheel};
+use dataflow_state::snapshot::{KeyedStore, SavedEntries, Tables};
+use dataflow_state::{Backlog, HashedKey, Key, KeyRef, Queue, TimerWheel};
 
 use self::ring::Ring;
 
@@ -21,6 +24,8 @@ pub struct TimeQueue<K, T> {
     far: TimerWheel<(K, T, Whole)>,
     /// No record in the ring is before this time.
     start: i64,
+    /// The records on disk. They came before all those in memory.
+    backlog: Backlog<Queued<K, T>>,
 }
 
 /// A record on its way into or out of a [`TimeQueue`].
@@ -52,7 +57,7 @@ impl<K, T> Queued<K, T> {
 
 impl<K, T> Default for TimeQueue<K, T> {
     fn default() -> Self {
-        Self { near: None, far: TimerWheel::default(), start: i64::MIN }
+        Self { near: None, far: TimerWheel::default(), start: i64::MIN, backlog: Backlog::default() }
     }
 }
 
@@ -76,6 +81,9 @@ impl<K, T> TimeQueue<K, T> {
     /// Takes out the first record, if its time is at or before `until`.
     #[inline(always)]
     pub fn pop(&mut self, until: i64) -> Option<Queued<K, T>> {
+        if !self.backlog.is_empty() && self.is_next_on_disk(until) {
+            return self.backlog.pop();
+        }
         let near = self.near.as_mut().filter(|near| near.len > 0 && near.first <= until);
         if let Some(entry) = self.far.pop(near.as_ref().map_or(until, |near| near.first)) {
             let (key, record, whole) = entry.payload;
@@ -85,6 +93,15 @@ impl<K, T> TimeQueue<K, T> {
             self.start = self.start.max(until.saturating_add(1));
         }
         near?.pop()
+    }
+
+    /// Whether the first record lies on disk, and its time is at or before `until`.
+    #[cold]
+    #[inline(never)]
+    fn is_next_on_disk(&self, until: i64) -> bool {
+        let Some(first) = self.backlog.first().filter(|first| first.time <= until) else { return false };
+        let in_memory = [self.near.as_ref().map(|near| near.first), self.far.next_time()];
+        in_memory.into_iter().flatten().all(|time| first.time <= time)
     }
 
     /// The keys of records that are soon to leave, to prefetch their state.
@@ -103,7 +120,54 @@ impl<K, T> TimeQueue<K, T> {
     }
 
     pub fn len(&self) -> usize {
-        self.far.waiting() + self.near.as_ref().map_or(0, |near| near.len)
+        self.far.waiting() + self.near.as_ref().map_or(0, |near| near.len) + self.backlog.len()
+    }
+}
+
+fn put<K: Key + Data, T: Data>(time: i64, key: &K, record: &T, out: &mut Encoder) -> Result<(), Cause> {
+    out.put_pair(key, &(time, ExactRef(record)))
+}
+
+impl<K: Key + Data, T: Data> Queue for TimeQueue<K, T> {
+    type Item = Queued<K, T>;
+    type Read = (K, (i64, Exact<T>));
+
+    fn put(queued: &Queued<K, T>, out: &mut Encoder) -> Result<(), Cause> {
+        put(queued.time, &queued.key, &queued.record, out)
+    }
+
+    fn take((key, (time, Exact(record))): Self::Read) -> Queued<K, T> {
+        Queued::new(time, KeyHash::of(&key), key, record)
+    }
+
+    fn order(one: &Queued<K, T>, other: &Queued<K, T>) -> Ordering {
+        one.time.cmp(&other.time)
+    }
+
+    fn backlog(&self) -> &Backlog<Queued<K, T>> {
+        &self.backlog
+    }
+
+    fn backlog_mut(&mut self) -> &mut Backlog<Queued<K, T>> {
+        &mut self.backlog
+    }
+
+    fn in_memory(&self) -> usize {
+        self.len() - self.backlog.len()
+    }
+
+    fn put_sample(&self, index: usize, out: &mut Encoder) -> Result<(), Cause> {
+        match self.far.entries().nth(index) {
+            Some(entry) => put(entry.time, &entry.payload.0, &entry.payload.1, out),
+            None => self.near.as_ref().and_then(|near| near.sample(index)).map_or(Ok(()), |it| Self::put(it, out)),
+        }
+    }
+
+    fn spill(&mut self) -> Result<(), Cause> {
+        let (start, mut backlog) = (self.start, mem::take(&mut self.backlog));
+        backlog.add(self.len(), &mut iter::from_fn(|| self.pop(i64::MAX)));
+        *self = Self { start, backlog, ..Self::default() };
+        Ok(())
     }
 }
 
@@ -113,10 +177,14 @@ impl<K: Key + Data, T: Data> KeyedStore for TimeQueue<K, T> {
     type Key = K;
     type Saved = (i64, Exact<T>);
 
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        tables.add_queue(self)
+    }
+
     fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
         let far = self.far.sorted().into_iter().map(|entry| (entry.time, &entry.payload.0, &entry.payload.1));
         let near = self.near.iter().flat_map(|near| near.iter()).map(|it| (it.time, &it.key, &it.record));
-        far.chain(near).try_for_each(|(time, key, record)| out.put_pair(key, &(time, ExactRef(record))))
+        far.chain(near).try_for_each(|(time, key, record)| put(time, key, record, out))
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {

@@ -143,6 +143,13 @@ impl<K, T> Ring<K, T> {
         Some(Ahead { later: hash_at(2 * AHEAD)?, soon: hash_at(AHEAD)?, sooner: hash_at(AHEAD / 2)? })
     }
 
+    /// A record to measure. Different numbers tend to give different ones.
+    pub fn sample(&self, number: usize) -> Option<&Queued<K, T>> {
+        let bucket = self.buckets.get(number % self.buckets.len().max(1)).filter(|bucket| !bucket.is_empty());
+        let bucket = bucket.or_else(|| (self.len > 0).then(|| self.bucket(self.first)))?;
+        bucket.get(number % bucket.len())
+    }
+
     /// All its records. Those of one time are in order.
     pub fn iter(&self) -> impl Iterator<Item = &Queued<K, T>> {
         self.buckets.iter().flatten()

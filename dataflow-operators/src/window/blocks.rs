@@ -7,6 +7,8 @@
 use std::collections::BTreeMap;
 
 use dataflow_core::Cause;
+use dataflow_core::codec::{Data, Encoder};
+use dataflow_state::snapshot::{RowFormat, Tables};
 use dataflow_state::{Key, KeyRef, KeyedState, TimeRange};
 
 use super::assigner::Sliding;
@@ -27,11 +29,14 @@ pub(super) struct Blocks<K, Acc> {
     longest: i64,
     /// By each block's start and length.
     totals: BTreeMap<(i64, i64), KeyedState<K, Option<Acc>>>,
+    /// It stays empty. The tables of the blocks are its siblings, since one window that fires may fill them.
+    template: KeyedState<K, Option<Acc>>,
 }
 
 impl<K: Key, Acc> Blocks<K, Acc> {
     pub fn new(windows: &Sliding) -> Self {
-        Self { unit: windows.slide.saturating_mul(SLIDES), longest: windows.size, totals: BTreeMap::new() }
+        let (totals, template) = Default::default();
+        Self { unit: windows.slide.saturating_mul(SLIDES), longest: windows.size, totals, template }
     }
 
     /// The merge of the key's panes in `window`.
@@ -82,7 +87,9 @@ impl<K: Key, Acc> Blocks<K, Acc> {
                 self.merge_block(key, (half, length / 2), &mut own, merger, merge_panes)?;
             }
         }
-        merge_known(self.totals.entry(block).or_default().get_or_insert_with(key, || own), merger)
+        let tables = self.totals.len() + 2;
+        let totals = self.totals.entry(block).or_insert_with(|| self.template.sibling(range_of(block), tables));
+        merge_known(totals.get_or_insert_with(key, || own), merger)
     }
 
     /// Forgets the key's totals of the blocks that hold the pane which starts at `time`.
@@ -104,5 +111,34 @@ impl<K: Key, Acc> Blocks<K, Acc> {
         while let Some(over) = self.totals.first_entry().filter(|first| is_over(first.key().0)) {
             over.remove();
         }
+    }
+
+    /// Lists its tables, which are never saved.
+    pub fn list<S>(&mut self, tables: &mut Tables<'_, K, S>) -> Result<(), Cause>
+    where
+        K: Data,
+        Acc: Data,
+    {
+        tables.add_unsaved(AsList, TimeRange::ALL, &mut self.template)?;
+        self.totals.iter_mut().try_for_each(|(&block, table)| tables.add_unsaved(AsList, range_of(block), table))
+    }
+}
+
+fn range_of((start, length): (i64, i64)) -> TimeRange {
+    TimeRange::new(start, start + length)
+}
+
+/// Writes a total as a list of one accumulator or none. An `Option` could not be told from one in the accumulator.
+struct AsList;
+
+impl<K: Key + Data, Acc: Data> RowFormat<K, Option<Acc>> for AsList {
+    type Saved = Vec<Acc>;
+
+    fn put(key: &K, total: &Option<Acc>, _: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        out.put_pair(key, &total.as_slice())
+    }
+
+    fn take(_: Option<Option<Acc>>, mut total: Vec<Acc>) -> Option<Acc> {
+        total.pop()
     }
 }

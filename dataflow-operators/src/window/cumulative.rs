@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use dataflow_core::codec::{Data, Encoder};
 use dataflow_core::kind::Kind;
 use dataflow_core::{Cause, Lend, Span};
-use dataflow_state::snapshot::{Checkpointed, KeyedStore, SavedEntries, Stores};
+use dataflow_state::snapshot::{Checkpointed, KeyedStore, RowFormat, SavedEntries, Stores, Tables};
 use dataflow_state::{Key, KeyRef, KeyedState, TimeRange, WindowedState};
 use serde::{Deserialize, Serialize};
 
@@ -103,14 +103,21 @@ pub struct CumulativeWindows<K, B, A: Aggregator, P> {
     /// What each step that has not ended adds to the totals.
     open: WindowedState<K, A::Acc>,
     /// The totals of the steps that have ended in the period that has not.
-    totals: KeyedState<K, A::Acc>,
+    totals: KeyedState<K, Total<A::Acc>>,
     /// While there are totals, the step that gives them next.
     next: Option<Step>,
     /// The windows that have ended and are kept for late records, by their ends.
-    ended: BTreeMap<TimeRange, KeyedState<K, A::Acc>>,
+    ended: BTreeMap<TimeRange, KeyedState<K, Total<A::Acc>>>,
     /// The last step that a record behind the watermark was put in.
     present: Option<Step>,
     _input: Kind<B>,
+}
+
+/// One key's total for a window.
+struct Total<Acc> {
+    /// The end of that window. A row that is written to disk must say so itself.
+    end: i64,
+    acc: Acc,
 }
 
 impl<K: Key, B, A: Merge<Acc: Clone>, P: Periods> CumulativeWindows<K, B, A, P> {
@@ -141,7 +148,8 @@ impl<K: Key, B, A: Merge<Acc: Clone>, P: Periods> CumulativeWindows<K, B, A, P> 
         let first_kept = watermark.saturating_sub(self.lateness.0).saturating_add(1).max(own.range.start);
         let mut next = own.period.contains(first_kept).then(|| self.windows.step_at(first_kept)).transpose()?;
         while let Some(step) = next.filter(|step| step.range.end - 1 <= watermark) {
-            let total = self.ended.entry(step.window()).or_default().get_or_insert_with(key, || self.aggregate.start());
+            let start = || Total { end: step.range.end, acc: self.aggregate.start() };
+            let total = &mut self.ended.entry(step.window()).or_default().get_or_insert_with(key, start).acc;
             self.aggregate.merge(total, acc.clone(), ctx.subtask())?;
             self.aggregate.compact(total);
             emit(&self.aggregate, key.clone(), step.window(), total.clone(), ctx)?;
@@ -163,23 +171,28 @@ impl<K: Key, B, A: Merge<Acc: Clone>, P: Periods> CumulativeWindows<K, B, A, P> 
         while let Some((_, table)) = self.open.pop(|range| range.end <= end) {
             for (key, acc) in table.drain() {
                 match self.totals.get_mut(&key) {
-                    Some(total) => self.aggregate.merge(total, acc, ctx.subtask())?,
-                    None => _ = self.totals.insert_new(key.key_hash(), key, acc),
+                    Some(total) => self.aggregate.merge(&mut total.acc, acc, ctx.subtask())?,
+                    None => _ = self.totals.insert_new(key.key_hash(), key, Total { end, acc }),
                 }
             }
         }
-        let window = step.window();
-        let mut kept = (!self.lateness.is_gone(end, ctx.watermark())).then(|| self.ended.entry(window).or_default());
-        for (key, total) in self.totals.in_memory_mut() {
+        self.next = self.windows.step_after(step)?;
+        let (window, tables) = (step.window(), self.ended.len() + 2);
+        let mut kept = (!self.lateness.is_gone(end, ctx.watermark()))
+            .then(|| self.ended.entry(window).or_insert_with(|| self.totals.sibling(window, tables)));
+        let mut give = |key: K, total: &mut A::Acc| {
             self.aggregate.compact(total);
             if let Some(kept) = &mut kept {
-                kept.insert(key, total.clone());
+                kept.insert(&key, Total { end, acc: total.clone() });
             }
-            emit(&self.aggregate, key.clone(), window, total.clone(), ctx)?;
-        }
-        self.next = self.windows.step_after(step)?;
-        if self.next.is_none() {
-            self.totals.drain().for_each(drop);
+            emit(&self.aggregate, key, window, total.clone(), ctx)
+        };
+        match self.next {
+            Some(next) => self.totals.try_for_each(|key, total| {
+                total.end = next.range.end;
+                give(key.clone(), &mut total.acc)
+            })?,
+            None => self.totals.drain().try_for_each(|(key, mut total)| give(key, &mut total.acc))?,
         }
         Ok(())
     }
@@ -257,6 +270,43 @@ pub enum Part {
     Ended(i64),
 }
 
+impl Part {
+    fn end(&self) -> i64 {
+        let (Self::Open(end) | Self::Total(end) | Self::Ended(end)) = self;
+        *end
+    }
+}
+
+/// Saves an accumulator of the table of an open step.
+struct InStep;
+
+impl<K: Key + Data, Acc: Data> RowFormat<K, Acc> for InStep {
+    type Saved = (Part, Acc);
+
+    fn put(key: &K, acc: &Acc, step: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        out.put_pair(key, &(Part::Open(step.end), acc))
+    }
+
+    fn take(_: Option<Acc>, (_, acc): (Part, Acc)) -> Acc {
+        acc
+    }
+}
+
+/// Saves a running total, whose table has no range, or else a total of the table of an ended window.
+struct AsTotal;
+
+impl<K: Key + Data, Acc: Data> RowFormat<K, Total<Acc>> for AsTotal {
+    type Saved = (Part, Acc);
+
+    fn put(key: &K, Total { end, acc }: &Total<Acc>, range: TimeRange, out: &mut Encoder) -> Result<(), Cause> {
+        out.put_pair(key, &(if range == TimeRange::ALL { Part::Total(*end) } else { Part::Ended(*end) }, acc))
+    }
+
+    fn take(_: Option<Total<Acc>>, (part, acc): (Part, Acc)) -> Total<Acc> {
+        Total { end: part.end(), acc }
+    }
+}
+
 impl<K, B, A: Aggregator, P> Checkpointed for CumulativeWindows<K, B, A, P>
 where
     Self: KeyedStore,
@@ -275,34 +325,28 @@ impl<K: Key + Data, B, A: Merge<Acc: Data + Clone>, P: Periods> KeyedStore for C
         format!("{}{windows}, by step", self.aggregate.settings())
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        let mut put = |key: &K, part: Part, acc: &A::Acc| out.put_pair(key, &(part, acc));
-        self.open.in_memory().try_for_each(|(key, step, acc)| put(key, Part::Open(step.end), acc))?;
-        if let Some(next) = self.next {
-            self.totals.in_memory().try_for_each(|(key, acc)| put(key, Part::Total(next.range.end), acc))?;
-        }
-        let mut ended = self.ended.iter();
-        ended.try_for_each(|(window, table)| {
-            table.in_memory().try_for_each(|(key, acc)| put(key, Part::Ended(window.end), acc))
-        })
+    fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
+        self.open.tables_mut().try_for_each(|(step, table)| tables.add(InStep, step, table))?;
+        tables.add(AsTotal, TimeRange::ALL, &mut self.totals)?;
+        self.ended.iter_mut().try_for_each(|(&window, table)| tables.add(AsTotal, window, table))
     }
 
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {
         let mut known: Option<Step> = None;
         entries.for_each(|hash, key, (part, acc)| {
-            let (Part::Open(end) | Part::Total(end) | Part::Ended(end)) = part;
+            let end = part.end();
             let step = known.filter(|step| step.range.end == end);
             let step = *known.insert(step.map_or_else(|| self.windows.step_at(end.saturating_sub(1)), Ok)?);
             self.aggregate.resume(&acc);
             let table = match part {
-                Part::Open(_) => self.open.table(step.range),
+                Part::Open(_) => return self.open.table(step.range).load_new(hash, key, acc).map(drop),
                 Part::Ended(_) => self.ended.entry(step.window()).or_default(),
                 Part::Total(_) => {
                     self.next = Some(step);
                     &mut self.totals
                 }
             };
-            table.load_new(hash, key, acc).map(drop)
+            table.load_new(hash, key, Total { end, acc }).map(drop)
         })
     }
 }

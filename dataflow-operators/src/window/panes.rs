@@ -357,9 +357,12 @@ impl<K: Key + Data, B, A: Merge<Acc: Data + Clone>> KeyedStore for PaneWindows<K
 
     fn tables(&mut self, tables: &mut Tables<'_, K, Self::Saved>) -> Result<(), Cause> {
         self.open.tables_mut().try_for_each(|(pane, table)| tables.add(InPane, pane, table))?;
+        self.blocks.list(tables)?;
         if self.lateness.0 == 0 {
             return tables.add(ByPane, TimeRange::ALL, &mut self.closed);
         }
+        // The histories are copies of retained panes.
+        tables.add_unsaved(ByPane, TimeRange::ALL, &mut self.closed)?;
         self.retained.iter_mut().try_for_each(|(&start, table)| tables.add(InPane, TimeRange::new(start, start), table))
     }
 

@@ -9,7 +9,6 @@ use std::sync::{Arc, OnceLock};
 
 use dataflow_core::Cause;
 use dataflow_core::error::describe;
-use zlib_rs::crc32::crc32;
 
 const PREFIX: &str = "dataflow-state-";
 const LOCK: &str = "lock";
@@ -102,25 +101,6 @@ pub(super) struct OwnedFile {
 impl Drop for OwnedFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
-    }
-}
-
-/// Bytes that are read once, and are in no checkpoint.
-pub(crate) struct ScratchFile {
-    owned: OwnedFile,
-    checksum: u32,
-}
-
-impl ScratchFile {
-    pub fn write(folder: &Arc<WorkingFolder>, bytes: &[u8]) -> Result<Self, Cause> {
-        let (mut file, owned) = folder.create("scratch")?;
-        file.write_all(bytes).map_err(cannot("write", &owned.path))?;
-        Ok(Self { owned, checksum: crc32(0, bytes) })
-    }
-
-    pub fn read(self) -> Result<Vec<u8>, Cause> {
-        let bytes = fs::read(&self.owned.path).map_err(cannot("read", &self.owned.path))?;
-        if crc32(0, &bytes) == self.checksum { Ok(bytes) } else { Err(damaged(&self.owned.path)) }
     }
 }
 

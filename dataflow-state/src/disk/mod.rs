@@ -10,7 +10,10 @@
 //! 4. Another thread [`merge`]s neighbouring runs, which keeps them few and drops old versions.
 //! 5. A checkpoint is a *cut* through the layers. It links the files of the runs below the cut, so only new runs cost
 //!    anything. A subtask owns one range of hashes, so at any parallelism it resumes from that range of each run.
+//!
+//! A queue has no tree. It keeps its items in runs of [`chunks`].
 
+mod chunks;
 mod counts;
 mod filter;
 mod folder;
@@ -23,8 +26,8 @@ mod writing;
 
 use dataflow_core::Cause;
 
+pub(crate) use self::chunks::Chunks;
 pub(crate) use self::counts::KeyCounts;
-pub(crate) use self::folder::ScratchFile;
 pub use self::folder::WorkingFolder;
 pub(crate) use self::hashes::HashRange;
 pub(crate) use self::merge::Scan;

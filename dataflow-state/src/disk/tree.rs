@@ -90,6 +90,13 @@ struct ClosedCut {
 }
 
 impl Cut {
+    /// A cut of one run that has been written. Each of the run's entries counts as a key.
+    pub fn of(view: View) -> Self {
+        let mut counts = KeyCounts::default();
+        counts.change(0, view.entries() as i64);
+        Self(Arc::new(Ok(ClosedCut { runs: vec![Promise::kept(view)], counts }).into()))
+    }
+
     pub fn is_closed(&self) -> bool {
         self.0.get().is_some()
     }

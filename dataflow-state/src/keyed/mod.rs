@@ -24,10 +24,10 @@ use dataflow_core::key::{Ahead, KeyHash};
 use dataflow_core::prefetch::{prefetch, prefetch_owned};
 
 use self::cut::Rest;
-use self::footprint::Footprint;
 use self::marks::Marks;
 use self::tier::{Standby, Tier};
 use crate::dense_index::{DenseIndex, number_of};
+use crate::footprint::Footprint;
 use crate::key::{HashedKey, Key, KeyRef};
 use crate::slots::{self, EMPTY, LONGEST_PROBE, NEAR};
 use crate::snapshot::{AsItIs, KeyedStore, SavedEntries, Tables, keys_collide};

@@ -48,8 +48,15 @@ pub(super) struct Tier<K, V> {
 pub(super) struct Standby<K, V> {
     folder: Arc<WorkingFolder>,
     node: usize,
+    range: TimeRange,
     allowance: usize,
     spill_if_full: fn(&mut KeyedState<K, V>, Self) -> Result<(), Cause>,
+}
+
+impl<K, V> Clone for Standby<K, V> {
+    fn clone(&self) -> Self {
+        Self { folder: Arc::clone(&self.folder), ..*self }
+    }
 }
 
 /// The work that needs a [`RowFormat`]. Tables that no checkpoint saves have no format, and never compile it.
@@ -107,9 +114,9 @@ impl<K, V> KeyedState<K, V> {
     pub(super) fn make_room(&mut self) {
         if self.rows.len() >= self.look_again_at {
             self.look_again_at = usize::MAX;
-            if let Some(standby) = self.standby.take().filter(|_| self.tier.is_none()) {
+            if let Some(standby) = self.standby.as_deref().filter(|_| self.tier.is_none()).cloned() {
                 let (node, spill_if_full) = (standby.node, standby.spill_if_full);
-                spill_if_full(self, *standby).unwrap_or_else(|cause| panics::fail(node, &cause));
+                spill_if_full(self, standby).unwrap_or_else(|cause| panics::fail(node, &cause));
             }
         }
         if let Some(most) = self.tier.as_ref().map(|tier| tier.most_rows).filter(|&most| self.rows.len() >= most) {
@@ -139,9 +146,38 @@ impl<K, V> KeyedState<K, V> {
         self.call(|hooks| hooks.detach, |detach, table| detach(table))
     }
 
+    /// Has the standby used when the rows have doubled.
+    fn look_again(&mut self) {
+        /// So few rows are not worth a look.
+        const FEW: usize = 64;
+
+        if self.standby.is_some() {
+            self.look_again_at = FEW.max(2 * self.rows.len());
+        }
+    }
+
+    /// An empty table with the same standby.
+    fn emptied(&self) -> Self {
+        let mut table = Self::default();
+        (table.standby, table.footprint) = (self.standby.clone(), self.footprint);
+        table.look_again();
+        table
+    }
+
+    /// An empty table for `range` that can spill within this step, before its store has listed it. The store must list
+    /// it in the format of this table. It is one of so many tables that `share` the memory.
+    #[doc(hidden)]
+    pub fn sibling(&self, range: TimeRange, share: usize) -> Self {
+        let mut table = self.emptied();
+        if let Some(standby) = &mut table.standby {
+            (standby.range, standby.allowance) = (range, standby.allowance / share);
+        }
+        table
+    }
+
     /// An empty table that keeps to the same limit, if this one has spilled.
     pub(super) fn successor(&self) -> Self {
-        let mut table = Self::default();
+        let mut table = self.emptied();
         table.tier = self.tier.as_deref().filter(|tier| tier.absent > 0).map(|tier| {
             let (tree, hooks) = (tier.tree.emptied(), Hooks { ..tier.hooks });
             Box::new(Tier { tree, hooks, absent: 0, hand: 0, owing: 0, is_to_rest: false, ..*tier })
@@ -217,23 +253,24 @@ impl<K: Key + Data, V> KeyedState<K, V> {
 
     /// Has a table without a tier look at its size each time that it has doubled, and keep within `allowance` bytes.
     pub(crate) fn stand_by<F: RowFormat<K, V>>(&mut self, folder: &Arc<WorkingFolder>, node: usize, allowance: usize) {
-        /// So few rows are not worth a look.
-        const FEW: usize = 64;
-
-        self.look_again_at = FEW.max(2 * self.rows.len());
-        let spill_if_full = Self::spill_if_full::<F>;
-        let new = || Box::new(Standby { folder: Arc::clone(folder), node, allowance, spill_if_full });
+        let (range, spill_if_full) = (TimeRange::ALL, Self::spill_if_full::<F>);
+        let new = || Box::new(Standby { folder: Arc::clone(folder), node, range, allowance, spill_if_full });
         self.standby.get_or_insert_with(new).allowance = allowance;
+        self.look_again();
+    }
+
+    pub(crate) fn stand_down(&mut self) {
+        self.standby = None;
     }
 
     fn spill_if_full<F: RowFormat<K, V>>(&mut self, standby: Standby<K, V>) -> Result<(), Cause> {
-        let Standby { folder, node, allowance, .. } = standby;
-        self.measure::<F>(TimeRange::ALL);
+        let Standby { folder, node, range, allowance, .. } = standby;
+        self.measure::<F>(range);
         if self.demand() <= allowance / 2 {
-            self.stand_by::<F>(&folder, node, allowance);
+            self.look_again();
             return Ok(());
         }
-        self.attach::<F>(&folder, node, TimeRange::ALL);
+        self.attach::<F>(&folder, node, range);
         self.fit::<F>(allowance)
     }
 
@@ -347,11 +384,12 @@ impl<K: Key + Data, V> KeyedState<K, V> {
             self.tier().tree.verify()?;
             self.tier = None;
             self.marks.clear();
+            self.look_again();
             return Ok(None);
         }
         (0..self.rows.len()).try_for_each(|row| self.write_if_changed::<F>(row))?;
         let Tier { tree, node, .. } = *self.tier.take().expect(HAS_TIER);
-        *self = Self::default();
+        *self = self.emptied();
         Ok(Some(Spilled { scan: tree.into_scan()?, rows: Vec::new().into_iter(), read: read_row::<K, V, F>, node }))
     }
 }

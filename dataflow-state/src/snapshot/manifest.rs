@@ -98,6 +98,9 @@ pub struct StatePart {
     /// The bytes themselves.
     #[serde(skip)]
     pub bytes: Vec<u8>,
+    /// Whether the bytes are a piece of another part's `tables`.
+    #[serde(skip)]
+    pub(super) is_piece: bool,
     /// In a checkpoint that is being taken, the check that the bytes must pass before it is published.
     #[serde(skip)]
     pub read_back: Option<ReadBack>,

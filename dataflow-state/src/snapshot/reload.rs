@@ -3,7 +3,7 @@
 use dataflow_core::Subtask;
 
 use super::saved_table::SavedTable;
-use super::store::AnyStore;
+use super::store::{AnyStore, Loading};
 use super::tender::Tender;
 use super::visitor::Tour;
 use super::{StateError, StatePart, StateVisitor, SubtaskState};
@@ -19,32 +19,51 @@ impl Tender {
         subtask: &Subtask,
         tour: Tour<'_>,
     ) -> Result<(), StateError> {
+        // The stores learn of their shares, and so can spill while they load.
+        self.tend(tour)?;
+        // What a queue had on disk came before what it had in memory.
+        let (queues, others): (Vec<_>, Vec<_>) = part.tables.iter().partition(|table| table.is_queue());
+        let loading = Loading { state, part, subtask };
+        queues.into_iter().try_for_each(|table| self.load_table(node, loading, table, tour))?;
         StateVisitor::load(node, state, part, subtask, tour)?;
-        let (hashes, failed) = (HashRange::owned_by(subtask), |cause| StateError { node, cause });
-        for table in &part.tables {
-            let (mut types, mut is_adopted) = (None, false);
-            StateVisitor::each(tour, &mut |own, holds, store| {
-                // A store whose description has changed still has the keys of its node.
-                if own == node && (holds == part.holds || types.is_none()) {
-                    types = store.types();
-                }
-                if own == node && holds == part.holds {
-                    is_adopted = self.adopt(node, table, hashes, store)?;
-                }
-                Ok(())
-            })?;
-            if is_adopted {
-                continue;
-            }
-            let types = types.ok_or_else(|| failed("it was keyed, and is not now".into()))?;
-            let mut pieces = table.reload(hashes, types).map_err(failed)?;
-            while let Some(bytes) = pieces.next().map_err(failed)? {
-                let piece = StatePart { holds: part.holds.clone(), bytes, ..StatePart::default() };
-                StateVisitor::load(node, state, &piece, subtask, tour)?;
-                self.tend(tour)?;
-            }
-        }
+        others.into_iter().try_for_each(|table| self.load_table(node, loading, table, tour))?;
         self.tend(tour)
+    }
+
+    fn load_table(
+        &self,
+        node: usize,
+        Loading { state, part, subtask }: Loading<'_>,
+        table: &SavedTable,
+        tour: Tour<'_>,
+    ) -> Result<(), StateError> {
+        let (hashes, failed) = (HashRange::owned_by(subtask), |cause| StateError { node, cause });
+        let (mut types, mut same_entry, mut is_adopted) = (None, None, false);
+        StateVisitor::each(tour, &mut |own, holds, store| {
+            // A store whose description has changed still has the keys of its node.
+            if own == node && (holds == part.holds || types.is_none()) {
+                types = store.types();
+            }
+            if own == node && holds == part.holds {
+                is_adopted = self.adopt(node, table, hashes, store)?;
+                store.tables(&mut |table| {
+                    same_entry = same_entry.or(table.same_entry());
+                    Ok(())
+                })?;
+            }
+            Ok(())
+        })?;
+        if is_adopted {
+            return Ok(());
+        }
+        let types = types.ok_or_else(|| failed("it was keyed, and is not now".into()))?;
+        let mut pieces = table.reload(hashes, types, same_entry).map_err(failed)?;
+        while let Some(bytes) = pieces.next().map_err(failed)? {
+            let piece = StatePart { holds: part.holds.clone(), bytes, is_piece: true, ..StatePart::default() };
+            StateVisitor::load(node, state, &piece, subtask, tour)?;
+            self.tend(tour)?;
+        }
+        Ok(())
     }
 
     fn adopt(

@@ -2,20 +2,23 @@
 //!
 //! - The program that wrote the table *adopts* its runs unread, which takes no time however large they are.
 //! - Any other program may have other types, or hash its keys in another way. It *reloads* the table: it reads every
-//!   pair, with all the checks that a small table gets. So does a store that must see its pairs, to set their timers.
+//!   pair, with all the checks that a small table gets. So does a store that must see its pairs, to set their timers,
+//!   and any table whose [`Layout`] is not by key.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use dataflow_core::Cause;
-use dataflow_core::codec::{Data, key_bytes_of_pair, key_of_pair, restore};
+use dataflow_core::codec::{Data, key_bytes_of_pair, key_of_pair, raw_values, restore};
 use dataflow_core::key::KeyHash;
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
 
+use super::inspect::pair;
 use super::tables::same_key;
 use crate::disk::{Cut, Entry, HashRange, KeyCounts, Run, SameKey, Scan, View};
 use crate::key::Key;
@@ -27,10 +30,38 @@ const PIECE_BYTES: usize = 256 << 10;
 /// How many entries are checked before a table is adopted.
 const SAMPLES: usize = 64;
 
+/// What the entries of a table's runs are.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Layout {
+    /// Each has all the pairs of one key.
+    #[default]
+    Keys,
+    /// Each is `((key, name), value)`, and stands for the pair `(key, (name, value))`. So a key can have many.
+    Entries,
+    /// Each is a chunk of pairs, in their order. So many pairs of the first have been `taken` out of the queue.
+    Queue { taken: usize },
+}
+
+impl Layout {
+    fn is_keys(&self) -> bool {
+        *self == Self::Keys
+    }
+}
+
+/// A table on its way into a checkpoint.
+pub(crate) struct TableCut {
+    pub range: TimeRange,
+    pub layout: Layout,
+    pub cut: Cut,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SavedTable {
     start: i64,
     end: i64,
+    #[serde(default, skip_serializing_if = "Layout::is_keys")]
+    layout: Layout,
     /// See [`StoreTypes::program`].
     program: Option<u32>,
     /// The oldest first.
@@ -92,13 +123,17 @@ impl StoreTypes {
 }
 
 impl SavedTable {
-    pub(super) fn new(TimeRange { start, end }: TimeRange, cut: Cut, types: StoreTypes) -> Self {
+    pub(super) fn new(TableCut { range: TimeRange { start, end }, layout, cut }: TableCut, types: StoreTypes) -> Self {
         let (runs, keys, views, has_same_hashes) = Default::default();
-        Self { start, end, program: types.program(), runs, keys, views, cut: Some(cut), has_same_hashes }
+        Self { start, end, layout, program: types.program(), runs, keys, views, cut: Some(cut), has_same_hashes }
     }
 
     pub fn range(&self) -> TimeRange {
         TimeRange::new(self.start, self.end)
+    }
+
+    pub fn is_queue(&self) -> bool {
+        matches!(self.layout, Layout::Queue { .. })
     }
 
     pub fn size(&self) -> u64 {
@@ -163,7 +198,7 @@ impl SavedTable {
         hashes: HashRange,
         types: StoreTypes,
     ) -> Result<Option<(Vec<View>, KeyCounts)>, Cause> {
-        if self.program.is_none() || self.program != types.program() {
+        if !self.layout.is_keys() || self.program.is_none() || self.program != types.program() {
             return Ok(None);
         }
         // A key's `Hash` may depend on something that differs from run to run.
@@ -179,10 +214,18 @@ impl SavedTable {
     }
 
     /// Reads at least the pairs of all keys that now have a hash within `hashes`.
-    pub(super) fn reload(&self, hashes: HashRange, types: StoreTypes) -> Result<Pieces, Cause> {
+    pub(super) fn reload(
+        &self,
+        hashes: HashRange,
+        types: StoreTypes,
+        same_entry: Option<SameKey>,
+    ) -> Result<Pieces, Cause> {
+        if !self.layout.is_keys() {
+            return Ok(self.scan(HashRange::ALL, same_entry.unwrap_or(same_bytes)));
+        }
         let check = || self.check_hashes(types).map_err(|cause| cause.to_string());
         let can_skip = hashes != HashRange::ALL && self.has_same_hashes.get_or_init(check).clone()?;
-        Ok(Pieces(Scan::new(&self.views, if can_skip { hashes } else { HashRange::ALL }, types.same_key)))
+        Ok(self.scan(if can_skip { hashes } else { HashRange::ALL }, types.same_key))
     }
 
     fn check_hashes(&self, types: StoreTypes) -> Result<bool, Cause> {
@@ -199,23 +242,49 @@ impl SavedTable {
 
     /// Reads all its pairs, without their types. Keys are told apart by their bytes.
     pub(super) fn pieces(&self) -> Pieces {
-        Pieces(Scan::new(&self.views, HashRange::ALL, |one, other| {
-            Ok(key_bytes_of_pair(one) == key_bytes_of_pair(other))
-        }))
+        self.scan(HashRange::ALL, same_bytes)
+    }
+
+    fn scan(&self, hashes: HashRange, same_key: SameKey) -> Pieces {
+        Pieces { scan: Scan::new(&self.views, hashes, same_key), layout: self.layout }
     }
 }
 
+fn same_bytes(one: &[u8], other: &[u8]) -> Result<bool, Cause> {
+    Ok(key_bytes_of_pair(one) == key_bytes_of_pair(other))
+}
+
 /// The pairs of a saved table.
-pub(super) struct Pieces(Scan);
+pub(super) struct Pieces {
+    scan: Scan,
+    layout: Layout,
+}
 
 impl Pieces {
     /// The next few.
     pub fn next(&mut self) -> Result<Option<Vec<u8>>, Cause> {
+        /// MessagePack's header of two values.
+        const PAIR: &[u8] = &[0x92];
+
         let mut piece = Vec::new();
         while piece.len() < PIECE_BYTES
-            && let Some(entries) = self.0.next_live()?
+            && let Some(entries) = self.scan.next_live()?
         {
-            entries.iter().for_each(|entry| piece.extend_from_slice(entry.pairs));
+            for Entry { pairs, .. } in entries {
+                match &mut self.layout {
+                    Layout::Keys | Layout::Queue { taken: 0 } => piece.extend_from_slice(pairs),
+                    Layout::Entries => {
+                        let [named, value] = pair(pairs)?;
+                        let [key, name] = pair(named)?;
+                        [PAIR, key, PAIR, name, value].iter().for_each(|bytes| piece.extend_from_slice(bytes));
+                    }
+                    Layout::Queue { taken } => {
+                        for pair in raw_values(pairs).skip(mem::take(taken)) {
+                            piece.extend_from_slice(pair?);
+                        }
+                    }
+                }
+            }
         }
         Ok(Some(piece).filter(|piece| !piece.is_empty()))
     }

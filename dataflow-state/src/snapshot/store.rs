@@ -80,6 +80,11 @@ pub(super) struct Loading<'a> {
 pub struct SavedEntries<'a, K, V>(Loading<'a>, PhantomData<fn(K, V)>);
 
 impl<K: Key + Data, V: Data> SavedEntries<'_, K, V> {
+    /// Whether they are a few of the pairs that were saved on disk, and more may follow.
+    pub(crate) fn is_piece(&self) -> bool {
+        self.0.part.is_piece
+    }
+
     /// Hands each over, with its key's hash.
     pub fn for_each(self, mut take: impl FnMut(KeyHash, K, V) -> Result<(), Cause>) -> Result<(), Cause> {
         let Loading { part, subtask, .. } = self.0;

@@ -7,10 +7,11 @@ use std::time::Instant;
 use dataflow_core::Cause;
 use dataflow_core::codec::{Data, Encoder, Exact, ExactRef, key_bytes_of_pair, key_of_pair};
 
-use crate::disk::{Cut, KeyCounts, View, WorkingFolder};
+use super::saved_table::{Layout, TableCut};
+use crate::backlog::Queue;
+use crate::disk::{Cut, KeyCounts, SameKey, View, WorkingFolder};
 use crate::key::Key;
 use crate::keyed::KeyedState;
-use crate::wheel::TimerWheel;
 use crate::windowed::TimeRange;
 
 /// A table of more bytes than this would pause the job for over a millisecond or two if a checkpoint encoded it whole.
@@ -63,12 +64,42 @@ impl<K: Key + Data, S> Tables<'_, K, S> {
         range: TimeRange,
         table: &mut KeyedState<K, V>,
     ) -> Result<(), Cause> {
-        (self.0)(&mut Table::<K, V, F> { table, range, _format: PhantomData })
+        (self.0)(&mut Table::<K, V, F> { table, range, saving: Saving::ByKey, _format: PhantomData })
+    }
+
+    /// Lists a table that follows from the store's other tables. It is never saved, but can lie on disk.
+    pub fn add_unsaved<Own: Key + Data, V, F: RowFormat<Own, V>>(
+        &mut self,
+        _format: F,
+        range: TimeRange,
+        table: &mut KeyedState<Own, V>,
+    ) -> Result<(), Cause> {
+        (self.0)(&mut Table::<Own, V, F> { table, range, saving: Saving::Never, _format: PhantomData })
+    }
+
+    /// Lists a queue whose items are the store's pairs. The store itself [saves](super::KeyedStore::save) those in memory.
+    pub fn add_queue(&mut self, queue: &mut impl Queue<Read = (K, S)>) -> Result<(), Cause>
+    where
+        S: Data,
+    {
+        (self.0)(&mut ListedQueue { queue, expect: Some(Encoder::expect_pairs::<K, S>) })
     }
 
     /// Lists timers that follow from the store's rows. They are never saved, but can wait on disk.
-    pub fn add_timers<T: Data>(&mut self, timers: &mut TimerWheel<T>) -> Result<(), Cause> {
-        (self.0)(timers)
+    pub fn add_timers(&mut self, queue: &mut impl Queue) -> Result<(), Cause> {
+        (self.0)(&mut ListedQueue { queue, expect: None })
+    }
+
+    pub(crate) fn add_any(&mut self, table: &mut dyn AnyTable) -> Result<(), Cause> {
+        (self.0)(table)
+    }
+}
+
+impl<K: Key + Data, Name: Key + Data, V: Data> Tables<'_, K, (Name, Exact<V>)> {
+    /// Lists a table in which a key has many rows, each with a name. A store has at most one such table.
+    pub(crate) fn add_entries(&mut self, table: &mut KeyedState<(K, Name), V>) -> Result<(), Cause> {
+        let saving = Saving::ByEntry(|(key, name), value, out| out.put_pair(key, &(name, ExactRef(value))));
+        (self.0)(&mut Table::<_, _, AsItIs> { table, range: TimeRange::ALL, saving, _format: PhantomData })
     }
 }
 
@@ -80,7 +111,14 @@ pub(crate) struct Destination<'d> {
     pub task_allowance: usize,
 }
 
-/// A table or a wheel of timers, without its types.
+impl Destination<'_> {
+    /// The bytes to which something that is within its `allowance` may grow before it is next looked at.
+    pub fn bytes_within_a_step(&self, allowance: usize) -> usize {
+        allowance.max(self.task_allowance / 3 * 2)
+    }
+}
+
+/// A table or a queue, without its types.
 pub(crate) trait AnyTable {
     /// Brings [`demand`](Self::demand) up to date.
     fn measure(&mut self) {}
@@ -91,9 +129,14 @@ pub(crate) trait AnyTable {
     /// Keeps it within `allowance` bytes of memory.
     fn fit(&mut self, allowance: usize, to: &Destination<'_>) -> Result<(), Cause>;
 
-    /// Writes its pairs to `out`, or else begins a cut.
-    fn save(&mut self, _out: &mut Encoder, _: &Destination<'_>) -> Result<Option<(TimeRange, Cut)>, Cause> {
-        Ok(None)
+    /// Writes its pairs to `out`, or else begins cuts.
+    fn save(&mut self, _out: &mut Encoder, _: &Destination<'_>) -> Result<Vec<TableCut>, Cause> {
+        Ok(Vec::new())
+    }
+
+    /// If it is saved by entry, how to tell its entries apart.
+    fn same_entry(&self) -> Option<SameKey> {
+        None
     }
 
     /// Writes what its cut is owed until the `deadline`, if there is one, and says whether more is owed.
@@ -113,7 +156,15 @@ pub(crate) trait AnyTable {
 struct Table<'t, K, V, F> {
     table: &'t mut KeyedState<K, V>,
     range: TimeRange,
+    saving: Saving<K, V>,
     _format: PhantomData<F>,
+}
+
+enum Saving<K, V> {
+    ByKey,
+    /// With the function that writes a row as a pair of the store. See [`Layout::Entries`].
+    ByEntry(fn(&K, &V, &mut Encoder) -> Result<(), Cause>),
+    Never,
 }
 
 impl<K: Key + Data, V, F: RowFormat<K, V>> AnyTable for Table<'_, K, V, F> {
@@ -129,6 +180,8 @@ impl<K: Key + Data, V, F: RowFormat<K, V>> AnyTable for Table<'_, K, V, F> {
         // The table of a window may be used again for another range.
         if self.range == TimeRange::ALL {
             self.table.stand_by::<F>(to.folder, to.node, to.task_allowance);
+        } else {
+            self.table.stand_down();
         }
         if self.demand() > allowance {
             self.table.attach::<F>(to.folder, to.node, self.range);
@@ -136,14 +189,27 @@ impl<K: Key + Data, V, F: RowFormat<K, V>> AnyTable for Table<'_, K, V, F> {
         if self.table.has_tier() { self.table.fit::<F>(allowance) } else { Ok(()) }
     }
 
-    fn save(&mut self, out: &mut Encoder, to: &Destination<'_>) -> Result<Option<(TimeRange, Cut)>, Cause> {
+    fn save(&mut self, out: &mut Encoder, to: &Destination<'_>) -> Result<Vec<TableCut>, Cause> {
+        let (range, layout) = match self.saving {
+            Saving::ByKey => (self.range, Layout::Keys),
+            Saving::ByEntry(_) => (self.range, Layout::Entries),
+            Saving::Never => return Ok(Vec::new()),
+        };
         if self.demand() > WORTH_A_TIER {
-            self.table.attach::<F>(to.folder, to.node, self.range);
+            self.table.attach::<F>(to.folder, to.node, range);
         }
         if self.table.has_tier() {
-            return Ok(Some((self.range, self.table.open_cut()?)));
+            return Ok(vec![TableCut { range, layout, cut: self.table.open_cut()? }]);
         }
-        self.table.in_memory().try_for_each(|(key, value)| F::put(key, value, self.range, out)).map(|()| None)
+        self.table.in_memory().try_for_each(|(key, value)| match self.saving {
+            Saving::ByEntry(put) => put(key, value, out),
+            _ => F::put(key, value, range, out),
+        })?;
+        Ok(Vec::new())
+    }
+
+    fn same_entry(&self) -> Option<SameKey> {
+        matches!(self.saving, Saving::ByEntry(_)).then_some(same_key::<K>)
     }
 
     fn pay(&mut self, deadline: Option<Instant>) -> Result<bool, Cause> {
@@ -151,7 +217,7 @@ impl<K: Key + Data, V, F: RowFormat<K, V>> AnyTable for Table<'_, K, V, F> {
     }
 
     fn adopt(&mut self, range: TimeRange, runs: &mut Option<(Vec<View>, KeyCounts)>, to: &Destination<'_>) {
-        if let Some((views, counts)) = runs.take_if(|_| range == self.range) {
+        if let Some((views, counts)) = runs.take_if(|_| range == self.range && matches!(self.saving, Saving::ByKey)) {
             self.table.attach::<F>(to.folder, to.node, range);
             self.table.adopt(views, &counts);
         }
@@ -162,7 +228,38 @@ impl<K: Key + Data, V, F: RowFormat<K, V>> AnyTable for Table<'_, K, V, F> {
     }
 }
 
-/// See [`SameKey`](crate::disk::SameKey).
+struct ListedQueue<'q, Q> {
+    queue: &'q mut Q,
+    /// If it is saved, what tells an encoder the type that its items are read as.
+    expect: Option<fn(&Encoder)>,
+}
+
+impl<Q: Queue> AnyTable for ListedQueue<'_, Q> {
+    fn measure(&mut self) {
+        let (in_memory, backlog) = (self.queue.in_memory(), self.queue.backlog());
+        let (all, put) = (in_memory + backlog.len(), &|index, out: &mut Encoder| self.queue.put_sample(index, out));
+        self.queue.backlog_mut().footprint = backlog.footprint.measure::<Q::Item>(in_memory, all, put);
+    }
+
+    fn demand(&self) -> usize {
+        (self.queue.in_memory() + self.queue.backlog().len()) * self.queue.backlog().item_bytes()
+    }
+
+    fn fit(&mut self, allowance: usize, to: &Destination<'_>) -> Result<(), Cause> {
+        // The rest is for the chunks that are being read, for sorting, and for a checkpoint's copy of what is in memory.
+        let bytes = if self.demand() > allowance { allowance / 3 } else { to.bytes_within_a_step(allowance) };
+        self.queue.backlog_mut().fit::<Q>(bytes, self.expect.unwrap_or(|_| ()), to);
+        if self.queue.backlog().is_due(self.queue.in_memory()) { self.queue.spill() } else { Ok(()) }
+    }
+
+    fn save(&mut self, _: &mut Encoder, _: &Destination<'_>) -> Result<Vec<TableCut>, Cause> {
+        let cut =
+            |(view, taken)| TableCut { range: TimeRange::ALL, layout: Layout::Queue { taken }, cut: Cut::of(view) };
+        Ok(if self.expect.is_some() { self.queue.backlog().views().map(cut).collect() } else { Vec::new() })
+    }
+}
+
+/// See [`SameKey`].
 pub(crate) fn same_key<K: Key + Data>(pairs: &[u8], other: &[u8]) -> Result<bool, Cause> {
     Ok(other.get(1..).is_some_and(|other| other.starts_with(key_bytes_of_pair(pairs)))
         || key_of_pair::<K>(pairs)? == key_of_pair::<K>(other)?)

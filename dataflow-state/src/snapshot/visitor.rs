@@ -219,8 +219,8 @@ impl StateVisitor<'_> {
                 let (mut out, mut tables, types) =
                     (spares.take(node, subtask.index(), &holds), Vec::new(), store.types());
                 store.tables(&mut |table| {
-                    let cut = table.save(&mut out, &tender.destination(node))?.zip(types);
-                    tables.extend(cut.map(|((range, cut), types)| SavedTable::new(range, cut, types)));
+                    let cuts = table.save(&mut out, &tender.destination(node))?;
+                    tables.extend(cuts.into_iter().filter_map(|cut| Some(SavedTable::new(cut, types?))));
                     Ok(())
                 })?;
                 store.save(&mut out)?;

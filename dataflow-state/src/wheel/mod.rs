@@ -8,8 +8,7 @@ use std::mem;
 
 use dataflow_core::key::{Ahead, KeyHash};
 
-use self::spill::Spill;
-use crate::disk::ScratchFile;
+use crate::backlog::Backlog;
 
 /// Timers, each with a payload `T`. They fire by time, and those of one time in the order in which they were set.
 ///
@@ -35,7 +34,8 @@ pub struct TimerWheel<T> {
     cancelled: usize,
     /// How many of the cancelled entries the latest sweep could not reach, since they were on disk.
     unswept: usize,
-    spill: Option<Box<Spill<T>>>,
+    /// The entries on disk. They were set before all those in memory.
+    backlog: Backlog<TimerEntry<T>>,
     /// How many timers have ever been set.
     count: u64,
 }
@@ -77,8 +77,6 @@ impl<T> TimerEntry<T> {
 
 struct Bin<T> {
     earliest: i64,
-    /// The entries that came before those in memory.
-    files: Vec<ScratchFile>,
     entries: Vec<TimerEntry<T>>,
 }
 
@@ -122,7 +120,7 @@ impl<T> Default for TimerWheel<T> {
             free_ids,
             cancelled,
             unswept: 0,
-            spill: None,
+            backlog: Backlog::default(),
             count,
         }
     }
@@ -133,6 +131,7 @@ impl<T> TimerWheel<T> {
     #[inline]
     pub fn set(&mut self, time: i64, hash: KeyHash, payload: T) -> TimerId {
         let id = self.free_ids.pop().unwrap_or_else(|| {
+            self.spill_if_full();
             self.is_cancelled.push(false);
             TimerId(u32::try_from(self.is_cancelled.len()).expect("a subtask has at most four billion timers") - 1)
         });
@@ -163,6 +162,11 @@ impl<T> TimerWheel<T> {
         self.count
     }
 
+    /// An empty wheel that goes on from another's [`count`](Self::count).
+    pub(crate) fn counting_from(count: u64) -> Self {
+        Self { count, ..Self::default() }
+    }
+
     /// By id, a number for each timer that is higher for one that was set later.
     pub(crate) fn order_of_setting(&self) -> Vec<u64> {
         let mut numbers = vec![0; self.is_cancelled.len()];
@@ -172,14 +176,15 @@ impl<T> TimerWheel<T> {
         numbers
     }
 
-    /// The timers that are still to fire, in the order in which they will.
+    /// The timers in memory that are still to fire, in the order in which they will.
     pub fn sorted(&self) -> Vec<&TimerEntry<T>> {
         let mut waiting: Vec<_> = self.entries().filter(|entry| !self.is_cancelled[entry.id.index()]).collect();
         waiting.sort_unstable_by_key(|entry| (entry.time, entry.number));
         waiting
     }
 
-    fn entries(&self) -> impl Iterator<Item = &TimerEntry<T>> {
+    /// The entries in memory, in no order, with the cancelled ones.
+    pub fn entries(&self) -> impl Iterator<Item = &TimerEntry<T>> {
         self.in_order.iter().chain(&self.others).chain(self.bins.iter().flat_map(|bin| &bin.entries))
     }
 
@@ -188,7 +193,7 @@ impl<T> TimerWheel<T> {
         if entry.time > self.horizon {
             let index = bin_of(entry.time, self.horizon);
             if index >= self.bins.len() {
-                self.bins.resize_with(index + 1, || Bin { earliest: i64::MAX, files: Vec::new(), entries: Vec::new() });
+                self.bins.resize_with(index + 1, || Bin { earliest: i64::MAX, entries: Vec::new() });
             }
             let bin = &mut self.bins[index];
             bin.earliest = bin.earliest.min(entry.time);
@@ -203,6 +208,12 @@ impl<T> TimerWheel<T> {
     /// A time before which no timer is due.
     #[inline]
     pub fn next_time(&self) -> Option<i64> {
+        let in_memory = self.next_time_in_memory();
+        self.backlog.first().map_or(in_memory, |first| Some(first.time.min(in_memory.unwrap_or(i64::MAX))))
+    }
+
+    #[inline]
+    fn next_time_in_memory(&self) -> Option<i64> {
         let near = self.in_order.front().max(self.others.peek()).map(|entry| entry.time);
         near.or_else(|| self.bins.iter().find(|bin| !bin.entries.is_empty()).map(|bin| bin.earliest))
     }
@@ -211,7 +222,7 @@ impl<T> TimerWheel<T> {
     #[inline(always)]
     pub fn pop(&mut self, now: i64) -> Option<TimerEntry<T>> {
         while self.next_time <= now {
-            let first = self.pop_first()?;
+            let first = if self.backlog.is_empty() { self.pop_from_memory() } else { self.pop_with_backlog() }?;
             self.free_ids.push(first.id);
             if !mem::take(&mut self.is_cancelled[first.id.index()]) {
                 return Some(first);
@@ -222,7 +233,7 @@ impl<T> TimerWheel<T> {
     }
 
     #[inline]
-    fn pop_first(&mut self) -> Option<TimerEntry<T>> {
+    fn pop_from_memory(&mut self) -> Option<TimerEntry<T>> {
         while self.in_order.is_empty() && self.others.is_empty() {
             self.open_bin(i64::MAX)?;
         }
@@ -231,7 +242,7 @@ impl<T> TimerWheel<T> {
         }
         let first =
             if self.in_order.front() > self.others.peek() { self.in_order.pop_front() } else { self.others.pop() };
-        self.next_time = self.next_time().unwrap_or(i64::MAX);
+        self.next_time = self.next_time_in_memory().unwrap_or(i64::MAX);
         first
     }
 
@@ -252,23 +263,16 @@ impl<T> TimerWheel<T> {
             return None;
         }
         let earliest = mem::replace(&mut self.bins[index].earliest, i64::MAX);
-        let (files, mut entries) = (mem::take(&mut self.bins[index].files), mem::take(&mut self.bins[index].entries));
+        let mut entries = mem::take(&mut self.bins[index].entries);
         // One far-off entry would move the horizon so far that all later timers would go to the heap.
-        if files.is_empty()
-            && entries.len() <= SMALL
-            && entries.iter().all(|entry| entry.time.abs_diff(earliest) < NEAR)
-        {
+        if entries.len() <= SMALL && entries.iter().all(|entry| entry.time.abs_diff(earliest) < NEAR) {
             // A bin's entries of one time are in the order of their numbers.
             entries.sort_by_key(|entry| entry.time);
             self.horizon = entries.last()?.time;
             self.in_order.extend(entries.drain(..));
         } else {
             self.horizon = earliest;
-            if !files.is_empty() {
-                self.place_from(files);
-            }
             entries.drain(..).for_each(|entry| self.place(entry));
-            self.spill_if_full();
         }
         if entries.capacity() <= KEPT {
             self.bins[index].entries = entries;
@@ -300,7 +304,7 @@ impl<T> TimerWheel<T> {
         };
         self.in_order.retain(&mut is_wanted);
         self.others.retain(&mut is_wanted);
-        for Bin { earliest, entries, .. } in self.bins.iter_mut().filter(|bin| bin.files.is_empty()) {
+        for Bin { earliest, entries } in &mut self.bins {
             entries.retain(&mut is_wanted);
             *earliest = entries.iter().map(|entry| entry.time).min().unwrap_or(i64::MAX);
         }

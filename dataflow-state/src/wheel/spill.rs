@@ -1,93 +1,88 @@
-//! Timers that wait on disk. A bin is unsorted and is read only once, when it is due, so its entries are simply put in files.
+//! Timers that wait on disk, in the wheel's [`Backlog`]. Each keeps its id, and so can still be cancelled.
 
-use std::sync::Arc;
+use std::cmp::Ordering;
+use std::{iter, mem};
 
-use dataflow_core::codec::{Data, Encoder, values};
-use dataflow_core::{Cause, panics};
+use dataflow_core::Cause;
+use dataflow_core::codec::{Data, Encoder};
+use dataflow_core::key::KeyHash;
 
 use super::{TimerEntry, TimerId, TimerWheel};
-use crate::disk::{ScratchFile, WorkingFolder};
-use crate::snapshot::{AnyTable, Destination};
-
-/// A file has at most so many entries, so that reading it takes little memory.
-const MOST_IN_A_FILE: usize = 1 << 16;
-
-/// So few entries stay in memory under any budget.
-const FEW: usize = 64;
-
-#[allow(clippy::type_complexity, reason = "these are the types of `encode` and `decode`")]
-pub(super) struct Spill<T> {
-    folder: Arc<WorkingFolder>,
-    node: usize,
-    most_in_memory: usize,
-    on_disk: usize,
-    encode: fn(&[TimerEntry<T>]) -> Result<Vec<u8>, Cause>,
-    decode: fn(&[u8]) -> Result<Vec<TimerEntry<T>>, Cause>,
-}
+use crate::backlog::{Backlog, Queue};
 
 impl<T> TimerWheel<T> {
-    /// Places the entries that a bin had on disk.
-    #[cold]
-    pub(super) fn place_from(&mut self, files: Vec<ScratchFile>) {
-        for file in files {
-            let Some(spill) = &mut self.spill else { return };
-            let read = file.read().and_then(|bytes| (spill.decode)(&bytes));
-            let entries = read.unwrap_or_else(|cause| panics::fail(spill.node, &cause));
-            spill.on_disk -= entries.len();
-            entries.into_iter().for_each(|entry| self.place(entry));
-            self.spill_if_full();
-        }
+    /// How many entries are in memory, with the cancelled ones.
+    #[inline]
+    fn entries_in_memory(&self) -> usize {
+        self.is_cancelled.len() - self.free_ids.len() - self.backlog.len()
     }
 
-    /// Moves the entries of the large bins to disk, if there are too many in memory.
+    #[inline]
     pub(super) fn spill_if_full(&mut self) {
-        let Some(spill) = self.spill.as_deref_mut() else { return };
-        if self.bins.iter().map(|bin| bin.entries.len()).sum::<usize>() <= spill.most_in_memory {
-            return;
+        if self.backlog.is_due(self.entries_in_memory()) {
+            self.move_to_disk();
         }
-        for bin in self.bins.iter_mut().filter(|bin| bin.entries.len() > (spill.most_in_memory / FEW).max(1)) {
-            // One entry stays, to show that the bin is not empty.
-            let last = bin.entries.split_off(bin.entries.len() - 1);
-            for entries in std::mem::replace(&mut bin.entries, last).chunks(MOST_IN_A_FILE) {
-                let file = (spill.encode)(entries).and_then(|bytes| ScratchFile::write(&spill.folder, &bytes));
-                bin.files.push(file.unwrap_or_else(|cause| panics::fail(spill.node, &cause)));
-                spill.on_disk += entries.len();
-            }
-        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn move_to_disk(&mut self) {
+        self.sweep();
+        let (len, mut backlog) = (self.entries_in_memory(), mem::take(&mut self.backlog));
+        backlog.add(len, &mut iter::from_fn(|| self.pop_from_memory()));
+        (self.in_order, self.others, self.bins) = Default::default();
+        (self.backlog, self.horizon) = (backlog, i64::MIN);
+        self.next_time = self.next_time().unwrap_or(i64::MAX);
+    }
+
+    /// Takes the earliest entry of a wheel that has some on disk.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn pop_with_backlog(&mut self) -> Option<TimerEntry<T>> {
+        // Timers that fire may set others, and so bring the whole backlog into memory within one step.
+        self.spill_if_full();
+        let on_disk = self.backlog.first()?.time;
+        let is_in_memory = self.next_time_in_memory().is_some_and(|time| time < on_disk);
+        let first = if is_in_memory { self.pop_from_memory() } else { self.backlog.pop() };
+        self.next_time = self.next_time().unwrap_or(i64::MAX);
+        first
     }
 }
 
-/// The memory of an entry, with a short string if its key owns anything.
-const fn entry_bytes<T>() -> usize {
-    size_of::<TimerEntry<T>>() + if std::mem::needs_drop::<T>() { 48 } else { 0 }
-}
+impl<T: Data> Queue for TimerWheel<T> {
+    type Item = TimerEntry<T>;
+    type Read = (i64, u64, u32, KeyHash, T);
 
-impl<T: Data> AnyTable for TimerWheel<T> {
-    fn demand(&self) -> usize {
-        (self.waiting() + self.cancelled) * entry_bytes::<T>()
+    fn put(entry: &TimerEntry<T>, out: &mut Encoder) -> Result<(), Cause> {
+        out.put(&(entry.time, entry.number, entry.id.0, entry.hash, &entry.payload))
     }
 
-    fn fit(&mut self, allowance: usize, to: &Destination<'_>) -> Result<(), Cause> {
-        if self.spill.is_none() && self.demand() > allowance {
-            let (folder, node) = (Arc::clone(to.folder), to.node);
-            self.spill = Some(Box::new(Spill { folder, node, most_in_memory: 0, on_disk: 0, encode, decode }));
-        }
-        if let Some(spill) = &mut self.spill {
-            // Each timer keeps a byte in memory, and bins have room to grow.
-            spill.most_in_memory = (allowance.saturating_sub(spill.on_disk) / entry_bytes::<T>() / 2).max(FEW);
-            self.spill_if_full();
-        }
+    fn take((time, number, id, hash, payload): Self::Read) -> TimerEntry<T> {
+        TimerEntry { time, number, id: TimerId(id), hash, payload }
+    }
+
+    fn order(one: &TimerEntry<T>, other: &TimerEntry<T>) -> Ordering {
+        one.time.cmp(&other.time)
+    }
+
+    fn backlog(&self) -> &Backlog<TimerEntry<T>> {
+        &self.backlog
+    }
+
+    fn backlog_mut(&mut self) -> &mut Backlog<TimerEntry<T>> {
+        &mut self.backlog
+    }
+
+    fn in_memory(&self) -> usize {
+        self.entries_in_memory()
+    }
+
+    fn put_sample(&self, index: usize, out: &mut Encoder) -> Result<(), Cause> {
+        self.entries().nth(index).map_or(Ok(()), |entry| Self::put(entry, out))
+    }
+
+    fn spill(&mut self) -> Result<(), Cause> {
+        self.move_to_disk();
         Ok(())
     }
-}
-
-fn encode<T: Data>(entries: &[TimerEntry<T>]) -> Result<Vec<u8>, Cause> {
-    let mut out = Encoder::default();
-    entries.iter().try_for_each(|it| out.put(&(it.time, it.number, it.id.0, it.hash, &it.payload)))?;
-    Ok(out.bytes)
-}
-
-fn decode<T: Data>(bytes: &[u8]) -> Result<Vec<TimerEntry<T>>, Cause> {
-    let entry = |(time, number, id, hash, payload)| TimerEntry { time, number, id: TimerId(id), hash, payload };
-    values(bytes).map(|read| read.map(entry)).collect()
 }

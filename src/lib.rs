@@ -123,6 +123,7 @@ pub use dataflow_operators::window::Windowed;
 pub use dataflow_runtime::metrics::{OperatorReport, Report};
 pub use dataflow_runtime::{Answer, Plan, QueryError, Queryable};
 pub use dataflow_state::snapshot::SavedOperator;
+pub use dataflow_state::{ListState, MapState};
 
 #[cfg(feature = "tokio")]
 pub use self::from_stream::{FromStream, from_stream};
@@ -142,10 +143,10 @@ pub mod prelude {
     pub use crate::kafka;
     #[doc(no_inline)]
     pub use crate::{
-        BadRecord, Borrowed, BoxSink, BoxSource, Collected, Job, Options, Replay, Report, Sink, Source, SourceOf, Span,
-        Windowed, dataflow, days, elements, from_channel, generate, hours, millis, mins, range, read_binary, read_csv,
-        read_jsonl, read_lines, read_text, secs, socket_lines, source, stages, stdin_lines, to_channel, write_csv,
-        write_file, write_jsonl, write_lines,
+        BadRecord, Borrowed, BoxSink, BoxSource, Collected, Job, ListState, MapState, Options, Replay, Report, Sink,
+        Source, SourceOf, Span, Windowed, dataflow, days, elements, from_channel, generate, hours, millis, mins, range,
+        read_binary, read_csv, read_jsonl, read_lines, read_text, secs, socket_lines, source, stages, stdin_lines,
+        to_channel, write_csv, write_file, write_jsonl, write_lines,
     };
     #[cfg(feature = "parquet")]
     #[doc(no_inline)]

@@ -80,6 +80,12 @@ impl<K: Hash, V> ExpiringState<K, V> {
         Some(row)
     }
 
+    /// Takes out the key's entry if it expired before `time`, for an owner that must see each value which is dropped.
+    pub fn remove_expired(&mut self, key: impl KeyRef<K>, time: i64) -> Option<(K, V)> {
+        let row = self.values.find(key)?;
+        (self.values.at(row).1.expires < time).then(|| self.remove_row(row))
+    }
+
     /// The entry in a row.
     #[inline]
     pub fn at(&mut self, row: Row) -> (&K, &mut V) {
@@ -93,9 +99,11 @@ impl<K: Hash, V> ExpiringState<K, V> {
         self.values.len()
     }
 
-    /// Drops the entry in a row.
-    pub fn remove_row(&mut self, row: Row) {
-        self.timers.cancel(self.values.remove_row(row).1.timer);
+    /// Takes out the entry in a row.
+    pub fn remove_row(&mut self, row: Row) -> (K, V) {
+        let (key, aged) = self.values.remove_row(row);
+        self.timers.cancel(aged.timer);
+        (key, aged.value)
     }
 
     /// Takes out every key with its value.
@@ -110,8 +118,17 @@ impl<K: Hash, V> ExpiringState<K, V> {
     where
         K: Key,
     {
+        while self.pop_expired(now).is_some() {}
+    }
+
+    /// Takes out one of the entries that [`expire`](Self::expire) would drop.
+    #[inline(always)]
+    pub fn pop_expired(&mut self, now: i64) -> Option<(K, V)>
+    where
+        K: Key,
+    {
         if now >= TIME_IS_UP {
-            return;
+            return None;
         }
         while let Some(timer) = self.timers.pop(now) {
             let key = HashedKey(&timer.payload, timer.hash, self.timers.ahead());
@@ -119,11 +136,13 @@ impl<K: Hash, V> ExpiringState<K, V> {
             let aged = self.values.at(row).1;
             if timer.is_replaced_by(aged.timer) {
             } else if aged.expires <= now {
-                self.values.remove_row(row);
+                let (key, aged) = self.values.remove_row(row);
+                return Some((key, aged.value));
             } else {
                 aged.timer = self.timers.set(aged.expires, timer.hash, timer.payload);
             }
         }
+        None
     }
 
     /// When a value may next expire.

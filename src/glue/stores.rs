@@ -2,7 +2,8 @@
 
 use std::hash::Hash;
 
-use dataflow_state::{ExpiringState, KeyCopy, KeyedState, Timers};
+pub use dataflow_state::Places;
+use dataflow_state::{ByEntry, ExpiringState, KeyCopy, KeyedState, Timers};
 
 use super::Kind;
 use crate::Queryable;
@@ -15,6 +16,11 @@ pub fn keyed_state<K, V>(_: Kind<K>, _: Kind<V>) -> KeyedState<K, V> {
 /// For the same under a `#[ttl]`.
 pub fn expiring_state<K: Hash, V>(_: Kind<K>, _: Kind<V>, ttl: i64) -> ExpiringState<K, V> {
     ExpiringState::new(ttl)
+}
+
+/// For a `ListState` or a `MapState`.
+pub fn entries<K, V: ByEntry>(_: Kind<K>, _: Kind<V>) -> V::Store<K> {
+    Default::default()
 }
 
 /// The job's own copy of what a `#[queryable]` names.

@@ -9,6 +9,7 @@ mod processes;
 #[path = "../common/program.rs"]
 mod program;
 
+mod by_entry;
 mod changes;
 #[cfg(unix)]
 mod command_line;

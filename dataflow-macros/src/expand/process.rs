@@ -80,14 +80,16 @@ impl Loop<'_> {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let Some(function) = node.hook("end") else { return };
         let (arm, state) = (self.arm(id, function, Occasion::End, &[]), var(span, "state", id));
-        self.on_end.extend(if node.annotations.state.is_empty() {
+        let at_end = if node.annotations.state.is_empty() {
             arm
         } else if node.has_unkeyed_state() {
             // What the arm has given must not be saved, or a subtask that inherits it would give it again.
             let initial = initial_state(id, node);
             code!(span=> #arm *#state = #initial;)
         } else {
-            code!(span=> for (key, mut state) in #state.drain() { #arm })
-        });
+            let stores = self.by_entry(id).into_iter().map(|variable| variable.store);
+            code!(span=> for (key, mut state) in #state.drain() { #arm } #(*#stores = ::core::default::Default::default();)*)
+        };
+        self.on_end.extend(at_end);
     }
 }

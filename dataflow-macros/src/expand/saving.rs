@@ -64,7 +64,9 @@ impl Loop<'_> {
         let state = format!("state({})", names.join(", "));
         let mut stores = vec![("state", state), ("totals", aggregate.clone())];
         stores.extend(TIMERS.map(|(_, name)| (name, name.to_owned())));
-        let stores = stores.into_iter().filter_map(|(name, holds)| Some((self.kept(name, id)?, holds)));
+        let stores = stores.into_iter().filter_map(|(name, holds)| Some((self.kept(name, id)?.clone(), holds)));
+        let stores =
+            stores.chain(self.by_entry(id).into_iter().map(|it| (it.store, format!("entries({})", it.variable.name))));
         let mut keyed: TokenStream =
             stores.map(|(store, holds)| code!(span=> visit.keyed(#id, #holds, verdict.pass(&mut *#store))?;)).collect();
         let driver = self.kept("driver", id);
@@ -152,6 +154,10 @@ impl Loop<'_> {
                 can_be_saved(place_of(variable), if is_step { unwrapped(value) } else { value })
             }));
         }
+        claims.extend(self.by_entry(id).into_iter().map(|it| {
+            let store = it.store;
+            can_be_saved(place_of(it.variable), code!(span=> #store.entry()))
+        }));
         claims
     }
 }

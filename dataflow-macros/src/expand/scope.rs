@@ -1,5 +1,7 @@
 //! What a function in a loop is given beside its record: state, locals, side outputs and `ctx`.
 
+mod by_entry;
+
 use proc_macro2::{Ident, Span, TokenStream};
 
 use super::bounds::Claim;
@@ -49,7 +51,11 @@ pub(super) fn span_of(expression: &TokenStream) -> TokenStream {
     code!(guilty.start=> { let length = #expression; #checked ::core::convert::Into::<::dataflow::Span>::into(length) })
 }
 
+/// The type of a variable's value. That of one which is stored by entry is only its places.
 fn type_of(variable: &Variable) -> TokenStream {
+    if variable.is_by_entry() {
+        return code!(variable.name.span()=> __df::Places);
+    }
     variable.ty.clone().unwrap_or_else(|| code!(variable.name.span()=> _))
 }
 
@@ -63,6 +69,8 @@ pub(super) fn first_value(id: NodeId, variable: &Variable) -> TokenStream {
 pub(super) fn initial_state(id: NodeId, node: &Node) -> TokenStream {
     let inits = node.annotations.state.iter().map(|variable @ Variable { name, init, .. }| {
         let ty = type_of(variable);
+        let init =
+            if variable.is_by_entry() { &code!(name.span()=> ::core::default::Default::default()) } else { init };
         code!(name.span()=> { let state: #ty = #init; __df::Exact(state) })
     });
     code!(node.span=> __df::call(#id, (), |()| (#(#inits,)*)))
@@ -170,18 +178,36 @@ impl Loop<'_> {
         let values: Vec<Ident> = (0..variables.len()).map(|index| var(span, "value", index)).collect();
         let initial = initial_state(id, &self.graph.nodes[id]);
         let init = code!(span=> || #initial);
+        // The table would drop an expired row by itself, and leave its entries behind.
+        let forget = self.forget_entries(id);
+        let forget_expired = |before: TokenStream| {
+            let forget = forget.as_ref().filter(|_| time.is_some())?;
+            Some(
+                code!(span=> if let ::core::option::Option::Some(removed) = #table.remove_expired(lookup, #before) { #forget }),
+            )
+        };
+        let remove = match &forget {
+            Some(forget) => code!(span=> let removed = #table.remove_row(row); #forget),
+            None => code!(span=> #table.remove_row(row);),
+        };
         scope.open.extend(match occasion {
-            Occasion::Record(_) => code!(span=>
-                let lookup = __df::HashedKey(#key, hash, ::core::option::Option::Some(carried.ahead));
-                let (row, stored, state) = #table.entry(lookup, #time #init);
-            ),
+            Occasion::Record(_) => {
+                let expired = forget_expired(code!(span=> i64::saturating_add(#time 1)));
+                code!(span=>
+                    let lookup = __df::HashedKey(#key, hash, ::core::option::Option::Some(carried.ahead));
+                    #expired
+                    let (row, stored, state) = #table.entry(lookup, #time #init);
+                )
+            }
             Occasion::Timer { event } => {
                 // On a timed stream, a wall timer's time says nothing of what has expired.
                 let due =
                     if event || !self.graph.nodes[id].is_timed() { code!(span=> due) } else { code!(span=> i64::MIN) };
+                let expired = forget_expired(due.clone());
                 let (timers, due) = (var(span, TIMERS[usize::from(!event)].1, id), time.as_ref().map(|_| due));
                 code!(span=>
                     let lookup = __df::HashedKey(#key, hash, #timers.ahead());
+                    #expired
                     let (found, init) = (#table.find(lookup, #due), #init);
                     let row = found.unwrap_or_else(|| #table.entry(lookup, #time init).0);
                     let (stored, state) = #table.at(row);
@@ -190,12 +216,14 @@ impl Loop<'_> {
             Occasion::End | Occasion::Flush => code!(span=> let (stored, state) = (&key, &mut state);),
         });
         scope.open.extend(code!(span=> let (#(__df::Exact(#values),)*) = &mut *state;));
+        let selector = self.state_selector(id);
+        scope.open.extend(self.open_entries(id, &selector, &values));
         scope.close.extend(match occasion {
-            Occasion::Record(_) => code!(span=> if cleared.get() { #table.remove_row(row); }),
+            Occasion::Record(_) => code!(span=> if cleared.get() { #remove }),
             // A timer that outlives its key's state must not bring that back for ever, only by looking at it.
             Occasion::Timer { .. } => code!(span=>
                 if cleared.get() || (found.is_none() && (&(&*state).__probe()).equal(state, &init())) {
-                    #table.remove_row(row);
+                    #remove
                 }
             ),
             Occasion::End | Occasion::Flush => TokenStream::new(),
@@ -205,24 +233,36 @@ impl Loop<'_> {
         scope.surroundings.names.extend(names);
     }
 
+    fn state_selector(&mut self, id: NodeId) -> Ident {
+        let node = &self.graph.nodes[id];
+        let home =
+            node.keyed_side().and_then(|side| self.graph.key_home(id, side)).expect("a node with state is keyed");
+        self.selector(node.span, home)
+    }
+
     /// Declares a table of values of type `ty`, which expire if the node has a `#[ttl]`.
     pub(super) fn keyed_table(&mut self, id: NodeId, name: &str, ty: TokenStream) -> KeyedTable {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
-        let home =
-            node.keyed_side().and_then(|side| self.graph.key_home(id, side)).expect("a node with state is keyed");
-        let (name, selector) = (var(span, name, id), self.selector(span, home));
+        let forget = self.forget_entries(id).filter(|_| name == "state");
+        let (name, selector) = (var(span, name, id), self.state_selector(id));
         let kinds = code!(span=> #selector.owned(), __df::Kind::<#ty>::new());
         let Some(ttl) = self.ttl(id) else {
             self.keep_keyed(id, &name, code!(span=> __df::keyed_state(#kinds)));
             return KeyedTable { name, time: None };
         };
         let is_new = self.keep_keyed(id, &name, code!(span=> __df::expiring_state(#kinds, #ttl)));
+        let expire = |now: TokenStream| match &forget {
+            Some(forget) => {
+                code!(span=> while let ::core::option::Option::Some(removed) = #name.pop_expired(#now) { #forget })
+            }
+            None => code!(span=> #name.expire(#now);),
+        };
         if node.is_timed() {
-            self.on_watermark.extend(is_new.then(|| code!(span=> #name.expire(watermark);)));
+            self.on_watermark.extend(is_new.then(|| expire(code!(span=> watermark))));
             return KeyedTable { name, time: Some(code!(span=> time,)) };
         }
         if is_new {
-            self.expire_by_the_clock(span, code!(span=> #name.expire(now);), code!(span=> #name));
+            self.expire_by_the_clock(span, expire(code!(span=> now)), code!(span=> #name));
         }
         KeyedTable { name, time: Some(code!(span=> now,)) }
     }

@@ -20,6 +20,7 @@ pub(super) fn check(node: &Node, errors: &mut Errors) -> Result<()> {
     needs.waiting()?;
     needs.two_inputs()?;
     needs.lone_records()?;
+    super::state::check_by_entry(node, needs.errors)?;
     needs.keys()?;
     super::state::check_migrations(node, needs.errors)?;
     needs.merging()?;

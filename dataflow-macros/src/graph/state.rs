@@ -1,4 +1,4 @@
-//! What `#[state]` needs on a stream that is not keyed, and what `#[migrate]` needs.
+//! What `#[state]` needs on a stream that is not keyed or when it is stored by entry, and what `#[migrate]` needs.
 
 use proc_macro2::TokenTree;
 
@@ -32,6 +32,28 @@ fn is_list(variable: &Variable) -> bool {
     let is_in_path = |token: &&TokenTree| matches!(token, TokenTree::Ident(_)) || tokens::is_punct(token, ':');
     let mut path = written.iter().take_while(is_in_path);
     path.any(|token| ["Vec", "VecDeque", "vec"].iter().any(|list| tokens::is_word(token, list)))
+}
+
+pub(super) fn check_by_entry(node: &Node, errors: &mut Errors) -> Result<()> {
+    let mut conversions = node.annotations.migrations.iter().filter_map(|migration| migration.conversion.as_ref());
+    let by_entry = || node.annotations.state.iter().filter(|variable| variable.is_by_entry());
+    let Some(Variable { name, .. }) = by_entry().next() else { return Ok(()) };
+    let (guilty, trouble) = if node.has_unkeyed_state() {
+        (name, "for each key, but this stream is not keyed; put `key_by(..) ->` before this stage")
+    } else if node.annotations.queryable.is_some() {
+        (
+            name,
+            "and may not fit in memory, so `#[queryable]` cannot copy it; ask another stage, such as a `last()` after this one",
+        )
+    } else if let Some(conversion) = conversions.find(|it| by_entry().any(|variable| variable.name == it.to)) {
+        (
+            &conversion.to,
+            "and cannot be made by a `#[migrate]`; keep the old variable, and let the function move its entries",
+        )
+    } else {
+        return Ok(());
+    };
+    Err(errors.add(guilty, format!("`{guilty}` is stored by entry {trouble}")))
 }
 
 pub(super) fn check_migrations(node: &Node, errors: &mut Errors) -> Result<()> {

@@ -42,12 +42,27 @@ pub struct Partitioner {
     pub function: Option<Function>,
 }
 
-/// `name: Type = init`. A side output has no `init`.
+/// `name: Type = init`. A side output has no `init`, and nor has a `#[state]` that is stored by entry.
 #[derive(Clone)]
 pub struct Variable {
     pub name: Ident,
     pub ty: Option<TokenStream>,
     pub init: TokenStream,
+}
+
+impl Variable {
+    /// Of a `#[state]`, whether it is a `ListState` or a `MapState`.
+    pub fn is_by_entry(&self) -> bool {
+        self.init.is_empty()
+    }
+}
+
+/// Goes by the spelling of the type, so that any other variable that lacks its initial value gets a plain error.
+fn declares_by_entry(declaration: &Tokens) -> bool {
+    let (_, Some(ty)) = tokens::split_type(declaration) else { return false };
+    let is_named = |token: &TokenTree| ["ListState", "MapState"].iter().any(|name| tokens::is_word(token, name));
+    tokens::split_assignment(declaration).1.is_none()
+        && tokens::opened(ty).iter().take_while(|token| !is_punct(token, '<')).any(is_named)
 }
 
 impl Annotations {
@@ -199,8 +214,8 @@ impl Parser<'_> {
 
     fn variables(&mut self, list: &str, mut tokens: &Tokens, usage: &str, into: &mut Annotations) -> Result<()> {
         while !tokens.is_empty() {
-            let (declaration, init) = if list == "side" {
-                let len = tokens::split_parameters(tokens).first().map_or(0, |first| first.len());
+            let len = tokens::split_parameters(tokens).first().map_or(0, |first| first.len());
+            let (declaration, init) = if list == "side" || (list == "state" && declares_by_entry(&tokens[..len])) {
                 (tokens::take(&mut tokens, len), TokenStream::new())
             } else {
                 let (declaration, Some(mut rest @ [_, ..])) = tokens::split_assignment(tokens) else {

@@ -123,3 +123,16 @@ fn a_migration_leads_from_a_typed_old_name_to_one_of_the_variables() {
         assert!(errors.len() == 1 && errors[0].contains(reason), "{annotations}: {errors:?}");
     }
 }
+
+#[test]
+fn state_by_entry_needs_keys_and_is_neither_queried_nor_converted() {
+    valid("input -> key_by(f) -> #[state(a: MapState<u8, u8>, b: u8 = 0, c: dataflow::ListState<u8>)] map(f) -> out;");
+    for (stages, words) in [
+        ("#[parallelism(1)]", "this stream is not keyed"),
+        ("key_by(f) -> #[queryable(q)]", "`#[queryable]` cannot copy it"),
+        ("key_by(f) -> #[migrate(list = |old: u8| old)]", "cannot be made by a `#[migrate]`"),
+    ] {
+        let (_, errors) = build(&format!("input -> {stages} #[state(list: ListState<u8>)] map(f) -> out;"));
+        assert!(errors.len() == 1 && errors[0].contains(words), "{errors:?}");
+    }
+}

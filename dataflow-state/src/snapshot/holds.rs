@@ -38,6 +38,11 @@ impl<'h> Holds<'h> {
         ["timers", "wall_timers"].contains(&self.what)
     }
 
+    /// The name of the variable, if these are the entries of a `ListState` or a `MapState`.
+    pub fn entries_of(&self) -> Option<&'h str> {
+        Some(self.what.strip_prefix("entries(")?.split_once(')')?.0)
+    }
+
     /// The names of the variables, if this is a `#[state]`. Each key's or subtask's value is a tuple of them.
     pub fn variables(&self) -> Option<Vec<&'h str>> {
         let listed = self.what.strip_prefix("state(").or_else(|| self.what.strip_prefix("subtask_state("))?;

@@ -157,7 +157,16 @@ impl StateVisitor<'_> {
     }
 
     fn upgrade_with(&mut self, stage: Upgradable, variables: Option<Variables<'_>>) -> Result<(), StateError> {
+        let is_dropped = |part: &StatePart| {
+            let name = Holds::parse(&part.holds).entries_of();
+            name.zip(variables)
+                .is_some_and(|(name, variables)| variables.migrations.iter().any(|&it| it == (name, None)))
+        };
         match &mut self.purpose {
+            Purpose::Load { node, loading, declined, .. } if *node == stage.node && is_dropped(loading.part) => {
+                *declined = None;
+                Ok(())
+            }
             Purpose::Load { node, loading, declined: Some(stores), upgraded } if *node == stage.node => {
                 on_behalf_of(*node, || {
                     upgrade::rewrite(*loading, stores, stage, variables).map(|part| *upgraded = part.map(Box::new))

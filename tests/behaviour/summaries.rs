@@ -104,3 +104,31 @@ fn one_of_several_aggregates_may_keep_records_that_cannot_be_copied() {
     let groups = within_deadline(|| job.run().unwrap().groups);
     assert_eq!(groups, [(1, vec![Unique(1), Unique(2), Unique(3)], 2.0), (4, vec![Unique(4), Unique(5)], 4.5)]);
 }
+
+#[test]
+fn a_member_with_a_condition_takes_only_the_records_that_meet_it() {
+    let limit = 40;
+    let sale = |n: u64| (n % 3, (n % 5 > 0).then_some(n * n % 97));
+    let model = |key, until: u64| {
+        let amounts: Vec<_> = (0..until).map(sale).filter(|sale| sale.0 == key).map(|sale| sale.1).collect();
+        let known = || amounts.iter().flatten();
+        let small: BTreeSet<_> = known().filter(|amount| **amount < limit).collect();
+        (key, (amounts.len() as u64, known().sum::<u64>(), small.len() as u64, 0))
+    };
+    for options in [at(1), at(3).batch_size(7)] {
+        let job = dataflow! {
+            let sales = range(0..500_u64) -> map(sale) -> key_by(|sale| sale.0);
+            let totals = sales -> window(until_end()) -> (
+                count(),
+                sum(|sale| sale.1.unwrap()).where(|sale| sale.1.is_some()),
+                count_distinct(|sale| sale.1).where(|sale| sale.1.is_some_and(|amount| amount < limit)),
+                approx_distinct(|sale| sale.1).where(|_| false),
+            ) -> collect();
+            let running = sales -> (count(), sum(|sale| sale.1.unwrap()).where(|sale| sale.1.is_some())) -> collect();
+        };
+        let out = within_deadline(|| job.run_with(options).unwrap());
+        assert_eq!(BTreeSet::from_iter(out.totals), (0..3).map(|key| model(key, 500)).collect());
+        let so_far = (0..500).map(|n| model(n % 3, n + 1)).map(|(key, (count, sum, ..))| (key, (count, sum)));
+        assert_eq!(BTreeSet::from_iter(out.running), so_far.collect());
+    }
+}

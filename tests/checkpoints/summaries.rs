@@ -17,7 +17,8 @@ fn several_aggregates_come_to_the_result_of_an_unbroken_run() {
                 -> key_by(|e| e.key % 3);
             let windows = keyed -> #[drop_late] window(sliding(millis(2000), millis(1000)))
                 -> (last(), quantiles([0.0, 0.3, 1.0], |e| 1.0 / (e.id % 90 - 20) as f64), count_distinct(|e| e.time / 9));
-            let running = keyed -> (approx_distinct(|e| e.time / 9), quantiles([0.0, 0.9, 1.0], |e| e.time));
+            let running = keyed
+                -> (approx_distinct(|e| e.time / 9), quantiles([0.0, 0.9, 1.0], |e| e.time), count().where(|e| e.time % 2 == 0));
             let lines = union(windows -> map(|it| format!("{:?}", plain(it))), running -> map(|it| format!("{it:?}")))
                 -> collect();
         }

@@ -105,6 +105,7 @@ fn with_keys() {
         keyed -> max_by_key(|r| r.level) -> discard();
         keyed -> reduce(|first, _| first) -> discard();
         keyed -> (last(), quantiles([0.5], |r| r.level), count_distinct(|r| r.id), top(1, |r| r.time)) -> discard();
+        keyed -> (count(), count().where(|r| r.time > 0)) -> discard();
         keyed -> dedup_for(secs(1)) -> top_changes(1, |r| r.time) -> sort_by_key(|change| change.rank) -> discard();
         keyed -> window(tumbling_count(2)) -> fold(0, |total, r| total + r.time) -> discard();
         keyed -> window(sliding_count(2, 1)) -> aggregate(0, |total, r| total + r.time, |a, b| a + b) -> discard();

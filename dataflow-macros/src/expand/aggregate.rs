@@ -22,7 +22,11 @@ pub(super) fn aggregate(graph: &Graph, node: NodeId, kind: &TokenStream, surroun
     let members = stage.each_member().iter().map(|member| {
         let (span, arguments) = (member.word.span(), arguments(graph, node, member, kind, surroundings));
         let word = Ident::new(member.operator.word, hidden(span));
-        code!(span=> __df::#word(#kind, #(#arguments),*))
+        let built = code!(span=> __df::#word(#kind, #(#arguments),*));
+        let Some(condition) = &member.condition else { return built };
+        let condition = condition.returning(code!(span=> ::core::primitive::bool));
+        let is_met = call(node, &condition, &[code!(span=> record)], surroundings);
+        code!(span=> __df::conditional(#kind, #built, |record, subtask| #is_met))
     });
     several::together(stage, kind, members.collect())
 }

@@ -54,6 +54,8 @@ pub(super) fn narrowed(graph: &Graph, id: NodeId) -> Option<Narrowed<'_>> {
     let is_narrowed = call.operator.kind == Kind::Aggregate(Aggregate::Summary)
         && measures.iter().all(|(function, _)| can_move(function))
         && key.ctx.is_none()
+        // A function must not see the records that its aggregate's condition leaves out.
+        && call.members.iter().all(|member| member.condition.is_none())
         // Over a whole input the combiner has nearly every record, and it looks such a key up without making it.
         && !(is_combined && node.shape() == Some(Shape::UntilEnd) && key.fields().is_some())
         && node.annotations.variables().next().is_none()

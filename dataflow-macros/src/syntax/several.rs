@@ -1,14 +1,17 @@
-//! Several aggregates at once, as in `(count(), max(f))`, and the ranks of `quantiles`.
+//! Several aggregates at once, as in `(count(), max(f))`, their conditions, and the ranks of `quantiles`.
 
-use proc_macro2::{Delimiter, TokenTree};
+use proc_macro2::{Delimiter, Ident, TokenTree};
 
-use super::tokens::{self, Tokens, group, is_punct, split_expressions, stream};
-use super::{Call, Parser};
-use crate::errors::{Result, bail, suggest};
+use super::tokens::{self, Tokens, group, is_punct, is_word, split_expressions, stream};
+use super::{Call, Function, Parser};
+use crate::errors::{Result, bail, list, suggest};
 use crate::table::{self, Aggregate, Kind};
 
 /// The library's tuples of aggregates go up to so many, as the standard library's traits for their values do.
 const MOST_MEMBERS: usize = 12;
+
+/// The aggregates that take a `.where(..)`. Each is zero if no record meets the condition.
+const CONDITIONAL: [&str; 4] = ["count", "sum", "count_distinct", "approx_distinct"];
 
 impl Call {
     /// Its members if it is several aggregates, and otherwise itself.
@@ -48,7 +51,7 @@ impl Parser<'_> {
         let has = |which| members.iter().any(|member| member.member_like(which).is_some());
         let mut call = Call::new(members[0].word.clone(), table::several(has));
         call.values = members.iter().flat_map(|member| member.values.clone()).collect();
-        call.functions = members.iter().flat_map(|member| member.functions.clone()).collect();
+        call.functions = members.iter().flat_map(|it| it.functions.iter().chain(&it.condition)).cloned().collect();
         Ok(Call { members, ..call })
     }
 
@@ -58,12 +61,36 @@ impl Parser<'_> {
             bail!(self, stream(tokens), "a tuple after `->` holds only aggregates, as in `(count(), max(|r| ..))`");
         };
         match table::operator(&word.to_string()) {
-            Some(operator) if matches!(operator.kind, Kind::Aggregate(_)) => self.call(word, operator, rest),
+            Some(operator) if matches!(operator.kind, Kind::Aggregate(_)) => {
+                let (condition, rest) = self.condition(word, rest)?;
+                Ok(Call { condition, ..self.call(word, operator, rest)? })
+            }
             _ => {
                 let remedy = suggest(&word.to_string(), "aggregates", table::aggregates());
                 bail!(self, word, "a tuple after `->` holds only aggregates, and `{word}` is none; {remedy}")
             }
         }
+    }
+
+    /// Takes any `.where(..)` off the end of what follows the `word` of a member, and gives what remains too.
+    fn condition<'t>(&mut self, word: &Ident, rest: &'t Tokens) -> Result<(Option<Function>, &'t Tokens)> {
+        const USAGE: &str = ".where(|record| ..)";
+        let [before @ .., dot, method, argument] = rest else { return Ok((None, rest)) };
+        if is_punct(dot, '.') && is_word(method, "filter") {
+            bail!(self, method, "to give an aggregate only some of the records, write `{USAGE}`");
+        }
+        if !is_punct(dot, '.') || !is_word(method, "where") {
+            return Ok((None, rest));
+        }
+        if !CONDITIONAL.iter().any(|name| word == name) {
+            let names = list(CONDITIONAL.into_iter());
+            bail!(self, method, "`.where(..)` follows only {names}, which are zero if no record meets the condition");
+        }
+        let argument = group(argument, Delimiter::Parenthesis).unwrap_or_default();
+        let [function] = split_expressions(&argument)[..] else {
+            bail!(self, method, "a condition is written `{USAGE}`");
+        };
+        Ok((Some(self.function(function, 1, USAGE)?), before))
     }
 
     /// Refuses the ranks of `quantiles` where the literals show them to be wrong.

@@ -38,6 +38,8 @@ pub struct Call {
     pub join_kind: Option<Ident>,
     /// The aggregates in a tuple of them.
     pub members: Vec<Call>,
+    /// The function in the `.where(..)` after a member of such a tuple.
+    pub condition: Option<Function>,
     /// What is in the braces of an `iterate`, until the graph takes it.
     pub body: Option<Box<Pipeline>>,
 }
@@ -77,6 +79,7 @@ impl Call {
             pattern,
             join_kind,
             members,
+            condition: None,
             body: None,
         }
     }
@@ -141,6 +144,17 @@ impl Parser<'_> {
             let arms = rest.split_off_first().and_then(|arms| group(arms, Delimiter::Brace));
             let arms = arms.ok_or_else(|| self.misused(&call))?;
             call.pattern = Some(self.pattern(word, &arms)?);
+        }
+        if let (Kind::Aggregate(_), [dot, method, ..]) = (operator.kind, rest)
+            && is_punct(dot, '.')
+            && is_word(method, "where")
+        {
+            bail!(
+                self,
+                method,
+                "one `.where(|record| ..)` may follow each aggregate of a tuple; for a single aggregate, put a \
+                 `filter` earlier in the pipeline"
+            );
         }
         self.nothing_more(rest).map(|()| call)
     }

@@ -90,3 +90,20 @@ fn a_suggestion_is_made_only_for_a_near_miss() {
     assert_eq!(["fitler", "coFlatMap", "mpa"].map(suggested), [Some("filter"), Some("co_flat_map"), Some("map")]);
     assert_eq!(["deduplicate", "to_channel", "out"].map(suggested), [None; 3]);
 }
+
+#[test]
+fn a_condition_follows_only_a_count_or_a_sum_in_a_tuple() {
+    let members = call("(count().where(|r| r.0 < 2), max(f), sum(f).where(is_large))").members;
+    assert_eq!(members.iter().map(|member| member.condition.is_some()).collect::<Vec<_>>(), [true, false, true]);
+    for (stage, remedy) in [
+        ("count().where(f)", "put a `filter` earlier"),
+        ("(count(), count().where(f).where(g))", "one `.where(|record| ..)` may follow"),
+        ("(count(), max(f).where(g))", "follows only `count`, `sum`"),
+        ("(count(), count().filter(f))", "write `.where(|record| ..)`"),
+        ("(count(), count().where())", "is written `.where(|record| ..)`"),
+        ("(count(), count().where(f, g))", "is written `.where(|record| ..)`"),
+    ] {
+        let (_, errors) = parse(&format!("s -> {stage};"));
+        assert!(matches!(&errors[..], [only] if only.contains(remedy)), "{stage}: {errors:?}");
+    }
+}

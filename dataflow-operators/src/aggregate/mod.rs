@@ -20,6 +20,9 @@ pub trait Aggregator {
     /// Whether it has a [`resume`](Self::resume), which must see every saved accumulator.
     const RESUMES: bool = false;
 
+    /// How many sets of values its accumulator has. Each makes a partial result dearer to build and to merge.
+    const SETS: u64 = 0;
+
     /// The accumulator before any record.
     fn start(&mut self) -> Self::Acc;
 
@@ -191,6 +194,7 @@ fn typed<T, F>(function: F) -> Typed<T, F> {
 }
 
 // After the macros, which they use.
+mod conditional;
 mod custom;
 mod distinct;
 mod fold;
@@ -203,6 +207,7 @@ mod sum;
 mod to_vec;
 mod top;
 
+pub use conditional::*;
 pub use custom::*;
 pub use distinct::*;
 pub use fold::*;

@@ -4,6 +4,7 @@ mod case;
 #[path = "../common/mod.rs"]
 mod common;
 mod coverage;
+mod cumulative;
 mod joins;
 mod operators;
 mod partitioners;

@@ -24,7 +24,6 @@ const PATIENCE: Duration = Duration::from_millis(1200);
 
 /// The best time of the loop, and then of the job at each parallelism.
 fn best_times(case: &Case, records: u64, parallelisms: &[usize]) -> Vec<f64> {
-    (case.prepare)(records);
     let (began, mut best) = (Instant::now(), vec![f64::MAX; 1 + parallelisms.len()]);
     for _ in (0..ROUNDS).take_while(|_| began.elapsed() < PATIENCE) {
         let expected = timed(&mut best[0], || (case.plain)(black_box(records)));

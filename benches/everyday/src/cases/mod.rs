@@ -9,13 +9,11 @@ pub struct Case {
     pub name: &'static str,
     pub job: fn(u64, Options) -> Digest,
     pub plain: fn(u64) -> Digest,
-    /// What must be done first, and is not timed.
-    pub prepare: fn(u64),
 }
 
 impl Case {
     const fn new(name: &'static str, job: fn(u64, Options) -> Digest, plain: fn(u64) -> Digest) -> Self {
-        Self { name, job, plain, prepare: |_| {} }
+        Self { name, job, plain }
     }
 }
 
@@ -29,7 +27,6 @@ macro_rules! case {
 // After the macro, which they use.
 mod ends;
 mod keyed;
-mod nexmark;
 mod plain_time;
 mod rules;
 mod stateless;
@@ -48,7 +45,6 @@ pub const GROUPS: &[Group] = &[
     Group { name: "event time", cases: time::CASES },
     Group { name: "rules", cases: rules::CASES },
     Group { name: "wall time", cases: wall::CASES },
-    Group { name: "Nexmark", cases: nexmark::CASES },
 ];
 
 #[inline]

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::mem;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -233,9 +232,7 @@ struct Keeping<'a, B> {
 }
 
 impl<B: Batch> Poll<Vec<B::Owned>> for Keeping<'_, B> {
-    fn start(&mut self) -> Result<(), Cause> {
-        self.reader.start()
-    }
+    crate::forward_to_reader!(reader);
 
     fn poll(&mut self, intake: &mut Intake<'_, Vec<B::Owned>>) -> Result<Polled, Cause> {
         self.batch.clear();
@@ -245,42 +242,10 @@ impl<B: Batch> Poll<Vec<B::Owned>> for Keeping<'_, B> {
         Ok(polled)
     }
 
-    fn splits(&mut self) -> Result<usize, Cause> {
-        self.reader.splits()
-    }
-
-    fn expects_splits(&self) -> Option<Duration> {
-        self.reader.expects_splits()
-    }
-
-    fn split_name(&self, split: usize) -> Option<String> {
-        self.reader.split_name(split)
-    }
-
-    fn barrier(&mut self, number: u64) -> Result<(), Cause> {
-        self.reader.barrier(number)
-    }
-
-    fn pause(&mut self) -> Result<(), Cause> {
-        self.reader.pause()
-    }
-
-    fn unread_split(&self) -> Option<usize> {
-        self.reader.unread_split()
-    }
-
-    fn ends_on_drain(&self) -> bool {
-        self.reader.ends_on_drain()
-    }
-
     fn stop(&mut self, batch: &mut Vec<B::Owned>) {
         let mut last = mem::take(&mut self.batch);
         last.clear();
         self.reader.stop(&mut last);
         batch.extend(last.records().map(B::keep));
-    }
-
-    fn is_caught_up(&self) -> bool {
-        self.reader.is_caught_up()
     }
 }

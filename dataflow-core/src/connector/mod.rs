@@ -5,6 +5,7 @@ mod boxed_source;
 mod checkpoint;
 mod chunk;
 mod feed;
+mod forward;
 mod meter;
 mod multi_split;
 mod named;

@@ -1,7 +1,6 @@
 //! The typed half of a source's task: the factories that give each subtask a reader, and that reader with its output.
 
 use std::thread;
-use std::time::Duration;
 
 use dataflow_core::codec::{Encoder, Exact};
 use dataflow_core::error::{Flow, Halt};
@@ -66,7 +65,7 @@ fn start<'b, B: Batch>(
     task: &TaskState,
     environment: &Environment<'b>,
 ) -> Result<Box<dyn Task + 'b>, Halt> {
-    let (mut reader, threads) = reader.into_parts();
+    let (reader, threads) = reader.into_parts();
     let owner = || task.job.gauges.owner(&task.subtask);
     for fill in threads.detached {
         let owner = owner();
@@ -76,11 +75,11 @@ fn start<'b, B: Batch>(
         let owner = owner();
         task.check_own((environment.spawn)(Box::new(move || owner.of(fill))))?;
     }
-    task.check_own(reader.start())?;
     // A `partition_custom` decodes the records to look at them. If the first were bad, no batch would bring on the error.
     let mut edges = task.job.graph().edges.iter().filter(|edge| edge.from == task.chain);
     let is_direct = edges.any(|edge| edge.delivery.is_direct() && edge.partitioner != Partitioner::Custom);
-    let reader = TypedReader { reader, output: outlet.open(&task.subtask), is_direct };
+    let mut reader = TypedReader { reader, output: outlet.open(&task.subtask), is_direct };
+    task.check_own(reader.start())?;
     Ok(Box::new(SourceTask::new(Box::new(reader), task, environment)))
 }
 
@@ -92,6 +91,8 @@ struct TypedReader<'b, 'a, B> {
 }
 
 impl<B: Batch> ErasedReader for TypedReader<'_, '_, B> {
+    dataflow_core::forward_to_reader!(reader);
+
     fn poll(&mut self, request: &mut PollRequest<'_>) -> Result<(Polled, usize), Cause> {
         let (batch, limit) = (&mut self.output.staged.records, self.output.limit.records);
         request.wanted = request.wanted.min(limit);
@@ -113,38 +114,10 @@ impl<B: Batch> ErasedReader for TypedReader<'_, '_, B> {
         Ok((polled, records))
     }
 
-    fn splits(&mut self) -> Result<(usize, Option<Duration>), Cause> {
-        Ok((self.reader.splits()?, self.reader.expects_splits()))
-    }
-
-    fn split_name(&self, split: usize) -> Option<String> {
-        self.reader.split_name(split)
-    }
-
-    fn barrier(&mut self, number: u64) -> Result<(), Cause> {
-        self.reader.barrier(number)
-    }
-
-    fn pause(&mut self) -> Result<(), Cause> {
-        self.reader.pause()
-    }
-
-    fn unread_split(&self) -> Option<usize> {
-        self.reader.unread_split()
-    }
-
     fn stop(&mut self) -> usize {
         self.output.staged.records.clear();
         self.reader.stop(&mut self.output.staged.records);
         self.output.staged.records.len()
-    }
-
-    fn ends_on_drain(&self) -> bool {
-        self.reader.ends_on_drain()
-    }
-
-    fn is_caught_up(&self) -> bool {
-        self.reader.is_caught_up()
     }
 
     fn flush(&mut self, reason: FlushReason, task: &TaskContext<'_>) -> Flow {

@@ -33,7 +33,9 @@ const LOOK_AGAIN: Duration = Duration::from_millis(1);
 pub(super) trait ErasedReader {
     /// Polls into the output's buffer, and says how many records that then has.
     fn poll(&mut self, request: &mut PollRequest<'_>) -> Result<(Polled, usize), Cause>;
-    fn splits(&mut self) -> Result<(usize, Option<Duration>), Cause>;
+    fn start(&mut self) -> Result<(), Cause>;
+    fn splits(&mut self) -> Result<usize, Cause>;
+    fn expects_splits(&self) -> Option<Duration>;
     fn split_name(&self, split: usize) -> Option<String>;
     fn barrier(&mut self, number: u64) -> Result<(), Cause>;
     fn pause(&mut self) -> Result<(), Cause>;
@@ -229,7 +231,7 @@ impl<'b> SourceTask<'b> {
 
     /// Asks the reader for new splits, and announces them.
     fn discover(&mut self, task: &TaskContext<'_>) -> Flow {
-        let (found, look_again) = task.check_own(self.reader.splits())?;
+        let (found, look_again) = (task.check_own(self.reader.splits())?, self.reader.expects_splits());
         task.retry_at(look_again.and_then(|delay| Instant::now().checked_add(delay)));
         self.expects_splits = look_again.is_some();
         let known = self.found.replace(found);

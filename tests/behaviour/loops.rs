@@ -226,6 +226,56 @@ fn a_stop_drops_the_input_that_is_still_being_made() {
     assert!(COUNTS[1].load(SeqCst) < 20_000, "{:?} records were alive at once", COUNTS[1]);
 }
 
+/// One stream is named before the loop. The other is written in the loop's braces, and has an exchange of its own.
+#[test]
+fn an_expansion_from_outside_enters_only_as_other_records_leave() {
+    static COUNTS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+    let expand = |n: u32| (0..n).map(|_| (Counted::new(&COUNTS), 0_u8));
+    for parallelism in [1, 3] {
+        let job = dataflow! {
+            let named = elements([30_000]) -> flat_map(expand);
+            let looped = elements([1]) -> flat_map(expand) -> iterate {
+                union(self, named, elements([30_000]) -> #[shuffle] flat_map(expand))
+                    -> split { (_, 20) => done(()), (record, round) => again((record, round + 1)) }
+            };
+            let out = looped.done -> collect();
+        };
+        assert_eq!(run(job, at(parallelism).batch_size(64).queue_size(2)).out.len(), 60_001);
+        assert!(COUNTS[1].load(SeqCst) < 6000, "{:?} records were alive at once", COUNTS[1]);
+    }
+}
+
+#[test]
+fn a_stop_drops_what_a_stream_from_outside_is_still_making() {
+    static COUNTS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+    let job = dataflow! {
+        let outside = elements([200_000]) -> flat_map(|n| (0..n).map(|_| Counted::new(&COUNTS)));
+        let endless = elements([()]) -> map(|()| Counted::new(&COUNTS)) -> iterate {
+            union(self, outside) -> split { _ if COUNTS[0].load(SeqCst) == 0 => done(()), record => again(record) }
+        };
+        endless.done -> discard();
+    };
+    let running = job.spawn_with(at(2).batch_size(64).queue_size(2));
+    eventually("the loop is full", || COUNTS[0].load(SeqCst) > 1024);
+    running.stop();
+    within_deadline(|| running.join()).unwrap();
+    assert!(COUNTS[1].load(SeqCst) < 20_000, "{:?} records were alive at once", COUNTS[1]);
+}
+
+/// The records in the loop wait for one that is behind them in the stream from outside.
+#[test]
+fn a_full_loop_does_not_starve_a_stream_from_outside() {
+    let is_open = AtomicU64::new(0);
+    let job = dataflow! {
+        let waited = elements([0_u32]) -> iterate {
+            union(self, elements([600]) -> flat_map(|n| 1..n)) -> inspect(|n| _ = is_open.fetch_or((*n == 599).into(), SeqCst))
+                -> split { _ if is_open.load(SeqCst) == 1 => done, _ => again }
+        };
+        let out = waited.done -> collect();
+    };
+    assert_eq!(sorted(run(job, at(1).batch_size(64)).out), (0..600).collect::<Vec<_>>());
+}
+
 /// Neither the table nor the stream from outside ever ends. Each event counts the results that came before it.
 #[test]
 fn a_first_input_catches_up_through_a_loop() {

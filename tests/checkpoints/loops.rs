@@ -65,21 +65,26 @@ fn keyed_state_in_a_loop_stays_in_step_with_its_records() {
     }
 }
 
-/// One subtask makes all the records, and they wait in the queues of all, so every head must go on sending.
+/// One subtask makes all the records, and they wait in the queues of all, so every head must go on sending. They come
+/// by the loop's input, or by a stream from outside.
 #[test]
 fn a_checkpoint_or_a_stop_does_not_pour_an_expansion_into_the_loop() {
     static COUNTS: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
     let [made, left, most] = &COUNTS;
-    for (parallelism, stops) in [(1, false), (3, false), (1, true), (3, true)] {
+    let cases = [(1, false), (3, false), (1, true), (3, true)].into_iter();
+    for ((parallelism, stops), is_outside) in cases.flat_map(|case| [(case, false), (case, true)]) {
         COUNTS.iter().for_each(|count| count.store(0, SeqCst));
         let folder = tempdir().unwrap();
         let job = || {
             let input = elements([60_000_u32]).boxed();
             dataflow! {
                 #![checkpointed]
-                let looped = input -> flat_map(|n| (0..n).map(|n| (n, 0_u8)))
-                    -> inspect(|_| _ = most.fetch_max(made.fetch_add(1, SeqCst).saturating_sub(left.load(SeqCst)), SeqCst))
-                    -> iterate { self -> key_by(|(n, _)| *n) -> split { (_, 5) => done, (n, round) => again((n, round + 1)) } };
+                let made = input -> flat_map(|n| (0..n).map(|n| (n, 0_u8)))
+                    -> inspect(|_| _ = most.fetch_max(made.fetch_add(1, SeqCst).saturating_sub(left.load(SeqCst)), SeqCst));
+                let looped = made -> filter(move |_| !is_outside) -> iterate {
+                    union(self, made -> filter(move |_| is_outside)) -> key_by(|(n, _)| *n)
+                        -> split { (_, 5) => done, (n, round) => again((n, round + 1)) }
+                };
                 looped.done -> for_each(|_| _ = left.fetch_add(1, SeqCst));
             }
         };

@@ -15,7 +15,7 @@
 //!
 //! This rests on one rule: no task ever stops reading a channel, except to wait for an earlier block. That wait ends
 //! too. A worker has one block at a time in all the chains of a level, so the earliest unfinished block never waits for
-//! a later block. The head of a loop also puts off reading, but only for a while.
+//! a later block. A loop also puts off reading new records, but only for a while.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -48,6 +48,8 @@ pub(crate) struct Inbox<'g> {
     has_passed_blocks_ended: bool,
     /// In a loop, the probes that have begun to arrive and have not been passed on.
     probes: VecDeque<Probe>,
+    /// In a loop, whether records from outside it are left in their channels for now.
+    pub holds_outside: bool,
 }
 
 struct InputChannel<'g> {
@@ -135,6 +137,7 @@ impl<'g> Inbox<'g> {
             has_passed_caught_up: false,
             has_passed_blocks_ended: false,
             probes: VecDeque::new(),
+            holds_outside: false,
             channels,
         }
     }
@@ -158,7 +161,7 @@ impl<'g> Inbox<'g> {
                 has_signal: false,
             }));
         }
-        let Some(index) = self.ready.pop_front() else { return Ok(None) };
+        let Some(index) = self.take_ready() else { return Ok(None) };
         let InputChannel { edge: channels, sender, split_input, ref mut queue, .. } = self.channels[index];
         let Envelope { edge, mut header, frame, .. } = queue.pop_front().expect("a ready channel has a message");
         channels.make_room(sender, task);
@@ -200,6 +203,23 @@ impl<'g> Inbox<'g> {
         let block = header.block.filter(|_| self.next_block.is_none());
         let idle = self.idleness();
         Ok(Some(Received { len, block, splits, watermark_goes_back, idle, has_signal: header.signal.is_some() }))
+    }
+
+    /// The channel whose turn it is.
+    fn take_ready(&mut self) -> Option<usize> {
+        if !self.holds_outside {
+            return self.ready.pop_front();
+        }
+        let may_be_read =
+            |channel: &InputChannel<'_>| channel.edge.edge.in_loop || !channel.queue[0].header.has_records;
+        self.ready.remove(self.ready.iter().position(|&index| may_be_read(&self.channels[index]))?)
+    }
+
+    /// In a loop, the latest checkpoint whose barrier has come through every open channel from outside it. It is
+    /// `u64::MAX` once all those channels have closed.
+    pub fn checkpoint_from_outside(&self) -> u64 {
+        let outside = self.channels.iter().filter(|channel| channel.is_open && !channel.edge.edge.in_loop);
+        outside.map(|channel| channel.barrier.checkpoint).fold(u64::MAX, u64::min)
     }
 
     fn idleness(&self) -> Option<Idleness> {

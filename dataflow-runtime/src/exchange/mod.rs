@@ -30,7 +30,7 @@ pub use self::queues::Gate;
 pub(crate) use self::backlog::Backlog;
 pub(crate) use self::channels::Exchanges;
 pub(crate) use self::encoding::{Encoded, SinkEncoder};
-pub(crate) use self::inbox::{Inbox, Received};
+pub(crate) use self::inbox::{Inbox, Load, Received};
 pub(crate) use self::key_by::Combined;
 pub(crate) use self::message::{FlushReason, Packet, Probe, Provenance, Signal};
 pub(crate) use self::outbox::Outbox;

@@ -17,7 +17,8 @@ pub(crate) struct TaskCounters {
     pub passed: AtomicU64,
     /// The number of the latest barrier before which all that it wrote is published.
     pub published: AtomicU64,
-    /// For the head of a loop, the latest checkpoint whose barrier has reached it, or `u64::MAX` once its input has ended.
+    /// For the head or an entrance of a loop, the latest checkpoint whose barrier has reached it from outside the loop, or
+    /// `u64::MAX` once that input has ended.
     pub reached: AtomicU64,
 }
 
@@ -34,9 +35,9 @@ impl Counters {
         self.0[chain].iter().map(|task| task.total(counters)).sum()
     }
 
-    /// The least [`TaskCounters::reached`] among the subtasks of a loop's head.
-    pub fn reached_by_all(&self, head: usize) -> u64 {
-        self.0[head].iter().map(|task| task.reached.load(SeqCst)).fold(u64::MAX, u64::min)
+    /// The least [`TaskCounters::reached`] among the subtasks of a chain.
+    pub fn reached_by_all(&self, chain: usize) -> u64 {
+        self.0[chain].iter().map(|task| task.reached.load(SeqCst)).fold(u64::MAX, u64::min)
     }
 
     pub fn passed_barrier(&self) -> u64 {

@@ -209,14 +209,14 @@ pub(crate) struct ExecutionGraph {
 
 impl ExecutionGraph {
     pub fn new(plan: &Plan, config: &Config, member: Member, planner_inputs: &PlannerInputs) -> Self {
-        let spec = plan.spec();
+        let (spec, ranks) = (plan.spec(), plan.ranks());
         let chains = spec.chains.iter().enumerate().map(|(index, chain)| ExecutionChain {
             head: chain.head,
             parallelism: plan.parallelism(chain.head),
             first_worker: 0,
             // Sources come first, so that a source which waits lets the readers of all other sources run. Odd levels are
             // for relays, and 0 is that of a worker which waits for nothing.
-            level: 2 * if plan.is_source(index) { index } else { spec.chains.len() + index } + 2,
+            level: 2 * if plan.is_source(index) { index } else { spec.chains.len() + ranks[index] } + 2,
             is_source: plan.is_source(index),
             is_beside_source: plan.is_source(index),
             in_blocks: planner_inputs.ordered_sources.contains(&index) && plan.parallelism(chain.head) > 1,

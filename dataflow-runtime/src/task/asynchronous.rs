@@ -17,6 +17,7 @@ use futures_util::Stream;
 use futures_util::future::{Join, Ready, join, ready};
 
 use super::input::Input;
+use super::iteration::Entrance;
 use super::{Environment, Task, TaskFactory, note_passed};
 use crate::context::{TaskContext, TaskState};
 use crate::exchange::{ByBatch, FlushReason, Gate, Inbox, Outlet, Outlets, Output, Outputs, Received, Signal};
@@ -78,6 +79,7 @@ impl<B: Batch, L, F: Fn(Request<B::Owned, L>) -> U + Sync, U: Future> TaskFactor
             subtask: Rc::new(state.subtask.clone()),
             waker: Arc::new(WakeWorker(state.subtask.clone())).into(),
             inbox: environment.inbox(state),
+            entrance: Entrance::new(state, environment),
             input: Input::new(&self.gate),
             watermark: i64::MIN,
             has_ended: false,
@@ -143,6 +145,7 @@ struct AsyncTask<'b, 'a, B: Batch, L, F, U: Future> {
     subtask: Rc<Subtask>,
     waker: Waker,
     inbox: Inbox<'b>,
+    entrance: Entrance,
     input: Input<'b, 'a, B>,
     /// That of the input. The task's clock has that of the output.
     watermark: i64,
@@ -195,7 +198,9 @@ impl<B: Batch, L, F: Fn(Request<B::Owned, L>) -> U, U: Future> AsyncTask<'_, '_,
                 self.has_ended = matches!(signal, Signal::End(_));
                 return Ok(Some(Arrival::Event(Event::Signal(signal))));
             }
-            if let Some(message) = self.inbox.receive(task, &mut |from, stamps| self.input.load(from, stamps, task))? {
+            let received =
+                self.entrance.receive(&mut self.inbox, task, &mut |from, stamps| self.input.load(from, stamps, task));
+            if let Some(message) = received? {
                 self.unpack(message, task)?;
             }
         }
@@ -334,6 +339,7 @@ impl<B: Batch, L, F: Fn(Request<B::Owned, L>) -> U, U: Future> AsyncTask<'_, '_,
 
 impl<B: Batch, L, F: Fn(Request<B::Owned, L>) -> U, U: Future> Task for AsyncTask<'_, '_, B, L, F, U> {
     fn work(&mut self, task: &TaskContext<'_>) -> Result<bool, Halt> {
+        task.clear_wake_ups();
         let mut rounds = 0;
         while rounds < ROUNDS && (self.admit(task)? | self.poll(task)?) {
             self.release(task)?;

@@ -451,7 +451,9 @@ impl Task for SourceTask<'_> {
             self.is_caught_up = true;
             return self.signal(Signal::CaughtUp, task).map(|()| true);
         }
-        let waits_for_loop = self.throttles.iter_mut().any(|it| it.holds_back(task) && !job.is_awaited(task.chain));
+        let read = task.counters.total(&[0]);
+        let waits_for_loop =
+            self.throttles.iter_mut().any(|it| it.holds_back(read, task) && !job.is_awaited(task.chain));
         if waits_for_loop || self.waits_for_backlog(task) {
             return Ok(false);
         }

@@ -8,6 +8,7 @@ use dataflow_core::error::{Flow, Halt};
 use dataflow_core::splits::SplitUpdate;
 use dataflow_state::snapshot::{StateError, StatePart, StateVisitor, SubtaskState, WorkerSnapshot};
 
+use super::iteration::Entrance;
 use super::pace::Pace;
 use super::{Environment, Task, note_passed};
 use crate::context::{TaskContext, TaskState};
@@ -63,6 +64,7 @@ pub(super) trait Body {
 pub(super) struct StreamTask<'b> {
     body: Box<dyn Body + 'b>,
     inbox: Inbox<'b>,
+    entrance: Entrance,
     pace: Pace,
     /// The `#[first]` input and the sources that wait for it, until it has caught up.
     first: Option<(Side, &'static [usize])>,
@@ -81,6 +83,7 @@ impl<'b> StreamTask<'b> {
         Box::new(Self {
             body,
             inbox: environment.inbox(task),
+            entrance: Entrance::new(task, environment),
             pace: Pace::new(environment.job),
             first,
             flushes,
@@ -176,7 +179,8 @@ impl Task for StreamTask<'_> {
         // A turn is capped, or a busy inbox would starve the tasks before it.
         for _ in 0..2 * self.inbox.len() {
             self.body.answer(task)?;
-            let received = self.inbox.receive(task, &mut |from, stamps| self.body.load(from, stamps, task))?;
+            let received =
+                self.entrance.receive(&mut self.inbox, task, &mut |from, stamps| self.body.load(from, stamps, task))?;
             let Some(message) = received else { break };
             self.handle(message, task)?;
             worked = true;

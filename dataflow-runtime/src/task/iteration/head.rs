@@ -9,7 +9,7 @@ use dataflow_state::snapshot::WorkerSnapshot;
 
 use super::queue::Probing;
 use super::throttle::{ADMITTED, Bypass, LOOK_AGAIN, SENT, Settling};
-use super::{Feedback, Throttle};
+use super::{Feedback, Throttle, note_reached};
 use crate::context::{TaskContext, TaskState};
 use crate::exchange::{ByBatch, FlushReason, Gate, Inbox, Outlet, Outlets, Output, Outputs, Probe, Signal};
 use crate::job::Barrier;
@@ -36,6 +36,7 @@ impl<B: Batch<Owned: Send>> TaskFactory for HeadFactory<'_, B> {
             output: self.outlet.open(&task.subtask),
             feedback: &self.feedback,
             throttle: Throttle::new(job, ends),
+            entrances: job.plan.entrances(ends),
             pace: Pace::new(job),
             bypass: Bypass::new(job, environment.exchanges, task.chain),
             barrier,
@@ -57,6 +58,8 @@ struct HeadTask<'b, 'a, B: Batch> {
     output: Output<Vec<B::Owned>, ByBatch<'a, Vec<B::Owned>>>,
     feedback: &'b Feedback<B::Owned>,
     throttle: Throttle,
+    /// The chains by which streams from outside join the loop.
+    entrances: Vec<usize>,
     pace: Pace,
     bypass: Bypass,
     /// The latest barrier that it has sent, and the latest that its input has brought.
@@ -91,7 +94,7 @@ impl<B: Batch> HeadTask<'_, '_, B> {
         // A stop or a checkpoint comes behind the input that is under way, and must not wait for the loop to empty.
         let is_urgent = is_stopped || task.job.barriers.requested().checkpoint > self.barrier.checkpoint;
         let is_settling = !is_urgent && self.settling.as_ref().is_some_and(|it| it.holds_back(task));
-        let is_held = !drops && (is_settling || self.throttle.holds_back(task));
+        let is_held = !drops && (is_settling || self.throttle.holds_back(task.counters.total(&[ADMITTED]), task));
         if is_held && !(is_urgent && self.bypass.is_open()) {
             return Ok(false);
         }
@@ -125,10 +128,7 @@ impl<B: Batch> HeadTask<'_, '_, B> {
                 Signal::CaughtUp | Signal::BlocksEnded | Signal::Probe(_) => {}
             }
         }
-        let reached = if self.inbox.ending().is_some() { u64::MAX } else { self.arrived.checkpoint };
-        if task.counters.reached.swap(reached, SeqCst) != reached {
-            task.job.notifier.announce();
-        }
+        note_reached(if self.inbox.ending().is_some() { u64::MAX } else { self.arrived.checkpoint }, task);
     }
 
     /// Sends the first batch of the queue round, and says whether there was any.
@@ -153,9 +153,10 @@ impl<B: Batch> HeadTask<'_, '_, B> {
     /// The signal to send next, if one is due.
     fn due_signal(&mut self, is_stopped: bool, task: &TaskContext<'_>) -> Option<Signal> {
         let has_input_ended = self.inbox.ending().is_some();
-        // Nobody is woken when a head in another process gets there.
+        // Nobody is woken when a task in another process gets there.
         let have_all_reached = |checkpoint| {
-            let have_all = task.job.counters.reached_by_all(task.chain) >= checkpoint;
+            let mut chains = self.entrances.iter().chain([&task.chain]);
+            let have_all = chains.all(|&chain| task.job.counters.reached_by_all(chain) >= checkpoint);
             if !have_all {
                 task.retry_in(LOOK_AGAIN);
             }

@@ -6,6 +6,12 @@
 //!
 //! The edge into the tail keeps each record in its subtask, but every signal on it goes to all the tail's subtasks.
 //!
+//! # New records
+//!
+//! They come in by the head, or by an *entrance*, which is a task in the loop that also reads a stream from outside. Both
+//! put them off while the queues are long. The tasks before them then wait for room, so those all have a lower level than
+//! the head, which must run for the queues to shrink.
+//!
 //! # Ending
 //!
 //! 1. A head whose input has ended and whose queue is empty sends a *probe*. The probe says that the head is *busy* if
@@ -26,17 +32,29 @@
 //!
 //! # Checkpoints
 //!
-//! A head passes a checkpoint's barrier on once that has reached every head, and then pauses. Until then it goes on
-//! sending, since another head may be waiting for the loop to have room. Once its input has ended, it starts barriers
-//! itself, as a source does. When the barrier has reached the tail, every record in the loop is in a queue, and the heads
-//! save those. A stop leaves the records in the queues in the same way. Without checkpoints, a stop drops them.
+//! A head passes a checkpoint's barrier on once that has reached every head and every entrance, and then pauses. Until
+//! then it goes on sending, since one of those may be waiting for the loop to have room. Once its input has ended, it starts
+//! barriers itself, as a source does. When the barrier has reached the tail, every record in the loop is in a queue, and the
+//! heads save those. A stop leaves the records in the queues in the same way. Without checkpoints, a stop drops them.
 
+mod entrance;
 mod head;
 mod queue;
 mod tail;
 mod throttle;
 
+use std::sync::atomic::Ordering::SeqCst;
+
+pub(super) use self::entrance::Entrance;
 pub(crate) use self::head::HeadFactory;
 pub use self::queue::Feedback;
 pub(crate) use self::tail::TailFactory;
 pub(super) use self::throttle::Throttle;
+use crate::context::TaskState;
+
+/// Tells the heads of a loop that the barrier of `checkpoint` has reached `task`, which is a head or an entrance.
+fn note_reached(checkpoint: u64, task: &TaskState) {
+    if task.counters.reached.swap(checkpoint, SeqCst) != checkpoint {
+        task.job.notifier.announce();
+    }
+}

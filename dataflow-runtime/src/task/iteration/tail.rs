@@ -1,8 +1,8 @@
 //! The sink of the records that are to go round a loop again.
 
-use dataflow_core::Batch;
 use dataflow_core::batch::{Runs, Stamps};
 use dataflow_core::error::{Flow, Halt};
+use dataflow_core::{Batch, Ending};
 use dataflow_state::snapshot::WorkerSnapshot;
 
 use super::Feedback;
@@ -38,8 +38,12 @@ impl<B: Batch> Body for TailBody<'_, '_, B> {
     }
 
     fn step(&mut self, first: Option<usize>, _: Runs<'_>, _: StepReason, task: &TaskContext<'_>) -> Flow {
+        // The head may have ended, while a stream from outside still has much to give.
+        let drops = task.job.lifecycle.ending() == Some(Ending::Stopped) && !task.subtask.takes_checkpoints();
         self.input.lend(first, task, &mut |batch| {
-            self.feedback.queue(task.subtask.index()).push(batch.len(), batch.records().map(B::keep));
+            if !drops {
+                self.feedback.queue(task.subtask.index()).push(batch.len(), batch.records().map(B::keep));
+            }
             Ok(())
         })
     }

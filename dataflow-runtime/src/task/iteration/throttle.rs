@@ -1,7 +1,7 @@
 //! Keeps new records out of a loop while many wait in it, so that it holds only what its algorithm needs.
 //!
-//! The loop's head asks before it reads its input, and so does each source that feeds the loop. All go by the records that
-//! wait in all the subtasks, since a `key_by` may pile them up in any one.
+//! The loop's head asks before it reads its input, and so do its entrances and each source that feeds it. All go by the
+//! records that wait in all the subtasks, since a `key_by` may pile them up in any one.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::context::TaskState;
 use crate::exchange::Exchanges;
 use crate::job::JobState;
-use crate::plan::LoopEnds;
+use crate::plan::{ExecutionEdge, LoopEnds};
 
 /// The counter of the records that a source, a head or a tail has taken, and that of the records that a head has sent round.
 pub(super) const ADMITTED: usize = 0;
@@ -69,9 +69,10 @@ impl Throttle {
         self.counts(job).0 > self.limit
     }
 
-    /// Whether `task` must wait before it gives the loop another batch. If so, it will get another turn.
-    pub fn holds_back(&mut self, task: &TaskState) -> bool {
-        let ((waiting, sent), read) = (self.counts(&task.job), task.counters.total(&[ADMITTED]));
+    /// Whether `task`, which has `read` so many new records, must wait before it gives the loop another batch. If so, it
+    /// will get another turn.
+    pub fn holds_back(&mut self, read: u64, task: &TaskState) -> bool {
+        let (waiting, sent) = self.counts(&task.job);
         match self.state {
             _ if waiting <= self.limit => (self.state, self.grants) = (State::HasRoom, 0),
             State::Granted { read: before } if read == before => {}
@@ -95,7 +96,7 @@ fn batch_len(job: &JobState) -> usize {
     job.config.batch_size.max(LEAST_BATCH)
 }
 
-/// What a head may read in spite of its throttle, to reach a checkpoint's barrier or a stop: as much as the channels
+/// What a head or an entrance may read in spite of its throttle, to reach a checkpoint's barrier or a stop: as much as the channels
 /// before it hold. More than that is still being made, as by a `flat_map`, and may have no end.
 pub(super) struct Bypass {
     batch_len: usize,
@@ -104,14 +105,15 @@ pub(super) struct Bypass {
 }
 
 impl Bypass {
-    pub fn new(job: &JobState, exchanges: &Exchanges, head: usize) -> Self {
-        let (heads, mut leads_here) = (job.plan.chain_parallelism(head), vec![false; job.graph().chains.len()]);
-        let (mut unvisited, mut messages) = (vec![head], 0_usize);
+    pub fn new(job: &JobState, exchanges: &Exchanges, reader: usize) -> Self {
+        let (readers, mut leads_here) = (job.plan.chain_parallelism(reader), vec![false; job.graph().chains.len()]);
+        let (mut unvisited, mut messages) = (vec![reader], 0_usize);
         while let Some(chain) = unvisited.pop() {
-            for channels in exchanges.edges.iter().filter(|channels| channels.edge.to == chain) {
+            let brings_new_records = |edge: &ExecutionEdge| edge.to == chain && !(chain == reader && edge.in_loop);
+            for channels in exchanges.edges.iter().filter(|channels| brings_new_records(&channels.edge)) {
                 // Besides those in flight, a sender has a message that it fills and a receiver has one that it reads.
                 let each = channels.most_in_flight(job.member().processes > 1) as usize + 2;
-                let share = channels.len().div_ceil(heads).max(channels.edge.senders);
+                let share = channels.len().div_ceil(readers).max(channels.edge.senders);
                 messages = messages.saturating_add(share.saturating_mul(each));
                 if !mem::replace(&mut leads_here[channels.edge.from], true) {
                     unvisited.push(channels.edge.from);

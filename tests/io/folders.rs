@@ -36,6 +36,56 @@ fn a_glob_picks_files_and_a_name_with_brackets_stands_for_itself() {
 }
 
 #[test]
+fn a_list_of_paths_is_read_in_its_own_order_and_each_file_once() {
+    let scratch = Scratch::new();
+    let first = scratch.file("z.txt", text_of(&numbered(0..3_000)));
+    scratch.file("folder/2.txt.gz", gzip(text_of(&numbered(3_000..4_000))));
+    let in_folder = scratch.file("folder/10.txt", text_of(&numbered(4_000..5_000)));
+    scratch.file("a.log", text_of(&numbered(5_000..6_000)));
+    let paths = [first, scratch.path("folder"), scratch.path("*.log"), in_folder, scratch.path("folder/../z.txt")];
+    let texts: Vec<&str> = paths.iter().map(|path| path.to_str().unwrap()).collect();
+    let sources =
+        [read_lines(&paths), read_lines(&texts[..]), read_lines(&texts), read_lines(texts), read_lines(paths)];
+    for (source, parallelism) in sources.into_iter().zip(1..) {
+        assert_eq!(lines_of(source, parallelism).unwrap(), numbered(0..6_000));
+    }
+}
+
+#[test]
+fn anything_that_is_a_path_is_taken_as_one() {
+    fn read(path: impl AsRef<std::path::Path>) -> Vec<u8> {
+        records_of(read_jsonl::<u8>(path), 2).unwrap()
+    }
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("in.jsonl"), "7\n").unwrap();
+    assert_eq!(read(&folder), [7]);
+    // The components of a path are a path, and also an iterator of paths.
+    assert_eq!(records_of(read_jsonl::<u8>(folder.path().components()), 2).unwrap(), [7]);
+    assert_eq!(records_of([&folder].map(read_jsonl::<u8>).into_iter().next().unwrap(), 2).unwrap(), [7]);
+}
+
+#[test]
+fn a_list_is_refused_if_it_is_empty_or_one_of_its_paths_names_nothing() {
+    let scratch = Scratch::new();
+    let path = scratch.file("in.txt", "a\n");
+    assert_fails(lines_of(read_lines(Vec::<String>::new()), 2), &["list of paths is empty"]);
+    assert_fails(lines_of(read_lines([&path, &scratch.path("slip.txt")]), 2), &["cannot read", "slip.txt"]);
+    assert_fails(lines_of(read_lines([&path, &scratch.path("*.csv")]), 2), &["no file matches", "*.csv"]);
+    assert_fails(lines_of(read_lines([path, "s3://bucket/in".into()]), 2), &["only one of", "is in a bucket"]);
+}
+
+#[test]
+fn a_job_may_replace_a_file_of_a_list_but_not_one_that_it_finds() {
+    let scratch = Scratch::new();
+    let (all, new) = (scratch.file("all.txt", "a\n"), scratch.file("new/1.txt", "b\n"));
+    let (paths, out) = ([all.clone(), new.clone()], all.clone());
+    run(dataflow! { read_lines(paths) -> write_lines(out); }, 2).unwrap();
+    assert_eq!(fs::read_to_string(&all).unwrap(), "a\nb\n");
+    let paths = [all, scratch.path("new")];
+    assert_fails(run(dataflow! { read_lines(paths) -> write_lines(new); }, 2), &["also this job's output"]);
+}
+
+#[test]
 fn each_csv_file_has_its_own_header() {
     let scratch = Scratch::new();
     scratch.file("1.csv", "id,timestamp,temperature\na,1,1.5\n");

@@ -24,6 +24,35 @@ fn an_unfinished_line_is_read_once_it_is_whole() {
 }
 
 #[test]
+fn a_second_path_is_added_while_the_first_is_rotated() {
+    let scratch = Scratch::new();
+    let (app, web) = (scratch.file("app/out.log", "a1\n"), scratch.file("web/out.log", "w1\n"));
+    let drained = |paths: &[_]| sorted(drained_lines(read_lines(paths).follow(), scratch.options(2)).unwrap());
+    assert_eq!(follow(&scratch, "app/out.log", 1, 2).unwrap(), ["a1"]);
+    append(&app, "a2\n");
+    fs::rename(&app, scratch.join("app/out.log.1")).unwrap();
+    append(&app, "a3\n");
+    assert_eq!(
+        sorted(some_lines(read_lines([&web, &app]).follow(), 3, scratch.options(3)).unwrap()),
+        ["a2", "a3", "w1"]
+    );
+    append(&app, "a4\n");
+    append(&web, "w2\n");
+    assert_eq!(drained(&[&app, &web]), ["a4", "w2"]);
+}
+
+#[test]
+fn a_list_of_watched_folders_gives_each_file_once() {
+    let scratch = Scratch::new();
+    let source = || read_lines([scratch.join("east"), scratch.join("west")]).watch();
+    for day in ["1", "2"] {
+        let lines = ["east", "west"].map(|side| format!("{side}/{day}"));
+        lines.iter().for_each(|name| _ = scratch.file(name, format!("{name}\n")));
+        assert_eq!(sorted(some_lines(source(), 2, scratch.options(2)).unwrap()), lines);
+    }
+}
+
+#[test]
 fn a_rotated_file_is_finished_before_its_successor() {
     for (path, copies) in [("logs/app.log", false), ("logs/app.log", true), ("logs", false), ("logs/app.*", true)] {
         let scratch = Scratch::new();

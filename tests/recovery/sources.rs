@@ -37,6 +37,47 @@ fn a_folder_and_a_glob_resume_across_their_files() {
     }
 }
 
+/// The files have one name, so only their folders tell them apart.
+fn in_three_folders(scratch: &Scratch) -> [std::path::PathBuf; 3] {
+    [0, 1, 2].map(|n| scratch.file(&format!("in/{}/day.txt", 9 - n), text_of(&numbered(n * 1000..(n + 1) * 1000))))
+}
+
+#[test]
+fn a_list_of_paths_resumes_across_its_files() {
+    let scratch = Scratch::new();
+    let [a, b, _] = in_three_folders(&scratch);
+    let paths = [a, b.parent().unwrap().to_owned(), scratch.join("in/7/*.txt")];
+    let got = in_steps(450, |step, options| some_lines(read_lines(&paths).block_size(200), step, options));
+    assert_same("lines", &got, &numbered(0..3000));
+}
+
+#[test]
+fn a_list_of_paths_may_grow_shrink_and_change_its_order() {
+    let scratch = Scratch::new();
+    let [a, b, c] = &in_three_folders(&scratch);
+    let read = |paths: &[_], after| some_lines(read_lines(paths).block_size(200), after, scratch.options(2));
+    let mut got = read(&[a], 100).unwrap();
+    got.extend(read(&[b, a], 100).unwrap());
+    assert_fails(read(&[c, a], ALL), &["cannot resume reading", "in/8/day.txt", "no longer names it"]);
+    got.extend(read(&[a, c, b], 2200 - got.len()).unwrap());
+    // The other two have been read to their ends.
+    got.extend(read(&[b], ALL).unwrap());
+    assert_same("lines", &sorted(got), &sorted(numbered(0..3000)));
+}
+
+#[test]
+fn any_folder_of_a_list_may_be_moved() {
+    let scratch = Scratch::new();
+    let [a, b, c] = &in_three_folders(&scratch);
+    let read = |paths: [_; 3], after| some_lines(read_lines(paths).block_size(200), after, scratch.options(2));
+    let mut got = read([a, b, c], 2100).unwrap();
+    copy_folder(&scratch.join("in/8"), &scratch.join("moved"));
+    fs::remove_dir_all(scratch.join("in/8")).unwrap();
+    let moved = scratch.join("moved/day.txt");
+    got.extend(some_lines(read_lines([a, &moved, c]), ALL, scratch.options(1)).unwrap());
+    assert_same("lines", &got, &numbered(0..3000));
+}
+
 #[derive(Debug, PartialEq, Deserialize)]
 struct Sale {
     number: usize,
@@ -109,11 +150,15 @@ fn timed_files_resume_with_nothing_late() {
         let times = (0..300 + file * 50).map(|n| format!("{}\n", n * 5 + file));
         scratch.file(&format!("in/{file}.jsonl{}", ["", ".gz"][file % 2]), times.collect::<String>());
     }
+    let mut runs = 0..;
     let got = in_steps(20, |step, options| {
-        let ((brake, out), folder) = (twice(Brake::stop(step)), scratch.join("in"));
+        // Some runs name the files by their folder, and some by a list.
+        let paths =
+            if runs.next().unwrap() % 3 == 0 { vec![scratch.join("in")] } else { files_in(&scratch.join("in")) };
+        let (brake, out) = twice(Brake::stop(step));
         let job = dataflow! {
             #![checkpointed]
-            let times = read_jsonl::<i64>(folder) -> event_time(|time| *time, secs(0));
+            let times = read_jsonl::<i64>(paths) -> event_time(|time| *time, secs(0));
             let counts = times -> key_by(|_| 0) -> #[drop_late] window(tumbling(millis(20))) -> count();
             counts -> map(|window| (window.start, window.value)) -> out;
         };

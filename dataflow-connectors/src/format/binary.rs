@@ -3,7 +3,6 @@
 use std::io::{ErrorKind, Read};
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use dataflow_core::Cause;
@@ -11,7 +10,7 @@ use dataflow_core::Cause;
 use super::on_bad::{FailOnBad, KeepBad, OnBad};
 use crate::BadRecord;
 use crate::failure::unreadable;
-use crate::read::{BlockFormat, FileSource, Input, ReadPosition, Readable};
+use crate::read::{BlockFormat, FileSource, Input, PathArgument, Paths, ReadPosition, Readable};
 use crate::text::{BLOCK_BYTES, Cut, HIGHEST_LIMIT, keep_rest, read_once, refuse_compressed, shift, too_long};
 
 /// A binary format, which [`read_binary`] reads. A file has a header, which may be empty, and then *frames*. A frame is
@@ -61,8 +60,11 @@ pub struct Misfit {
 ///
 /// A frame that cannot be decoded, or that the file's end cuts short, fails the job with its file, offset and cause,
 /// unless `.keep_bad()`. `.max_record_size(bytes)` limits the header and each frame.
-pub fn read_binary<F: BinaryFormat>(path: impl AsRef<Path>, format: F) -> FileSource<ReadBinary<F>> {
-    FileSource::new(path.as_ref(), ReadBinary(format, PhantomData))
+pub fn read_binary<F: BinaryFormat>(
+    paths: impl PathArgument<Value: Paths<impl Sized>>,
+    format: F,
+) -> FileSource<ReadBinary<F>> {
+    FileSource::new(paths.value().to_paths(), ReadBinary(format, PhantomData))
 }
 
 /// The format of [`read_binary`].

@@ -16,15 +16,15 @@ use super::on_bad::{FailOnBad, KeepBad};
 use super::record_type::RecordType;
 use super::undecoded::{RowError, Rows};
 use crate::BadRecord;
-use crate::read::{BlockFormat, FileSource, Input, ReadPosition, Readable, TextFormat};
+use crate::read::{BlockFormat, FileSource, Input, PathArgument, Paths, ReadPosition, Readable, TextFormat};
 use crate::text::{Cut, Framing, Locator, Utf8, invalid_utf8};
 use crate::write::{EncodeFn, FileSink, WriteFormat, write_file};
 
 /// A `T` for each line of a file, a folder, a glob or a pipe, through serde. Blank lines are skipped.
 ///
 /// A bad record fails the job with its file, line and cause, unless `.keep_bad()`.
-pub fn read_jsonl<T>(path: impl AsRef<Path>) -> FileSource<ReadJsonl<T>> {
-    FileSource::new(path.as_ref(), ReadJsonl(PhantomData))
+pub fn read_jsonl<T>(paths: impl PathArgument<Value: Paths<impl Sized>>) -> FileSource<ReadJsonl<T>> {
+    FileSource::new(paths.value().to_paths(), ReadJsonl(PhantomData))
 }
 
 /// Writes each record as a line of JSON, through serde. JSON has no NaN or infinity, so those fail the job.

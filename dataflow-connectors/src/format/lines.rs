@@ -7,15 +7,15 @@ use std::path::Path;
 
 use dataflow_core::{Cause, Text};
 
-use crate::read::{BlockFormat, FileSource, Input, ReadPosition, Readable, TextFormat};
+use crate::read::{BlockFormat, FileSource, Input, PathArgument, Paths, ReadPosition, Readable, TextFormat};
 use crate::text::{Cut, Framing, Line, LineRange, RangeCutter, Stream, invalid_utf8};
 use crate::write::{EncodeFn, FileSink, WriteFormat, write_file};
 
 /// The lines of a file, a folder, a glob or a pipe, as `&str` without their line ends: `\n`, `\r\n` or `\r`.
 ///
 /// Invalid UTF-8 fails the job, naming the file and the line, unless [`lossy`](FileSource::lossy).
-pub fn read_lines(path: impl AsRef<Path>) -> FileSource<Lines> {
-    FileSource::new(path.as_ref(), Lines::default())
+pub fn read_lines(paths: impl PathArgument<Value: Paths<impl Sized>>) -> FileSource<Lines> {
+    FileSource::new(paths.value().to_paths(), Lines::default())
 }
 
 /// Writes each record as a line, by its `Display`.

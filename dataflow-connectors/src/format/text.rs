@@ -1,13 +1,12 @@
 //! Reads any text format that has a record on each line.
 
 use std::marker::PhantomData;
-use std::path::Path;
 
 use dataflow_core::Cause;
 
 use super::on_bad::{FailOnBad, KeepBad, OnBad};
 use crate::BadRecord;
-use crate::read::{BlockFormat, FileSource, Input, ReadPosition, Readable, TextFormat};
+use crate::read::{BlockFormat, FileSource, Input, PathArgument, Paths, ReadPosition, Readable, TextFormat};
 use crate::text::{Cut, Framing, Line, Locator, Stream, Utf8, invalid_utf8};
 
 /// A text format with a record on each line, which [`read_text`] reads. All subtasks share one value, and each decodes
@@ -24,8 +23,8 @@ pub trait LineFormat: Send + Sync {
 /// The records of a file, a folder, a glob or a pipe, in any [`LineFormat`]. Blank lines are skipped.
 ///
 /// A bad record fails the job with its file, line and cause, unless `.keep_bad()`.
-pub fn read_text<F>(path: impl AsRef<Path>, format: F) -> FileSource<ReadText<F>> {
-    FileSource::new(path.as_ref(), ReadText(format, PhantomData))
+pub fn read_text<F>(paths: impl PathArgument<Value: Paths<impl Sized>>, format: F) -> FileSource<ReadText<F>> {
+    FileSource::new(paths.value().to_paths(), ReadText(format, PhantomData))
 }
 
 /// The format of [`read_text`].

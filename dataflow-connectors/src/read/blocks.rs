@@ -10,8 +10,9 @@ use dataflow_core::bucket::ReadAhead;
 use dataflow_core::{Batch, Cause, Intake, Meter, Poll, Polled, Subtask};
 
 use super::input::{Access, Input};
-use super::listing::{Listed, Pattern};
+use super::listing::Listed;
 use super::metadata::Metadata;
+use super::pattern::Pattern;
 use super::pipe::BACKSTOP;
 use super::position::{FileProgress, ReadPosition, SavedFile, Status};
 use super::recognize::Recognized;

@@ -11,8 +11,9 @@ use dataflow_core::{Cause, Opening};
 
 use super::follow::FollowScanner;
 use super::handle::Descriptors;
-use super::listing::{Listed, Pattern};
+use super::listing::Listed;
 use super::outputs::OwnOutputs;
+use super::pattern::Pattern;
 use super::position::{SavedFile, Status};
 use super::recognize::Recognized;
 use super::table::{FileTable, Order, SplitFile};

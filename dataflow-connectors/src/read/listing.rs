@@ -18,7 +18,7 @@ use crate::paths::{PARTIAL, folder_of};
 
 /// A file, a pipe, a folder or a glob.
 #[derive(Clone)]
-pub(super) struct Pattern {
+pub(super) struct PathPattern {
     path: PathBuf,
     /// Whether the path has wildcards, and no file or folder has exactly that name.
     is_glob: bool,
@@ -26,8 +26,6 @@ pub(super) struct Pattern {
     base: PathBuf,
     /// `Some` if the path is a URL.
     objects: Option<Objects>,
-    /// Whether `2.csv` comes before `10.csv`. It does, except in a job that was begun when it did not.
-    pub numeric_order: bool,
 }
 
 #[derive(Clone)]
@@ -63,12 +61,12 @@ impl Listed {
     }
 }
 
-impl Pattern {
+impl PathPattern {
     pub fn new(path: &Path) -> Result<Self, Cause> {
         if let Some(url) = Location::parse(path)? {
             let (path, objects) = (url.path(), Objects::new(url)?);
             let (is_glob, base) = (has_wildcards(&path), objects.base().path());
-            return Ok(Self { path, is_glob, base, objects: Some(objects), numeric_order: true });
+            return Ok(Self { path, is_glob, base, objects: Some(objects) });
         }
         let is_glob = has_wildcards(path) && !path.exists();
         if is_glob {
@@ -77,7 +75,7 @@ impl Pattern {
         }
         let is_fixed = |part: &&Path| !is_glob || !has_wildcards(part) || part.is_dir();
         let base = path.ancestors().find(is_fixed).unwrap_or(path).to_owned();
-        Ok(Self { path: path.to_owned(), is_glob, base, objects: None, numeric_order: true })
+        Ok(Self { path: path.to_owned(), is_glob, base, objects: None })
     }
 
     pub fn is_in_bucket(&self) -> bool {
@@ -112,15 +110,20 @@ impl Pattern {
 
     /// The reverse of `name_of`.
     pub fn path_of(&self, name: &str) -> PathBuf {
-        if name.is_empty() { self.base.clone() } else { self.base.join(name) }
+        path_below(&self.base, name)
+    }
+
+    /// What the names of its files are relative to.
+    pub fn base(&self) -> &Path {
+        &self.base
     }
 
     /// The files in the order of their names. Only a folder may have none.
-    pub fn files(&self) -> Result<Vec<Listed>, Cause> {
+    pub fn files(&self, numeric_order: bool) -> Result<Vec<Listed>, Cause> {
         if !self.is_glob && !self.is_in_bucket() {
             fs::metadata(&self.path).map_err(|error| unreadable(self.path.display(), error))?;
         }
-        let files = self.list()?;
+        let files = self.list(numeric_order)?;
         if self.is_glob && files.is_empty() {
             return Err(format!("no file matches {}", self.path.display()).into());
         }
@@ -134,16 +137,16 @@ impl Pattern {
     }
 
     /// For a source that waits for files. Their folder must exist, since a typing mistake would wait for ever.
-    pub fn files_so_far(&self) -> Result<Vec<Listed>, Cause> {
+    pub fn files_so_far(&self, numeric_order: bool) -> Result<Vec<Listed>, Cause> {
         let folder = self.path.ancestors().skip(1).find(|folder| !(self.is_glob && has_wildcards(folder)));
         if let Some(folder) = folder.filter(|folder| !folder.as_os_str().is_empty() && !self.is_in_bucket()) {
             fs::metadata(folder).map_err(|error| unreadable(folder.display(), error))?;
         }
-        self.list()
+        self.list(numeric_order)
     }
 
     /// The files that there are now, in the order of their names.
-    pub fn list(&self) -> Result<Vec<Listed>, Cause> {
+    pub fn list(&self, numeric_order: bool) -> Result<Vec<Listed>, Cause> {
         let mut walk = Walk::default();
         if let Some(objects) = &self.objects {
             walk.files = objects.list()?;
@@ -161,7 +164,7 @@ impl Pattern {
         } else {
             walk.add(self.path.clone())?;
         }
-        if self.numeric_order {
+        if numeric_order {
             walk.files.sort_by_cached_key(|file| numeric_key(&file.path));
         } else {
             walk.files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -231,6 +234,11 @@ impl Walk {
         }
         Ok(children)
     }
+}
+
+/// The file that a checkpoint calls `name`.
+pub(super) fn path_below(base: &Path, name: &str) -> PathBuf {
+    if name.is_empty() { base.to_owned() } else { base.join(name) }
 }
 
 /// The regular files in a folder, hidden ones too. A folder that cannot be listed has none.

@@ -15,6 +15,8 @@ mod listing;
 mod metadata;
 mod objects;
 mod outputs;
+mod paths;
+mod pattern;
 mod pipe;
 mod position;
 mod recognize;
@@ -27,7 +29,7 @@ mod whole;
 
 use std::collections::HashSet;
 use std::mem;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use dataflow_core::error::permanent;
@@ -37,8 +39,10 @@ use self::blocks::{BlockReader, Sequence};
 use self::enumerator::Enumerator;
 pub use self::format::{BlockFormat, Readable, TextFormat};
 pub use self::input::Input;
-use self::listing::{Listed, Pattern};
+use self::listing::Listed;
 use self::outputs::OwnOutputs;
+pub use self::paths::{PathArgument, Paths};
+use self::pattern::Pattern;
 use self::pipe::Wakers;
 use self::position::SavedFile;
 pub use self::position::{FilePositions, ReadPosition, SavedLayout};
@@ -59,6 +63,8 @@ use crate::{lock, require_alike};
 /// Several files are read in the order of their names, with `2.csv` before `10.csv`, or on a timed stream interleaved by
 /// watermark. A name that ends in `.gz` or `.zst` is decompressed. A folder or a glob leaves out names that start with
 /// `.` or `_` or end in `.partial`.
+///
+/// An array, a slice or a `Vec` of such paths is read in its own order, and a file that it names twice is read once.
 pub struct FileSource<F: Readable> {
     format: F,
     settings: Settings,
@@ -68,7 +74,7 @@ pub struct FileSource<F: Readable> {
 }
 
 struct Settings {
-    path: PathBuf,
+    paths: Vec<PathBuf>,
     ordered: bool,
     mode: Mode,
     decoding: Decoding,
@@ -84,6 +90,13 @@ struct Settings {
     meter: Meter,
 }
 
+impl Settings {
+    /// The source's paths, for messages.
+    fn name(&self) -> String {
+        self.paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mode {
     /// Reads the files that there are at the start, and ends.
@@ -95,7 +108,7 @@ enum Mode {
 /// What `open` has found and chosen.
 struct Opened<C> {
     pattern: Pattern,
-    folder: Option<Birth>,
+    folders: Vec<Birth>,
     is_resumed: bool,
     is_first_process: bool,
     /// The files that there were, until the first reader is made. Only then have the sinks said where they write.
@@ -109,9 +122,9 @@ enum Sharing<C> {
 }
 
 impl<F: Readable> FileSource<F> {
-    pub(crate) fn new(path: &Path, format: F) -> Self {
+    pub(crate) fn new(paths: Vec<PathBuf>, format: F) -> Self {
         let settings = Settings {
-            path: path.to_owned(),
+            paths,
             ordered: true,
             mode: Mode::Bounded,
             decoding: Decoding::default(),
@@ -217,9 +230,10 @@ impl<F: BlockFormat> FileSource<F> {
     }
 
     /// The files of all the earlier run's processes. Several may each have saved the same file.
-    fn take_saved_files(&mut self) -> Vec<SavedFile> {
+    fn take_saved_files(&mut self, pattern: &Pattern) -> Vec<SavedFile> {
         let (mut known, mut all) = (HashSet::new(), Vec::new());
-        for FilePositions { mut files, .. } in mem::take(&mut self.saved) {
+        for saved in mem::take(&mut self.saved) {
+            let mut files = saved.into_files(pattern);
             let key = |file: &SavedFile| (file.name.clone(), file.split.clone());
             files.retain(|file| !known.contains(&key(file)));
             known.extend(files.iter().map(key));
@@ -237,7 +251,7 @@ impl<F: BlockFormat> FileSource<F> {
             if had_files && files.is_empty() && outputs.shares_folder() && !opened.is_resumed {
                 let told = "all its files are named like this job's own output, which a job does not read; write to \
                             another folder";
-                return Err(unreadable(settings.path.display(), told));
+                return Err(unreadable(settings.name(), told));
             }
             if opened.is_first_process && files.iter().all(|file| file.metadata.is_file()) {
                 settings.meter.expect_bytes(files.iter().map(|file| file.metadata.len()).sum());
@@ -257,14 +271,14 @@ impl<F: BlockFormat> Source for FileSource<F> {
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
         let (mode, encoding) = (self.settings.mode, self.settings.decoding.encoding()?);
-        let mut pattern = Pattern::new(&self.settings.path)?;
+        let mut pattern = Pattern::new(&self.settings.paths)?;
         if mode == Mode::Follow && pattern.is_in_bucket() {
             let told = "`.follow()` is for files that grow, and an object cannot; use `.watch()` on its folder";
-            return Err(permanent(unreadable(self.settings.path.display(), told)));
+            return Err(permanent(unreadable(self.settings.name(), told)));
         }
         if mode == Mode::Follow && !F::CAN_FOLLOW {
             let told = "`.follow()` is for text, and this format is binary; use `.watch()` on a folder of whole files";
-            return Err(permanent(unreadable(self.settings.path.display(), told)));
+            return Err(permanent(unreadable(self.settings.name(), told)));
         }
         require_alike(opening, "`follow`", (mode == Mode::Follow).to_string())?;
         require_alike(opening, "`watch`", (mode == Mode::Watch).to_string())?;
@@ -279,11 +293,10 @@ impl<F: BlockFormat> Source for FileSource<F> {
         if self.settings.takes_checkpoints {
             files.iter().try_for_each(|file| file.check_replayable())?;
         }
-        let (folder, is_resumed) = (pattern.folder_birth(), !self.saved.is_empty());
+        let (folders, is_resumed) = (pattern.folder_births(), !self.saved.is_empty());
         // The processes of a cluster may each have a copy of the input, and must all recognise the same files in it.
-        let has_moved = self.settings.shared.is_some()
-            || self.saved.first().and_then(|it| it.folder).is_some_and(|then| Some(then) != folder);
-        let recognized = recognize(self.take_saved_files(), &files, &pattern, mode, has_moved)?;
+        let has_moved = self.settings.shared.is_some() || self.saved.first().is_some_and(|it| it.has_moved(&folders));
+        let recognized = recognize(self.take_saved_files(&pattern), &files, &pattern, mode, has_moved)?;
 
         let sharing = if mode != Mode::Bounded || (opening.is_timed() && files.len() > 1) {
             Sharing::Splits(Box::new(Mutex::new(Enumerator::new(
@@ -301,7 +314,7 @@ impl<F: BlockFormat> Source for FileSource<F> {
             Sharing::Blocks(Box::new(Mutex::new(Sequence::new(recognized, pattern.clone()))))
         };
         let (files, is_first_process) = (Mutex::new(Some(files)), opening.process() == 0);
-        self.opened = Some(Opened { pattern, folder, is_resumed, is_first_process, files, sharing });
+        self.opened = Some(Opened { pattern, folders, is_resumed, is_first_process, files, sharing });
         Ok(())
     }
 
@@ -320,7 +333,7 @@ impl<F: BlockFormat> Source for FileSource<F> {
     }
 
     fn input_name(&self) -> Option<String> {
-        Some(self.settings.path.display().to_string())
+        Some(self.settings.name())
     }
 
     fn boxed(self) -> BoxSource<<F::Batch as Lend>::Owned>
@@ -349,6 +362,6 @@ impl<F: BlockFormat> Replay for FileSource<F> {
             Sharing::Blocks(sequence) => lock(sequence).saved(&self.format)?,
             Sharing::Splits(enumerator) => lock(enumerator).table.saved(),
         };
-        Ok(FilePositions { files, numeric_order: opened.pattern.numeric_order, folder: opened.folder })
+        Ok(FilePositions::new(files, &opened.pattern, &opened.folders))
     }
 }

@@ -1,12 +1,14 @@
 //! Keeps a job from reading its own output.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use dataflow_core::bucket::is_url;
 use dataflow_core::{Cause, Subtask};
 
-use super::listing::{Listed, Pattern};
+use super::listing::Listed;
+use super::pattern::Pattern;
 use crate::failure::unreadable;
 use crate::identity::Identity;
 use crate::paths::{folder_of, is_descriptor};
@@ -20,27 +22,37 @@ pub(super) struct OwnOutputs {
     empty: Vec<Identity>,
     /// Folders by their canonical paths, each with the names that a sink gives to its files there.
     folders: Vec<(PathBuf, glob::Pattern)>,
-    /// The canonical path of the source's own folder.
-    base: PathBuf,
+    /// The canonical paths of the folders that the source searches.
+    bases: Vec<PathBuf>,
+    /// The files that the source names one by one, which it reads even among a sink's parts.
+    named: HashSet<PathBuf>,
 }
 
 impl OwnOutputs {
     pub fn new(subtask: &Subtask, source: &Pattern) -> Self {
-        let mut outputs = Self { base: canonical(source.folder()).unwrap_or_default(), ..Self::default() };
+        let mut outputs = Self::default();
+        for path in source.paths() {
+            if path.is_one_file() {
+                outputs.named.insert(path.base().to_owned());
+            } else {
+                outputs.bases.push(canonical(path.folder()).unwrap_or_default());
+            }
+        }
+        let searches = !outputs.bases.is_empty();
         // `print` is not asked for its path, and the job's own functions may print too.
         for path in subtask.output_paths().into_iter().chain(["/dev/stdout".into()]) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if !name.contains('*') {
-                // A job may replace the one file that it reads, as the sink renames its output only at the end.
-                if is_descriptor(&path) || !source.is_one_file() {
+                // A job may replace a file that it reads by name, as the sink renames its output only at the end.
+                if is_descriptor(&path) || searches {
                     let empty = Listed::regular(path.clone()).filter(|file| file.metadata.len() == 0);
                     outputs.empty.extend(empty.map(|file| file.identity()));
                     outputs.files.push(path);
                 }
             } else if let (Ok(folder), Ok(names)) = (canonical(folder_of(&path)), glob::Pattern::new(&name)) {
                 // If the input lies in a folder that is claimed whole, nothing would be left to read.
-                let hides_all = name == "*" && outputs.base.starts_with(&folder);
-                if !source.is_one_file() && !hides_all {
+                let hides_all = name == "*" && outputs.bases.iter().any(|base| base.starts_with(&folder));
+                if searches && !hides_all {
                     outputs.folders.push((folder, names));
                 }
             }
@@ -72,7 +84,8 @@ impl OwnOutputs {
                     folder = folder_of(&file.path).to_owned();
                     resolved = canonical(&folder).unwrap_or_default();
                 }
-                !self.is_in_folder_of_parts(&resolved.join(file.path.file_name().unwrap_or_default()))
+                self.named.contains(&file.path)
+                    || !self.is_in_folder_of_parts(&resolved.join(file.path.file_name().unwrap_or_default()))
             });
         }
         Ok(())
@@ -85,9 +98,9 @@ impl OwnOutputs {
         })
     }
 
-    /// Whether a rolling sink writes into the very folder that the source reads.
+    /// Whether a rolling sink writes into a folder that the source reads.
     pub fn shares_folder(&self) -> bool {
-        self.folders.iter().any(|(folder, _)| *folder == self.base)
+        self.folders.iter().any(|(folder, _)| self.bases.contains(folder))
     }
 }
 

@@ -7,7 +7,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
 
-use super::listing::{Listed, Pattern};
+use super::listing::{Listed, path_below};
+use super::pattern::Pattern;
 use crate::compression::Compression;
 use crate::fingerprint::Fingerprint;
 use crate::identity::Birth;
@@ -26,11 +27,56 @@ pub struct FilePositions {
     /// The folder that has the files. If the folder has not been moved, their births identify them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) folder: Option<Birth>,
+    /// The same for the further folders of a source with several paths.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) more_folders: Vec<Birth>,
+    /// Version 1 did not say, and had only one path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) naming: Option<Naming>,
+}
+
+/// What the names of the saved files are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Naming {
+    /// The source has one path, and they are relative to this part of it.
+    Below(String),
+    /// It has several, and they are whole paths.
+    Whole,
+}
+
+impl FilePositions {
+    pub(super) fn new(files: Vec<SavedFile>, pattern: &Pattern, folders: &[Birth]) -> Self {
+        let naming = pattern.only().map_or(Naming::Whole, |only| Naming::Below(only.base().to_string_lossy().into()));
+        let (folder, more_folders) = (folders.first().copied(), folders.iter().skip(1).copied().collect());
+        Self { files, numeric_order: pattern.numeric_order, folder, more_folders, naming: Some(naming) }
+    }
+
+    /// Whether a folder that had some of the files is not among those that there are `now`.
+    pub(super) fn has_moved(&self, now: &[Birth]) -> bool {
+        self.folder.iter().chain(&self.more_folders).any(|then| !now.contains(then))
+    }
+
+    /// The files, under the names that `pattern` gives them. Those differ if one path has become several, or the reverse.
+    pub(super) fn into_files(mut self, pattern: &Pattern) -> Vec<SavedFile> {
+        for file in &mut self.files {
+            let path = match (&self.naming, pattern.only()) {
+                (Some(Naming::Below(base)), None) => path_below(Path::new(base), &file.name),
+                (None, None) => pattern.paths()[0].path_of(&file.name),
+                (Some(Naming::Whole), Some(only)) if Path::new(&file.name).starts_with(only.base()) => {
+                    (&file.name).into()
+                }
+                _ => continue,
+            };
+            file.name = pattern.name_of(&path);
+        }
+        self.files
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct SavedFile {
     /// Its path below the source's folder, so that the folder can be moved. Empty if the source names it alone.
+    /// If the source has several paths, it is the whole path.
     pub name: String,
     /// What its watermark is saved under, if it is a split.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -20,7 +20,8 @@ use zlib_rs::crc32::crc32;
 
 use super::Mode;
 use super::follow::{SIGNATURE_BYTES, is_archive_of, is_related, unpack};
-use super::listing::{Listed, Pattern, files_in};
+use super::listing::{Listed, files_in};
+use super::pattern::Pattern;
 use super::position::{FileProgress, SavedFile, Status};
 use crate::compression::Compression;
 use crate::failure::unreadable;
@@ -173,6 +174,7 @@ fn judge_loss(saved: &SavedFile, heir: Option<&Listed>, path: &Path, mode: Mode)
         return Ok(());
     }
     let what = match (heir.map(|file| file.metadata.len()), content) {
+        (None, _) if path.is_file() => "the source no longer names it, and only part of it had been read".to_owned(),
         (None, _) => "it is gone, and only part of it had been read".to_owned(),
         (Some(len), Some(content)) if len < content.len => {
             format!(

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use dataflow_core::{Cause, Opening};
 
-use super::listing::{Listed, Pattern};
+use super::listing::Listed;
+use super::pattern::Pattern;
 use crate::failure::unreadable;
 use crate::fingerprint::Fingerprint;
 

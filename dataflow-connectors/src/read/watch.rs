@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use dataflow_core::Cause;
 
 use super::handle::{Descriptors, open_if_same};
-use super::listing::{Listed, Pattern};
+use super::listing::Listed;
+use super::pattern::Pattern;
 use super::position::{SavedFile, Status};
 use super::recognize::Recognized;
 use super::table::{FileId, FileTable, Order, SplitFile};

@@ -68,6 +68,21 @@ fn a_source_resumes_within_objects_and_refuses_one_that_was_replaced() {
 
 #[test]
 #[ignore = "needs a server"]
+fn a_url_may_become_one_of_a_list_and_stand_alone_again() {
+    let (remote, scratch, lines) = (Remote::new(), Scratch::new(), numbered(0..3000));
+    for (name, lines) in ["a/1.txt", "a/2.txt", "b/1.txt"].iter().zip(lines.chunks(1000)) {
+        remote.put_text(name, &text_of(lines));
+    }
+    let (a, b) = (&remote.url("a"), &remote.url("b"));
+    let read = |urls: &[_], after| some_lines(read_lines(urls).block_size(200), after, scratch.options(2)).unwrap();
+    let mut got = read(&[a], 1100);
+    got.extend(read(&[a, b], 2100 - got.len()));
+    got.extend(read(&[b], usize::MAX));
+    assert_same("lines", &got, &lines);
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn a_watched_folder_gives_each_object_once() {
     let (remote, scratch) = (Remote::new(), Scratch::new());
     let drained = || sorted(drained_lines(read_lines(remote.url("in/*.txt")).watch(), scratch.options(2)).unwrap());

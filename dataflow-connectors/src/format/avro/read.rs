@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::io::Read;
 use std::marker::PhantomData;
-use std::path::Path;
 
 use dataflow_core::Cause;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -11,6 +10,7 @@ use serde_avro_fast::Schema;
 
 use super::{CODEC_KEY, MAGIC, MOST_EMPTY_VALUES, Marker, SCHEMA_KEY, parse_schema, take_record};
 use crate::format::binary::Misfit;
+use crate::read::{PathArgument, Paths};
 use crate::varint::take_varint;
 use crate::{BinaryFormat, FileSource, ReadBinary, read_binary};
 
@@ -21,8 +21,10 @@ const LARGEST_BLOCK: usize = 1 << 30;
 /// field of `T` gets the value of its name.
 ///
 /// A record that does not fit `T` fails the job with its place and cause, unless `.keep_bad()`.
-pub fn read_avro<T: DeserializeOwned>(path: impl AsRef<Path>) -> FileSource<ReadBinary<AvroFile<T>>> {
-    read_binary(path, AvroFile(PhantomData))
+pub fn read_avro<T: DeserializeOwned>(
+    paths: impl PathArgument<Value: Paths<impl Sized>>,
+) -> FileSource<ReadBinary<AvroFile<T>>> {
+    read_binary(paths, AvroFile(PhantomData))
 }
 
 /// The format of [`read_avro`].

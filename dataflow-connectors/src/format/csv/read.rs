@@ -1,7 +1,6 @@
 //! The CSV source.
 
 use std::marker::PhantomData;
-use std::path::Path;
 use std::sync::Arc;
 
 use dataflow_core::Cause;
@@ -17,7 +16,7 @@ use crate::FileSource;
 use crate::format::lazy::{RowFormat, split_and_decode};
 use crate::format::on_bad::{FailOnBad, KeepBad};
 use crate::format::record_type::RecordType;
-use crate::read::{BlockFormat, Input, ReadPosition, Readable, SavedLayout, TextFormat};
+use crate::read::{BlockFormat, Input, PathArgument, Paths, ReadPosition, Readable, SavedLayout, TextFormat};
 use crate::text::{Cut, Framing, Guess, Line, More, RangeCutter, RowCutter, RowRange, Stream};
 
 /// A `T` for each row of a file, a folder, a glob or a pipe, through serde.
@@ -26,8 +25,8 @@ use crate::text::{Cut, Framing, Guess, Line, More, RangeCutter, RowCutter, RowRa
 /// case and order. Titles above the header, other columns and empty rows are skipped. A tuple has no header.
 ///
 /// A bad record fails the job with its file, line, column and cause, unless `.keep_bad()`.
-pub fn read_csv<T>(path: impl AsRef<Path>) -> FileSource<ReadCsv<T>> {
-    FileSource::new(path.as_ref(), ReadCsv { options: Options::default(), records: PhantomData })
+pub fn read_csv<T>(paths: impl PathArgument<Value: Paths<impl Sized>>) -> FileSource<ReadCsv<T>> {
+    FileSource::new(paths.value().to_paths(), ReadCsv { options: Options::default(), records: PhantomData })
 }
 
 /// The format of [`read_csv`].

@@ -22,7 +22,6 @@ mod value;
 
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use dataflow_core::{Cause, Meter};
@@ -37,15 +36,15 @@ use crate::format::lazy::{RowFormat, split_and_decode};
 use crate::format::on_bad::FailOnBad;
 use crate::format::record_type::RecordType;
 use crate::format::undecoded::{self, RowError};
-use crate::read::{BlockFormat, Input, ReadPosition, Readable, Turns};
+use crate::read::{BlockFormat, Input, PathArgument, Paths, ReadPosition, Readable, Turns};
 use crate::text::Cut;
 
 /// A `T` for each row of a Parquet file, or a folder or glob of them, through serde. Only the columns that `T` names
 /// are read. A folder named like `year=2023` is a column too.
 ///
 /// A date or a timestamp can be read as a type of `jiff` or `chrono`, as text, or as an `i64` of milliseconds.
-pub fn read_parquet<T>(path: impl AsRef<Path>) -> FileSource<ReadParquet<T>> {
-    FileSource::new(path.as_ref(), ReadParquet(PhantomData))
+pub fn read_parquet<T>(paths: impl PathArgument<Value: Paths<impl Sized>>) -> FileSource<ReadParquet<T>> {
+    FileSource::new(paths.value().to_paths(), ReadParquet(PhantomData))
 }
 
 /// The format of [`read_parquet`].

@@ -13,6 +13,7 @@ mod collected;
 mod compression;
 mod debezium;
 mod failure;
+mod fed;
 mod fingerprint;
 mod format;
 mod function;
@@ -56,6 +57,8 @@ pub use collected::Collected;
 #[doc(hidden)]
 pub use collected::SavedCollected;
 pub use debezium::Debezium;
+#[doc(hidden)]
+pub use fed::{NotFed, over_batches};
 #[cfg(feature = "avro")]
 pub use format::avro::{AvroFile, WriteAvro, read_avro, write_avro};
 pub use format::binary::{BinaryFormat, ReadBinary, read_binary};

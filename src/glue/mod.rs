@@ -13,7 +13,7 @@ mod stores;
 mod switched;
 mod tuples;
 
-pub use dataflow_connectors::SavedCollected;
+pub use dataflow_connectors::{NotFed, SavedCollected, over_batches};
 pub use dataflow_core::batch::wire::WireFormat;
 pub use dataflow_core::batch::{Batch, Borrowed, Either, Flatten, Lend, NotKept, TextSpan};
 pub use dataflow_core::codec::{Data, Exact};

@@ -66,11 +66,13 @@ fn two_sinks_on_one_store_lose_nothing_when_it_fails_before_or_after_its_commit(
 fn a_run_without_checkpoints_writes_batches_of_a_bounded_size() {
     let store = Store::default();
     let shared = store.clone();
-    let sink = transactional(move |id, records: &[u32]| {
-        assert!((1..=300).contains(&records.len()));
-        shared.write(id, records);
-        Ok(())
-    });
-    within_deadline(|| dataflow! { range(0..1000_u32) -> sink.batch_size(300); }.run_with(at(3)).unwrap());
+    let job = dataflow! {
+        range(0..1000_u32) -> transactional(|id, records| {
+            assert!((1..=300).contains(&records.len()) && records[0].pow(2) < 1_000_000);
+            shared.write(id, records);
+            Ok(())
+        }).batch_size(300);
+    };
+    within_deadline(|| job.run_with(at(3)).unwrap());
     assert_eq!(store.records(), Vec::from_iter(0..1000));
 }

@@ -102,18 +102,12 @@ fn a_partition_that_names_no_folder_is_refused() {
     let folder = TempDir::new().unwrap();
     let out = folder.path();
     let refusals = [
-        (
-            dataflow! { range(0..1) -> write_lines(out).partition_by(|n: &i32| ("../up", *n)); },
-            "must start with a letter",
-        ),
-        (dataflow! { range(0..1) -> write_lines(out).partition_by(|n: &i32| [("k", *n), ("K", 1)]); }, "`K` twice"),
-        (dataflow! { range(0..1) -> write_lines(out).partition_by(|_: &i32| ("k", 1.5)); }, "a whole number"),
-        (dataflow! { range(0..1) -> write_lines(out).partition_by(|_: &i32| ("k", "é".repeat(50))); }, "has 302 bytes"),
+        (dataflow! { range(0..1) -> write_lines(out).partition_by(|n| ("../up", *n)); }, "must start with a letter"),
+        (dataflow! { range(0..1) -> write_lines(out).partition_by(|n| [("k", *n), ("K", 1)]); }, "`K` twice"),
+        (dataflow! { range(0..1) -> write_lines(out).partition_by(|_| ("k", 1.5)); }, "a whole number"),
+        (dataflow! { range(0..1) -> write_lines(out).partition_by(|_| ("k", "é".repeat(50))); }, "has 302 bytes"),
         (dataflow! { range(0..1) -> write_lines(out).rolling(secs(1)).max_open_files(0); }, "`max_open_files` is 0"),
-        (
-            dataflow! { range(0..1) -> write_lines(out).rolling(secs(1)).success_at(|_: &i32| 1); },
-            "needs a timed stream",
-        ),
+        (dataflow! { range(0..1) -> write_lines(out).rolling(secs(1)).success_at(|_| 1); }, "needs a timed stream"),
     ];
     for (job, phrase) in refusals {
         let told = failure(job);
@@ -144,9 +138,7 @@ fn a_job_does_not_read_its_own_partitions() {
     let both = folder.path();
     fs::write(both.join("in.txt"), "a\nbb\n").unwrap();
     for _ in 0..2 {
-        dataflow! { read_lines(both) -> write_lines(both).partition_by(|line: &&str| ("len", line.len())); }
-            .run()
-            .unwrap();
+        dataflow! { read_lines(both) -> write_lines(both).partition_by(|line| ("len", line.len())); }.run().unwrap();
     }
     fs::remove_file(both.join("in.txt")).unwrap();
     assert_eq!(by_folder(both).into_values().collect::<Vec<_>>(), [["a", "a"], ["bb", "bb"]]);
@@ -195,8 +187,8 @@ fn the_results_of_a_window_are_in_their_folder_before_its_marker_and_the_end_mar
         range(0..3000_i64) -> event_time(|n| *n, secs(0)) -> key_by(|n| n % 5) -> #[drop_late] window(tumbling(secs(1))) -> count()
             -> map(|w| (w.start, w.value))
             -> write_jsonl(out)
-                .partition_by(|&(start, _): &(i64, u64)| { is_unmarked(start); ("start", start) })
-                .success_at(|&(start, _): &(i64, u64)| start + 1000);
+                .partition_by(|&(start, _)| { is_unmarked(start); ("start", start) })
+                .success_at(|&(start, _)| start + 1000);
     };
     job.run_with(at(3).batch_size(16)).unwrap();
     assert_eq!(marked(out), ["start=0", "start=1000", "start=2000"]);
@@ -267,4 +259,22 @@ mod parquet {
         dataflow! { range(0..3500_i64) -> map(|n| (n, n)) -> sink; }.run_with(at(1)).unwrap();
         assert_eq!(tree(folder.path()).len(), 4);
     }
+}
+
+#[test]
+fn a_closure_gets_its_type_inside_a_choice_of_sinks_and_a_users_method_of_the_same_name_is_left_alone() {
+    struct Named(std::path::PathBuf);
+    impl Named {
+        fn partition_by(self, name: impl Fn(u8) -> String) -> std::path::PathBuf {
+            self.0.join(name(7))
+        }
+    }
+    let folder = TempDir::new().unwrap();
+    let (out, is_wanted) = (Named(folder.path().to_owned()), !folder.path().is_file());
+    let job = dataflow! {
+        elements(["a", "bb"].map(String::from))
+            -> is_wanted.then(|| write_lines(out.partition_by(|n| n.pow(2).to_string())).partition_by(|word| ("len", word.len())));
+    };
+    job.run().unwrap();
+    assert_eq!(Vec::from_iter(by_folder(&folder.path().join("49")).into_keys()), ["len=1", "len=2"]);
 }

@@ -4,7 +4,7 @@ use dataflow::prelude::*;
 use rdkafka::Message as _;
 use rdkafka::message::Headers;
 
-use crate::broker::Broker;
+use crate::broker::{Broker, Topic};
 use crate::support::*;
 
 #[test]
@@ -56,9 +56,31 @@ fn a_pair_gives_a_key_and_a_value() {
         words -> map(|word| (vec![b'0' + word.len() as u8], word.to_uppercase())) -> as_text;
     };
     run(job, 1).unwrap();
+    assert_eq!(pairs(&counts), ["to=1", "be=1", "to=2"]);
+    assert_eq!(pairs(&words), ["2=TO", "2=BE", "2=TO"]);
+}
+
+#[test]
+fn a_key_function_inside_a_job_needs_no_type() {
+    #[derive(Clone, serde::Serialize)]
+    struct Reading {
+        id: String,
+    }
+    let broker = Broker::real();
+    let (readings, words) = (broker.topic(1), broker.topic(1));
+    let (as_json, as_text) = (readings.sink(), words.sink());
+    let job = dataflow! {
+        let words = elements([String::from("to be")]) -> flat_map(|line| line.split(' '));
+        words -> map(|word| Reading { id: word.to_owned() }) -> as_json.json().key(|r| r.id.clone());
+        words -> Some(as_text.key(|word| word.to_uppercase()).timeout(DEADLINE));
+    };
+    run(job, 1).unwrap();
+    assert_eq!(pairs(&readings), [r#"to={"id":"to"}"#, r#"be={"id":"be"}"#]);
+    assert_eq!(pairs(&words), ["TO=to", "BE=be"]);
+}
+
+/// Every message as `key=value`.
+fn pairs(topic: &Topic<'_>) -> Vec<String> {
     let text = |part: Option<&[u8]>| String::from_utf8(part.unwrap().to_vec()).unwrap();
-    let [counts, words] = [counts, words]
-        .map(|topic| topic.read().iter().map(|it| text(it.key()) + "=" + &text(it.payload())).collect::<Vec<_>>());
-    assert_eq!(counts, ["to=1", "be=1", "to=2"]);
-    assert_eq!(words, ["2=TO", "2=BE", "2=TO"]);
+    topic.read().iter().map(|it| text(it.key()) + "=" + &text(it.payload())).collect()
 }

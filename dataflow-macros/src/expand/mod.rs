@@ -25,6 +25,7 @@ mod process;
 mod query;
 mod saving;
 mod scope;
+mod sink;
 mod spec;
 mod split;
 mod stage;
@@ -207,10 +208,10 @@ impl Expander<'_> {
                 let typed = for_types(span, code!(span=> #connector.is(&sink);));
                 let record = bounds::record_of(node.inputs[0].edges[0].stream, span);
                 let takes = Claim::new("EndsPipeline", Extent::of(expression), code!(span=> sink)).against(record);
-                let checked = takes.require();
+                let (evaluated, checked) = (sink::evaluate(span, expression), takes.require());
                 code!(span=>
                     let gate = #gate;
-                    let sink = #expression;
+                    #evaluated
                     #typed
                     #checked
                     let sink = gate.lead_to(sink);

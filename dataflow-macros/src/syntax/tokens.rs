@@ -138,7 +138,7 @@ pub fn split_type(tokens: &Tokens) -> (&Tokens, Option<&Tokens>) {
     }
 }
 
-fn is_lone_colon(tokens: &Tokens, index: usize) -> bool {
+pub fn is_lone_colon(tokens: &Tokens, index: usize) -> bool {
     let is_path = is_pair(tokens, index, [':', ':']) || (index > 0 && is_pair(tokens, index - 1, [':', ':']));
     tokens.get(index).is_some_and(|token| is_punct(token, ':')) && !is_path
 }

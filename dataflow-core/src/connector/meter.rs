@@ -94,6 +94,20 @@ impl Meter {
         lock(&self.0).own.lag.insert(split.to_owned(), records);
     }
 
+    /// The size of the whole input, for a checkpoint to keep once the source has ended.
+    #[doc(hidden)]
+    pub fn size(&self) -> Option<(u64, Unit)> {
+        self.read(0).progress.map(|Progress { total, unit, .. }| (total, unit))
+    }
+
+    /// Says that earlier runs have read all of the input. Only one process may say so.
+    #[doc(hidden)]
+    pub fn set_complete(&self, (total, unit): (u64, Unit)) {
+        let own = &mut lock(&self.0).own;
+        own.total = Some((total, unit));
+        *if unit == Unit::Bytes { &mut own.bytes } else { &mut own.earlier_records } = total;
+    }
+
     /// Notes that every process reports on the whole input, and not on its share.
     #[doc(hidden)]
     pub fn repeat(&self) {

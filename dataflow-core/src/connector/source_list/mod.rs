@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use serde::{Deserialize, Serialize};
 
 use self::reader::ListReader;
-use super::{BoxSource, Opening, Reader, ReaderThreads, RecordHasher, Replay, Source};
+use super::{BoxSource, Meter, Opening, Reader, ReaderThreads, RecordHasher, Replay, Source, Unit};
 use crate::batch::Lend;
 use crate::error::Cause;
 use crate::subtask::Subtask;
@@ -45,6 +45,10 @@ struct Member<S> {
     /// How many of its readers in this process have yet to reach their end.
     readers: AtomicUsize,
     has_ended: AtomicBool,
+    /// Where it reports, once it is open.
+    meter: Meter,
+    /// Its size, if it had ended before this run.
+    size: Option<(u64, Unit)>,
 }
 
 impl<S> Member<S> {
@@ -67,6 +71,9 @@ struct MemberPosition<P> {
     has_ended: bool,
     /// Empty if it had ended before this run. It is no `Option`, as a position may itself be saved as "nothing".
     position: Vec<P>,
+    /// Only once it has ended.
+    #[serde(default)]
+    size: Option<(u64, Unit)>,
 }
 
 impl<S: Source> FromIterator<S> for SourceList<S> {
@@ -81,7 +88,8 @@ impl<S: Source> FromIterator<S> for SourceList<S> {
                 None => unnamed(count),
             };
             let (is_own, is_open, opens_to_check, reads_in_blocks, readers, has_ended) = Default::default();
-            Member { source, name, is_own, is_open, opens_to_check, reads_in_blocks, readers, has_ended }
+            let (meter, size) = Default::default();
+            Member { source, name, is_own, is_open, opens_to_check, reads_in_blocks, readers, has_ended, meter, size }
         });
         let (unclaimed, is_timed, hasher, member_hashers) = Default::default();
         Self { members: members.collect(), unclaimed, is_timed, hasher, member_hashers }
@@ -153,14 +161,20 @@ impl<S: Source> Source for SourceList<S> {
             let may_open = member.opens_to_check || !opening.is_trial();
             member.is_open = member.is_own && may_open && !*member.has_ended.get_mut();
             if !member.is_open {
+                let reports = if is_shared { opening.process() == 0 } else { member.is_own };
+                if let Some(size) = member.size.filter(|_| reports) {
+                    opening.meter().add_part().set_complete(size);
+                }
                 continue;
             }
             if is_shared {
+                member.meter = opening.meter();
                 let subtasks = (opening.process()..opening.parallelism()).step_by(opening.processes());
                 *member.readers.get_mut() = subtasks.len();
                 member.source.open(opening)?;
             } else {
                 let mut alone = opening.alone();
+                member.meter = alone.meter();
                 member.source.open(&mut alone)?;
                 (*member.readers.get_mut(), member.reads_in_blocks) = (1, alone.blocks().is_some());
             }
@@ -204,16 +218,17 @@ impl<S: Replay> Replay for SourceList<S> {
 
     fn resume(&mut self, positions: Vec<Self::Position>) -> Result<(), Cause> {
         self.require_distinct_names()?;
-        let mut saved: HashMap<String, (bool, Vec<S::Position>)> = HashMap::new();
-        for MemberPosition { name, has_ended, position } in positions.into_iter().flat_map(|it| it.members) {
-            let (have_all_ended, positions) = saved.entry(name).or_insert((true, Vec::new()));
+        let mut saved: HashMap<String, (bool, Vec<S::Position>, Option<(u64, Unit)>)> = HashMap::new();
+        for MemberPosition { name, has_ended, position, size } in positions.into_iter().flat_map(|it| it.members) {
+            let (have_all_ended, positions, known_size) = saved.entry(name).or_insert((true, Vec::new(), None));
             *have_all_ended &= has_ended;
             positions.extend(position);
+            *known_size = known_size.or(size);
         }
         for member in &mut self.members {
-            let (has_ended, positions) = saved.remove(&member.name).unwrap_or_default();
+            let (has_ended, positions, size) = saved.remove(&member.name).unwrap_or_default();
             if has_ended && !member.source.remembers_its_end() {
-                *member.has_ended.get_mut() = true;
+                (*member.has_ended.get_mut(), member.size) = (true, size);
             } else {
                 member.source.resume(positions)?;
                 member.opens_to_check = member.source.opens_to_check();
@@ -228,7 +243,9 @@ impl<S: Replay> Replay for SourceList<S> {
     fn position(&self) -> Result<Self::Position, Cause> {
         let members = self.members.iter().filter(|member| member.is_own).map(|member| {
             let position = member.is_open.then(|| member.source.position()).transpose()?.into_iter().collect();
-            Ok(MemberPosition { name: member.name.clone(), has_ended: member.has_ended.load(SeqCst), position })
+            let has_ended = member.has_ended.load(SeqCst);
+            let size = member.size.or_else(|| member.meter.size()).filter(|_| has_ended);
+            Ok(MemberPosition { name: member.name.clone(), has_ended, position, size })
         });
         Ok(ListPosition { members: members.collect::<Result<_, Cause>>()? })
     }

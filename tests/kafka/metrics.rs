@@ -13,8 +13,12 @@ use crate::support::*;
 
 /// Starts a job at parallelism 1, and gives a way to look at its source.
 fn watch(job: Job<'static>) -> (Handle, impl Fn() -> SourceSnapshot) {
+    watch_with(job, at(1))
+}
+
+fn watch_with(job: Job<'static>, options: Options) -> (Handle, impl Fn() -> SourceSnapshot) {
     let (sender, monitors) = mpsc::channel();
-    let handle = job.spawn_with(at(1).observe(move |monitor| Ok(sender.send(monitor).map(|()| || ())?)));
+    let handle = job.spawn_with(options.observe(move |monitor| Ok(sender.send(monitor).map(|()| || ())?)));
     let monitor = monitors.recv_timeout(DEADLINE).unwrap();
     (handle, move || monitor.snapshot().operators[0].source.clone().unwrap())
 }
@@ -58,4 +62,27 @@ fn a_bounded_read_reports_its_size_and_its_bad_records() {
         (look().progress, look().bad_records),
         (Some(Progress { done: 310, total: 310, unit: Unit::Records }), 44)
     );
+}
+
+#[test]
+fn the_progress_of_a_bounded_read_goes_on_after_each_resume() {
+    let broker = Broker::real();
+    let (topic, folder, seen) = (broker.topic(2), Folder::new(), Seen::new());
+    // The offsets of the aborted records and the markers must not count as records read.
+    topic.commit_and_abort(0..5, 0..20);
+    (0..2).for_each(|partition| topic.write(partition, 0..1000));
+    for parallelism in [1, 2, 1] {
+        let (source, out, before) = (topic.source().until_end(), seen.clone(), seen.count());
+        let job = dataflow! {
+            #![checkpointed]
+            source -> inspect(|_| std::thread::sleep(Duration::from_millis(5))) -> for_each(|_| out.push(()));
+        };
+        let (handle, look) = watch_with(job, folder.seldom(parallelism).batch_size(8));
+        seen.wait_for(before + 40);
+        handle.stop();
+        within_deadline(|| handle.join()).unwrap();
+        let Progress { done, total, .. } = look().progress.unwrap();
+        assert_eq!(done, seen.count() as u64);
+        assert!((2005..=2027).contains(&total), "{total}");
+    }
 }

@@ -9,7 +9,7 @@ use crate::broker::{Broker, fresh_name};
 use crate::support::*;
 
 /// Starts a job that shows the numbers in a topic, and fails at a negative one.
-fn start(source: kafka::TopicSource, options: Options) -> (Running, Seen<i64>) {
+pub fn start(source: kafka::TopicSource, options: Options) -> (Running, Seen<i64>) {
     let seen = Seen::new();
     let out = seen.clone();
     let job = dataflow! {
@@ -21,7 +21,7 @@ fn start(source: kafka::TopicSource, options: Options) -> (Running, Seen<i64>) {
 }
 
 /// Runs until `count` numbers have come, and gives all that did.
-fn read(source: kafka::TopicSource, options: Options, count: usize) -> Vec<i64> {
+pub fn read(source: kafka::TopicSource, options: Options, count: usize) -> Vec<i64> {
     let (job, seen) = start(source, options);
     seen.wait_for(count);
     job.stop();

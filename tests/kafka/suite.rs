@@ -37,5 +37,6 @@ mod resuming;
 mod security;
 mod support;
 mod time;
+mod topics;
 mod trials;
 mod writing;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use dataflow_core::Cause;
 use rdkafka::TopicPartitionList;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::metadata::MetadataTopic;
 
 use super::events::Connection;
 use super::settings::{OUTAGE_TIMEOUT, Settings};
@@ -140,11 +141,15 @@ pub(super) trait Requests: Connection {
     fn partition_count(&self, topic: &str, timeout: Duration) -> KafkaResult<usize> {
         let metadata = self.native().fetch_metadata(Some(topic), timeout)?;
         let found = metadata.topics().first().ok_or(KafkaError::MetadataFetch(Code::UnknownTopicOrPartition))?;
-        match (found.error(), found.partitions().len()) {
-            (Some(error), _) => Err(KafkaError::MetadataFetch(error.into())),
-            (None, 0) => Err(KafkaError::MetadataFetch(Code::LeaderNotAvailable)),
-            (None, count) => Ok(count),
-        }
+        partitions_of(found)
+    }
+}
+
+pub(super) fn partitions_of(topic: &MetadataTopic) -> KafkaResult<usize> {
+    match (topic.error(), topic.partitions().len()) {
+        (Some(error), _) => Err(KafkaError::MetadataFetch(error.into())),
+        (None, 0) => Err(KafkaError::MetadataFetch(Code::LeaderNotAvailable)),
+        (None, count) => Ok(count),
     }
 }
 

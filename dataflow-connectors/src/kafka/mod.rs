@@ -14,6 +14,7 @@ mod schemas;
 mod settings;
 mod sink;
 mod source;
+mod topics;
 mod waiting;
 
 pub use embedded::EmbeddedBroker;
@@ -28,7 +29,7 @@ pub use schemas::{Protobuf, ToProtobuf};
 pub use sink::{Encode, Key, OwnKey, PairKey, ToJson, TopicSink, TopicWriter, sink};
 #[cfg(any(feature = "avro", feature = "protobuf"))]
 pub use source::Values;
-pub use source::{Decode, Json, KeepBad, Start, TopicPosition, TopicSource, Utf8, source};
+pub use source::{Decode, Json, KeepBad, Start, TopicPosition, TopicSource, Utf8, source, topics, topics_matching};
 
 /// The remedy for a checkpoint that a `source` or a `sink` cannot go on from.
 fn start_anew(connector: &str) -> String {

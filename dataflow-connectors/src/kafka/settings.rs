@@ -12,6 +12,7 @@ use rdkafka::error::KafkaError;
 
 use super::events::{Connection, Events};
 use super::oauth::TokenProvider;
+use super::topics::Topics;
 
 /// Short, since a broker that does not answer at the start is usually a wrong address.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
@@ -80,15 +81,25 @@ pub(super) use setters;
 #[derive(Clone)]
 pub(super) struct Settings {
     brokers: String,
-    pub topic: String,
+    pub topics: Topics,
     properties: BTreeMap<String, String>,
     timeout: Option<Duration>,
     pub tokens: Option<Arc<TokenProvider>>,
 }
 
 impl Settings {
-    pub fn new(brokers: String, topic: String) -> Self {
-        Self { brokers, topic, properties: BTreeMap::new(), timeout: None, tokens: None }
+    pub fn new(brokers: String, topics: Topics) -> Self {
+        Self { brokers, topics, properties: BTreeMap::new(), timeout: None, tokens: None }
+    }
+
+    /// The topic of a sink, which has only one.
+    pub fn topic(&self) -> &str {
+        self.topics.only().unwrap_or_default()
+    }
+
+    /// How an error names one of the topics.
+    pub fn describe(&self, topic: &str) -> String {
+        format!("{} at {}", Topics::named([topic]), self.shown_brokers())
     }
 
     pub fn set(&mut self, property: String, value: String) {
@@ -203,12 +214,7 @@ impl Settings {
         if self.brokers.contains('@') {
             return Err("a Kafka address takes no credentials: set `sasl.username` and `sasl.password`".into());
         }
-        let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        if !(1..=249).contains(&self.topic.len()) || !self.topic.chars().all(is_legal) {
-            let rule = "a name has 1 to 249 letters, digits, `.`, `_` or `-`";
-            return Err(format!("{:?} cannot be a Kafka topic: {rule}", self.topic).into());
-        }
-        Ok(())
+        self.topics.check()
     }
 
     /// Makes a message from librdkafka or a broker fit to show. They quote parts of values, so this goes word by word.
@@ -227,7 +233,7 @@ impl Settings {
 
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the Kafka topic `{}` at {}", self.topic, self.shown_brokers())
+        write!(f, "{} at {}", self.topics, self.shown_brokers())
     }
 }
 
@@ -236,7 +242,7 @@ impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Settings")
             .field("brokers", &self.shown_brokers())
-            .field("topic", &self.topic)
+            .field("topics", &self.topics.label())
             .field("properties", &self.properties.keys())
             .field("timeout", &self.timeout)
             .finish_non_exhaustive()

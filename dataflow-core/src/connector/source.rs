@@ -111,12 +111,14 @@ impl Opening {
     }
 
     /// Whether the job only checks that it could resume.
-    pub(super) fn is_trial(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_trial(&self) -> bool {
         self.subtask.job.is_trial()
     }
 
     /// Whether `--drop-state` has this name.
-    pub(super) fn drops_state(&self, name: &str) -> bool {
+    #[doc(hidden)]
+    pub fn drops_state(&self, name: &str) -> bool {
         self.subtask.job.drops_state(name)
     }
 

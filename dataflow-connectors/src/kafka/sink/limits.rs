@@ -35,8 +35,8 @@ impl TopicLimits {
     pub fn fetch(settings: &Settings) -> Result<Self, Cause> {
         let client = settings.client::<Producer>(&[])?;
         let topic = client.ask(settings, Phase::Starting, "reach", |timeout| {
-            client.partition_count(&settings.topic, timeout)?;
-            match topic_settings(client.native(), &settings.topic, timeout) {
+            client.partition_count(settings.topic(), timeout)?;
+            match topic_settings(client.native(), settings.topic(), timeout) {
                 // The right to write does not include the right to ask this, and some brokers cannot be asked.
                 Err(error) if !is_unanswered(&error) && code(&error) != Some(Code::UnknownTopicOrPartition) => {
                     tracing::info!(target: "dataflow", "writing small batches, as the limits of {settings} are unknown: {error}");

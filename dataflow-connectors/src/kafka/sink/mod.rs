@@ -27,6 +27,7 @@ use self::producer::RecordSender;
 use super::Raw;
 use super::client::Phase;
 use super::settings::{Settings, setters};
+use super::topics::Topics;
 use super::waiting::Watch;
 
 /// Large enough that a transaction's fixed cost does not matter.
@@ -39,7 +40,7 @@ const CHECKPOINT_BYTES: usize = 32 << 20;
 /// once, after the checkpoint that follows it.
 pub fn sink(brokers: impl Into<String>, topic: impl Into<String>) -> TopicSink {
     let request = Request {
-        settings: Settings::new(brokers.into(), topic.into()),
+        settings: Settings::new(brokers.into(), Topics::named([topic])),
         checkpoint_bytes: CHECKPOINT_BYTES,
         transaction_prefix: "dataflow".to_owned(),
     };
@@ -88,9 +89,8 @@ impl<F> TopicSink<F> {
         self.key(PairKey)
     }
 
-    /// Writes each record whole, under the owned text or bytes that `key` finds: `.key(|r: &Reading| r.id.clone())`.
-    /// The closure is made before the sink meets its stream, so it needs its parameter's type, as
-    /// [`keyed`](Self::keyed) does not.
+    /// Writes each record whole, under the owned text or bytes that `key` finds: `.key(|r| r.id.clone())`. Outside a
+    /// `dataflow!` block, the closure needs its parameter's type, as in `|r: &Reading|`.
     pub fn key<K>(self, key: K) -> TopicSink<F, K> {
         TopicSink { request: self.request, key: Arc::new(key), mode: self.mode, format: self.format }
     }
@@ -135,13 +135,13 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Sink<T> for TopicSink<F, K> {
         Ok(Some(format!(
             "repeats in `{}` any records that the earlier job wrote there after the savepoint. It also writes those that \
              the savepoint holds for that topic, unless the brokers still note that the earlier job has",
-            self.request.settings.topic
+            self.request.settings.topic()
         )))
     }
 
     fn open(&mut self) -> Result<(), Cause> {
         let limits = TopicLimits::fetch(&self.request.settings)?;
-        self.format.open(&self.request.settings.topic)?;
+        self.format.open(self.request.settings.topic())?;
         if let Mode::Unopened(Some(restored)) = mem::replace(&mut self.mode, Mode::AtLeastOnce(limits)) {
             self.mode = Mode::ExactlyOnce(Arc::new(Committer::new(self.request.clone(), limits, restored)?));
         }

@@ -69,7 +69,8 @@ impl PendingRecords {
         chunks.append(&mut self.full_chunks);
         chunks.push(mem::replace(&mut self.last_chunk, committer.buffers.take()));
         for records in &chunks {
-            let (topic, transactional_id) = (committer.request.settings.topic.clone(), committer.own_id().to_owned());
+            let (topic, transactional_id) =
+                (committer.request.settings.topic().to_owned(), committer.own_id().to_owned());
             draft.put(&Chunk { topic, transactional_id, subtask, records: Bytes::new(records) })?;
         }
         (self.full_bytes, self.next_renewal) = (0, Instant::now() + RENEWAL);

@@ -64,7 +64,7 @@ impl RecordSender {
     /// Waits until the producer has a connection. Without one at hand, librdkafka sleeps for half a second before it asks
     /// for a producer id.
     pub fn connect(&self, phase: Phase) -> Result<(), Cause> {
-        let topic = self.settings.topic.clone();
+        let topic = self.settings.topic().to_owned();
         self.ask(&self.producer, phase, "reach", move |producer, timeout| {
             producer.partition_count(&topic, timeout).map(drop)
         })
@@ -107,7 +107,7 @@ impl RecordSender {
     pub fn send(&mut self, message: &Outgoing<'_>) -> Result<(), Cause> {
         loop {
             let record = BaseRecord {
-                topic: &self.settings.topic,
+                topic: self.settings.topic(),
                 partition: None,
                 payload: message.value,
                 key: message.key,
@@ -158,7 +158,7 @@ impl RecordSender {
 
     fn send_plain(&mut self, records: &mut Vec<KeyValue<'_>>) -> Result<(), Cause> {
         while let Some(&[key, value]) = records.first() {
-            let queued = native::produce(self.producer.native(), &self.settings.topic, records, self.sent);
+            let queued = native::produce(self.producer.native(), self.settings.topic(), records, self.sent);
             let mut count = queued.or_else(|error| self.read_reports().and(Err(self.failure(&error, -1))))?;
             self.sent = self.sent.wrapping_add(count);
             if count == 0 {

@@ -108,7 +108,7 @@ impl Transactor {
     /// Fences nobody, so the id's own producer may move the marker on at any time.
     pub fn read_marker(&self) -> Result<Option<Marker>, Cause> {
         let mut wanted = TopicPartitionList::new();
-        wanted.add_partition(&self.sender.settings.topic, 0);
+        wanted.add_partition(self.sender.settings.topic(), 0);
         let aim = format!("read the offset of group `{}` for", self.id);
         self.sender.ask(&self.group, Phase::Running, &aim, |group, timeout| {
             let found = group.committed_offsets(wanted, timeout)?;
@@ -182,7 +182,7 @@ impl Transactor {
     /// is back. So the producer is then given up.
     fn send_marker(&self, marker: &Marker, aim: &str) -> Result<(), Cause> {
         let RecordSender { producer, settings, watch, .. } = &self.sender;
-        let offsets = marker.to_offsets(&settings.topic)?;
+        let offsets = marker.to_offsets(settings.topic())?;
         let group = self.group.group_metadata().ok_or("librdkafka has no metadata for a group")?;
         let timeout = settings.outage_timeout();
         let outcome = watch.request(producer, MARKER_WAIT.min(timeout), move |producer| {

@@ -1,4 +1,4 @@
-//! The thread that finds new partitions, commits the group's offsets and notices that the brokers have gone.
+//! The thread that finds new partitions and topics, commits the group's offsets and notices that the brokers have gone.
 //!
 //! In a job without checkpoints, offsets are committed in these steps:
 //!
@@ -23,7 +23,8 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use dataflow_core::{Cause, Subtask};
 
 use super::metadata::MetadataClient;
-use super::offsets::{OffsetTracker, Offsets};
+use super::offsets::OffsetTracker;
+use super::partitions::Offsets;
 use crate::kafka::client::Phase;
 use crate::kafka::events::Events;
 use crate::kafka::waiting::Watch;
@@ -119,7 +120,7 @@ impl Worker<'_> {
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if survey.tick() {
-                let held = self.client.survey(Phase::Running)?;
+                let held = self.client.survey(Phase::Running, &tracker.topics())?;
                 if !request.until_end {
                     tracker.discover(held);
                 }

@@ -1,78 +1,87 @@
 //! How far the readers are behind the ends of their partitions, for the dashboard.
 //!
 //! The enumerator reports the ends, so that the lag grows even while the readers are backpressured and never poll.
+//! Partitions are numbered here as in the [`OffsetTracker`](super::offsets::OffsetTracker).
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use dataflow_core::{Meter, Subtask};
+use dataflow_core::Meter;
 
-use super::offsets::is_read_by;
+use super::Request;
+use super::partitions::Found;
 use crate::lock;
 
 pub(super) struct Lag {
     meter: Meter,
     /// Whether the partitions' ends are fixed, so that the source has a size.
     is_bounded: bool,
+    names_topics: bool,
     backlog: Mutex<Backlog>,
 }
 
 #[derive(Default)]
 struct Backlog {
-    /// The offsets that each partition has left.
-    unread: Vec<Range<i64>>,
+    /// Only the partitions of this process, which does not see the others move.
+    partitions: BTreeMap<usize, Partition>,
+    /// The records that earlier runs read from them.
+    earlier: u64,
     /// The records read, plus the offsets left. It shrinks by each offset that turns out to hold no record.
     expected: u64,
-    /// The subtasks of this process. Only their partitions are reported, since this process does not see the others move.
-    readers: Vec<Subtask>,
+}
+
+struct Partition {
+    label: String,
+    unread: Range<i64>,
+    /// The records read, by this run and earlier ones.
+    read: u64,
 }
 
 impl Lag {
-    pub fn new(meter: Meter, unread: &[Range<i64>], is_bounded: bool) -> Self {
-        Self { meter, is_bounded, backlog: Mutex::new(Backlog { unread: unread.to_vec(), ..Backlog::default() }) }
+    pub fn new(meter: Meter, request: &Request) -> Self {
+        let names_topics = request.settings.topics.only().is_none();
+        Self { meter, is_bounded: request.until_end, names_topics, backlog: Mutex::default() }
     }
 
-    pub fn register(&self, subtask: &Subtask) {
-        let backlog = &mut *lock(&self.backlog);
-        backlog.readers.push(subtask.clone());
-        for partition in (0..backlog.unread.len()).filter(|&partition| is_read_by(partition, subtask)) {
-            backlog.expected += len(&backlog.unread[partition]);
-            self.report(backlog, partition);
-        }
+    /// Begins to report on a partition of this process, from which earlier runs have read so many records.
+    pub fn add(&self, index: usize, found: &Found, earlier: u64) {
+        let label = if self.names_topics { found.id.to_string() } else { format!("partition {}", found.id.number) };
+        let mut backlog = lock(&self.backlog);
+        backlog.partitions.insert(index, Partition { label, unread: 0..0, read: 0 });
+        backlog.earlier += earlier;
+        self.meter.set_earlier_records(backlog.earlier);
+        self.update(&mut backlog, index, earlier, |unread| *unread = found.unread.clone());
     }
 
-    /// Takes in the offsets that each partition holds. All of a new partition is unread.
-    pub fn note_ends(&self, held: &[Range<i64>]) {
-        let backlog = &mut *lock(&self.backlog);
-        backlog.unread.extend(held.iter().skip(backlog.unread.len()).map(|held| held.start..held.start));
-        for (partition, held) in held.iter().enumerate() {
-            if backlog.readers.iter().any(|subtask| is_read_by(partition, subtask)) {
-                self.update(backlog, partition, 0, |unread| unread.end = unread.end.max(held.end));
-            }
-        }
+    /// Takes in a partition's high watermark.
+    pub fn note_end(&self, index: usize, end: i64) {
+        self.update(&mut lock(&self.backlog), index, 0, |unread| unread.end = unread.end.max(end));
     }
 
     /// A batch has brought a partition's reader to offset `next`.
-    pub fn note_batch(&self, partition: usize, next: i64, records: u64, bad_records: u64) {
+    pub fn note_batch(&self, index: usize, next: i64, records: u64, bad_records: u64) {
         self.meter.add_bad_records(bad_records);
-        self.update(&mut lock(&self.backlog), partition, records, |unread| unread.start = next);
+        self.update(&mut lock(&self.backlog), index, records, |unread| unread.start = next);
     }
 
     /// How many offsets of a partition are known to be unread.
-    pub fn of(&self, partition: usize) -> u64 {
-        len(&lock(&self.backlog).unread[partition])
+    pub fn of(&self, index: usize) -> u64 {
+        lock(&self.backlog).partitions.get(&index).map_or(0, |partition| len(&partition.unread))
     }
 
-    fn update(&self, backlog: &mut Backlog, partition: usize, read: u64, change: impl FnOnce(&mut Range<i64>)) {
-        let unread = &mut backlog.unread[partition];
-        let before = len(unread);
-        change(unread);
-        backlog.expected = backlog.expected + read + len(unread) - before;
-        self.report(backlog, partition);
+    /// How many records this run and earlier ones have read from a partition.
+    pub fn records_read(&self, index: usize) -> u64 {
+        lock(&self.backlog).partitions.get(&index).map_or(0, |partition| partition.read)
     }
 
-    fn report(&self, backlog: &Backlog, partition: usize) {
-        self.meter.set_lag(&format!("partition {partition}"), len(&backlog.unread[partition]));
+    fn update(&self, backlog: &mut Backlog, index: usize, read: u64, change: impl FnOnce(&mut Range<i64>)) {
+        let Some(partition) = backlog.partitions.get_mut(&index) else { return };
+        let before = len(&partition.unread);
+        change(&mut partition.unread);
+        partition.read += read;
+        backlog.expected = backlog.expected + read + len(&partition.unread) - before;
+        self.meter.set_lag(&partition.label, len(&partition.unread));
         if self.is_bounded {
             self.meter.expect_records(backlog.expected);
         }

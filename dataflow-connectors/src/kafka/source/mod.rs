@@ -1,7 +1,6 @@
-//! Reading a topic.
+//! Reading topics.
 //!
-//! The source never joins the consumer group. Partition `p` belongs to subtask `p % parallelism`, and the group only
-//! stores offsets.
+//! The source never joins the consumer group, which only stores offsets. [`partitions`] says which subtask reads what.
 //!
 //! Each subtask has a [`reader`], which never waits. The calls that do wait for the brokers are in [`metadata`]. They are
 //! made when the job opens, and then by the thread of the [`enumerator`]. The readers and the enumerator share the
@@ -12,11 +11,13 @@ mod enumerator;
 mod lag;
 mod metadata;
 mod offsets;
+mod partitions;
 mod position;
 mod reader;
 #[cfg(any(feature = "avro", feature = "protobuf"))]
 mod values;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +28,8 @@ pub use self::decode::{Decode, Json, KeepBad, Utf8};
 use self::enumerator::Enumerator;
 use self::lag::Lag;
 use self::metadata::{MetadataClient, StartingPoints};
-use self::offsets::{OffsetTracker, Offsets};
+use self::offsets::OffsetTracker;
+use self::partitions::Found;
 use self::position::RestoredState;
 pub use self::position::TopicPosition;
 use self::reader::TopicReader;
@@ -38,6 +40,7 @@ pub(super) use self::{decode::TOMBSTONE, values::DecodeValue};
 use super::Raw;
 use super::client::Phase;
 use super::settings::{Settings, setters};
+use super::topics::Topics;
 use crate::require_alike;
 
 /// Reads `topic`, which must exist. `brokers` is `host:port`, or several with commas between them.
@@ -45,16 +48,23 @@ use crate::require_alike;
 /// Its records are [`Message`](super::Message)s. Each partition is read in order and has a watermark of its own, and
 /// records of aborted transactions are left out.
 pub fn source(brokers: impl Into<String>, topic: impl Into<String>) -> TopicSource {
-    let request = Request {
-        settings: Settings::new(brokers.into(), topic.into()),
-        group: None,
-        start: Start::Earliest,
-        until_end: false,
-        takes_checkpoints: false,
-        commit_interval: Duration::from_secs(1),
-        discovery_interval: Duration::from_secs(5),
-    };
-    TopicSource { request, restored: RestoredState::default(), running: None, format: Raw }
+    topics(brokers, [topic])
+}
+
+/// Reads several topics as one [`source`]. All must exist.
+///
+/// A topic that is added to the list between runs starts as on a first run. A job does not resume without a topic that its
+/// checkpoint has, unless `--drop-state` names the topic.
+pub fn topics(brokers: impl Into<String>, topics: impl IntoIterator<Item = impl Into<String>>) -> TopicSource {
+    TopicSource::new(Settings::new(brokers.into(), Topics::named(topics)))
+}
+
+/// Reads, as one [`source`], every topic whose whole name matches the regular expression `pattern`, such as `"orders-.*"`.
+/// At least one must match when the job starts. Names that begin with `__` are Kafka's own, and never match.
+///
+/// A topic that comes to match later is read from its start, as a new partition is.
+pub fn topics_matching(brokers: impl Into<String>, pattern: impl Into<String>) -> TopicSource {
+    TopicSource::new(Settings::new(brokers.into(), Topics::matching(pattern.into())))
 }
 
 /// Where a source starts if neither a checkpoint nor its group has offsets for the topic.
@@ -70,7 +80,7 @@ pub enum Start {
     At(i64),
 }
 
-/// The source that [`source`] makes.
+/// The source that [`source`], [`topics`] and [`topics_matching`] make.
 #[must_use = "a source does nothing until it starts a pipeline"]
 pub struct TopicSource<F = Raw> {
     request: Request,
@@ -95,9 +105,24 @@ struct Request {
 struct Running {
     tracker: Arc<OffsetTracker>,
     enumerator: Enumerator,
+    /// Whether a checkpoint has decided where every partition starts.
+    is_checkpointed: bool,
 }
 
 impl TopicSource {
+    fn new(settings: Settings) -> Self {
+        let request = Request {
+            settings,
+            group: None,
+            start: Start::Earliest,
+            until_end: false,
+            takes_checkpoints: false,
+            commit_interval: Duration::from_secs(1),
+            discovery_interval: Duration::from_secs(5),
+        };
+        Self { request, restored: RestoredState::default(), running: None, format: Raw }
+    }
+
     /// Gives each value as `&str`. Invalid UTF-8 and a tombstone are bad records.
     pub fn text(self) -> TopicSource<Utf8> {
         self.read_as()
@@ -154,7 +179,7 @@ impl<F> TopicSource<F> {
         self
     }
 
-    /// How often to look for new partitions, which also shows whether the brokers answer. The default is every 5 s.
+    /// How often to look for new partitions and topics, which also shows whether the brokers answer. The default is every 5 s.
     pub fn discovery_interval(mut self, interval: Duration) -> Self {
         self.request.discovery_interval = interval;
         self
@@ -186,27 +211,41 @@ impl<F: Decode> Source for TopicSource<F> {
     const PARALLEL: bool = true;
 
     fn open(&mut self, opening: &mut Opening) -> Result<(), Cause> {
-        require_alike(opening, "topic", self.request.settings.topic.clone())?;
-        self.format.open(&self.request.settings.topic)?;
+        let topics = &self.request.settings.topics;
+        require_alike(opening, "topic", topics.label())?;
+        topics.check()?;
+        let may_drop = |topic: &str| opening.drops_state(topic);
+        self.restored.keep_only(|topic| topics.contains(topic), may_drop, &format!("the source now reads {topics}"))?;
+        if opening.is_trial() {
+            return Ok(());
+        }
         let client = MetadataClient::connect(self.request.clone())?;
-        let StartingPoints { unread, mut stored } = opening.agree(|| {
-            if self.restored.is_empty() {
-                return client.starting_points();
-            }
-            let unread = self.restored.unread(&self.request, &client.survey(Phase::Starting)?)?;
-            Ok(StartingPoints { unread, stored: Offsets::new() })
+        let StartingPoints { unread, mut stored, is_checkpointed } = opening.agree(|| {
+            let held = client.survey(Phase::Starting, &BTreeSet::new())?;
+            let existing: BTreeSet<&str> = held.keys().map(|id| id.topic.as_str()).collect();
+            self.restored.keep_only(|topic| existing.contains(topic), may_drop, "that topic has been deleted")?;
+            client.starting_points(held, &self.restored)
         })?;
+        let partitions = Found::at_start(unread);
+        if let Some(first) = partitions.first() {
+            self.format.open(&first.id.topic)?;
+        }
         // Renewing another process's partition could undo that process's commits.
-        stored.retain(|&id, _| id as usize % opening.parallelism() % opening.processes() == opening.process());
-        let lag = Lag::new(opening.meter(), &unread, self.request.until_end);
-        let tracker = Arc::new(OffsetTracker::new(unread, lag));
-        self.running = Some(Running { enumerator: Enumerator::start(client, Arc::clone(&tracker), stored)?, tracker });
+        for found in
+            partitions.iter().filter(|it| it.slot % opening.parallelism() % opening.processes() != opening.process())
+        {
+            stored.remove(&found.id);
+        }
+        let tracker = Arc::new(OffsetTracker::new(partitions, Lag::new(opening.meter(), &self.request)));
+        let enumerator = Enumerator::start(client, Arc::clone(&tracker), stored)?;
+        self.running = Some(Running { tracker, enumerator, is_checkpointed });
         Ok(())
     }
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, F::Batch>, Cause> {
-        if self.restored.is_empty() {
-            // If the source is new to a job that resumes, no checkpoint has yet fixed where it starts.
+        let Running { tracker, is_checkpointed, .. } = self.running()?;
+        if !is_checkpointed {
+            // If the source or a topic is new to a job that resumes, no checkpoint has yet fixed where it starts.
             subtask.request_checkpoint();
         }
         let Request { group, takes_checkpoints, .. } = &self.request;
@@ -216,7 +255,8 @@ impl<F: Decode> Source for TopicSource<F> {
             let reason = "the job has state and no checkpoints, so its next run must read the same records again";
             tracing::warn!(target: "dataflow", "the offsets of the Kafka group `{group}` will not move: {reason}");
         }
-        Ok(Reader::polled(TopicReader::new(&self.request, &self.format, &self.running()?.tracker, subtask)))
+        tracker.register(subtask, |partition| self.restored.records_read(partition));
+        Ok(Reader::polled(TopicReader::new(&self.request, &self.format, tracker, subtask)))
     }
 
     fn close(&self) -> Result<(), Cause> {
@@ -229,7 +269,7 @@ impl<F: Decode> Source for TopicSource<F> {
     }
 
     fn input_name(&self) -> Option<String> {
-        Some(self.request.settings.topic.clone())
+        Some(self.request.settings.topics.label())
     }
 
     fn boxed(self) -> BoxSource<<F::Batch as Lend>::Owned>
@@ -247,21 +287,26 @@ impl<F: Decode> Replay for TopicSource<F> {
 
     fn resume(&mut self, positions: Vec<TopicPosition>) -> Result<(), Cause> {
         self.request.takes_checkpoints = true;
-        self.restored = RestoredState::merge(positions, &self.request)?;
+        self.restored = RestoredState::merge(positions);
         Ok(())
     }
 
     fn position(&self) -> Result<TopicPosition, Cause> {
-        Ok(TopicPosition::new(&self.request, self.running()?.tracker.unread_here()))
+        Ok(TopicPosition::new(&self.request, &self.running()?.tracker))
     }
 
     fn acknowledge(&self, position: TopicPosition) -> Result<(), Cause> {
-        let Running { tracker, enumerator } = self.running()?;
+        let Running { tracker, enumerator, .. } = self.running()?;
         tracker.acknowledge(position.offsets());
         // A job that is stopped does not close its sources, and this checkpoint may be its last.
         if self.request.group.is_some() && tracker.watch.job().is_some_and(Subtask::is_stopping) {
             enumerator.commit_checkpoint();
         }
         Ok(())
+    }
+
+    /// `open` finds the topics that are no longer read. In a check it then stops, before it asks the brokers.
+    fn opens_to_check(&self) -> bool {
+        true
     }
 }

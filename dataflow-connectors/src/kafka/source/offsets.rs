@@ -1,35 +1,27 @@
 //! What the readers and the enumerator of one source tell each other.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use dataflow_core::{Cause, Subtask};
 
 use super::lag::Lag;
+use super::partitions::{Found, Offsets, PartitionId, Ranges};
 use crate::kafka::waiting::Watch;
 use crate::lock;
-
-/// For each partition, the offset of the next record to read: what a group stores, and a checkpoint too.
-pub(super) type Offsets = BTreeMap<i32, i64>;
 
 /// How many barriers a reader's positions are kept for. In a job with state, no barrier is ever published.
 const MAX_NOTES: usize = 64;
 
-/// This depends only on the numbers, so all processes agree on it.
-pub(super) fn is_read_by(partition: usize, subtask: &Subtask) -> bool {
-    partition % subtask.parallelism() == subtask.index()
-}
-
 pub(super) struct OffsetTracker {
     pub lag: Lag,
     pub watch: Watch,
-    /// For each partition, the offsets from where the job starts to its high watermark when it was found.
-    partitions: Mutex<Vec<Range<i64>>>,
+    /// Those of all processes, in the order in which this process found them.
+    partitions: Mutex<Vec<Found>>,
     /// The length of `partitions`, for readers to look at before every poll.
     count: AtomicUsize,
-    /// How many times the enumerator has surveyed the topic.
+    /// How many times the enumerator has surveyed the topics.
     surveys: AtomicUsize,
     /// The readers of this process, by subtask.
     readers: Mutex<BTreeMap<usize, ReaderState>>,
@@ -49,7 +41,7 @@ struct ReaderState {
 }
 
 impl OffsetTracker {
-    pub fn new(partitions: Vec<Range<i64>>, lag: Lag) -> Self {
+    pub fn new(partitions: Vec<Found>, lag: Lag) -> Self {
         let (watch, surveys, readers, acknowledged, moved, failure) = Default::default();
         Self {
             lag,
@@ -64,10 +56,14 @@ impl OffsetTracker {
         }
     }
 
-    pub fn register(&self, subtask: &Subtask) {
+    /// Adds a reader. `earlier` says how many records the runs before this one have read from a partition.
+    pub fn register(&self, subtask: &Subtask, earlier: impl Fn(&PartitionId) -> u64) {
+        let partitions = lock(&self.partitions);
         let reader = ReaderState { subtask: subtask.clone(), notes: VecDeque::new(), last: Offsets::new() };
         lock(&self.readers).insert(subtask.index(), reader);
-        self.lag.register(subtask);
+        for (index, found) in partitions.iter().enumerate().filter(|(_, found)| found.is_read_by(subtask)) {
+            self.lag.add(index, found, earlier(&found.id));
+        }
         self.watch.follow(subtask);
     }
 
@@ -75,19 +71,30 @@ impl OffsetTracker {
         self.count.load(Ordering::Acquire)
     }
 
-    pub fn partition(&self, partition: usize) -> Range<i64> {
-        lock(&self.partitions)[partition].clone()
+    pub fn partition(&self, index: usize) -> Found {
+        lock(&self.partitions)[index].clone()
+    }
+
+    pub fn topics(&self) -> BTreeSet<String> {
+        lock(&self.partitions).iter().map(|found| found.id.topic.clone()).collect()
     }
 
     /// Takes in the offsets that each partition holds. A new partition will be read from its start.
-    pub fn discover(&self, held: Vec<Range<i64>>) {
-        self.lag.note_ends(&held);
+    pub fn discover(&self, mut held: Ranges) {
         let mut partitions = lock(&self.partitions);
-        let known = partitions.len();
-        if held.len() > known {
-            partitions.extend(held.into_iter().skip(known));
-            self.count.store(partitions.len(), Ordering::Release);
+        for (index, known) in partitions.iter().enumerate() {
+            if let Some(held) = held.remove(&known.id) {
+                self.lag.note_end(index, held.end);
+            }
         }
+        for (id, held) in held {
+            let new = Found::later(id, held, &partitions);
+            if lock(&self.readers).values().any(|reader| new.is_read_by(&reader.subtask)) {
+                self.lag.add(partitions.len(), &new, 0);
+            }
+            partitions.push(new);
+        }
+        self.count.store(partitions.len(), Ordering::Release);
     }
 
     /// Wakes the readers, so that they adopt new partitions and check their consumers.
@@ -139,15 +146,15 @@ impl OffsetTracker {
         lock(&self.readers).values().flat_map(|reader| reader.last.clone()).collect()
     }
 
-    /// The unread offsets of this process's partitions, while its readers are paused. A partition that its reader has not
-    /// adopted yet is still at its start.
-    pub fn unread_here(&self) -> Vec<(i32, Range<i64>)> {
+    /// This process's partitions while its readers are paused, each with its index and the offset of its next record. A
+    /// partition that its reader has not adopted yet is still at its start.
+    pub fn here(&self) -> Vec<(usize, Found, i64)> {
         let (partitions, readers) = (lock(&self.partitions), lock(&self.readers));
-        let unread = readers.values().flat_map(|ReaderState { subtask, last, .. }| {
-            let own = (0..).zip(partitions.iter()).filter(|&(id, _)| is_read_by(id as usize, subtask));
-            own.map(|(id, found)| (id, last.get(&id).copied().unwrap_or(found.start)..found.end))
+        let here = readers.values().flat_map(|ReaderState { subtask, last, .. }| {
+            let own = partitions.iter().enumerate().filter(|(_, found)| found.is_read_by(subtask));
+            own.map(|(index, found)| (index, found.clone(), last.get(&found.id).copied().unwrap_or(found.unread.start)))
         });
-        unread.collect()
+        here.collect()
     }
 
     pub fn acknowledge(&self, offsets: Offsets) {

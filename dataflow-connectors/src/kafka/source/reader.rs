@@ -11,7 +11,8 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::Request;
 use super::decode::Decode;
 use super::metadata::{MANUAL_OFFSETS, out_of_range};
-use super::offsets::{OffsetTracker, Offsets};
+use super::offsets::OffsetTracker;
+use super::partitions::{Found, Offsets, PartitionId};
 use crate::kafka::client::is_refusal;
 use crate::kafka::events::{Connection, Consumer};
 use crate::kafka::native::{Fetched, PartitionQueue};
@@ -29,6 +30,8 @@ pub(super) struct TopicReader<'a, F> {
     tracker: &'a OffsetTracker,
     subtask: Subtask,
     partitions: Vec<Partition>,
+    /// How many of the tracker's partitions have been looked at, and adopted if they are this subtask's.
+    partitions_seen: usize,
     /// Made for the first partition that needs reading, so that a spare subtask opens no connection.
     consumer: Option<Arc<Consumer>>,
     /// The enumerator's count of surveys when the consumer's events were last handled.
@@ -39,7 +42,9 @@ pub(super) struct TopicReader<'a, F> {
 }
 
 struct Partition {
-    id: i32,
+    id: PartitionId,
+    /// Its place among the tracker's partitions.
+    index: usize,
     /// `None` once the split has ended.
     queue: Option<PartitionQueue>,
     /// Every record before this offset has been put in a batch.
@@ -92,7 +97,8 @@ impl Partition {
             _ if self.errors.extend(settings.request_timeout()) < settings.outage_timeout() => return Ok(()),
             _ => format!("it has failed for {:?}: {}", settings.outage_timeout(), reason()),
         };
-        Err(format!("cannot read offset {} in partition {} of {settings}: {reason}", self.next, self.id).into())
+        let topic = settings.describe(&self.id.topic);
+        Err(format!("cannot read offset {} in partition {} of {topic}: {reason}", self.next, self.id.number).into())
     }
 }
 
@@ -105,28 +111,29 @@ fn is_fetched_again(code: Code) -> bool {
 
 impl<'a, F> TopicReader<'a, F> {
     pub fn new(request: &'a Request, format: &'a F, tracker: &'a OffsetTracker, subtask: &Subtask) -> Self {
-        tracker.register(subtask);
-        let (partitions, consumer, surveys_seen, timeouts) = Default::default();
-        Self { request, tracker, subtask: subtask.clone(), partitions, consumer, surveys_seen, timeouts, format }
+        let (partitions, partitions_seen, consumer, surveys_seen, timeouts) = Default::default();
+        let subtask = subtask.clone();
+        Self { request, tracker, subtask, partitions, partitions_seen, consumer, surveys_seen, timeouts, format }
     }
 
     /// Starts reading the partitions of this subtask that the tracker has gained.
     fn adopt_partitions(&mut self) -> Result<(), Cause> {
-        let (topic, step) = (&self.request.settings.topic, self.subtask.parallelism());
-        let new = (self.subtask.index() + self.partitions.len() * step..self.tracker.partition_count()).step_by(step);
+        let unseen = self.partitions_seen..self.tracker.partition_count();
+        self.partitions_seen = unseen.end;
+        let new = unseen.map(|index| (index, self.tracker.partition(index)));
+        let new: Vec<_> = new.filter(|(_, found)| found.is_read_by(&self.subtask)).collect();
         let share = self.partitions.len() + new.len();
         let mut assignment = None;
-        for number in new {
-            let (id, unread) = (i32::try_from(number)?, self.tracker.partition(number));
+        for (index, Found { id, unread, .. }) in new {
             let mut queue = None;
             if !(self.request.until_end && unread.is_empty()) {
-                let split = PartitionQueue::new(&self.consumer(share)?, topic, id, &self.subtask);
+                let split = PartitionQueue::new(&self.consumer(share)?, &id.topic, id.number, &self.subtask);
                 queue = Some(split.ok_or("librdkafka has no queue for a partition")?);
                 let assignment = assignment.get_or_insert_with(TopicPartitionList::new);
-                assignment.add_partition(topic, id).set_offset(Offset::Offset(unread.start))?;
+                assignment.add_partition(&id.topic, id.number).set_offset(Offset::Offset(unread.start))?;
             }
             let (next, end, is_dry) = (unread.start, unread.end, unread.is_empty());
-            self.partitions.push(Partition { id, queue, next, end, is_dry, errors: Streak::default() });
+            self.partitions.push(Partition { id, index, queue, next, end, is_dry, errors: Streak::default() });
         }
         if let Some((consumer, assignment)) = self.consumer.as_ref().zip(assignment) {
             consumer.incremental_assign(&assignment)?;
@@ -167,7 +174,7 @@ impl<'a, F> TopicReader<'a, F> {
         consumer.serve();
         let Some((Code::OperationTimedOut, reason)) = lock(&consumer.events().trouble).take() else { return Ok(()) };
         let (settings, timeout) = (&self.request.settings, self.request.settings.outage_timeout());
-        let is_behind = self.partitions.iter().any(|partition| self.tracker.lag.of(partition.id as usize) > 0);
+        let is_behind = self.partitions.iter().any(|partition| self.tracker.lag.of(partition.index) > 0);
         if is_behind && self.timeouts.extend(timeout + 2 * settings.request_timeout()) >= timeout {
             let (reason, remedy) = (settings.without_secrets(&reason), "on a slow link, raise `socket.timeout.ms`");
             return Err(format!("cannot fetch from {settings} within {timeout:?}: {reason}; {remedy}").into());
@@ -176,7 +183,7 @@ impl<'a, F> TopicReader<'a, F> {
     }
 
     fn positions(&self) -> Offsets {
-        self.partitions.iter().map(|partition| (partition.id, partition.next)).collect()
+        self.partitions.iter().map(|partition| (partition.id.clone(), partition.next)).collect()
     }
 
     fn note_last(&self) {
@@ -188,7 +195,7 @@ impl<'a, F> TopicReader<'a, F> {
         partition.next = partition.end;
         if let Some((consumer, _queue)) = self.consumer.as_ref().zip(partition.queue.take()) {
             let mut ended = TopicPartitionList::new();
-            ended.add_partition(&self.request.settings.topic, partition.id);
+            ended.add_partition(&partition.id.topic, partition.id.number);
             consumer.incremental_unassign(&ended)?;
         }
         if self.partitions.iter().all(|partition| partition.queue.is_none()) {
@@ -213,8 +220,7 @@ impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
                     Some(code) => partition.handle_event(code, fetched, request)?,
                     None if fetched.offset() >= limit => partition.next = limit,
                     None => {
-                        bad_records +=
-                            u64::from(!self.format.decode(fetched, &request.settings.topic, intake.batch())?);
+                        bad_records += u64::from(!self.format.decode(fetched, &partition.id.topic, intake.batch())?);
                         records += 1;
                         bytes += fetched.key().map_or(0, <[u8]>::len) + fetched.value().map_or(0, <[u8]>::len);
                         (partition.next, partition.is_dry) = (fetched.offset() + 1, false);
@@ -228,11 +234,11 @@ impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
             }
         }
         partition.queue = Some(queue);
-        let (id, next, is_dry) = (partition.id as usize, partition.next.min(limit), partition.is_dry);
+        let (index, next, is_dry) = (partition.index, partition.next.min(limit), partition.is_dry);
         if (partition.next, is_dry) != before {
             self.timeouts = Streak::default();
             self.tracker.mark_moved();
-            self.tracker.lag.note_batch(id, next, records as u64, bad_records);
+            self.tracker.lag.note_batch(index, next, records as u64, bad_records);
             if records == 0 {
                 // The partition may have caught up, which the job sees only on another turn.
                 self.subtask.wake();
@@ -263,7 +269,7 @@ impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
     }
 
     fn split_name(&self, split: usize) -> Option<String> {
-        Some(format!("partition {} of `{}`", self.partitions.get(split)?.id, self.request.settings.topic))
+        Some(self.partitions.get(split)?.id.to_string())
     }
 
     fn barrier(&mut self, number: u64) -> Result<(), Cause> {
@@ -283,7 +289,6 @@ impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
     }
 
     fn is_caught_up(&self) -> bool {
-        let next_partition = self.subtask.index() + self.partitions.len() * self.subtask.parallelism();
-        next_partition >= self.tracker.partition_count() && self.partitions.iter().all(Partition::is_caught_up)
+        self.partitions_seen == self.tracker.partition_count() && self.partitions.iter().all(Partition::is_caught_up)
     }
 }

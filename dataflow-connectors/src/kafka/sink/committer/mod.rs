@@ -62,11 +62,11 @@ impl RestoredState {
         let mut ids = BTreeMap::new();
         for label in labels {
             let ChunkLabel { topic, transactional_id, subtask, .. } = label?;
-            if topic != request.settings.topic {
+            if topic != request.settings.topic() {
                 return Err(format!(
                     "the checkpoint has output for the Kafka topic `{topic}`, but the sink now writes `{}`; \
                     to change the topic, stop the job in good order, {}",
-                    request.settings.topic,
+                    request.settings.topic(),
                     start_anew("sink")
                 )
                 .into());
@@ -195,7 +195,7 @@ impl Committer {
         let mut written: BTreeMap<String, usize> = BTreeMap::new();
         for chunk in chunks {
             let Chunk { topic, transactional_id, records, .. } = chunk?;
-            if topic != self.request.settings.topic {
+            if topic != self.request.settings.topic() {
                 continue;
             }
             if !written.contains_key(&transactional_id) {

@@ -80,15 +80,22 @@ serde_formats!(ReadParquet);
 #[cfg(feature = "kafka")]
 mod topics {
     use super::*;
-    use crate::kafka::{Json, KeepBad, TopicSource};
+    use crate::kafka::{InJob, Json, KeepBad, LazyJson, TopicSource};
+
+    #[allow(missing_docs)]
+    impl<F: InJob> Probe<TopicSource<F>> {
+        pub fn lazy(&self, source: TopicSource<F>) -> TopicSource<F::Lazy> {
+            source.lazy()
+        }
+    }
 
     macro_rules! json_formats {
-        ($($format:ty => $lent:ty,)*) => {$(
+        ($($format:ty => $on_bad:ty,)*) => {$(
             impl<T> Deserializing<T> for Probe<TopicSource<$format>> {}
 
             #[allow(missing_docs)]
             impl<T: Borrowed> Probe<TopicSource<$format>> {
-                pub fn lent(&self, source: TopicSource<$format>) -> TopicSource<Lent<$lent>> {
+                pub fn lent(&self, source: TopicSource<$format>) -> TopicSource<LazyJson<T::Static, Lent<$on_bad>>> {
                     source.read_as()
                 }
 
@@ -100,7 +107,7 @@ mod topics {
     }
 
     json_formats! {
-        Json<T> => Json<T::Static>,
-        KeepBad<Json<T>> => KeepBad<Json<T::Static>>,
+        Json<T> => FailOnBad,
+        KeepBad<Json<T>> => crate::KeepBad,
     }
 }

@@ -87,6 +87,36 @@ fn bad_records_fail_the_job_with_their_place_or_are_kept() {
     assert_eq!(texts, [Some("1"), Some("2x"), None, None, Some("3")]);
 }
 
+/// A job that sees the source's type leaves the decoding to the next stage, which `read_all` cannot.
+#[test]
+fn json_that_the_next_stage_decodes_gives_the_same_records_and_errors() {
+    let broker = Broker::real();
+    let topic = broker.topic(2);
+    topic.write_with(|producer| {
+        // The two halves of one character, in two messages.
+        for value in [&b"\"a\""[..], b"2x", b"\"\xc3", b"\xa9\"", b"", "\"\u{e9}\\n\"".as_bytes()] {
+            producer.send(topic.record(1).payload(value)).unwrap();
+        }
+        producer.send(topic.record(1).key(&b"gone"[..])).unwrap();
+        topic.send(producer, 0, (0..3000).map(|n| format!("\"{n}\"")));
+    });
+    let source = || topic.source().until_end().json::<String>();
+    let shown =
+        |records: Vec<Result<String, dataflow::BadRecord>>| sorted(records.iter().map(|record| format!("{record:?}")));
+    let expected = shown(read_all(source().keep_bad(), 1).unwrap());
+    assert_eq!(expected.iter().filter(|record| record.starts_with("Err")).count(), 5);
+
+    let (direct, exchanged, strict) = (source().keep_bad(), source().keep_bad(), source());
+    let job = dataflow! {
+        let near = direct -> map(|record| record) -> collect();
+        let far = exchanged -> #[rebalance] map(|record| record) -> collect();
+    };
+    let read = within_deadline(move || job.run_with(at(2).batch_size(100))).unwrap();
+    assert_eq!(shown(read.near), expected);
+    assert_eq!(shown(read.far), expected);
+    assert_says(&failure(dataflow! { strict -> discard(); }), &[&topic.name, "partition 1, offset 1"]);
+}
+
 #[test]
 fn json_lends_its_text_with_any_escapes() {
     #[derive(serde::Deserialize, Borrowed)]

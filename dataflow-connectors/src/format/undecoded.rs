@@ -78,6 +78,21 @@ impl<R: Rows, T: RecordType> Undecoded<R, T> {
         self.pending = split(&mut self.rows)?;
         if self.decoded.is_empty() { Ok(()) } else { self.complete().map_err(|failure| failure.cause) }
     }
+
+    /// Adds the one row that `push` appends. `push` is told whether it is the first, and must then drop any that `R` has.
+    #[cfg(feature = "kafka")]
+    #[inline]
+    pub(crate) fn add_one(&mut self, origin: &Origin, push: impl FnOnce(&mut R, bool)) -> Result<(), Cause> {
+        if self.pending == 0 {
+            return self.add(origin, |rows| {
+                push(rows, true);
+                Ok(1)
+            });
+        }
+        push(&mut self.rows, false);
+        self.pending += 1;
+        Ok(())
+    }
 }
 
 /// Adds the records of `rows` to `batch`, and says how many of them are bad.

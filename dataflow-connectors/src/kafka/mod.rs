@@ -30,6 +30,8 @@ pub use sink::{Encode, Key, OwnKey, PairKey, ToJson, TopicSink, TopicWriter, sin
 #[cfg(any(feature = "avro", feature = "protobuf"))]
 pub use source::Values;
 pub use source::{Decode, Json, KeepBad, Start, TopicPosition, TopicSource, Utf8, source, topics, topics_matching};
+#[doc(hidden)]
+pub use source::{InJob, LazyJson};
 
 /// The remedy for a checkpoint that a `source` or a `sink` cannot go on from.
 fn start_anew(connector: &str) -> String {

@@ -1,30 +1,16 @@
 //! How a message becomes a record.
 
-use std::marker::PhantomData;
+use dataflow_core::{Batch, Cause, Opening, Text};
 
-use dataflow_core::{Batch, Cause, Text};
-
-use crate::format::json::{Scratch, read_json};
-use crate::format::record_type::RecordType;
+use crate::BadRecord;
 use crate::kafka::native::Fetched;
 use crate::kafka::{Message, Raw};
-use crate::{BadRecord, FailOnBad, Lent};
 
 pub(in crate::kafka) const TOMBSTONE: &str = "the message is a tombstone, which has no value";
 
 /// Values as `&str`: see [`TopicSource::text`](super::TopicSource::text).
 #[derive(Debug, Default)]
 pub struct Utf8;
-
-/// Values as JSON: see [`TopicSource::json`](super::TopicSource::json).
-#[derive(Debug)]
-pub struct Json<T>(PhantomData<fn() -> T>);
-
-impl<T> Default for Json<T> {
-    fn default() -> Self {
-        Self(PhantomData)
-    }
-}
 
 /// Values that may be bad: see [`TopicSource::keep_bad`](super::TopicSource::keep_bad).
 #[derive(Debug, Default)]
@@ -36,6 +22,9 @@ pub trait Decode: Send + Sync {
     type Batch: Batch;
 
     #[doc(hidden)]
+    fn join_job(&mut self, _opening: &Opening) {}
+
+    #[doc(hidden)]
     fn open(&self, _topic: &str) -> Result<(), Cause> {
         Ok(())
     }
@@ -44,6 +33,31 @@ pub trait Decode: Send + Sync {
     #[doc(hidden)]
     fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, Cause>;
 }
+
+/// The form that a format takes in a job, where the next stage may decode the records. Every format has one, so that the
+/// macro can ask for it even if the format has yet to be inferred.
+#[doc(hidden)]
+pub trait InJob {
+    type Lazy;
+
+    fn lazy(self) -> Self::Lazy;
+}
+
+macro_rules! stays_as_it_is {
+    ($($format:ty $(where $parameter:ident)?),*) => {$(
+        impl$(<$parameter>)? InJob for $format {
+            type Lazy = Self;
+
+            fn lazy(self) -> Self {
+                self
+            }
+        }
+    )*};
+}
+
+stays_as_it_is!(Raw, Utf8, KeepBad<Utf8>);
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+stays_as_it_is!(super::Values<F> where F, KeepBad<super::Values<F>> where F);
 
 impl Decode for Raw {
     type Batch = Vec<Message>;
@@ -75,58 +89,18 @@ impl Decode for KeepBad<Utf8> {
     }
 }
 
-macro_rules! json_formats {
-    ($($format:ty => $on_bad:ty,)*) => {$(
-        impl<T> Decode for $format
-        where
-            (T, $on_bad): RecordType,
-        {
-            type Batch = <(T, $on_bad) as RecordType>::Batch;
-
-            #[inline]
-            fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, Cause> {
-                Ok(add_json::<(T, $on_bad)>(message, topic, batch)?)
-            }
-        }
-    )*};
-}
-
-json_formats! {
-    Json<T> => FailOnBad,
-    KeepBad<Json<T>> => crate::KeepBad,
-    Lent<Json<T>> => Lent<FailOnBad>,
-    Lent<KeepBad<Json<T>>> => Lent<crate::KeepBad>,
-}
-
 #[inline]
 fn text<'a>(message: &'a Fetched<'_>, topic: &str) -> Result<&'a str, BadRecord> {
     let value = message.value().ok_or_else(|| bad(message, topic, TOMBSTONE.to_owned()))?;
     str::from_utf8(value).map_err(|error| bad(message, topic, error.to_string()))
 }
 
-#[inline]
-fn add_json<T: RecordType>(message: &Fetched<'_>, topic: &str, batch: &mut T::Batch) -> Result<bool, BadRecord> {
-    let (value, mut buffer) = (message.value().unwrap_or(b"null"), Vec::new());
-    let mut scratch = if T::BORROWS { Scratch::for_texts(value, &mut buffer) } else { Scratch::default() };
-    let read = match str::from_utf8(value) {
-        Ok(text) => read_json::<T::Value<'_>>(text, &mut scratch).map_err(|error| error.with_place(value)),
-        // The bytes that are not UTF-8 may be in a field that the record does not take.
-        Err(_) => serde_json::from_slice(value).map_err(|error| error.to_string()),
-    };
-    let cause = match read {
-        Ok(record) => {
-            batch.push(T::good(record));
-            return Ok(true);
-        }
-        Err(_) if message.value().is_none() => TOMBSTONE.to_owned(),
-        Err(cause) => cause,
-    };
-    batch.push(T::bad(bad(message, topic, cause))?);
-    Ok(false)
-}
-
 #[cold]
 pub(super) fn bad(message: &Fetched<'_>, topic: &str, cause: String) -> BadRecord {
-    let place = format!("topic `{topic}`, partition {}, offset {}", message.partition(), message.offset());
+    let place = place(topic, message.partition(), message.offset());
     BadRecord { raw: message.value().unwrap_or_default().to_vec(), place, cause }
+}
+
+pub(super) fn place(topic: &str, partition: i32, offset: i64) -> String {
+    format!("topic `{topic}`, partition {partition}, offset {offset}")
 }

@@ -8,6 +8,7 @@
 
 mod decode;
 mod enumerator;
+mod json;
 mod lag;
 mod metadata;
 mod offsets;
@@ -24,8 +25,9 @@ use std::time::Duration;
 
 use dataflow_core::{BoxSource, Cause, Lend, Opening, Reader, Replay, Source, Subtask};
 
-pub use self::decode::{Decode, Json, KeepBad, Utf8};
+pub use self::decode::{Decode, InJob, KeepBad, Utf8};
 use self::enumerator::Enumerator;
+pub use self::json::{Json, LazyJson};
 use self::lag::Lag;
 use self::metadata::{MetadataClient, StartingPoints};
 use self::offsets::OffsetTracker;
@@ -190,6 +192,14 @@ impl<F> TopicSource<F> {
         self.map_format(|_| G::default())
     }
 
+    #[doc(hidden)]
+    pub fn lazy(self) -> TopicSource<F::Lazy>
+    where
+        F: InJob,
+    {
+        self.map_format(F::lazy)
+    }
+
     pub(super) fn map_format<G>(self, map: impl FnOnce(F) -> G) -> TopicSource<G> {
         TopicSource { request: self.request, restored: self.restored, running: self.running, format: map(self.format) }
     }
@@ -227,6 +237,7 @@ impl<F: Decode> Source for TopicSource<F> {
             client.starting_points(held, &self.restored)
         })?;
         let partitions = Found::at_start(unread);
+        self.format.join_job(opening);
         if let Some(first) = partitions.first() {
             self.format.open(&first.id.topic)?;
         }

@@ -34,12 +34,14 @@ const RESERVED: &[(&str, &str)] = &[
 ];
 
 /// Properties that we set only for tuning. One that conflicts with a property of the user's is left to librdkafka.
-const TUNING: &[&str] = &["fetch.max.bytes", "reconnect.backoff.max.ms", "session.timeout.ms", "socket.timeout.ms"];
+const TUNING: &[&str] =
+    &["fetch.max.bytes", "linger.ms", "reconnect.backoff.max.ms", "session.timeout.ms", "socket.timeout.ms"];
 
 /// Other names for properties that we set or read. librdkafka would take both names, in no fixed order.
 const ALIASES: &[(&str, &str)] = &[
     ("metadata.broker.list", "bootstrap.servers"),
     ("delivery.timeout.ms", "message.timeout.ms"),
+    ("queue.buffering.max.ms", "linger.ms"),
     ("sasl.mechanisms", "sasl.mechanism"),
     ("compression.codec", "compression.type"),
     ("max.partition.fetch.bytes", "fetch.message.max.bytes"),

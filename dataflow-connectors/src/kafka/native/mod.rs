@@ -5,7 +5,7 @@ mod produce;
 mod queue;
 mod requests;
 
-pub(super) use produce::{KeyValue, produce};
+pub(super) use produce::{KeyValue, hurry, produce};
 pub use queue::Fetched;
 pub(super) use queue::PartitionQueue;
 pub(super) use requests::{set_token, set_token_failure, topic_settings};

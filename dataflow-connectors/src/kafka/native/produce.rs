@@ -3,6 +3,7 @@
 
 use std::ffi::CString;
 use std::ptr;
+use std::time::Duration;
 
 use rdkafka::bindings as sys;
 use rdkafka::client::Client;
@@ -54,4 +55,12 @@ pub(in crate::kafka) fn produce(
         None | Some(Code::QueueFull) => Ok(queued as usize),
         Some(code) => Err(KafkaError::MessageProduction(code)),
     }
+}
+
+/// Has the producer send what lingers, for `time` or until nothing is left. It reads no delivery report.
+///
+/// The rdkafka crate's `flush` asks for this only for an instant, which the threads that send usually miss.
+pub(in crate::kafka) fn hurry(client: &Client<Events>, time: Duration) {
+    // SAFETY: the client is borrowed. The rdkafka crate takes reports as events, so this runs none of its callbacks.
+    unsafe { sys::rd_kafka_flush(client.native_ptr(), time.as_millis().try_into().unwrap_or(i32::MAX)) };
 }

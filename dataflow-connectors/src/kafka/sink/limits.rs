@@ -18,6 +18,8 @@ const HEADER_OVERHEAD: usize = 10;
 const BATCH_HEADER: usize = 61;
 /// The size of a batch if the topic's limit is not known. Topics with a lower limit are very rare.
 const CAUTIOUS_BATCH: u64 = 64 << 10;
+/// A full batch leaves at once. With larger ones, the producer's queue would often fill before any batch does.
+const LARGEST_BATCH: u64 = 512 << 10;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct TopicLimits {
@@ -57,7 +59,7 @@ impl TopicLimits {
 
     /// The properties that keep a producer within these limits.
     pub fn properties(&self) -> [(&'static str, String); 2] {
-        let batch = self.batch_bytes.unwrap_or(CAUTIOUS_BATCH).clamp(1, PRODUCER_LIMITS.0);
+        let batch = self.batch_bytes.unwrap_or(CAUTIOUS_BATCH).clamp(1, LARGEST_BATCH);
         [("batch.size", batch.to_string()), ("message.max.bytes", self.record_bytes.to_string())]
     }
 

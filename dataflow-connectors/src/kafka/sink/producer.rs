@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use dataflow_core::{Cause, Stopping};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseRecord, Producer as _};
+use rdkafka::producer::BaseRecord;
 use serde_bytes::Bytes;
 
 use super::chunk::{Record, unpack};
@@ -30,6 +30,8 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(10);
 const RECORDS_PER_READ: usize = 256;
 /// One step of a wait for the brokers. rdkafka's poll uses all the time that it is given.
 const WAIT_STEP: Duration = Duration::from_millis(1);
+/// How often a wait spends a step on sending what lingers. librdkafka's threads spin during that step.
+const HURRY_INTERVAL: Duration = Duration::from_millis(4);
 
 /// A producer, and the count of what it has yet to deliver.
 pub(super) struct RecordSender {
@@ -41,6 +43,7 @@ pub(super) struct RecordSender {
     delivered: usize,
     last_read: Instant,
     last_progress: Instant,
+    next_hurry: Instant,
 }
 
 impl RecordSender {
@@ -58,7 +61,16 @@ impl RecordSender {
         properties.extend(limits.iter().map(|(property, value)| (*property, value.as_str())));
         properties.extend(more);
         let (producer, settings, now) = (settings.client(&properties)?, settings.clone(), Instant::now());
-        Ok(Self { producer, settings, watch, sent: 0, delivered: 0, last_read: now, last_progress: now })
+        Ok(Self {
+            producer,
+            settings,
+            watch,
+            sent: 0,
+            delivered: 0,
+            last_read: now,
+            last_progress: now,
+            next_hurry: now,
+        })
     }
 
     /// Waits until the producer has a connection. Without one at hand, librdkafka sleeps for half a second before it asks
@@ -97,8 +109,6 @@ impl RecordSender {
     /// Waits until all records but the latest `count` have been delivered.
     pub fn deliver_all_but(&mut self, count: usize) -> Result<(), Cause> {
         while self.undelivered() > count {
-            // This only sends what lingers. Its result says nothing about lost records.
-            _ = self.producer.flush(Duration::ZERO);
             self.wait()?;
         }
         Ok(())
@@ -176,7 +186,13 @@ impl RecordSender {
         if self.watch.is_cancelled() {
             return Err(Stopping.into());
         }
-        self.producer.poll(WAIT_STEP);
+        let now = Instant::now();
+        if now >= self.next_hurry {
+            self.next_hurry = now + HURRY_INTERVAL;
+            native::hurry(self.producer.native(), WAIT_STEP);
+        } else {
+            self.producer.poll(WAIT_STEP);
+        }
         self.read_reports()
     }
 

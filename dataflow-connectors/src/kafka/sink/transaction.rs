@@ -80,6 +80,9 @@ impl Transactor {
             ("message.timeout.ms", &millis),
             // The chunks are a queue already, so a long one in librdkafka would only take memory.
             ("queue.buffering.max.messages", "20000"),
+            // A partition has one batch on its way at a time. Once the next has lingered for this long, librdkafka's thread
+            // spins until the broker answers. No record waits this long at the end, as the sender hurries those.
+            ("linger.ms", "50"),
             // Records come in bursts here. Those without a key would otherwise fill the queue for one partition.
             ("sticky.partitioning.linger.ms", "2"),
         ];

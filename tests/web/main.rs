@@ -21,6 +21,7 @@ mod plan;
 mod processes;
 #[path = "../common/program.rs"]
 mod program;
+mod progress;
 #[cfg(feature = "web")]
 mod prometheus;
 #[cfg(feature = "web")]

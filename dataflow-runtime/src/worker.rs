@@ -164,6 +164,7 @@ impl<'w> Worker<'w> {
                     parallelism: state.subtask.parallelism(),
                     ended: state.counters.is_complete(),
                     drained: false,
+                    input_size: self.job.gauges.meters[node].size().filter(|_| state.counters.is_complete()),
                     watermark: watermark.filter(|&watermark| watermark > i64::MIN),
                     parts: Vec::new(),
                 };

@@ -39,3 +39,22 @@ fn a_member_of_a_list_that_had_ended_stays_in_the_total() {
         done = sources[0].0;
     }
 }
+
+#[test]
+fn a_source_that_had_ended_shows_as_read_in_every_later_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, checkpoints) = (folder.path().join("lines"), folder.path().join("checkpoints"));
+    std::fs::write(&file, "one\ntwo\n").unwrap();
+    let mut done = 0;
+    for _ in 0..3 {
+        let file = file.clone();
+        let job = dataflow! {
+            #![checkpointed]
+            #[name("short")] range(0..100_u64) -> discard();
+            read_lines(file) -> discard();
+            range(0..1_000_000_u64) -> inspect(|_| dawdle()) -> discard();
+        };
+        let is_far_enough = |sources: &[(u64, u64)]| sources[..2] == [(100, 100), (8, 8)] && sources[2].0 > done + 200;
+        done = run_until(job, at(2).checkpoint_dir(&checkpoints), is_far_enough)[2].0;
+    }
+}

@@ -27,6 +27,13 @@ impl<'a> JobBuilder<'a> {
         let (node, outlet) = (self.head_of(chain), Outlet::plain());
         let has_ended = self.restored.as_ref().is_some_and(|restored| restored.has_ended(node));
         if self.had_finished || (has_ended && !source.remembers_its_end()) {
+            // A source that a drain has ended has not read all of its input.
+            let states = self.restored.iter().flat_map(|restored| restored.states(node)).filter(|state| !state.drained);
+            if let Some(size) =
+                states.filter_map(|state| state.input_size).next().filter(|_| self.job.member().process == 0)
+            {
+                self.job.gauges.meters[node].set_complete(size);
+            }
             self.add(chain, Box::new(EndedSourceFactory(outlet.clone())));
             return Ok(outlet);
         }

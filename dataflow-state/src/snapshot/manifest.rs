@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 
 use std::collections::BTreeSet;
 
-use dataflow_core::Cause;
 use dataflow_core::codec::ReadBack;
+use dataflow_core::{Cause, Unit};
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
 
@@ -73,6 +73,9 @@ pub struct SubtaskState {
     /// Whether it is a source that a drain has ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drained: bool,
+    /// For a source that has ended, how much it had to read. The progress display needs this, as the source is not opened again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_size: Option<(u64, Unit)>,
     /// The watermark of a keyed operator, if it had one.
     pub watermark: Option<i64>,
     /// One for each of its stores that had any values.

@@ -25,7 +25,6 @@ impl<A: Aggregator, F> Aggregator for Conditional<A, F> {
     type Value = A::Value;
 
     const RESUMES: bool = A::RESUMES;
-    const SETS: u64 = A::SETS;
 
     #[inline]
     fn start(&mut self) -> A::Acc {

@@ -52,8 +52,6 @@ impl<T: Tally, F> Aggregator for Distinct<T, F> {
     type Acc = T;
     type Value = u64;
 
-    const SETS: u64 = 1;
-
     #[inline]
     fn start(&mut self) -> T {
         T::default()

@@ -20,9 +20,6 @@ pub trait Aggregator {
     /// Whether it has a [`resume`](Self::resume), which must see every saved accumulator.
     const RESUMES: bool = false;
 
-    /// How many sets of values its accumulator has. Each makes a partial result dearer to build and to merge.
-    const SETS: u64 = 0;
-
     /// The accumulator before any record.
     fn start(&mut self) -> Self::Acc;
 

@@ -114,7 +114,6 @@ macro_rules! tuples {
             }
 
             const RESUMES: bool = false $(|| $member::RESUMES)*;
-            const SETS: u64 = 0 $(+ $member::SETS)*;
 
             fn resume(&mut self, acc: &Self::Acc) {
                 $(self.0.$index.resume(&acc.$index);)*

@@ -28,9 +28,6 @@ const SAMPLE: u64 = 2048;
 /// Summing pays if a partial result stands for so many records, since it costs several times what a record does.
 const WORTH: u64 = 3;
 
-/// It must stand for so many more for each set in its accumulator, which the sender allocates and the window frees.
-const WORTH_OF_SET: u64 = 2;
-
 /// If summing does not pay, this many records for each sampled one go as they are before it is tried again.
 const REST: u64 = 64;
 
@@ -209,8 +206,7 @@ impl<B: Batch, F: KeySelector<B>, A: Add<B> + Merge> Combine<B> for Combiner<B, 
         }
         if self.sample.partials >= SAMPLE {
             let Sample { partials, records } = mem::take(&mut self.sample);
-            let worth = WORTH + WORTH_OF_SET * A::SETS;
-            self.resting = self.resting.max(if records < worth * partials { REST * records } else { 0 });
+            self.resting = self.resting.max(if records < WORTH * partials { REST * records } else { 0 });
         }
         // While the sender is idle the watermark goes on without it, so from then on no pane is surely open.
         if progress.is_idle && self.sees_late_records {

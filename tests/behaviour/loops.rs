@@ -171,6 +171,24 @@ fn a_loop_takes_new_records_only_as_others_leave() {
     assert!(inside.load(SeqCst) == 0 && most.load(SeqCst) < 6000, "{most:?} records were in the loop at once");
 }
 
+/// The input comes in one batch. Its first record goes round before the others enter, in case that one fills the loop.
+#[test]
+fn the_first_records_do_not_all_multiply_side_by_side() {
+    let (entered, early) = (Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(u64::MAX)));
+    let seen = Arc::clone(&early);
+    let job = dataflow! {
+        let tree = elements([2000]) -> flat_map(|n| (0..n).map(|_| 0_u8)) -> iterate {
+            self -> inspect(|depth| match depth {
+                0 => _ = entered.fetch_add(1, SeqCst),
+                _ => _ = seen.fetch_min(entered.load(SeqCst), SeqCst),
+            }) -> flat_map(|depth| [depth + 1; 2]) -> split { 5 => leaf, _ => again }
+        };
+        let leaves = tree.leaf -> collect();
+    };
+    assert_eq!(run(job, at(1)).leaves.len(), 2000 << 5);
+    assert!(early.load(SeqCst) < 2000, "all the input had entered before any record came round");
+}
+
 /// The loop is full at 512 records, and the time that it has spent on them must not earn it more.
 #[test]
 fn a_slow_loop_takes_no_more_for_being_slow() {

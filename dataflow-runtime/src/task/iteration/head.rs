@@ -8,6 +8,7 @@ use dataflow_core::{Batch, Ending};
 use dataflow_state::snapshot::WorkerSnapshot;
 
 use super::queue::Probing;
+use super::slow_start::SlowStart;
 use super::throttle::{ADMITTED, Bypass, LOOK_AGAIN, SENT, Settling};
 use super::{Feedback, Throttle, note_reached};
 use crate::context::{TaskContext, TaskState};
@@ -37,6 +38,7 @@ impl<B: Batch<Owned: Send>> TaskFactory for HeadFactory<'_, B> {
             feedback: &self.feedback,
             throttle: Throttle::new(job, ends),
             entrances: job.plan.entrances(ends),
+            slow_start: SlowStart::default(),
             pace: Pace::new(job),
             bypass: Bypass::new(job, environment.exchanges, task.chain),
             barrier,
@@ -60,6 +62,7 @@ struct HeadTask<'b, 'a, B: Batch> {
     throttle: Throttle,
     /// The chains by which streams from outside join the loop.
     entrances: Vec<usize>,
+    slow_start: SlowStart,
     pace: Pace,
     bypass: Bypass,
     /// The latest barrier that it has sent, and the latest that its input has brought.
@@ -107,8 +110,11 @@ impl<B: Batch> HeadTask<'_, '_, B> {
             settling.note_batch();
         }
         self.input.lend(None, task, &mut |batch| {
-            if !drops {
-                self.feedback.queue(task.subtask.index()).push(batch.len(), batch.records().map(B::keep));
+            let mut queue = self.feedback.queue(task.subtask.index());
+            match (drops, self.slow_start.is_over()) {
+                (true, _) => {}
+                (false, true) => queue.push(batch.len(), batch.records().map(B::keep)),
+                (false, false) => queue.push_newcomers(batch.records().map(B::keep)),
             }
             Ok(())
         })?;
@@ -219,6 +225,7 @@ impl<B: Batch> Task for HeadTask<'_, '_, B> {
             return self.signal(signal, task).map(|()| true);
         }
         let has_read = self.admit(is_stopped, task)?;
+        self.slow_start.step(&mut self.feedback.queue(task.subtask.index()), task);
         // After a stop, records go round only to make room for input that has yet to be saved.
         let makes_room = || task.subtask.takes_checkpoints() && self.throttle.is_full(&task.job);
         let sends = !is_stopped || (!has_read && makes_room());

@@ -40,6 +40,7 @@
 mod entrance;
 mod head;
 mod queue;
+mod slow_start;
 mod tail;
 mod throttle;
 

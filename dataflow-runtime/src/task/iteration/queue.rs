@@ -37,6 +37,7 @@ impl<T> Feedback<T> {
     pub(crate) fn new(parallelism: usize, batch_size: usize) -> Self {
         let queue = |_| Queue {
             batches: VecDeque::new(),
+            newcomers: VecDeque::new(),
             spares: Vec::new(),
             batch_len: BatchLimit::of::<Vec<T>>(batch_size).records,
             has_grown: false,
@@ -84,6 +85,8 @@ impl<T> Clone for Feedback<T> {
 pub(super) struct Queue<T> {
     /// None of them is empty.
     batches: VecDeque<Vec<T>>,
+    /// Records of the input that a [`SlowStart`](super::slow_start::SlowStart) has yet to let in.
+    newcomers: VecDeque<T>,
     spares: Vec<Vec<T>>,
     batch_len: usize,
     /// Whether records have been added since the head's last probe.
@@ -105,11 +108,33 @@ pub(super) enum Probing {
 
 impl<T> Queue<T> {
     pub fn is_empty(&self) -> bool {
-        self.batches.is_empty()
+        self.batches.is_empty() && self.newcomers.is_empty()
     }
 
     pub fn len(&self) -> usize {
-        self.batches.iter().map(Vec::len).sum()
+        self.batches.iter().map(Vec::len).sum::<usize>() + self.newcomers.len()
+    }
+
+    /// Whether more than one batch waits to go round.
+    pub fn is_long(&self) -> bool {
+        self.batches.len() > 1
+    }
+
+    pub fn has_newcomers(&self) -> bool {
+        !self.newcomers.is_empty()
+    }
+
+    /// Adds records that do not go round until they are [let in](Self::let_in).
+    pub fn push_newcomers(&mut self, records: impl Iterator<Item = T>) {
+        self.newcomers.extend(records);
+        self.has_grown |= self.has_newcomers();
+    }
+
+    /// Moves at most so many newcomers to the end of the queue.
+    pub fn let_in(&mut self, most: usize) {
+        let mut newcomers = mem::take(&mut self.newcomers);
+        newcomers.drain(..most.min(newcomers.len())).for_each(|record| self.push(1, [record].into_iter()));
+        self.newcomers = newcomers;
     }
 
     /// Adds `len` records. Small batches are joined, so that they go round as a large one.
@@ -143,7 +168,7 @@ impl<T: Data> ListState for Queue<T> {
     type Saved = Exact<T>;
 
     fn save(&mut self, out: &mut Encoder) -> Result<(), Cause> {
-        self.batches.iter().flatten().try_for_each(|record| out.put(&ExactRef(record)))
+        self.batches.iter().flatten().chain(&self.newcomers).try_for_each(|record| out.put(&ExactRef(record)))
     }
 
     fn load(&mut self, Exact(record): Exact<T>) {

@@ -21,7 +21,7 @@ const LEAST_BATCH: usize = 256;
 /// Nobody is woken when a loop has room, so whoever waits looks this often.
 pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(1);
 /// The least time for which a full loop that does not shrink is given nothing.
-const PATIENCE: Duration = Duration::from_millis(250);
+pub(super) const PATIENCE: Duration = Duration::from_millis(250);
 /// How many more times the waiting records must go round for each further batch.
 const ROUNDS_PER_GRANT: u64 = 2;
 

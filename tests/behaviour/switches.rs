@@ -73,6 +73,25 @@ fn a_keyed_stage_that_is_off_takes_its_exchange_with_it() {
 }
 
 #[test]
+fn the_keys_of_a_stage_that_is_off_are_not_computed() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let key = |n: &u32| {
+        CALLS.fetch_add(1, SeqCst);
+        (n % 10).to_string()
+    };
+    for (options, on) in settings().into_iter().flat_map(|options| BOTH.map(|on| (options.clone(), on))) {
+        let job = dataflow! {
+            #![distributed]
+            let out = union(range(0..300_u32), elements([300, 301])) -> key_by(|n| key(n)) -> #[when(on)] dedup()
+                -> map(|n| n % 10) -> collect();
+        };
+        let expected = sorted((0..if on { 10 } else { 302 }).map(|n| n % 10).collect::<Vec<u32>>());
+        assert_eq!(sorted(run_anywhere(job, options).out), expected);
+        assert!(CALLS.swap(0, SeqCst) == 0 || on);
+    }
+}
+
+#[test]
 fn a_stage_between_a_source_and_a_sink_leaves_no_exchange() {
     let off = dataflow! { let out = elements([1, 2]) -> #[when(false)] filter(|n| *n > 1) -> collect(); };
     assert_eq!(shape(off), shape(dataflow! { let out = elements([1, 2]) -> collect(); }));

@@ -44,7 +44,7 @@ impl<B: Batch, C: Batch> Keyed<B, C> {
         keys.reserve(records.len());
         records.inspect(|record| {
             let key = selector.carry(record, subtask);
-            hashes.push_reserved(KeyHash::of(selector.view(record, &key)));
+            hashes.push_reserved(selector.hash(record, &key, subtask));
             keys.push_reserved(key);
         });
         (self.hashes, self.keys) = (hashes, keys);

@@ -3,6 +3,7 @@
 mod batch;
 mod parts;
 mod selector;
+mod switched;
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::LazyLock;
@@ -13,6 +14,7 @@ use foldhash::quality::SeedableRandomState;
 pub use batch::Keyed;
 pub use parts::{ByParts, KeyParts, KeyUser, key_parts_2, key_parts_3, key_parts_4};
 pub use selector::*;
+pub use switched::Switched;
 
 /// A key as it is looked up. `str` is stored as `String`, anything else as itself.
 pub trait BorrowedKey: Hash + Eq + ToOwned<Owned: Hash + Eq> {}

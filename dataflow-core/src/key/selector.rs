@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{BorrowedKey, KeyUser, Keyed};
+use super::{BorrowedKey, KeyHash, KeyUser, Keyed, Switched};
 use crate::batch::wire::{Codec, ColumnWriter, WireFormat};
 use crate::batch::{Batch, Lend};
 use crate::error::Cause;
@@ -24,7 +24,13 @@ pub trait KeySelector<B: Lend>: Copy + Send + Sync {
     /// On either side: the record's key.
     fn view<'r>(&self, record: &'r B::Record<'_>, carried: &'r <Self::Column as Lend>::Record<'_>) -> &'r Self::Key;
 
-    /// On the sending side, in place of the two above: shows `user` the key of a record that will not travel.
+    /// On the sending side: the hash that routes the record.
+    #[inline(always)]
+    fn hash(&self, record: &B::Record<'_>, carried: &<Self::Column as Lend>::Record<'_>, _: &Subtask) -> KeyHash {
+        KeyHash::of(self.view(record, carried))
+    }
+
+    /// On the sending side, in place of `carry` and `view`: shows `user` the key of a record that will not travel.
     #[inline(always)]
     fn show<U: KeyUser<OwnedKey<B, Self>>>(&self, record: &B::Record<'_>, subtask: &Subtask, user: U) -> U::Output {
         let carried = self.carry(record, subtask);
@@ -79,6 +85,11 @@ impl<B, C, Q: ToOwned + ?Sized, F, V> KeyFunction<B, C, Q, F, V> {
     /// The type of its stored keys.
     pub fn owned(&self) -> Kind<Q::Owned> {
         Kind::new()
+    }
+
+    /// The same function, for a stage that may be off.
+    pub fn only_if(self, is_on: bool) -> Switched<Self> {
+        Switched { function: self, is_on }
     }
 
     /// A stored key as functions see it.

@@ -54,6 +54,8 @@ pub(super) struct Loop<'e> {
     pub after: TokenStream,
     /// The ports that the region at hand writes to.
     written: BTreeSet<Port>,
+    /// The ports of switched stages that get at most one record for each that the chain takes.
+    pub single_ports: BTreeSet<Port>,
     /// Where passes begin, and those of them that the pass at hand leaves records for.
     pub cuts: BTreeSet<Port>,
     pub left_at: BTreeSet<Port>,
@@ -147,6 +149,7 @@ impl<'e> Loop<'e> {
             on_flush,
             after,
             written,
+            single_ports: BTreeSet::new(),
             cuts: passes::cuts(graph, chains, chain),
             left_at,
             counts,
@@ -173,24 +176,31 @@ impl<'e> Loop<'e> {
                 .unwrap_or_else(|| code!(span=> _));
             let ty = if self.has_keys_beside(port) { code!(span=> (#ty, _)) } else { ty };
             ports.extend(code!(span=> let #name: __df::Port<#ty> = ::core::default::Default::default();));
-            let downstream = self.downstream(span, port, false);
+            let downstream = self.downstream(span, port, self.single_ports.contains(&port));
+            let inline = self.inlining_after_switch(span, port);
             let written = std::mem::take(&mut self.written);
             let (emitters, links, arguments) = self.emitters(span, &written);
             waiting.extend(written);
             let probed = batch_of(self.graph, span, code!(span=> #name.ask(|record| record.__probe())));
             regions.extend(code!(span=>
                 let #batch = #probed;
-                let mut #region = __df::region(#batch, |record, time, #emitters| {
+                let mut #region = __df::region(#batch, #inline |record, time, #emitters| {
                     #links #downstream __df::Flow::Ok(())
                 });
             ));
             wiring
-                .push(code!(span=> let #emitter = #name.to(#batch, |record, time| #region(record, time, #arguments));));
+                .push(code!(span=> let #emitter = #name.to(#batch, #inline |record, time| #region(record, time, #arguments));));
         }
         wiring.reverse();
         let clocks = (0..self.chains.chains[self.chain].clocks).map(|clock| (var(span, "clock", clock), clock));
         let clocks = clocks.map(|(name, clock)| code!(span=> let #name = task.clock(#clock);));
         let run_head = self.run_head(span, &head_arguments);
+        let flow = self.with_fast_way_past(span, code!(span=>
+            let head = __df::head(#[inline(always)] |in_passes, #head_emitters| { #head_links #head __df::Flow::Ok(()) });
+            #regions
+            #(#wiring)*
+            let flow = #run_head;
+        ));
         let Self { counts, before, after, .. } = self;
         code!(span=>
             let __df::Step { left, right, runs, ends, flushes } = batch;
@@ -199,10 +209,7 @@ impl<'e> Loop<'e> {
             #(let mut #counts = 0_u64;)*
             #ports
             #before
-            let head = __df::head(#[inline(always)] |in_passes, #head_emitters| { #head_links #head __df::Flow::Ok(()) });
-            #regions
-            #(#wiring)*
-            let flow = #run_head;
+            #flow
             task.count(&[#(#counts),*]);
             flow?;
             #after

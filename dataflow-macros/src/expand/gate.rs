@@ -43,6 +43,10 @@ impl Expander<'_> {
             let function = &narrowed.map_or_else(|| function.clone(), |narrowed| narrowed.key());
             let (carry, view) = key_closures(self.graph, (id, side), function);
             statements.extend(code!(span=> let #name = __df::KeyFunction::new(#outlet.kind(), #carry).viewed(#view);));
+            if node.stands_apart {
+                let when = super::switch::condition(id, node);
+                statements.extend(code!(span=> let #name = #name.only_if(#when);));
+            }
             if super::window::combining(id, node).is_some() {
                 let (looks_up, by_parts) = (var(span, "look_up", id), by_parts(id, function, &name));
                 statements.extend(code!(span=> let #looks_up = #by_parts;));

@@ -3,15 +3,22 @@
 //! All that the stage keeps is an `Option`, which is filled only if the stage is on, and all its code stands in an
 //! `if let` that opens those. So a stage that is off builds no local, checks no setting and saves nothing. The code
 //! downstream must stay outside that `if let`, so it follows the result of a `filter`, and a port of any other stage.
+//!
+//! Even a branch that is never taken keeps a loop from using vector instructions. So the loop is compiled a second time,
+//! for when all its switched stages are off.
 
 use std::mem;
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 
-use super::chain::{Counted, Loop};
+use super::chain::{Counted, Loop, Port};
 use super::var;
 use crate::graph::{Node, NodeId};
 use crate::table::Kind;
+
+/// The code after a switched stage with a port is inlined on both ways to it, so each such stage doubles that code. A
+/// chain with more of them than this leaves the choice to the compiler.
+const MOST_INLINED: usize = 3;
 
 /// The variable that holds the condition of a node.
 pub(super) fn condition(id: NodeId, node: &Node) -> Ident {
@@ -23,6 +30,9 @@ impl Loop<'_> {
     pub(super) fn switched(&mut self, id: NodeId, site: Counted) -> TokenStream {
         let (node, span) = (&self.graph.nodes[id], self.graph.nodes[id].span);
         let Some(main) = node.main.filter(|_| node.kind.looks()) else {
+            if site.single && matches!(node.kind, Kind::Map | Kind::TryMap | Kind::FilterMap) {
+                self.single_ports.insert((id, node.main));
+            }
             let (when, off) = (condition(id, node), self.pass_by(id));
             let on = self.if_on(id, |this| this.act(id, 0, site));
             // The way past comes first, so that the stage's results are held to the type of its input.
@@ -39,6 +49,33 @@ impl Loop<'_> {
             ),
             _ => code!(span=> #test #onward),
         }
+    }
+
+    /// `statements`, which bind `flow`. They are inlined twice, and in one copy every condition is the constant `false`.
+    pub(super) fn with_fast_way_past(&self, span: Span, statements: TokenStream) -> TokenStream {
+        let whens: Vec<Ident> =
+            self.switched_state.iter().map(|&(id, _)| condition(id, &self.graph.nodes[id])).collect();
+        if whens.is_empty() {
+            return statements;
+        }
+        code!(span=>
+            let step = __df::head(#[inline(always)] |is_any_on, ()| {
+                #(let #whens = is_any_on && #whens;)*
+                #statements
+                flow?;
+                __df::Flow::Ok(())
+            });
+            let flow = if #(#whens)||* { step(true, ()) } else { step(false, ()) };
+        )
+    }
+
+    /// The attribute for the region of `port`, if that is the way past a switched stage, which should cost no call.
+    pub(super) fn inlining_after_switch(&self, span: Span, (id, stream): Port) -> Option<TokenStream> {
+        let has_port = |id: NodeId| self.graph.nodes[id].is_switched() && !self.graph.nodes[id].kind.looks();
+        let ports = (0..self.graph.nodes.len()).filter(|&id| self.chains.of_node[id] == self.chain && has_port(id));
+        let is_way_past = has_port(id) && stream.is_some() && stream == self.graph.nodes[id].main;
+        (is_way_past && ports.count() <= MOST_INLINED)
+            .then(|| code!(span=> #[cfg_attr(not(debug_assertions), inline(always))]))
     }
 
     /// Sends `record` on as the main output of a node that is off.
@@ -75,7 +112,9 @@ impl Loop<'_> {
         let guard = |code: TokenStream| match (code.is_empty(), names.is_empty()) {
             (true, _) => code,
             (false, true) => code!(when.span()=> if #when { #code }),
-            (false, false) => opened(&names, code),
+            (false, false) => code!(when.span()=>
+                if let (true, #(::core::option::Option::Some(#names),)*) = (#when, #(&mut *#names,)*) { #code }
+            ),
         };
         for (section, earlier) in self.sections().into_iter().zip(earlier) {
             let own = mem::replace(section, earlier);

@@ -90,7 +90,7 @@ fn put_with_owner<B: Batch, F: KeySelector<B>, P: Batch>(
     subtask: &Subtask,
 ) -> bool {
     let key = selector.carry(&record, subtask);
-    let hash = KeyHash::of(selector.view(&record, &key));
+    let hash = selector.hash(&record, &key, subtask);
     // Where the packet's address need not wait for the hash, the processor overlaps one record with the next.
     let (limit, targets) = (buffers.limit, buffers.packets.len());
     let packet = if targets == 1 { &mut buffers.packets[0] } else { buffers.packet(hash.owner(targets)) };

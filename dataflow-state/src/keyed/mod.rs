@@ -403,9 +403,10 @@ impl<K: Hash, V> KeyedState<K, V> {
         // A row has a hash and about three slots.
         if self.rows.len() >= WORTH_PREFETCHING / (size_of::<(K, V)>() + 16) {
             prefetch(self.slots.as_ptr().wrapping_add(slots::home(ahead.later, self.mask as usize)).cast());
-            let row = self.rows.as_ptr().wrapping_add(self.likely_row(ahead.soon).min(self.rows.len())).cast::<u8>();
+            let soon = self.likely_row(ahead.soon);
+            let row = self.rows.as_ptr().wrapping_add(soon.min(self.rows.len())).cast::<u8>();
             prefetch(row);
-            if let Some(marks) = self.marks.get(self.likely_row(ahead.soon) / marks::ROWS) {
+            if let Some(marks) = self.marks.get(soon / marks::ROWS) {
                 prefetch(std::ptr::from_ref(marks).cast());
             }
             // Allocators align the rows to 16 bytes and no further, so even a row of 32 may lie in two cache lines.

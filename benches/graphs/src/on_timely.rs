@@ -12,7 +12,7 @@ use timely::dataflow::operators::{Concat, ConnectLoop, Enter, LoopVariable, Oper
 
 use crate::problem::{Digest, Edge, Offer, Problem, Vertices, mix};
 
-/// How many edges or seeds each worker sends before it lets the dataflow run.
+/// How many edges each worker sends before it lets the dataflow run.
 const BATCH: usize = 16_384;
 
 pub fn run(problem: Problem, parallelism: usize) -> Digest {
@@ -60,9 +60,10 @@ pub fn run(problem: Problem, parallelism: usize) -> Digest {
         drop(edges);
         seeds.advance_to(1);
         worker.step_while(|| has_offers_before(*seeds.time()));
-        for first in problem.seeds().step_by(BATCH * parallelism) {
-            let own = (first..problem.seeds().end).skip(index).step_by(parallelism).take(BATCH);
-            own.for_each(|vertex| seeds.send((vertex, vertex)));
+        let mut batch = problem.seeds_from(0);
+        while !batch.is_empty() {
+            batch.clone().skip(index).step_by(parallelism).for_each(|vertex| seeds.send((vertex, vertex)));
+            batch = problem.seeds_from(batch.end);
             seeds.advance_to(seeds.time() + 1);
             worker.step_while(|| has_offers_before(*seeds.time()));
         }

@@ -9,6 +9,8 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+const MOST_SEEDS: u32 = 32_768;
+
 /// A vertex, and the value that it is offered.
 pub type Offer = (u32, u32);
 /// The vertex that it leaves, the one that it enters, and its length.
@@ -39,6 +41,12 @@ impl Problem {
     /// The vertices that are first offered their own number.
     pub fn seeds(self) -> Range<u32> {
         if self.task == Task::Paths { 0..1 } else { 0..self.vertices }
+    }
+
+    /// The seeds from `first` on that enter together, once the earlier ones have settled. This is for the engines that
+    /// leave that choice to their users. The batches start small, since early seeds compete for the whole graph.
+    pub fn seeds_from(self, first: u32) -> Range<u32> {
+        first..self.seeds().end.min(first + (16 * first).clamp(1, MOST_SEEDS))
     }
 }
 

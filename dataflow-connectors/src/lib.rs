@@ -82,7 +82,7 @@ pub use live::{StdinLines, stdin_lines};
 pub use lookup::{Lookup, lookup};
 pub use print::Print;
 pub use range::{Integer, RangeSource, range};
-pub use read::{FilePositions, FileSource, TextFormat};
+pub use read::{FilePositions, FileSource, PathArgument, Paths, TextFormat};
 pub use socket::{SocketLines, socket_lines};
 pub use transactional::{Transactional, transactional};
 pub use write::{FileSink, FormatState, Partition, RollingSink, Unset, WriteFormat, write_file};

@@ -218,12 +218,12 @@ impl<S: Replay> Replay for SourceList<S> {
 
     fn resume(&mut self, positions: Vec<Self::Position>) -> Result<(), Cause> {
         self.require_distinct_names()?;
-        let mut saved: HashMap<String, (bool, Vec<S::Position>, Option<(u64, Unit)>)> = HashMap::new();
+        let mut saved: HashMap<String, (bool, Vec<S::Position>, _)> = HashMap::new();
         for MemberPosition { name, has_ended, position, size } in positions.into_iter().flat_map(|it| it.members) {
             let (have_all_ended, positions, known_size) = saved.entry(name).or_insert((true, Vec::new(), None));
             *have_all_ended &= has_ended;
             positions.extend(position);
-            *known_size = known_size.or(size);
+            *known_size = size.or(*known_size);
         }
         for member in &mut self.members {
             let (has_ended, positions, size) = saved.remove(&member.name).unwrap_or_default();

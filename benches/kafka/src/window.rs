@@ -35,14 +35,14 @@ struct Total {
 
 pub fn run(work: &Work) -> Result<()> {
     let purchases = kafka::source(&work.brokers, &work.input).json::<Purchase>().until_end();
-    let totals = kafka::sink(&work.brokers, &work.output).json().key(|total: &Total| total.user.clone());
+    let totals = kafka::sink(&work.brokers, &work.output);
     let job = dataflow! {
         #![checkpointed]
         #[name("purchases")] purchases -> event_time(|purchase| purchase.time, millis(0))
             -> key_by(|purchase| purchase.user)
             -> #[drop_late] window(tumbling(millis(WINDOW_MILLIS))) -> sum(|purchase| purchase.cents)
             -> map(|window| Total { user: window.key, start: window.start, cents: window.value })
-            -> #[name("totals")] totals;
+            -> #[name("totals")] totals.json().key(|total| total.user.clone());
     };
     job.run_with(work.options())?;
     Ok(())

@@ -34,7 +34,8 @@ public final class Nexmark {
             "table.exec.mini-batch.allow-latency", "2 s",
             "table.exec.mini-batch.size", "50000");
 
-    private static final Set<String> FASTER_IN_MINI_BATCHES = Set.of(System.getProperty("mini", "").split(","));
+    /** The queries that update aggregates or rankings, and q5. Mini-batches gain nothing in q7, q18 or q20. */
+    private static final Set<String> IN_MINI_BATCHES = Set.of("q4", "q5", "q9", "q15", "q16", "q17", "q19");
 
     private static final String[] TABLES = {
         """
@@ -94,7 +95,7 @@ public final class Nexmark {
     private static TableResult start(String name, String query, String folder, String parallelism) {
         Configuration settings = Configuration.fromMap(SETTINGS);
         settings.setString("parallelism.default", parallelism);
-        if (FASTER_IN_MINI_BATCHES.contains(name)) {
+        if (IN_MINI_BATCHES.contains(name)) {
             MINI_BATCHES.forEach(settings::setString);
         }
         var tables = TableEnvironment.create(EnvironmentSettings.newInstance().inStreamingMode().withConfiguration(settings).build());

@@ -83,7 +83,7 @@ impl Parser<'_> {
             return Ok((None, rest));
         }
         if !CONDITIONAL.iter().any(|name| word == name) {
-            let names = list(CONDITIONAL.into_iter());
+            let names = list(CONDITIONAL);
             bail!(self, method, "`.where(..)` follows only {names}, which are zero if no record meets the condition");
         }
         let argument = group(argument, Delimiter::Parenthesis).unwrap_or_default();

@@ -13,7 +13,7 @@ use dataflow::Options;
 
 use crate::output::Output;
 
-fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
+pub fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [name, events, parallelism, folder, rest @ ..] = arguments.as_slice() else {
         eprintln!("usage: nexmark QUERY EVENTS PARALLELISM FOLDER [rows]");

@@ -1,0 +1,3 @@
+//! With the system's allocator.
+
+use nexmark::main;

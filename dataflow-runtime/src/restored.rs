@@ -28,6 +28,8 @@ pub(crate) struct Restored {
     pub origin: Option<Origin>,
     /// Whether this is that savepoint itself. See the `starting` module.
     pub is_inherited: bool,
+    /// The operators whose state `--drop-state` has dropped.
+    pub dropped: Vec<String>,
     /// For each node, in the order of the subtasks that saved them.
     states: Vec<Vec<SubtaskState>>,
 }
@@ -41,6 +43,7 @@ impl Restored {
             is_superseded: false,
             origin: None,
             is_inherited: false,
+            dropped: Vec::new(),
             states: plan.spec().nodes.iter().map(|_| Vec::new()).collect(),
         }
     }
@@ -62,7 +65,6 @@ impl Restored {
         for state in states {
             match names.iter().position(|&name| name == Some(&state.operator)) {
                 Some(node) => restored.states[node].push(state),
-                None if config.drop_state.contains(&state.operator) => {}
                 None if state.ended || state.watermark.is_some() || !state.parts.is_empty() => {
                     unclaimed.push(state.operator);
                 }
@@ -71,10 +73,12 @@ impl Restored {
         }
         unclaimed.sort();
         unclaimed.dedup();
+        restored.dropped = unclaimed.extract_if(.., |name| config.drop_state.contains(name)).collect();
         let Some(first) = unclaimed.first() else { return Ok(restored) };
         Err(format!(
             "checkpoint {number} in `{folder}` has state that no operator of this job claims: `{}`. To keep it, give \
-             the operator its old name, as `#[name({first:?})]`; to drop it, run with `--drop-state {first:?}`",
+             the operator its old name, as `#[name({first:?})]`; to drop it, run with `--drop-state {first:?}`. If \
+             the folder is another job's, give this job a folder of its own",
             unclaimed.join("`, `")
         )
         .into())

@@ -43,7 +43,11 @@ fn read(job: &JobState, folder: Option<&Folder>) -> Result<(Restored, bool)> {
             if let Some(from) = from.as_deref().filter(|from| !began_from(&newest.manifest, from)) {
                 return Err(not_empty(folder.path(), from));
             }
-            Ok((Restored::claim(newest.manifest, plan, config, folder.path())?, newest.is_final))
+            let restored = Restored::claim(newest.manifest, plan, config, folder.path())?;
+            if let Some(gone) = restored.dropped.first().filter(|_| newest.is_final) {
+                return Err(finished_as_another(folder.path(), gone));
+            }
+            Ok((restored, newest.is_final))
         }
         (None, Some(from)) => Ok((inherit(job, from)?, false)),
         (None, None) => Ok((Restored::empty(plan), false)),
@@ -91,8 +95,24 @@ fn not_empty(folder: &Path, from: &Path) -> Error {
     .into()
 }
 
-/// Says what the job starts from. For a savepoint, a further line for each sink says what that will repeat.
+/// A job with other operators has not done this job's work, so this job must not end as if it had finished.
+fn finished_as_another(folder: &Path, gone: &str) -> Error {
+    format!(
+        "the job in `{}` has finished, and it had `{gone}`, which this job lacks; to run this job, give it an empty \
+         folder",
+        folder.display()
+    )
+    .into()
+}
+
+/// Says what the job starts from, and what state it drops.
 pub(crate) fn describe(job: &JobState, restored: &Restored) -> String {
+    let dropped = restored.dropped.iter().map(|name| format!("\n  the state of `{name}` is dropped"));
+    describe_start(job, restored) + &dropped.collect::<String>()
+}
+
+/// For a savepoint, a further line for each sink says what that will repeat.
+fn describe_start(job: &JobState, restored: &Restored) -> String {
     let folder = job.config.checkpoint_dir.as_deref().unwrap_or(Path::new("")).display();
     let (number, is_trial) = (restored.number, job.config.is_trial);
     let Some(origin) = restored.origin.as_ref().filter(|_| restored.is_inherited) else {

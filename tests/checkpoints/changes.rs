@@ -226,6 +226,30 @@ fn the_state_of_a_removed_operator_is_refused_until_it_is_dropped_by_name() {
 }
 
 #[test]
+fn a_job_says_what_state_it_drops() {
+    let (folder, words) = (counted(), Script::<&str>::new().source());
+    let job = dataflow! { #![checkpointed] let counts = words -> map(str::to_owned); counts -> discard(); };
+    let verdict =
+        job.check_resume(&saving_to(folder.path(), 1).drop_state("counts.count").drop_state("other")).unwrap();
+    assert!(verdict.ends_with("\n  the state of `counts.count` is dropped"), "{verdict}");
+}
+
+#[test]
+fn a_job_does_not_take_another_job_that_has_finished_for_itself() {
+    let folder = tempdir().unwrap();
+    let options = || saving_to(folder.path(), 1);
+    dataflow! { #![checkpointed] range(0..9) -> key_by(|n| n % 2) -> count() -> discard(); }
+        .run_with(options())
+        .unwrap();
+
+    let other = || dataflow! { #![checkpointed] range(0..9) -> key_by(|n| n % 2) -> sum(|n| *n) -> discard(); };
+    let error = other().run_with(options()).unwrap_err().to_string();
+    assert!(error.ends_with("If the folder is another job's, give this job a folder of its own"), "{error}");
+    let error = other().run_with(options().drop_state("count")).unwrap_err().to_string();
+    assert!(error.contains("has finished, and it had `count`, which this job lacks"), "{error}");
+}
+
+#[test]
 fn a_file_that_was_begun_in_one_format_is_not_continued_in_another() {
     type Rows = Scripted<(u8, u8)>;
     let csv: fn(Rows, PathBuf) -> Job<'static> =

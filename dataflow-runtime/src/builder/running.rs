@@ -120,7 +120,7 @@ impl JobBuilder<'_> {
 fn with_leftovers(error: Error, factories: &Factories<'_>, coordinator: Option<&Coordinator>) -> Error {
     let progress = coordinator.and_then(|coordinator| {
         let (number, folder) = (coordinator.latest()?, coordinator.folder().display());
-        Some(format!("checkpoint {number} in `{folder}` holds the job's progress"))
+        Some(format!("checkpoint {number} in `{folder}` holds the job's progress, so the next run goes on from there"))
     });
     error.with_leftovers(factories.iter().filter_map(|(_, factory)| factory.leftovers()).chain(progress))
 }

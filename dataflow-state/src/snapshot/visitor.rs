@@ -251,8 +251,13 @@ impl StateVisitor<'_> {
 /// own, are no news.
 fn unclaimed(Loading { state, part, .. }: Loading<'_>, mut stores: Vec<String>) -> Cause {
     stores.retain(|store| !Holds::parse(store).is_timers() && state.parts.iter().all(|saved| saved.holds != *store));
-    match stores.is_empty() || Holds::parse(&part.holds).is_timers() {
-        true => format!("it had `{}`, and no longer keeps any", part.holds).into(),
+    let gone = format!("it had `{}`, and no longer keeps any", part.holds);
+    if Holds::parse(&part.holds).is_timers() {
+        return format!("{gone}; to keep the other state of a `process`, leave it an empty arm until they have fired")
+            .into();
+    }
+    match stores.is_empty() {
+        true => gone.into(),
         false => format!("it was `{}`, and is now `{}`", part.holds, stores.join("` and `")).into(),
     }
 }

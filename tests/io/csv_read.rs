@@ -226,3 +226,11 @@ fn a_name_is_not_a_number_in_a_flattened_struct() {
     let got: Vec<_> = rows.into_iter().map(|row| row.reading).collect();
     assert_eq!(got, [reading("Nan", 1, f64::INFINITY), reading("Infinity", 2, 1000.0)]);
 }
+
+#[test]
+fn a_date_that_cannot_be_read_is_quoted() {
+    let scratch = Scratch::new();
+    let source = read_csv::<(u8, chrono::DateTime<chrono::Utc>)>(scratch.file("in.csv", "1,2020-01-01 12:00:00\n"));
+    let error = dataflow! { source -> discard(); }.run().unwrap_err().to_string();
+    assert!(error.contains("line 1") && error.contains("cannot read `2020-01-01 12:00:00`: "), "{error}");
+}

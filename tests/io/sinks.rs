@@ -88,7 +88,10 @@ fn a_write_that_fails_leaves_the_old_file() {
 #[test]
 fn a_destination_that_cannot_work_is_refused() {
     let scratch = Scratch::new();
-    assert_fails(write_all(vec![1], write_lines(scratch.path("typo/out.txt"))), &["cannot write", "typo"]);
+    assert_fails(
+        write_all(vec![1], write_lines(scratch.path("typo/out.txt"))),
+        &["cannot write", "there is no folder", "typo`"],
+    );
     assert_fails(write_all(vec![1], write_lines(scratch.root())), &["cannot write", "directory"]);
     assert_fails(write_all(vec![1], write_lines(scratch.root()).rolling(secs(0))), &["at least 1 ms"]);
     let path = scratch.path("out.txt");

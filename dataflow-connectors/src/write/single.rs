@@ -19,9 +19,9 @@ use super::staging::{Fence, Staging};
 use super::unpublished::Unpublished;
 use crate::closed_pipe::StopOnClose;
 use crate::compression::{Compression, Extent};
-use crate::failure::unwritable;
+use crate::failure::{cannot, unwritable};
 use crate::lock;
-use crate::paths::is_descriptor;
+use crate::paths::{folder_of, is_descriptor};
 
 /// Writes one file in format `F`, in the input's order.
 ///
@@ -110,6 +110,11 @@ impl<F> FileSink<F> {
         let Some(destination) = self.destination().map_err(unwritable)? else {
             return File::options().append(true).open(&self.path).map(Destination::Direct).map_err(unwritable);
         };
+        let folder = folder_of(&destination);
+        if self.saved.is_none() && folder.try_exists().is_ok_and(|exists| !exists) {
+            let cause = io::Error::new(io::ErrorKind::NotFound, format!("there is no folder `{}`", folder.display()));
+            return Err(cannot(format!("write {}", self.path.display()), cause));
+        }
         let opened = match &self.saved {
             None => PartialFile::create(destination, &self.leftovers),
             Some(saved) if saved.is_complete && saved.is_published_at(&destination) => {

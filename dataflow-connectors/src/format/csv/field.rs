@@ -6,7 +6,7 @@ use serde::Deserializer;
 use serde::de::Visitor;
 use serde::de::value::StrDeserializer;
 
-use super::fault::Fault;
+use super::fault::{Fault, Problem};
 use super::formula::unguard;
 use super::layout::Layout;
 use crate::format::excerpt::excerpt;
@@ -50,6 +50,17 @@ impl<'a> Field<'a> {
             return visitor.visit_none();
         }
         visitor.visit_some(self).inspect_err(|_| _ = lock(&self.layout.refused_blanks).insert(attempt))
+    }
+
+    /// Adds the text to the fault of a type that parses it. A date's own error may say only "premature end of input".
+    #[cold]
+    fn refused(self, fault: Fault) -> Fault {
+        match fault.problem() {
+            Problem::Row(cause) if !cause.contains(self.as_text()) => {
+                Fault::row(format_args!("cannot read {}: {cause}", excerpt(self.as_text())))
+            }
+            _ => fault,
+        }
     }
 
     fn as_bool(self) -> Option<bool> {
@@ -123,7 +134,7 @@ impl<'de> Deserializer<'de> for Field<'de> {
 
     #[inline]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_borrowed_str(self.as_text())
+        visitor.visit_borrowed_str(self.as_text()).map_err(|fault| self.refused(fault))
     }
 
     #[inline]

@@ -130,6 +130,8 @@ pub(crate) enum Outlet<T> {
 impl<R: KeptAs<T>, T: Send> Sink<R> for ToChannel<T> {
     type Writer = ChannelWriter<T>;
 
+    const KEEPS_ORDER: bool = true;
+
     fn writer(&self, subtask: &Subtask) -> Result<Self::Writer, Cause> {
         let outlet = match &self.0 {
             Outlet::Crossbeam(sender) => Outlet::Crossbeam(sender.clone()),

@@ -46,6 +46,8 @@ pub struct Rules {
     pub timing: ResultTimes,
     /// Whether `.left()` or `.outer()` may follow it. It is given its `JoinKind` after its own arguments.
     pub has_join_kind: bool,
+    /// Whether its right input only fills a table, and so needs no time even if the left input is timed.
+    pub has_table: bool,
 }
 
 /// How the times of a stage's results stand to its watermark.
@@ -199,6 +201,7 @@ const ONE_INPUT: Rules = Rules {
     gathers: false,
     timing: ResultTimes::AsInput,
     has_join_kind: false,
+    has_table: false,
 };
 const TWO_INPUTS: Rules = Rules { inputs: &[2], ..ONE_INPUT };
 /// Gives each result as its record comes, by what it remembers of earlier ones.
@@ -317,7 +320,7 @@ pub const OPERATORS: &[Operator] = rows! {
     /// gives `(left, Option<right>)` for each left record of two connected, keyed streams, with the last right record
     /// of its key to have arrived. For anything that changes over time, such as a price, use [`as_of_join`].
     on_trait("with_latest", &[], "with_latest()",
-        Rules { inputs: &[2], keeps: &[1], copies: &[1], takes_ttl: true, ..AT_ONCE }),
+        Rules { inputs: &[2], keeps: &[1], copies: &[1], takes_ttl: true, has_table: true, ..AT_ONCE }),
     /// gives how many records there are, as a `u64`.
     aggregate("count", Aggregate::Summary, &[], "count()"),
     /// gives the sum of the function's values. Integer overflow fails the job.

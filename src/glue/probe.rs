@@ -11,6 +11,7 @@ use std::marker::PhantomData;
 
 use dataflow_core::batch::{Borrowed, Flat, Recycled, Text, TextPairs};
 use dataflow_core::key::{ByParts, InPlace, KeyParts, KeySelector, OwnedKey, OwnedPair};
+use dataflow_runtime::glue::Subtasks;
 
 use super::{Addend, Aggregator, Checked, KeyAsGiven, KeyAsString, Kind, Lend, Merge, Merging, Plus, TakenOnce, Yes};
 use crate::{Cause, Sink, Source, SourceList};
@@ -250,9 +251,9 @@ pub trait Otherwise<T: ?Sized> {
         Ok(())
     }
 
-    /// Whether the source or sink runs as one subtask. Another error says that this is neither.
-    fn is_serial(&self) -> bool {
-        false
+    /// How many subtasks the source or sink may have. Another error says that this is neither.
+    fn subtasks(&self) -> Subtasks {
+        Subtasks::Any
     }
 }
 
@@ -492,14 +493,18 @@ mod special_cases {
     }
 
     impl<S: Source> Probe<Kind<S>> {
-        pub fn is_serial(&self) -> bool {
-            !S::PARALLEL
+        pub fn subtasks(&self) -> Subtasks {
+            if S::PARALLEL { Subtasks::Any } else { Subtasks::One }
         }
     }
 
     impl<S: Sink<T>, T> Probe<(Kind<S>, Kind<T>)> {
-        pub fn is_serial(&self) -> bool {
-            !S::PARALLEL
+        pub fn subtasks(&self) -> Subtasks {
+            match (S::PARALLEL, S::KEEPS_ORDER) {
+                (false, _) => Subtasks::One,
+                (true, true) => Subtasks::OneIfOrdered,
+                (true, false) => Subtasks::Any,
+            }
         }
     }
 }

@@ -33,6 +33,63 @@ fn long_inputs_keep_their_order_through_unequal_parallelisms_to_every_output() {
 }
 
 #[test]
+fn each_input_of_a_merge_reaches_a_keyed_or_a_serial_stage_in_its_order() {
+    const LEN: u64 = 30_000;
+    for options in [at(2), at(5), at(3).batch_size(64).queue_size(1)] {
+        let job = dataflow! {
+            #![distributed]
+            let numbers = range(0..LEN) -> map(|n| n);
+            let listed = elements(LEN..2 * LEN) -> map(|n| n);
+            let connected = connect(numbers -> key_by(|n| n % 3), listed -> key_by(|n| n % 3))
+                -> #[state(left: u64 = 0, right: u64 = 0)] co_flat_map {
+                    left(n) => (std::mem::replace(left, n) > n).then_some(n),
+                    right(n) => (std::mem::replace(right, n) > n).then_some(n),
+                } -> collect();
+            let rules = connect(numbers -> key_by(|n| n % 3), #[broadcast] listed)
+                -> #[broadcast_state(rule: u64 = 0)] co_flat_map {
+                    left(_) => None,
+                    right(n) => (std::mem::replace(rule, n) > n).then_some(n),
+                } -> collect();
+            let keyed = union(numbers, listed) -> key_by(|n| n % 3) -> window(until_end()) -> to_vec() -> collect();
+            let serial = union(numbers, listed) -> collect();
+        };
+        let out = run_anywhere(job, options);
+        assert_eq!((out.connected.len(), out.rules.len()), (0, 0), "so many records came after a later one");
+        for merged in out.keyed.into_iter().map(|(_, merged)| merged).chain([out.serial]) {
+            let (numbers, listed): (Vec<u64>, Vec<u64>) = merged.into_iter().partition(|&n| n < LEN);
+            assert!(numbers.is_sorted() && listed.is_sorted() && numbers.len() == listed.len());
+            assert!([LEN / 3, LEN].contains(&(numbers.len() as u64)));
+        }
+    }
+}
+
+#[test]
+fn a_connected_input_has_the_watermarks_of_its_own_order() {
+    for parallelism in 1..=4 {
+        let job = dataflow! {
+            let times = range(0..40_000_i64) -> map(|n| if n % 1000 == 999 { n - 500 } else { n }) -> event_time(|t| *t, secs(0));
+            // This input has ended before the other begins, so it holds no watermark back.
+            let none = range(0..10_i64) -> event_time(|t| *t, secs(0)) -> filter(|_| false);
+            let pairs = connect(times -> key_by(|t| t % 7), #[first] none -> key_by(|t| t % 7))
+                -> co_flat_map { left(t, ctx) => (t <= ctx.watermark()).then_some(t), right(_) => None } -> collect();
+        };
+        let late = sorted(run(job, at(parallelism)).pairs);
+        assert!(late.iter().all(|time| time % 1000 == 499) && late.len() >= 39, "{late:?}");
+    }
+}
+
+#[test]
+fn a_channel_gets_records_in_the_order_of_the_input() {
+    let ((listed, from_list), (ranged, from_range)) = (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+    let job = dataflow! {
+        elements(0..20_000) -> to_channel(listed);
+        range(0..20_000) -> map(|n| n) -> to_channel(ranged);
+    };
+    run(job, at(3));
+    assert!(from_list.into_iter().eq(0..20_000) && from_range.into_iter().eq(0..20_000));
+}
+
+#[test]
 fn records_keep_their_order_from_one_subtask_to_another() {
     let job = dataflow! {
         #![distributed]

@@ -115,3 +115,33 @@ fn with_latest_owns_lent_records_keeps_their_times_and_forgets_a_key_after_its_t
     let expected = [(5, "tea".into(), Some("tea 3".into())), (6, "jam".into(), None), (15, "tea".into(), None)];
     assert_eq!(sorted(pairs), expected);
 }
+
+/// The table stays open and silent, as a topic would.
+#[test]
+fn a_table_holds_no_window_back() {
+    macro_rules! check {
+        ($orders:ident, $names:ident => $($joined:tt)*) => {
+            for parallelism in 1..=3 {
+                let (orders, names, counts) = (Script::<(u8, i64)>::new(), Script::<(u8, char)>::new(), Collected::new());
+                let ($orders, $names, out) = (orders.left_open(), names.left_open(), counts.clone());
+                let job = dataflow! {
+                    $($joined)* -> key_by(|(_, name)| name.map(|name| name.1))
+                        -> #[drop_late] window(tumbling(millis(10))) -> count() -> map(|w| (w.key, w.start, w.value)) -> out;
+                };
+                let running = job.spawn_with(at(parallelism));
+                names.record((1, 'a')).settle();
+                // A subtask with no key at all would have no watermark of its own.
+                orders.records([(1, 1), (1, 2), (2, 3)]).records((0..50).map(|key| (key, 15))).settle();
+                assert_eq!(sorted(counts.take()), [(None, 0, 1), (Some('a'), 0, 2)]);
+                running.stop();
+                running.join().unwrap();
+            }
+        };
+    }
+    within_deadline(|| {
+        check!(orders, names => connect(orders -> event_time(|o| o.1, secs(0)) -> key_by(|o| o.0), names -> key_by(|n| n.0))
+            -> with_latest());
+        check!(orders, names => connect(orders -> key_by(|o| o.0), names -> key_by(|n| n.0))
+            -> with_latest() -> event_time(|(order, _)| order.1, secs(0)));
+    });
+}

@@ -14,6 +14,7 @@ impl<T, S: Sink<T>> Sink<T> for Option<S> {
     type Writer = Option<S::Writer>;
 
     const PARALLEL: bool = S::PARALLEL;
+    const KEEPS_ORDER: bool = S::KEEPS_ORDER;
 
     /// What a sink has saved may be output that it still holds back, which would be lost without a word.
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {

@@ -27,6 +27,10 @@ pub trait Sink<T>: Send + Sync {
     /// Whether it can run as more than one subtask. One that cannot gets its records in the input's order.
     const PARALLEL: bool = true;
 
+    /// Whether a parallel sink needs the input's order too. Where that order has been kept, subtask 0 then gets all the
+    /// records, unless the sink has a `#[parallelism]` or a partitioner. After a `key_by`, all subtasks still write.
+    const KEEPS_ORDER: bool = false;
+
     /// Called before [`open`](Self::open) in every run that takes checkpoints, with the one that it starts from. It must
     /// change nothing outside the sink: the job may still be refused, and one that had finished calls nothing else.
     fn resume(&mut self, _checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {

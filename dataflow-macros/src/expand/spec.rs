@@ -87,14 +87,14 @@ impl Expander<'_> {
         let nodes = graph.nodes.iter().enumerate().map(|(id, node)| self.node_spec(id, node));
         let chains = (0..self.chains.chains.len()).map(|chain| self.chain_spec(chain));
         let edges = self.chains.links.iter().map(|link| self.edge_spec(link));
-        let serial = graph.nodes.iter().enumerate().map(|(id, node)| {
+        let subtasks = graph.nodes.iter().enumerate().map(|(id, node)| {
             let connector = var(node.span, "connector", id);
             let records = node.edges().next().map(|edge| var(node.span, "stream", edge.stream));
             match node.kind {
-                Kind::Source => code!(node.span=> (&(&#connector).__probe()).is_serial()),
-                Kind::Sink => code!(node.span=> (&(&(#connector, #records)).__probe()).is_serial()),
-                Kind::Collect => quote!(true),
-                _ => quote!(false),
+                Kind::Source => code!(node.span=> (&(&#connector).__probe()).subtasks()),
+                Kind::Sink => code!(node.span=> (&(&(#connector, #records)).__probe()).subtasks()),
+                Kind::Collect => quote!(__df::Subtasks::One),
+                _ => quote!(__df::Subtasks::Any),
             }
         });
         let streams = (0..graph.streams.len()).map(|stream| var(span, "stream", stream));
@@ -112,7 +112,7 @@ impl Expander<'_> {
             },
             settings.0,
             &settings.1,
-            &[#(#serial),*],
+            &[#(#subtasks),*],
             &[#(#streams.name()),*],
         ) #switches)
     }
@@ -274,6 +274,7 @@ impl Expander<'_> {
         );
         let (from, to, side, clock) = (link.from, link.to, side(link.side), option(link.clock));
         let in_loop = link.in_loop;
+        let fills_table = link.reader.is_some_and(|(id, _)| self.graph.nodes[id].is_table(link.side));
         quote!(__df::EdgeSpec {
             from: #from,
             to: #to,
@@ -281,6 +282,7 @@ impl Expander<'_> {
             partitioner: #partitioner,
             clock: #clock,
             in_loop: #in_loop,
+            fills_table: #fills_table,
         })
     }
 }

@@ -290,10 +290,19 @@ impl Node {
         }
     }
 
-    /// Whether its records have times. A broadcast input without them does not spoil that.
+    /// Whether its records have times. A broadcast input or a table without them does not spoil that.
     pub fn is_timed(&self) -> bool {
+        let mut inputs = self.inputs.iter().enumerate();
         self.inputs.iter().any(|input| input.facts.timed)
-            && self.inputs.iter().all(|input| input.facts.timed || input.is_broadcast())
+            && inputs.all(|(side, input)| input.facts.timed || input.is_broadcast() || self.is_table(side))
+    }
+
+    /// Whether an input is a table that takes no part in time. A `#[ttl]` needs the times of the table's records.
+    pub fn is_table(&self, side: usize) -> bool {
+        side == 1
+            && self.rules().is_some_and(|rules| rules.has_table)
+            && !self.inputs[side].facts.timed
+            && self.annotations.ttl.is_none()
     }
 
     /// The first of its inputs that is keyed.

@@ -51,8 +51,6 @@ pub(crate) struct Exchanges {
 pub(super) struct Mailbox {
     sender: Sender<Envelope>,
     pub receiver: Receiver<Envelope>,
-    /// A message of a later block than this cannot be read yet, and so is no reason to wake the task's worker.
-    pub awaited_block: AtomicU64,
 }
 
 pub(super) struct Envelope {
@@ -87,6 +85,8 @@ pub(crate) struct Channels {
     in_flight: Vec<AtomicU32>,
     /// One for each receiver.
     mailboxes: Arc<[Mailbox]>,
+    /// For each receiver. A message of a later block cannot be read yet, and so is no reason to wake its worker.
+    pub(super) awaited_blocks: Vec<AtomicU64>,
     /// Only a wide edge has one.
     pub backlog: Option<Backlog>,
 }
@@ -95,7 +95,7 @@ impl Exchanges {
     pub fn new(graph: &ExecutionGraph, member: Member) -> Self {
         let mailbox = |_| {
             let (sender, receiver) = unbounded();
-            Mailbox { sender, receiver, awaited_block: u64::MAX.into() }
+            Mailbox { sender, receiver }
         };
         let mailboxes: Vec<Arc<[Mailbox]>> =
             graph.chains.iter().map(|chain| (0..chain.parallelism).map(mailbox).collect()).collect();
@@ -108,6 +108,7 @@ impl Exchanges {
             let (from, to) = (graph.chains[edge.from], graph.chains[edge.to]);
             let (first_workers, mailboxes) = ((from.first_worker, to.first_worker), Arc::clone(&mailboxes[edge.to]));
             let backlog = edge.backlog_limit().map(Backlog::new);
+            let first_block = if edge.delivery.is_merged() { 0 } else { u64::MAX };
             Arc::new(Channels {
                 edge,
                 member,
@@ -116,6 +117,7 @@ impl Exchanges {
                 first_channels,
                 in_flight,
                 mailboxes,
+                awaited_blocks: (0..edge.receivers).map(|_| first_block.into()).collect(),
                 backlog,
             })
         });
@@ -193,7 +195,7 @@ impl Channels {
         if self.edge.delivery.is_direct() {
             return task.worker.run_now(self.edge.to);
         }
-        if block <= self.mailboxes[receiver].awaited_block.load(SeqCst) {
+        if block <= self.awaited_blocks[receiver].load(SeqCst) {
             // Waking a worker costs more than one small message of a wide edge is worth, so a few are left to gather.
             if self.edge.is_wide() && queued <= capacity / 2 {
                 task.worker.wake_soon(worker)

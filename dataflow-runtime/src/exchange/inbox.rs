@@ -2,6 +2,7 @@
 //! a message does not grow with the number of channels.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 
 use dataflow_core::Ending;
@@ -21,15 +22,9 @@ use crate::plan::{Delivery, ExecutionGraph, Side};
 pub(crate) struct Inbox<'g> {
     mailbox: &'g Mailbox,
     channels: Vec<InputChannel<'g>>,
-    /// For each edge into the task: its index, its first sender, and that sender's place in `channels`.
-    edges: Vec<(usize, usize, usize)>,
+    edges: Vec<InputEdge<'g>>,
     /// The channels whose first message may be read. They take turns, so that none starves.
     ready: VecDeque<usize>,
-    /// On a merged edge: the block to read, and the channels whose first message is of a later block, by its number.
-    next_block: Option<u64>,
-    later_blocks: BTreeMap<u64, usize>,
-    /// The channels whose first message has what an `end` arm emitted, which comes after the blocks of all subtasks.
-    after_blocks: Vec<usize>,
 
     /// The times of the latest message's records, and the task's watermarks between them.
     pub stamps: Stamps,
@@ -52,8 +47,24 @@ pub(crate) struct Inbox<'g> {
     pub holds_outside: bool,
 }
 
+struct InputEdge<'g> {
+    sending: &'g Channels,
+    first_sender: usize,
+    /// Its places in [`Inbox::channels`].
+    channels: Range<usize>,
+    /// How many of those have yet to finish.
+    unfinished: usize,
+    /// If it is merged: the block to read, and the channels whose first message is of a later block, by its number.
+    next_block: Option<u64>,
+    later_blocks: BTreeMap<u64, usize>,
+    /// The channels whose first message has what an `end` arm emitted, which comes after the blocks of all subtasks.
+    after_blocks: Vec<usize>,
+}
+
 struct InputChannel<'g> {
     edge: &'g Channels,
+    /// The place of that edge in [`Inbox::edges`].
+    input: usize,
     sender: usize,
     /// Its number in [`InputSplits`].
     split_input: usize,
@@ -92,12 +103,21 @@ impl<'g> Inbox<'g> {
         let (mut splits, mut catching_up) = (InputSplits::default(), [0; 2]);
         for input in inputs() {
             let (edge, senders) = (&input.edge, input.senders_to(index));
-            edges.push((edge.index, senders.start, channels.len()));
+            edges.push(InputEdge {
+                sending: input,
+                first_sender: senders.start,
+                channels: channels.len()..channels.len() + senders.len(),
+                unfinished: senders.len(),
+                next_block: edge.delivery.is_merged().then_some(0),
+                later_blocks: BTreeMap::new(),
+                after_blocks: Vec::new(),
+            });
             catching_up[edge.side as usize] += senders.len();
             for (sender, split_input) in senders.clone().zip(splits.add_edge(edge, senders)) {
                 origins.push(edge.clock.map(|_| &graph.origins[edge.index][sender]));
                 channels.push(InputChannel {
                     edge: input,
+                    input: edges.len() - 1,
                     sender,
                     split_input,
                     queue: VecDeque::new(),
@@ -113,20 +133,16 @@ impl<'g> Inbox<'g> {
         if let Some(splits) = &mut splits {
             splits.list_results();
         }
-        let is_sequence = inputs().any(|input| input.edge.delivery == Delivery::Merged);
+        let sequences = edges.iter().filter(|input| input.sending.edge.delivery == Delivery::Merged);
+        let sequences = sequences.map(|input| input.channels.clone());
         let is_keyed = inputs().any(|input| input.edge.is_keyed);
-        let (mailbox, next_block) =
-            (&exchanges.mailboxes[task.chain][index], inputs().any(|it| it.edge.delivery.is_merged()).then_some(0));
-        mailbox.awaited_block.store(next_block.unwrap_or(u64::MAX), SeqCst);
+        let watermark = InputWatermark::new(origins, sequences, is_keyed, graph.chains[task.chain].awaits_watermarks);
         Self {
-            mailbox,
+            mailbox: &exchanges.mailboxes[task.chain][index],
             edges,
             ready: VecDeque::new(),
-            next_block,
-            later_blocks: BTreeMap::new(),
-            after_blocks: Vec::new(),
             stamps: Stamps::default(),
-            watermark: InputWatermark::new(origins, is_sequence, is_keyed, graph.chains[task.chain].awaits_watermarks),
+            watermark,
             splits,
             barrier: Barrier::default(),
             behind_barrier: channels.len(),
@@ -162,7 +178,7 @@ impl<'g> Inbox<'g> {
             }));
         }
         let Some(index) = self.take_ready() else { return Ok(None) };
-        let InputChannel { edge: channels, sender, split_input, ref mut queue, .. } = self.channels[index];
+        let InputChannel { edge: channels, input, sender, split_input, ref mut queue, .. } = self.channels[index];
         let Envelope { edge, mut header, frame, .. } = queue.pop_front().expect("a ready channel has a message");
         channels.make_room(sender, task);
 
@@ -177,10 +193,11 @@ impl<'g> Inbox<'g> {
             self.note_signal(index, signal);
         }
         if header.block.is_some_and(|block| block.ends) {
-            self.end_block();
+            self.end_block(input, task);
         }
         self.schedule(index);
 
+        let InputEdge { next_block, unfinished, .. } = self.edges[input];
         let completes = self.ending() == Some(Ending::Finished);
         let (mut watermark_goes_back, mut splits) = (None, SplitUpdate::default());
         if let Some(watermark) = &mut self.watermark {
@@ -191,16 +208,17 @@ impl<'g> Inbox<'g> {
             watermark_goes_back = watermark.note(index, &header, len, &mut self.stamps, completes);
         }
         if let Some(own) = &mut self.splits {
-            splits.current = own.note(split_input, &mut header, self.next_block.unwrap_or(0));
+            splits.current = own.note(split_input, &mut header, next_block.unwrap_or(0));
             // The end of the whole input says enough. Before that, a task with no live split would pass for idle.
-            if header.signal == Some(Signal::End(Ending::Finished)) && !completes {
+            let is_whole_input = next_block.is_none() || unfinished == 0;
+            if header.signal == Some(Signal::End(Ending::Finished)) && is_whole_input && !completes {
                 own.finish(split_input);
             }
             if header.signal.is_some() || !own.gathers_events() {
                 splits.events = own.take_events();
             }
         }
-        let block = header.block.filter(|_| self.next_block.is_none());
+        let block = header.block.filter(|_| next_block.is_none());
         let idle = self.idleness();
         Ok(Some(Received { len, block, splits, watermark_goes_back, idle, has_signal: header.signal.is_some() }))
     }
@@ -240,16 +258,19 @@ impl<'g> Inbox<'g> {
     /// Sorts the mailbox's messages into their channels.
     fn sort_mail(&mut self) {
         while let Ok(envelope) = self.mailbox.receiver.try_recv() {
-            let edge = self.edges.iter().find(|(edge, ..)| *edge == envelope.edge);
-            let (_, first_sender, first_channel) = edge.expect("only its own edges lead to a task");
-            let index = first_channel + envelope.sender - first_sender;
+            let edge = self.edges.iter().find(|input| input.sending.edge.index == envelope.edge);
+            let edge = edge.expect("only its own edges lead to a task");
+            let index = edge.channels.start + envelope.sender - edge.first_sender;
             self.channels[index].queue.push_back(envelope);
             if self.channels[index].queue.len() == 1 {
                 self.schedule(index);
             }
         }
-        if self.ready.is_empty() && !self.after_blocks.is_empty() && !self.expects_blocks() {
-            self.ready.extend(self.after_blocks.drain(..));
+        for edge in self.edges.iter_mut().filter(|edge| !edge.after_blocks.is_empty()) {
+            let is_ready = self.ready.iter().any(|index| edge.channels.contains(index));
+            if !is_ready && !expects_blocks(&self.channels[edge.channels.clone()]) {
+                self.ready.extend(edge.after_blocks.drain(..));
+            }
         }
     }
 
@@ -257,24 +278,20 @@ impl<'g> Inbox<'g> {
     fn schedule(&mut self, index: usize) {
         let channel = &self.channels[index];
         let Some(Envelope { header, .. }) = channel.queue.front() else { return };
-        match (self.next_block, header.block) {
-            (Some(next), Some(block)) if block.number != next => _ = self.later_blocks.insert(block.number, index),
-            (Some(_), None) if channel.blocks_ended && header.has_records => self.after_blocks.push(index),
+        let edge = &mut self.edges[channel.input];
+        match (edge.next_block, header.block) {
+            (Some(next), Some(block)) if block.number != next => _ = edge.later_blocks.insert(block.number, index),
+            (Some(_), None) if channel.blocks_ended && header.has_records => edge.after_blocks.push(index),
             _ => self.ready.push_back(index),
         }
     }
 
-    fn end_block(&mut self) {
-        let Some(next) = &mut self.next_block else { return };
+    fn end_block(&mut self, input: usize, task: &TaskState) {
+        let edge = &mut self.edges[input];
+        let Some(next) = &mut edge.next_block else { return };
         *next += 1;
-        self.mailbox.awaited_block.store(*next, SeqCst);
-        self.ready.extend(self.later_blocks.remove(next));
-    }
-
-    /// Whether a channel may still bring a block. A channel that has brought a barrier is not waited for, so that the
-    /// barrier can pass.
-    fn expects_blocks(&self) -> bool {
-        self.channels.iter().any(|it| it.is_open && !it.blocks_ended && !it.barrier.is_past(self.barrier))
+        edge.sending.awaited_blocks[task.subtask.index()].store(*next, SeqCst);
+        self.ready.extend(edge.later_blocks.remove(next));
     }
 
     fn note_signal(&mut self, index: usize, signal: Signal) {
@@ -286,6 +303,7 @@ impl<'g> Inbox<'g> {
             Signal::End(ending) => {
                 channel.is_open = false;
                 self.open_channels -= 1;
+                self.edges[channel.input].unfinished -= usize::from(ending == Ending::Finished);
                 self.is_stopped |= ending == Ending::Stopped;
             }
             Signal::Probe(probe) => {
@@ -305,7 +323,7 @@ impl<'g> Inbox<'g> {
     /// Takes up the watermark of an earlier run, and puts it in the stamps if it is news.
     pub fn resume_at(&mut self, watermark: i64) -> bool {
         self.stamps.clear();
-        self.watermark.as_mut().is_some_and(|own| own.raise(watermark, 0, &mut self.stamps))
+        self.watermark.as_mut().is_some_and(|own| own.resume_at(watermark, &mut self.stamps))
     }
 
     /// How the input ended, once all of it has.
@@ -350,7 +368,8 @@ impl<'g> Inbox<'g> {
                 return Some(Signal::Barrier(shared));
             }
         }
-        if self.in_blocks == 0 && self.next_block.is_none() && !self.has_passed_blocks_ended {
+        let merges = || self.edges.iter().any(|edge| edge.next_block.is_some());
+        if self.in_blocks == 0 && !self.has_passed_blocks_ended && !merges() {
             self.has_passed_blocks_ended = true;
             return Some(Signal::BlocksEnded);
         }
@@ -358,4 +377,12 @@ impl<'g> Inbox<'g> {
         self.has_passed_caught_up |= is_news;
         is_news.then_some(Signal::CaughtUp)
     }
+}
+
+/// Whether a channel of a merged edge may still bring a block. A channel that has brought a barrier which another has not
+/// is not waited for, so that the barrier can pass.
+fn expects_blocks(channels: &[InputChannel<'_>]) -> bool {
+    let mut open = channels.iter().filter(|channel| channel.is_open);
+    let shared = open.clone().map(|channel| channel.barrier).reduce(Barrier::shared_with);
+    shared.is_some_and(|shared| open.any(|channel| !channel.blocks_ended && !channel.barrier.is_past(shared)))
 }

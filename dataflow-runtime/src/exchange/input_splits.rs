@@ -61,11 +61,13 @@ impl<'g> InputSplits<'g> {
         (0..senders.len()).map(|channel| first + channel.min(inputs.len() - 1)).collect()
     }
 
-    /// Once all edges have been added: each input from a stage that makes new records is one split.
+    /// Once all edges have been added: each input from a stage that makes new records is one split, and a table has none.
     pub fn list_results(&mut self) {
         for index in 0..self.inputs.len() {
             let Input { edge, sender, .. } = self.inputs[index];
-            if !edge.carries_splits {
+            if edge.fills_table {
+                self.note_listed(index);
+            } else if !edge.carries_splits {
                 let split = NewSplit { kind: SplitKind::Results, subtasks: sender..sender + 1, is_in_order: true };
                 self.add(index, self.inputs[index].results_id(), split);
                 self.note_listed(index);
@@ -109,12 +111,10 @@ impl<'g> InputSplits<'g> {
         current
     }
 
-    /// Notes that one channel is complete, while others are not.
+    /// Notes that one input is complete, while others are not.
     pub fn finish(&mut self, input: usize) {
-        if !self.inputs[input].edge.delivery.is_merged() {
-            self.note_listed(input);
-            self.note_progress_of_all(input, Progress::END);
-        }
+        self.note_listed(input);
+        self.note_progress_of_all(input, Progress::END);
     }
 
     /// Whether events may wait for more to join them. Each input repeats a split's progress, and passing all of it on

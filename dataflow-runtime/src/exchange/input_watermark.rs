@@ -1,8 +1,10 @@
 //! A task's watermark, from those of its input channels.
 //!
 //! It is the lowest watermark of the channels that *hold* it. A channel stops holding it while the channel is idle,
-//! and once its input is complete. On a merged edge the channels are parts of one sequence, so the watermark is that of
-//! the latest block.
+//! and once its input is complete. The channels of a merged edge are parts of one *sequence*. They count as one channel,
+//! whose watermark is that of the latest block.
+
+use std::ops::Range;
 
 use dataflow_core::Ending;
 use dataflow_core::batch::{Mark, Stamps};
@@ -14,13 +16,12 @@ use crate::plan::Origins;
 pub(super) struct InputWatermark<'g> {
     /// None for a channel without time, which is a broadcast input.
     channels: Vec<Option<ChannelTime<'g>>>,
-    /// The watermarks of the channels that hold the task's.
+    sequences: Vec<Sequence>,
+    /// The watermarks of the channels that hold the task's. That of a sequence is in the place of its first channel.
     holding: MinTree,
     /// How many timed channels are not complete, and how many are idle.
     unfinished: usize,
     idle_channels: usize,
-    /// Whether the watermark is that of one sequence of blocks.
-    is_sequence: bool,
     /// Whether the task is keyed. If not, its watermark goes back when that of an input does.
     is_keyed: bool,
     /// See [`ExecutionChain::awaits_watermarks`](crate::plan::ExecutionChain::awaits_watermarks).
@@ -28,8 +29,24 @@ pub(super) struct InputWatermark<'g> {
     watermark: i64,
 }
 
+struct Sequence {
+    first_channel: usize,
+    watermark: i64,
+    /// How many of its channels hold the task's watermark.
+    holders: usize,
+}
+
+impl Sequence {
+    /// As [`ChannelTime::hold`].
+    fn hold(&self) -> i64 {
+        if self.holders > 0 { self.watermark } else { i64::MAX }
+    }
+}
+
 struct ChannelTime<'g> {
     watermark: i64,
+    /// The sequence that it is a part of.
+    sequence: Option<usize>,
     origins: &'g Origins,
     idle: Option<Idleness>,
     /// Whether it is idle only because the news that woke another channel has not come through it yet.
@@ -58,28 +75,32 @@ impl ChannelTime<'_> {
 }
 
 impl<'g> InputWatermark<'g> {
-    /// `channels` has the origins of each timed channel. None if no channel is timed.
+    /// `channels` has the origins of each timed channel. `sequences` has the channels of each edge that is one sequence.
+    /// None if no channel is timed.
     pub fn new(
         channels: Vec<Option<&'g Origins>>,
-        is_sequence: bool,
+        sequences: impl Iterator<Item = Range<usize>>,
         is_keyed: bool,
         awaits_watermarks: bool,
     ) -> Option<Self> {
-        let time = |origins| ChannelTime { watermark: i64::MIN, origins, idle: None, waking: false, ended: None };
-        let channels: Vec<_> = channels.into_iter().map(|origins| origins.map(time)).collect();
-        let (mut holding, unfinished) = (MinTree::new(channels.len()), channels.iter().flatten().count());
-        (0..channels.len()).filter(|&index| channels[index].is_some()).for_each(|index| holding.set(index, i64::MIN));
         let watermark = i64::MIN;
-        (unfinished > 0).then_some(Self {
-            channels,
-            holding,
-            unfinished,
+        let time = |origins| ChannelTime { watermark, sequence: None, origins, idle: None, waking: false, ended: None };
+        let mut own = Self {
+            holding: MinTree::new(channels.len()),
+            unfinished: channels.iter().flatten().count(),
+            channels: channels.into_iter().map(|origins| origins.map(time)).collect(),
+            sequences: Vec::new(),
             idle_channels: 0,
-            is_sequence,
             is_keyed,
             awaits_watermarks,
             watermark,
-        })
+        };
+        for (number, channels) in sequences.enumerate() {
+            own.sequences.push(Sequence { first_channel: channels.start, watermark, holders: 0 });
+            own.channels[channels].iter_mut().flatten().for_each(|channel| channel.sequence = Some(number));
+        }
+        (0..own.channels.len()).for_each(|index| own.update_hold(index, i64::MAX));
+        (own.unfinished > 0).then_some(own)
     }
 
     pub fn is_timed(&self, channel: usize) -> bool {
@@ -99,8 +120,20 @@ impl<'g> InputWatermark<'g> {
             .then(|| Idleness { has_splits: idle().any(|idle| idle.has_splits), has_timed_out })
     }
 
+    /// Takes up the watermark of an earlier run. If that is a rise, it notes so in `stamps` and says so.
+    pub fn resume_at(&mut self, watermark: i64, stamps: &mut Stamps) -> bool {
+        (0..self.sequences.len()).for_each(|sequence| self.raise_sequence(sequence, watermark));
+        self.raise(watermark, 0, stamps)
+    }
+
+    fn raise_sequence(&mut self, sequence: usize, watermark: i64) {
+        let sequence = &mut self.sequences[sequence];
+        sequence.watermark = sequence.watermark.max(watermark);
+        self.holding.set(sequence.first_channel, sequence.hold());
+    }
+
     /// Raises the watermark after `len` records, and notes that in `stamps`. Says whether it rose.
-    pub fn raise(&mut self, watermark: i64, len: usize, stamps: &mut Stamps) -> bool {
+    fn raise(&mut self, watermark: i64, len: usize, stamps: &mut Stamps) -> bool {
         let rises = watermark > self.watermark;
         if rises {
             self.watermark = watermark;
@@ -119,19 +152,28 @@ impl<'g> InputWatermark<'g> {
         stamps: &mut Stamps,
         completes: bool,
     ) -> Option<i64> {
-        let rose_before_idling = header.idle.is_some() && self.is_sole_rise(channel, header.watermark);
-        let holds_again = self.note_channel(channel, header);
-        let lowest = stamps.marks.first().map_or(header.watermark, |mark| mark.watermark.min(header.watermark));
-        let goes_back = holds_again && !self.is_keyed && !self.is_sequence && lowest < self.watermark;
+        let sequence = self.channels[channel].as_ref().and_then(|channel| channel.sequence);
+        let place = sequence.map_or(channel, |sequence| self.sequences[sequence].first_channel);
+        // No earlier record of a sequence can still be on its way.
+        let is_sure = sequence.is_some() || (header.idle.is_some() && self.is_sole_rise(channel, header.watermark));
+        let held = self.holding.get(place);
+        self.note_channel(channel, header);
+
+        let lowest = match sequence {
+            Some(sequence) => self.sequences[sequence].watermark,
+            None => stamps.marks.first().map_or(header.watermark, |mark| mark.watermark.min(header.watermark)),
+        };
+        let goes_back = self.holding.get(place) < held && !self.is_keyed && lowest < self.watermark;
         if goes_back {
             self.watermark = lowest;
         }
-        let (ceiling, after) = if self.is_sequence {
+        let mut ceiling = self.holding.min_without(place);
+        match (sequence, header.block) {
+            (Some(sequence), Some(_)) => self.raise_sequence(sequence, header.watermark),
             // Only a block has a place in the sequence.
-            header.block.map_or((i64::MIN, i64::MIN), |_| (i64::MAX, header.watermark))
-        } else {
-            (self.holding.min_without(channel), self.lowest())
-        };
+            (Some(_), None) => ceiling = i64::MIN,
+            (None, _) => {}
+        }
         stamps.marks.retain_mut(|mark| {
             mark.watermark = mark.watermark.min(ceiling);
             let rises = mark.watermark > self.watermark;
@@ -139,9 +181,9 @@ impl<'g> InputWatermark<'g> {
             rises
         });
         // The sender's last watermark counts even if it ends or goes idle in the same message.
-        let after = if completes { i64::MAX } else { after };
+        let after = if completes { i64::MAX } else { self.lowest() };
         let own = header.watermark.min(ceiling);
-        self.raise(if rose_before_idling { own } else { own.min(after) }, len, stamps);
+        self.raise(if is_sure { own } else { own.min(after) }, len, stamps);
         self.raise(after, len, stamps);
         goes_back.then_some(lowest)
     }
@@ -154,9 +196,8 @@ impl<'g> InputWatermark<'g> {
         })
     }
 
-    /// Says whether the channel now holds the watermark further back than it did.
-    fn note_channel(&mut self, index: usize, header: &Header) -> bool {
-        let Some(channel) = &mut self.channels[index] else { return false };
+    fn note_channel(&mut self, index: usize, header: &Header) {
+        let Some(channel) = &mut self.channels[index] else { return };
         let (was_awake, held) = (channel.is_awake(), channel.hold());
         self.idle_channels =
             self.idle_channels + usize::from(header.idle.is_some()) - usize::from(channel.idle.is_some());
@@ -165,12 +206,20 @@ impl<'g> InputWatermark<'g> {
             channel.ended = Some(ending);
             self.unfinished -= usize::from(ending == Ending::Finished);
         }
-        let (hold, is_awake) = (channel.hold(), channel.is_awake());
-        self.holding.set(index, hold);
+        let is_awake = channel.is_awake();
+        self.update_hold(index, held);
         if is_awake != was_awake && self.idle_channels > 0 {
             self.find_waking();
         }
-        hold < held
+    }
+
+    /// Brings `holding` up to date with a channel, whose [`hold`](ChannelTime::hold) was `held`.
+    fn update_hold(&mut self, index: usize, held: i64) {
+        let Some(channel) = &self.channels[index] else { return };
+        let Some(sequence) = channel.sequence else { return self.holding.set(index, channel.hold()) };
+        let sequence = &mut self.sequences[sequence];
+        sequence.holders = sequence.holders + usize::from(channel.hold() < i64::MAX) - usize::from(held < i64::MAX);
+        self.holding.set(sequence.first_channel, sequence.hold());
     }
 
     /// An input that wakes is heard of through one channel first. The other channels that it feeds must hold the
@@ -179,10 +228,11 @@ impl<'g> InputWatermark<'g> {
         let mut awake: Vec<&Origins> =
             self.channels.iter().flatten().filter(|it| it.is_awake()).map(|it| it.origins).collect();
         awake.dedup();
-        for (index, channel) in self.channels.iter_mut().enumerate() {
-            let Some(channel) = channel else { continue };
+        for index in 0..self.channels.len() {
+            let Some(channel) = &mut self.channels[index] else { continue };
+            let held = channel.hold();
             channel.waking = channel.idle.is_some() && awake.iter().any(|origins| channel.origins.covers(origins));
-            self.holding.set(index, channel.hold());
+            self.update_hold(index, held);
         }
     }
 
@@ -192,10 +242,12 @@ impl<'g> InputWatermark<'g> {
             // Only an input without time is left.
             i64::MAX if self.unfinished == 0 => TIME_IS_UP,
             i64::MAX => {
+                let watermark =
+                    |it: &ChannelTime<'_>| it.sequence.map_or(it.watermark, |n| self.sequences[n].watermark);
                 let timed = self.channels.iter().flatten().filter(|channel| channel.watermark < TIME_IS_UP);
                 let unfinished = timed.clone().filter(|channel| channel.idleness().is_some_and(|idle| idle.has_splits));
-                let highest = timed.map(|channel| channel.watermark).max().unwrap_or(i64::MIN);
-                resting_watermark(unfinished.map(|channel| channel.watermark), highest)
+                let highest = timed.map(watermark).max().unwrap_or(i64::MIN);
+                resting_watermark(unfinished.map(watermark), highest)
             }
             lowest => lowest,
         }
@@ -216,6 +268,10 @@ impl MinTree {
 
     fn min(&self) -> i64 {
         self.0[1]
+    }
+
+    fn get(&self, index: usize) -> i64 {
+        self.0[self.0.len() / 2 + index]
     }
 
     fn set(&mut self, index: usize, value: i64) {

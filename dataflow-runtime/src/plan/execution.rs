@@ -10,6 +10,8 @@
 //!    a message to every receiver, so none waits for a block that had no record for it.
 //! 4. Several senders cannot number one sequence. So where blocks must be dealt out again, a hidden *relay* task first
 //!    puts them in order.
+//! 5. A task with several edges, as at a `connect`, puts the blocks of each edge in order by themselves. Its results have no
+//!    blocks.
 //!
 //! The planner does this only for edges whose order a result could show.
 
@@ -114,6 +116,8 @@ pub(crate) struct ExecutionEdge {
     pub relayed_by: Option<usize>,
     /// See [`EdgeSpec::in_loop`](super::EdgeSpec::in_loop).
     pub in_loop: bool,
+    /// See [`EdgeSpec::fills_table`](super::EdgeSpec::fills_table).
+    pub fills_table: bool,
 }
 
 impl ExecutionEdge {
@@ -246,6 +250,7 @@ impl ExecutionGraph {
                 reports_batches: false,
                 relayed_by: None,
                 in_loop: edge.in_loop,
+                fills_table: edge.fills_table,
             }
         });
         let mut graph = Self {
@@ -260,10 +265,8 @@ impl ExecutionGraph {
         let shows_order = graph.shows_order(plan);
         // The head of a loop may put off reading, and its tail runs beside the head. So both have plain queues.
         let is_loop_end = |chain: &usize| plan.loops().any(|ends| [ends.head, ends.tail].contains(chain));
-        for edge in
-            (0..spec.chains.len()).filter(|chain| !is_loop_end(chain)).filter_map(|chain| only_edge_into(plan, chain))
-        {
-            graph.choose_delivery(plan, edge, shows_order[edge], member);
+        for index in (0..spec.edges.len()).filter(|&index| !is_loop_end(&spec.edges[index].to)) {
+            graph.choose_delivery(plan, index, shows_order[index], member);
         }
         graph.trace_watermarks(plan);
         graph.trace_paths(plan);
@@ -277,27 +280,43 @@ impl ExecutionGraph {
     fn shows_order(&self, plan: &Plan) -> Vec<bool> {
         let spec = plan.spec();
         let mut shows = vec![false; spec.edges.len()];
-        for (chain, receiver) in spec.chains.iter().enumerate().rev() {
-            let Some(edge) = only_edge_into(plan, chain) else { continue };
+        // Edges are in the order of the chains that they enter.
+        for (index, edge) in spec.edges.iter().enumerate().rev() {
+            let (chain, is_only_edge) = (edge.to, is_only_edge(plan, index));
+            let in_loop = spec.edges.iter().any(|other| other.to == chain && other.in_loop)
+                || plan.loops().any(|ends| ends.head == chain);
             let shows_later = spec.edges.iter().zip(&shows).any(|(out, &shows)| out.from == chain && shows);
-            shows[edge] = match plan.partitioner_of(&spec.edges[edge]) {
-                _ if receiver.ignores_order || spec.edges[edge].in_loop || plan.loops().any(|it| it.head == chain) => {
-                    false
-                }
+            let is_serial = self.chains[chain].parallelism == 1;
+            shows[index] = match plan.partitioner_of(edge) {
+                _ if spec.chains[chain].ignores_order || in_loop => false,
                 Partitioner::Hash => true,
-                Partitioner::Default | Partitioner::Forward => shows_later || self.chains[chain].parallelism == 1,
+                // Of two rules, the later must count.
+                Partitioner::Broadcast => !is_only_edge,
+                Partitioner::Default if plan.gathers_if_ordered(chain) => true,
+                Partitioner::Default | Partitioner::Forward => is_serial || (is_only_edge && shows_later),
                 _ => false,
             };
         }
         shows
     }
 
-    /// Decides on the only edge into a chain. The edges before it have been decided.
+    /// Decides how an edge works. The edges before it have been decided.
     fn choose_delivery(&mut self, plan: &Plan, index: usize, shows_order: bool, member: Member) {
         let (edge, written) = (self.edges[index], plan.partitioner_of(&plan.spec().edges[index]));
         let (sender, receiver_spec) = (self.chains[edge.from], &plan.spec().chains[edge.to]);
         let is_local = edge.partitioner == Partitioner::Forward || (edge.senders, edge.receivers) == (1, 1);
         let has_blocks = sender.in_blocks && shows_order;
+        let merged_if_in_blocks = if has_blocks { Delivery::Merged } else { Delivery::Queued };
+        let gathers = plan.gathers_if_ordered(edge.to) && written == Partitioner::Default && edge.receivers > 1;
+        if gathers && (has_blocks || edge.senders == 1) {
+            self.edges[index] =
+                ExecutionEdge { partitioner: Partitioner::Global, delivery: merged_if_in_blocks, ..edge };
+            return;
+        }
+        if !is_only_edge(plan, index) {
+            self.edges[index].delivery = merged_if_in_blocks;
+            return;
+        }
         // In a cluster, a process may yet have to begin the block that is next. Its worker is free to do so only while
         // it waits below the source's level. So a source's blocks are put in order before a higher task can wait with one.
         let must_merge = member.processes > 1 && is_local && has_blocks && sender.is_beside_source;
@@ -314,7 +333,7 @@ impl ExecutionGraph {
             receiver.in_blocks = has_blocks && (!receiver_spec.follows_wall_clock || receiver.is_beside_source);
             if receiver.in_blocks { Delivery::DirectInBlocks } else { Delivery::Direct }
         } else if edge.partitioner == Partitioner::Hash || edge.receivers == 1 {
-            if has_blocks { Delivery::Merged } else { Delivery::Queued }
+            merged_if_in_blocks
         } else if deals_blocks {
             receiver.in_blocks = true;
             if has_blocks { self.add_relay(index) } else { Delivery::DealtAsBlocks }
@@ -426,8 +445,8 @@ impl ExecutionGraph {
     }
 }
 
-fn only_edge_into(plan: &Plan, chain: usize) -> Option<usize> {
-    let mut edges = plan.spec().edges.iter().enumerate().filter(|(_, edge)| edge.to == chain);
-    let (index, _) = edges.next()?;
-    edges.next().is_none().then_some(index)
+/// Whether no other edge leads into the chain that this one does.
+fn is_only_edge(plan: &Plan, index: usize) -> bool {
+    let edges = plan.spec().edges;
+    edges.iter().filter(|edge| edge.to == edges[index].to).count() == 1
 }

@@ -66,7 +66,7 @@ impl Plan {
                 continue;
             }
             let unannotated = match node.width {
-                _ if stage.serial => 1,
+                _ if stage.subtasks == Subtasks::One => 1,
                 Width::One => 1,
                 Width::Input => widest_input,
                 Width::Loop(head) => parallelisms[head],
@@ -88,7 +88,7 @@ impl Plan {
             if !(1..=MAX_PARALLELISM).contains(&parallelism) {
                 return refuse(format!("its parallelism is {parallelism}, and must be from 1 to {MAX_PARALLELISM}"));
             }
-            if parallelism > 1 && self.description.stages[index].serial {
+            if parallelism > 1 && self.description.stages[index].subtasks == Subtasks::One {
                 return refuse(format!(
                     "it can only run as one subtask, so remove its `#[parallelism({parallelism})]`"
                 ));
@@ -127,6 +127,12 @@ impl Plan {
 
     pub(crate) fn chain_parallelism(&self, chain: usize) -> usize {
         self.parallelism(self.spec().chains[chain].head)
+    }
+
+    /// Whether a chain is a sink that takes its input in one subtask, if that input has an order.
+    pub(crate) fn gathers_if_ordered(&self, chain: usize) -> bool {
+        let stage = &self.description.stages[self.spec().chains[chain].head];
+        stage.subtasks == Subtasks::OneIfOrdered && stage.parallelism.is_none()
     }
 
     /// A chain that only routes a source's records has that source as its head too, so the head does not tell.

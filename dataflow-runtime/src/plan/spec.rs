@@ -22,8 +22,18 @@ pub struct Description {
 pub(crate) struct NodeSettings {
     pub name: Option<String>,
     pub parallelism: Option<usize>,
-    /// Whether it is a source or a sink that can only run as one subtask.
-    pub serial: bool,
+    pub subtasks: Subtasks,
+}
+
+/// What the type of a source or a sink says about its subtasks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subtasks {
+    /// It can only run as one.
+    One,
+    /// It has any number.
+    Any,
+    /// See [`Sink::KEEPS_ORDER`](dataflow_core::Sink::KEEPS_ORDER).
+    OneIfOrdered,
 }
 
 /// The values of a `name` and a `parallelism` annotation.
@@ -35,13 +45,13 @@ impl Description {
         spec: &'static Spec,
         job: Settings,
         nodes: &[Settings],
-        serial: &[bool],
+        subtasks: &[Subtasks],
         types: &[&'static str],
     ) -> Self {
-        let stages = nodes.iter().cloned().zip(serial).map(|((name, parallelism), &serial)| NodeSettings {
+        let stages = nodes.iter().cloned().zip(subtasks).map(|((name, parallelism), &subtasks)| NodeSettings {
             name,
             parallelism,
-            serial,
+            subtasks,
         });
         Self {
             spec,
@@ -197,6 +207,8 @@ pub struct EdgeSpec {
     pub clock: Option<usize>,
     /// Whether it is on the way from the head of a loop to its tail.
     pub in_loop: bool,
+    /// Whether its records only fill a table. No result comes of them, so no watermark waits for them.
+    pub fills_table: bool,
 }
 
 /// An input of a stage. Only `connect` has a right one.

@@ -12,7 +12,7 @@ impl Plan {
     /// subtask count as a split by itself.
     pub(super) fn carries_splits(&self, edge: usize) -> bool {
         let edge = &self.spec().edges[edge];
-        self.tracks_splits[edge.to] && !self.spec().chains[edge.from].makes_new_records
+        self.tracks_splits[edge.to] && !edge.fills_table && !self.spec().chains[edge.from].makes_new_records
     }
 
     pub(super) fn trace_splits(&mut self) {

@@ -17,6 +17,18 @@ fn every_record_is_written_once_though_the_queue_fills() {
 }
 
 #[test]
+fn a_partition_gets_its_records_in_the_order_of_the_input() {
+    let broker = Broker::real();
+    let (listed, ranged) = (broker.topic(1), broker.topic(1));
+    let (first, second) = (listed.sink().json(), ranged.sink().json());
+    run(dataflow! { elements(0..20_000) -> first; range(0..20_000) -> map(|n| n) -> second; }, 3).unwrap();
+    for topic in [listed, ranged] {
+        let values: Vec<Vec<u8>> = topic.read().iter().map(|message| message.payload().unwrap().to_vec()).collect();
+        assert!(values.into_iter().eq((0..20_000).map(|n| n.to_string().into_bytes())));
+    }
+}
+
+#[test]
 fn a_message_keeps_its_key_timestamp_headers_and_tombstone() {
     let broker = Broker::real();
     let topic = broker.topic(1);

@@ -123,6 +123,9 @@ impl<F, K> fmt::Debug for TopicSink<F, K> {
 impl<T, F: Encode<K::Value>, K: Key<T>> Sink<T> for TopicSink<F, K> {
     type Writer = TopicWriter<F, K>;
 
+    /// Two subtasks would write one key's records in no order.
+    const KEEPS_ORDER: bool = true;
+
     fn resume(&mut self, checkpoint: &Checkpoint<'_>) -> Result<(), Cause> {
         // A new job has transactional ids of its own, so that it does not fence the job whose savepoint it starts from.
         let labels = checkpoint.values().take_while(|_| !checkpoint.is_inherited());

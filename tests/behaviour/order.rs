@@ -70,11 +70,10 @@ fn a_connected_input_has_the_watermarks_of_its_own_order() {
             let times = range(0..40_000_i64) -> map(|n| if n % 1000 == 999 { n - 500 } else { n }) -> event_time(|t| *t, secs(0));
             // This input has ended before the other begins, so it holds no watermark back.
             let none = range(0..10_i64) -> event_time(|t| *t, secs(0)) -> filter(|_| false);
-            let pairs = connect(times -> key_by(|t| t % 7), #[first] none -> key_by(|t| t % 7))
+            let late = connect(times -> key_by(|t| t % 7), #[first] none -> key_by(|t| t % 7))
                 -> co_flat_map { left(t, ctx) => (t <= ctx.watermark()).then_some(t), right(_) => None } -> collect();
         };
-        let late = sorted(run(job, at(parallelism)).pairs);
-        assert!(late.iter().all(|time| time % 1000 == 499) && late.len() >= 39, "{late:?}");
+        assert_eq!(sorted(run(job, at(parallelism)).late), Vec::from_iter((499..40_000).step_by(1000)));
     }
 }
 

@@ -71,4 +71,10 @@ fn lent_lines_as_owned_records() {
     job(read_lines("in.txt"));
 }
 
+fn an_iterator_in_place_of_paths() {
+    let _ = dataflow! {
+        read_lines(std::env::args()) -> print();
+    };
+}
+
 fn main() {}

@@ -224,7 +224,7 @@ impl<K: Key, R> Keys<K, R> {
             let Some(row @ (Row::Lone(..) | Row::Many(_))) = self.rows.get_mut(key) else { return Ok(()) };
             row
         };
-        let mut partials = self.pool.unpack(row);
+        let partials = self.pool.unpack(row);
         self.surplus -= partials.surplus();
         let fits_given = |arm, record: &R, taken: &Taken<'_, R>| code.fits_given(arm, record, taken);
         partials.take(machine, (record, time, fits), &fits_given, &mut self.spill, results)?;
@@ -232,7 +232,7 @@ impl<K: Key, R> Keys<K, R> {
         if partials.len() > MOST_FOR_A_KEY || self.surplus > MOST_SURPLUS {
             return Err(too_many(partials.len(), time));
         }
-        self.pool.pack(partials, row);
+        self.pool.pack(row);
         Ok(())
     }
 
@@ -252,13 +252,13 @@ impl<K: Key, R> Keys<K, R> {
             self.rows.remove_row(place);
             return Ok(());
         };
-        let mut partials = self.pool.unpack(row);
+        let partials = self.pool.unpack(row);
         self.surplus -= partials.surplus();
         partials.expire(&self.machine, time, results)?;
         self.surplus += partials.surplus();
         let deadline = partials.deadline();
         partials.shrink();
-        self.pool.pack(partials, row);
+        self.pool.pack(row);
         match deadline {
             Some(deadline) if self.machine.acts_on_time => self.timers.set(deadline, hash, key),
             Some(_) => self.timers.set(time.saturating_add(self.machine.span), hash, key),
@@ -309,7 +309,7 @@ impl<K: Key + Data, R: Data> KeyedStore for Keys<K, R> {
             let partials = self.pool.unpack(&mut row);
             let Some(deadline) = partials.deadline() else { return Ok(()) };
             self.surplus += partials.surplus();
-            self.pool.pack(partials, &mut row);
+            self.pool.pack(&mut row);
             self.timers.set(deadline, hash, key.clone());
             self.rows.load_new(hash, key, row).map(drop)
         })

@@ -69,31 +69,39 @@ impl<R> Default for Pool<R> {
 }
 
 impl<R> Pool<R> {
-    /// Takes the partial matches out of `row`.
+    /// Gives the partial matches of `row`, to change. The row must then be [packed](Self::pack).
     #[inline(always)]
-    pub fn unpack(&mut self, row: &mut Row<R>) -> Box<Partials<R>> {
-        match mem::replace(row, Row::Idle) {
-            Row::Idle => self.0.pop().unwrap_or_default(),
-            Row::Lone(lone, record) => {
-                let mut partials = self.0.pop().unwrap_or_default();
+    pub fn unpack<'r>(&mut self, row: &'r mut Row<R>) -> &'r mut Partials<R> {
+        if !matches!(row, Row::Many(_)) {
+            let mut partials = self.0.pop().unwrap_or_else(Self::allocate);
+            if let Row::Lone(lone, record) = mem::replace(row, Row::Idle) {
                 partials.put_lone(lone, record);
-                partials
             }
-            Row::Many(partials) => partials,
+            *row = Row::Many(partials);
+        }
+        let Row::Many(partials) = row else { unreachable!("it has just been unpacked") };
+        partials
+    }
+
+    /// Packs the partial matches into their row, if they are so few.
+    #[inline(always)]
+    pub fn pack(&mut self, row: &mut Row<R>) {
+        let Row::Many(partials) = row else { return };
+        let packed = match partials.lone() {
+            Some(lone) => Row::Lone(lone, partials.take_lone_record()),
+            None if partials.len() > 0 => return,
+            None => Row::Idle,
+        };
+        if let Row::Many(partials) = mem::replace(row, packed)
+            && self.0.len() < KEPT
+            && partials.is_small()
+        {
+            self.0.push(partials);
         }
     }
 
-    /// Puts them back in the row that they were taken from.
-    #[inline(always)]
-    pub fn pack(&mut self, mut partials: Box<Partials<R>>, row: &mut Row<R>) {
-        if let Some(lone) = partials.lone() {
-            *row = Row::Lone(lone, partials.take_lone_record());
-        } else if partials.len() > 0 {
-            *row = Row::Many(partials);
-            return;
-        }
-        if self.0.len() < KEPT && partials.is_small() {
-            self.0.push(partials);
-        }
+    #[inline(never)]
+    fn allocate() -> Box<Partials<R>> {
+        Box::default()
     }
 }

@@ -17,17 +17,25 @@ pub(super) struct Visits<K> {
     in_order: VecDeque<(i64, KeyHash, K)>,
     others: TimerWheel<K>,
     backlog: Backlog<(i64, KeyHash, K)>,
+    /// No timer is due before this time. Every record asks, and few find one.
+    quiet_until: i64,
 }
 
 impl<K> Default for Visits<K> {
     fn default() -> Self {
-        Self { in_order: VecDeque::new(), others: TimerWheel::default(), backlog: Backlog::default() }
+        Self {
+            in_order: VecDeque::new(),
+            others: TimerWheel::default(),
+            backlog: Backlog::default(),
+            quiet_until: i64::MIN,
+        }
     }
 }
 
 impl<K> Visits<K> {
     #[inline(always)]
     pub fn set(&mut self, time: i64, hash: KeyHash, key: K) {
+        self.quiet_until = self.quiet_until.min(time);
         if self.in_order.back().is_none_or(|last| last.0 <= time) {
             self.in_order.push_back((time, hash, key));
         } else {
@@ -52,26 +60,25 @@ impl<K> Visits<K> {
         *self = Self { backlog, ..Self::default() };
     }
 
-    /// Whether the earliest timer lies on disk, and is due at `now`.
-    #[cold]
-    #[inline(never)]
-    fn is_next_on_disk(&self, now: i64) -> bool {
-        let Some(first) = self.backlog.first().filter(|first| first.0 <= now) else { return false };
-        let in_memory = [self.in_order.front().map(|first| first.0), self.others.next_time()];
-        in_memory.into_iter().flatten().all(|time| first.0 <= time)
-    }
-
     /// Takes the earliest timer, if it is due at `now`.
     #[inline(always)]
     pub fn pop(&mut self, now: i64) -> Option<(i64, KeyHash, K)> {
-        if !self.backlog.is_empty() && self.is_next_on_disk(now) {
-            return self.backlog.pop();
+        if now < self.quiet_until { None } else { self.pop_if_due(now) }
+    }
+
+    #[inline]
+    fn pop_if_due(&mut self, now: i64) -> Option<(i64, KeyHash, K)> {
+        let in_order = self.in_order.front().map_or(i64::MAX, |first| first.0);
+        let on_disk = self.backlog.first().map_or(i64::MAX, |first| first.0);
+        let earliest = in_order.min(on_disk);
+        if let Some(timer) = self.others.pop(earliest.min(now)) {
+            return Some((timer.time, timer.hash, timer.payload));
         }
-        let first = self.in_order.front().map_or(now, |first| first.0.min(now));
-        match self.others.pop(first) {
-            Some(timer) => Some((timer.time, timer.hash, timer.payload)),
-            None => self.in_order.pop_front_if(|first| first.0 <= now),
+        if now < earliest {
+            self.quiet_until = earliest.min(self.others.next_time().unwrap_or(i64::MAX));
+            return None;
         }
+        if on_disk <= in_order && !self.backlog.is_empty() { self.backlog.pop() } else { self.in_order.pop_front() }
     }
 
     /// The keys of timers that are soon to be due, to prefetch their state.

@@ -82,7 +82,9 @@ impl<K, T> TimeQueue<K, T> {
     #[inline(always)]
     pub fn pop(&mut self, until: i64) -> Option<Queued<K, T>> {
         if !self.backlog.is_empty() && self.is_next_on_disk(until) {
-            return self.backlog.pop();
+            // If the call wrote the result itself, every record would leave by way of the stack.
+            let Queued { time, hash, key, record, .. } = self.backlog.pop()?;
+            return Some(Queued::new(time, hash, key, record));
         }
         let near = self.near.as_mut().filter(|near| near.len > 0 && near.first <= until);
         if let Some(entry) = self.far.pop(near.as_ref().map_or(until, |near| near.first)) {

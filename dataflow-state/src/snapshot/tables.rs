@@ -246,8 +246,9 @@ impl<Q: Queue> AnyTable for ListedQueue<'_, Q> {
     }
 
     fn fit(&mut self, allowance: usize, to: &Destination<'_>) -> Result<(), Cause> {
-        // The rest is for the chunks that are being read, for sorting, and for a checkpoint's copy of what is in memory.
-        let bytes = if self.demand() > allowance { allowance / 3 } else { to.bytes_within_a_step(allowance) };
+        // Sorting the items in memory takes more memory, and so does a checkpoint's copy of them.
+        let fits = self.demand() + self.demand() / 2 <= allowance;
+        let bytes = if fits { to.bytes_within_a_step(allowance) } else { allowance / 3 };
         self.queue.backlog_mut().fit::<Q>(bytes, self.expect.unwrap_or(|_| ()), to);
         if self.queue.backlog().is_due(self.queue.in_memory()) { self.queue.spill() } else { Ok(()) }
     }

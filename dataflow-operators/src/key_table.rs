@@ -6,6 +6,7 @@ use dataflow_state::snapshot::Stores;
 use dataflow_state::{ExpiringState, Key, KeyRef, KeyedState};
 
 /// Under a `#[ttl]`, a key is forgotten that long after its last record. Times matter only then.
+#[allow(clippy::large_enum_variant, reason = "an operator has one, and a box would slow each lookup")]
 pub enum KeyTable<K, V> {
     Lasting(KeyedState<K, V>),
     Expiring(ExpiringState<K, V>),

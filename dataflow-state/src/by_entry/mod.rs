@@ -96,6 +96,7 @@ impl<'s, K: Key, Name, V> RowsOf<'s, K, Name, V> {
         Self { table, key, wanted: None }
     }
 
+    #[allow(clippy::type_complexity, reason = "these are the types of two fields")]
     fn look_for(&mut self, name: Name) -> (&mut KeyedState<(K, Name), V>, &(K, Name)) {
         let key = self.wanted.take().map_or_else(|| self.key.clone(), |(key, _)| key);
         (self.table, self.wanted.insert((key, name)))

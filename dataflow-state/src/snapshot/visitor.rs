@@ -159,8 +159,7 @@ impl StateVisitor<'_> {
     fn upgrade_with(&mut self, stage: Upgradable, variables: Option<Variables<'_>>) -> Result<(), StateError> {
         let is_dropped = |part: &StatePart| {
             let name = Holds::parse(&part.holds).entries_of();
-            name.zip(variables)
-                .is_some_and(|(name, variables)| variables.migrations.iter().any(|&it| it == (name, None)))
+            name.zip(variables).is_some_and(|(name, variables)| variables.migrations.contains(&(name, None)))
         };
         match &mut self.purpose {
             Purpose::Load { node, loading, declined, .. } if *node == stage.node && is_dropped(loading.part) => {

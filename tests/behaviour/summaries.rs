@@ -108,7 +108,7 @@ fn one_of_several_aggregates_may_keep_records_that_cannot_be_copied() {
 #[test]
 fn a_member_with_a_condition_takes_only_the_records_that_meet_it() {
     let limit = 40;
-    let sale = |n: u64| (n % 3, (n % 5 > 0).then_some(n * n % 97));
+    let sale = |n: u64| (n % 3, (!n.is_multiple_of(5)).then_some(n * n % 97));
     let model = |key, until: u64| {
         let amounts: Vec<_> = (0..until).map(sale).filter(|sale| sale.0 == key).map(|sale| sale.1).collect();
         let known = || amounts.iter().flatten();

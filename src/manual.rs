@@ -58,7 +58,6 @@ pages! {
     kafka,
     #[cfg(any(feature = "kafka", not(doctest)))]
     kafka_delivery,
-    kafka_speed,
     #[cfg(any(feature = "postgres", not(doctest)))]
     postgres,
     transactional,

@@ -44,6 +44,7 @@ static BINARIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         "--message-format=json-render-diagnostics",
     ]);
     cargo.args(TUTORIALS.iter().chain(&ABOUT_TIME).map(|name| format!("--example={name}")));
+    cargo.args(["--example=components", "--example=settings"]);
     cargo.args(cfg!(feature = "tokio").then_some("--example=async_lookups"));
     cargo.args(cfg!(feature = "tokio").then_some("--example=web_service"));
     cargo.args(cfg!(feature = "cluster").then_some("--example=cluster"));

@@ -14,6 +14,7 @@ mod output;
 mod processes;
 #[path = "../common/program.rs"]
 mod program;
+mod shapes;
 mod time;
 mod web_log;
 #[cfg(all(feature = "tokio", unix))]

@@ -39,7 +39,10 @@ fn is_nan(value: &impl PartialOrd) -> bool {
 
 /// Puts NaNs last. The other values must all compare.
 fn compare<V: PartialOrd>(one: &V, other: &V) -> Option<Ordering> {
-    one.partial_cmp(other).or_else(|| (is_nan(one) || is_nan(other)).then(|| is_nan(one).cmp(&is_nan(other))))
+    match (is_nan(one), is_nan(other)) {
+        (false, false) => one.partial_cmp(other),
+        (one, other) => Some(one.cmp(&other)),
+    }
 }
 
 impl<V: PartialOrd, B: Lend, F> SortByKey<V, B, F> {

@@ -1,6 +1,7 @@
 //! Keyed state under a `#[ttl]`.
 
 use std::hash::Hash;
+use std::ops::RangeBounds;
 
 use dataflow_core::codec::{Data, Encoder, Exact, ExactRef};
 use dataflow_core::time::TIME_IS_UP;
@@ -80,10 +81,10 @@ impl<K: Hash, V> ExpiringState<K, V> {
         Some(row)
     }
 
-    /// Takes out the key's entry if it expired before `time`, for an owner that must see each value which is dropped.
-    pub fn remove_expired(&mut self, key: impl KeyRef<K>, time: i64) -> Option<(K, V)> {
+    /// Takes out the key's entry if it expires at one of `times`, for an owner that must see each value which is dropped.
+    pub fn remove_expired(&mut self, key: impl KeyRef<K>, times: impl RangeBounds<i64>) -> Option<(K, V)> {
         let row = self.values.find(key)?;
-        (self.values.at(row).1.expires < time).then(|| self.remove_row(row))
+        times.contains(&self.values.at(row).1.expires).then(|| self.remove_row(row))
     }
 
     /// The entry in a row.

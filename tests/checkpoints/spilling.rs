@@ -86,6 +86,25 @@ fn records_wait_for_the_watermark_on_disk() {
     assert!(sorted(given) == sorted(expected));
 }
 
+/// A record that joins two sessions cancels a timer. The times are even and the gap is odd, so no two sessions just touch.
+#[test]
+fn sessions_that_merge_while_their_timers_spill_do_not_close_early() {
+    const GAP: i64 = 121;
+    let mut expected = Vec::new();
+    for records in by_key_in_time_order() {
+        let sessions = records.chunk_by(|&earlier, &later| 2 * (time_of(later) - time_of(earlier)) < GAP);
+        expected.extend(sessions.map(|session| (key_of(session[0]), 2 * time_of(session[0]), session.len() as u64)));
+    }
+    let given = in_three_runs(RECORDS, &[], |numbers, out| {
+        dataflow! {
+            #![checkpointed]
+            numbers -> event_time(|n| 2 * time_of(*n), millis(2 * DISORDER)) -> key_by(|n| key_of(*n))
+                -> #[drop_late] window(session(millis(GAP))) -> count() -> map(|it| (it.key, it.start, it.value)) -> out;
+        }
+    });
+    assert!(sorted(given) == sorted(expected));
+}
+
 #[test]
 fn a_sort_on_disk_is_stable_and_puts_nans_last() {
     let value_of = |n: u64| if n.is_multiple_of(50) { f64::NAN } else { (scramble(n) % 300) as f64 };
@@ -94,6 +113,12 @@ fn a_sort_on_disk_is_stable_and_puts_nans_last() {
     expected.sort_by(|&one, &other| value_of(one).total_cmp(&value_of(other)));
     let given = in_three_runs(30_000, &["sort_by_key"], |numbers, out| {
         dataflow! { #![checkpointed] numbers -> sort_by_key(|n| value_of(*n)) -> out; }
+    });
+    assert!(given == expected);
+
+    // A pair with a NaN goes last too, though its first part alone would put it first.
+    let given = in_three_runs(30_000, &["sort_by_key"], |numbers, out| {
+        dataflow! { #![checkpointed] numbers -> sort_by_key(|n| (!n.is_multiple_of(50), value_of(*n))) -> out; }
     });
     assert!(given == expected);
 }

@@ -180,10 +180,10 @@ impl Loop<'_> {
         let init = code!(span=> || #initial);
         // The table would drop an expired row by itself, and leave its entries behind.
         let forget = self.forget_entries(id);
-        let forget_expired = |before: TokenStream| {
+        let forget_expired = |times: TokenStream| {
             let forget = forget.as_ref().filter(|_| time.is_some())?;
             Some(
-                code!(span=> if let ::core::option::Option::Some(removed) = #table.remove_expired(lookup, #before) { #forget }),
+                code!(span=> if let ::core::option::Option::Some(removed) = #table.remove_expired(lookup, #times) { #forget }),
             )
         };
         let remove = match &forget {
@@ -192,7 +192,7 @@ impl Loop<'_> {
         };
         scope.open.extend(match occasion {
             Occasion::Record(_) => {
-                let expired = forget_expired(code!(span=> i64::saturating_add(#time 1)));
+                let expired = forget_expired(code!(span=> ..=#time));
                 code!(span=>
                     let lookup = __df::HashedKey(#key, hash, ::core::option::Option::Some(carried.ahead));
                     #expired
@@ -203,7 +203,7 @@ impl Loop<'_> {
                 // On a timed stream, a wall timer's time says nothing of what has expired.
                 let due =
                     if event || !self.graph.nodes[id].is_timed() { code!(span=> due) } else { code!(span=> i64::MIN) };
-                let expired = forget_expired(due.clone());
+                let expired = forget_expired(code!(span=> ..#due));
                 let (timers, due) = (var(span, TIMERS[usize::from(!event)].1, id), time.as_ref().map(|_| due));
                 code!(span=>
                     let lookup = __df::HashedKey(#key, hash, #timers.ahead());

@@ -222,7 +222,7 @@ impl<T> TimerWheel<T> {
     #[inline(always)]
     pub fn pop(&mut self, now: i64) -> Option<TimerEntry<T>> {
         while self.next_time <= now {
-            let first = if self.backlog.is_empty() { self.pop_from_memory() } else { self.pop_with_backlog() }?;
+            let first = if self.backlog.is_empty() { self.pop_from_memory() } else { self.pop_with_backlog(now) }?;
             self.free_ids.push(first.id);
             if !mem::take(&mut self.is_cancelled[first.id.index()]) {
                 return Some(first);

@@ -35,12 +35,16 @@ impl<T> TimerWheel<T> {
         self.next_time = self.next_time().unwrap_or(i64::MAX);
     }
 
-    /// Takes the earliest entry of a wheel that has some on disk.
+    /// Takes the earliest entry of a wheel that has some on disk, if it is due at `now`.
     #[cold]
     #[inline(never)]
-    pub(super) fn pop_with_backlog(&mut self) -> Option<TimerEntry<T>> {
+    pub(super) fn pop_with_backlog(&mut self, now: i64) -> Option<TimerEntry<T>> {
         // Timers that fire may set others, and so bring the whole backlog into memory within one step.
         self.spill_if_full();
+        // Spilling drops the cancelled entries, and the entry that was due may have been one of them.
+        if self.next_time > now {
+            return None;
+        }
         let on_disk = self.backlog.first()?.time;
         let is_in_memory = self.next_time_in_memory().is_some_and(|time| time < on_disk);
         let first = if is_in_memory { self.pop_from_memory() } else { self.backlog.pop() };

@@ -255,3 +255,16 @@ fn few_records_wait_before_a_service_that_has_been_fast() {
         assert!(most.load(SeqCst) < 500 * parallelism as u64, "{most:?} waited at {parallelism}");
     }
 }
+
+/// Each block makes far more records than the queues hold, so a worker waits with a later block on one branch while the
+/// earlier block waits for it on the other.
+#[test]
+fn a_forwarded_stage_does_not_deadlock_beside_another_branch() {
+    let job = dataflow! {
+        let numbers = range(0..6_u64) -> flat_map(|n| n * 500..(n + 1) * 500);
+        let counts = numbers -> key_by(|n| n % 7) -> count() -> collect();
+        let same = numbers -> #[forward] map_async(4, |n| async move { n }) -> collect();
+    };
+    let out = within_deadline(|| job.run_with(at(2).batch_size(1).queue_size(1))).unwrap();
+    assert!(out.counts.len() == 3000 && out.same.into_iter().eq(0..3000));
+}

@@ -319,7 +319,12 @@ impl ExecutionGraph {
         }
         // In a cluster, a process may yet have to begin the block that is next. Its worker is free to do so only while
         // it waits below the source's level. So a source's blocks are put in order before a higher task can wait with one.
-        let must_merge = member.processes > 1 && is_local && has_blocks && sender.is_beside_source;
+        let awaits_process = member.processes > 1 && sender.is_beside_source;
+        // Where blocks branch, a task that waits with a later block may keep its worker from another branch, on which the
+        // earlier block is stuck.
+        let branches = |chain: usize| self.edges.iter().filter(|out| out.from == chain).count() > 1;
+        let awaits_branch = (0..self.chains.len()).any(|chain| self.chains[chain].in_blocks && branches(chain));
+        let must_merge = is_local && has_blocks && (awaits_process || awaits_branch);
         let deals_blocks = (written == Partitioner::Default || must_merge)
             && shows_order
             && !receiver_spec.follows_wall_clock

@@ -135,7 +135,9 @@ fn on_a_phone_a_pinch_zooms_the_graph_and_a_drag_then_moves_it() {
     swipe(&mut browser, &[[(200.0, 450.0), (180.0, 350.0)]]);
     let scale = browser.evaluate(&format!("{GRAPH}.clientWidth")).as_f64().unwrap() / zoomed[2];
     eventually("the view to follow the finger", || ((view(&mut browser)[1] - zoomed[1]) * scale - 100.0).abs() < 1.0);
-    assert_eq!(browser.evaluate("scrollY"), scrolled);
+    // The live figures above the graph can shift the page a little. The finger would have moved it by about 100.
+    let moved = browser.evaluate("scrollY").as_f64().unwrap() - scrolled.as_f64().unwrap();
+    assert!(moved.abs() < 50.0, "the page has scrolled by {moved}");
     handle.stop();
     assert!(browser.errors.is_empty(), "{:?}", browser.errors);
 }

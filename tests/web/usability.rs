@@ -96,7 +96,9 @@ fn each_of_many_operators_can_be_read_found_and_reached_by_keyboard() {
     for key in ["Tab", "Tab", "Tab", "ArrowRight", "ArrowDown", "ArrowDown", "ArrowLeft", " "] {
         browser.press(key);
         assert!(is_within(&mut browser, "document.activeElement", GRAPH), "after {key}");
-        assert_eq!(browser.evaluate("scrollY"), scrolled, "after {key}");
+        // The live figures can shift the page a little. An arrow would have moved it by 40.
+        let moved = browser.evaluate("scrollY").as_f64().unwrap() - scrolled.as_f64().unwrap();
+        assert!(moved.abs() < 20.0, "the page has scrolled by {moved} after {key}");
         focused.push(browser.evaluate("Number(document.activeElement.dataset.select)"));
     }
     assert_eq!(focused[..4], [2, 3, 4, 5]);

@@ -175,9 +175,11 @@ impl Chains {
         for (side, input) in node.inputs.iter().enumerate() {
             for (index, edge) in input.edges.iter().enumerate() {
                 let Home { chain: from, clock, .. } = self.homes[edge.stream];
-                let may_cross = may_cross((self.chains[from].class, class), node, input, edge);
                 let clock = (needs_time && input.facts.timed).then_some(clock);
                 let in_loop = node.in_loop.is_some() && node.in_loop == graph.loop_of(edge.stream);
+                // A stream from outside may go to one subtask of a loop, to keep its order.
+                let joins_loop = node.in_loop.is_some() && !in_loop && edge.partitioner.is_none();
+                let may_cross = joins_loop || may_cross((self.chains[from].class, class), node, input, edge);
                 self.links.push(Link { from, to: chain, side, reader: Some((id, index)), clock, may_cross, in_loop });
             }
         }

@@ -86,7 +86,7 @@ pub(crate) fn run<'w>(
         worker.build(job, environment, factories)?;
         match restored {
             Some(restored) => worker.work_with_checkpoints(restored),
-            None => worker.work_while(0, &mut || !worker.has_finished()),
+            None => worker.work_while(0, &mut || !worker.has_finished() || (index == 0 && exchanges.expects_notices())),
         }
     };
     // A failure is reported before the tasks are dropped, which may take long or panic again.
@@ -227,7 +227,7 @@ impl<'w> Worker<'w> {
         let Some(network) = &self.job.peers.network else { return false };
         let mut any = false;
         network.receive(worker_endpoint(self.job.member().rank_of(self.index)), &mut |frame| {
-            self.exchanges.deliver(frame);
+            self.exchanges.deliver(frame, self.job, self);
             any = true;
         });
         any

@@ -63,6 +63,90 @@ fn each_input_of_a_merge_reaches_a_keyed_or_a_serial_stage_in_its_order() {
     }
 }
 
+/// Checks that `merged` has the `expected` records of two inputs, each in its order. Those of the first are below `split`.
+fn assert_interleaves(merged: &[u64], split: u64, expected: impl Iterator<Item = u64>) {
+    let (first, second): (Vec<u64>, Vec<u64>) = merged.iter().partition(|&&n| n < split);
+    assert!(first.into_iter().chain(second).eq(expected), "an input has lost its order");
+}
+
+#[test]
+fn each_input_of_a_merge_keeps_its_order_through_the_stages_after_it() {
+    for (options, len) in
+        [(at(2), 20_000), (at(3).batch_size(64).queue_size(1), 6000), (tightest(4), 200), (at(17), 6000)]
+    {
+        let job = dataflow! {
+            #![distributed]
+            let numbers = range(0..len) -> map(|n| n);
+            let listed = elements(len..2 * len);
+            let mapped = union(numbers, listed) -> map(|n| n) -> filter(|n| n % 5 > 0);
+            let keyed = mapped -> key_by(|n| n % 3) -> window(until_end()) -> to_vec() -> collect();
+            let resized = mapped -> #[parallelism(5)] map(|n| n) -> collect();
+            let nested = union(mapped, range(2 * len..3 * len)) -> filter(|n| *n < 2 * len) -> collect();
+            let connected = connect(#[parallelism(6)] range(0..len), #[parallelism(5)] range(len..2 * len))
+                -> co_map { left(n) => n, right(n) => n } -> collect();
+            let ruled = connect(numbers, #[broadcast] listed) -> co_flat_map { left(n) => Some(n), right(_) => None } -> collect();
+            let passed_by = union(numbers, listed) -> key_by(|n| n % 3) -> #[when(false)] dedup() -> collect();
+        };
+        let (out, kept) = (run_anywhere(job, options), (0..2 * len).filter(|n| n % 5 > 0));
+        assert_eq!(out.keyed.len(), 3);
+        for (key, merged) in &out.keyed {
+            assert_interleaves(merged, len, kept.clone().filter(|n| n % 3 == *key));
+        }
+        [&out.resized, &out.nested].into_iter().for_each(|merged| assert_interleaves(merged, len, kept.clone()));
+        [&out.connected, &out.passed_by].into_iter().for_each(|merged| assert_interleaves(merged, len, 0..2 * len));
+        assert!(out.ruled.into_iter().eq(0..len));
+    }
+}
+
+#[test]
+fn timed_inputs_keep_their_order_after_a_merge_and_none_is_late() {
+    const LEN: u64 = 10_000;
+    for options in [at(2), at(3).batch_size(16).queue_size(1)] {
+        let job = dataflow! {
+            #![distributed]
+            let windows = union(range(0..LEN), range(LEN..2 * LEN)) -> map(|n| n) -> event_time(|n| (n % LEN) as i64, secs(0))
+                -> key_by(|n| n % 2) -> #[drop_late] window(tumbling(secs(1))) -> to_vec() -> collect();
+            let idling = range(0..LEN) -> #[parallelism(5)] map(|n| n) -> #[idle_after(secs(600))] event_time(|n| *n as i64, secs(0))
+                -> collect();
+        };
+        let out = run_anywhere(job, options);
+        assert_eq!(out.windows.len(), 20);
+        for window in out.windows {
+            let times = window.start as u64..window.end as u64;
+            let expected = (0..2 * LEN).filter(|n| n % 2 == window.key && times.contains(&(n % LEN)));
+            assert_interleaves(&window.value, LEN, expected);
+        }
+        assert!(out.idling.into_iter().eq(0..LEN));
+    }
+}
+
+#[test]
+fn a_stream_from_outside_keeps_its_order_into_a_loop() {
+    const LEN: u64 = 10_000;
+    for options in [at(2), at(3).batch_size(16).queue_size(1)] {
+        let job = dataflow! {
+            #![distributed]
+            let outside = range(0..LEN) -> map(|n| n);
+            let keyed = elements([LEN]) -> iterate {
+                connect(self -> key_by(|n| n % 3), outside -> key_by(|n| n % 3))
+                    -> #[state(seen: u64 = 0)] co_flat_map { left(_) => None, right(n) => { *seen += 1; Some((n, *seen)) } }
+                    -> split { (n, 1) => [again(n), ranked((n, 1))], rank => ranked(rank) }
+            };
+            let mapped = elements([LEN]) -> iterate {
+                union(self, outside) -> filter(|n| *n < LEN) -> key_by(|n| n % 3)
+                    -> #[state(seen: u64 = 0)] map(|n| { *seen += 1; (n, *seen) })
+                    -> split { (n, 1) => [again(n + LEN), ranked((n, 1))], rank => ranked(rank) }
+            };
+            let by_key = keyed.ranked -> collect();
+            let by_union = mapped.ranked -> collect();
+        };
+        let out = run_anywhere(job, options);
+        for ranks in [out.by_key, out.by_union] {
+            assert!(sorted(ranks).into_iter().eq((0..LEN).map(|n| (n, n / 3 + 1))));
+        }
+    }
+}
+
 #[test]
 fn a_connected_input_has_the_watermarks_of_its_own_order() {
     for parallelism in 1..=4 {

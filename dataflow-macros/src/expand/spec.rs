@@ -237,7 +237,7 @@ impl Expander<'_> {
         });
         let makes_new_records = nodes().any(Node::makes_new_records);
         let has_event_time = nodes().any(|node| node.kind == Kind::EventTime);
-        let ignores_order = nodes().any(Node::ignores_order);
+        let order_shows = format_ident!("{}", nodes().next().map_or("Always", Node::order_shows));
         let flushes = nodes().any(|node| !node.annotations.locals.is_empty() || node.hook("flush").is_some());
         let is_async = nodes().any(|node| matches!(node.kind, Kind::MapAsync { .. }));
         let first = option(nodes().find_map(|node| {
@@ -257,7 +257,7 @@ impl Expander<'_> {
             follows_wall_clock: #follows_wall_clock,
             makes_new_records: #makes_new_records,
             has_event_time: #has_event_time,
-            ignores_order: #ignores_order,
+            order_shows: __df::OrderShows::#order_shows,
             flushes: #flushes,
             is_async: #is_async,
             first: #first,

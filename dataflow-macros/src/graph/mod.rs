@@ -310,13 +310,21 @@ impl Node {
         self.inputs.iter().position(|input| input.key.is_some())
     }
 
-    /// Whether its results are the same in whatever order its records come, or are promised in no order. The results
-    /// of a window in event time are not, as the order decides which records are late.
-    pub fn ignores_order(&self) -> bool {
-        let is_commutative =
-            self.aggregate.as_ref().is_some_and(|call| call.each_member().iter().all(|it| it.operator.only_looks()));
-        self.kind == (Kind::MapAsync { ordered: false })
-            || (self.shape() == Some(Shape::UntilEnd) && is_commutative && self.trigger().is_none())
+    /// When its results could show the order of its records, as a variant of the runtime's `OrderShows`.
+    pub fn order_shows(&self) -> &'static str {
+        let is_commutative = self.trigger().is_none()
+            && self.aggregate.as_ref().is_some_and(|call| call.each_member().iter().all(|it| it.operator.only_looks()));
+        let only_counts = matches!(self.kind, Kind::Aggregate(_))
+            && self.label == "count"
+            && !self.is_timed()
+            && self.annotations.words.iter().all(|word| word == "name");
+        match self.shape() {
+            None if self.kind == (Kind::MapAsync { ordered: false }) => "Never",
+            None if only_counts => "ByLateness",
+            Some(Shape::UntilEnd) if is_commutative => "Never",
+            Some(shape) if is_commutative && shape.is_timed() && !self.fires_again() => "ByLateness",
+            _ => "Always",
+        }
     }
 
     /// Whether what comes of a record may still be to come when a barrier has passed it.

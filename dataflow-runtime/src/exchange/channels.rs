@@ -30,7 +30,8 @@ use serde::{Deserialize, Serialize};
 
 use super::backlog::Backlog;
 use super::message::Header;
-use crate::context::{TaskContext, WriteFrame};
+use super::sequencer::{Notice, Route, Sequencer, Ticket};
+use crate::context::{Scheduler, TaskContext, WriteFrame};
 use crate::network::Frame;
 use crate::plan::{ExecutionEdge, ExecutionGraph, Member};
 
@@ -45,6 +46,8 @@ pub(crate) struct Exchanges {
     pub edges: Vec<Arc<Channels>>,
     /// For each chain, for each subtask.
     pub(super) mailboxes: Vec<Arc<[Mailbox]>>,
+    /// For each chain. Only a chain with a sequenced edge into it has one.
+    pub(super) sequencers: Vec<Option<Arc<Sequencer>>>,
 }
 
 /// Where the messages for one task arrive.
@@ -61,14 +64,21 @@ pub(super) struct Envelope {
     pub frame: Option<(Frame, usize)>,
 }
 
-/// What starts each message between processes. A packet follows if the header says so.
+/// What starts each frame between processes.
 #[derive(Serialize, Deserialize)]
-struct Label<H> {
-    edge: usize,
-    sender: usize,
-    receiver: usize,
-    /// None if the message returns credits to the sender.
-    header: Option<H>,
+enum Label<H> {
+    /// A packet follows if the header says so.
+    Message(Route, H),
+    /// The channel has room for another queue's worth of messages.
+    Credits(Route),
+    Notice(Notice),
+    Ticket(Ticket),
+}
+
+/// Sends a frame that is only a label.
+fn send_label(label: &Label<Header>, to_worker: usize, from: &dyn Scheduler) {
+    let sent = from.send_remote(to_worker, &mut |out| Ok(rmp_serde::encode::write(out, label)?));
+    sent.expect("a label is only numbers");
 }
 
 pub(crate) struct Channels {
@@ -89,6 +99,8 @@ pub(crate) struct Channels {
     pub(super) awaited_blocks: Vec<AtomicU64>,
     /// Only a wide edge has one.
     pub backlog: Option<Backlog>,
+    /// That of the receiving chain, if this edge is sequenced.
+    sequencer: Option<Arc<Sequencer>>,
 }
 
 impl Exchanges {
@@ -99,6 +111,8 @@ impl Exchanges {
         };
         let mailboxes: Vec<Arc<[Mailbox]>> =
             graph.chains.iter().map(|chain| (0..chain.parallelism).map(mailbox).collect()).collect();
+        let sequencers: Vec<_> =
+            (0..graph.chains.len()).map(|chain| Sequencer::new(graph, chain).map(Arc::new)).collect();
         let edges = graph.edges.iter().map(|&edge| {
             let (mut first_channels, mut in_flight) = (Vec::new(), Vec::new());
             for sender in 0..edge.senders {
@@ -108,7 +122,7 @@ impl Exchanges {
             let (from, to) = (graph.chains[edge.from], graph.chains[edge.to]);
             let (first_workers, mailboxes) = ((from.first_worker, to.first_worker), Arc::clone(&mailboxes[edge.to]));
             let backlog = edge.backlog_limit().map(Backlog::new);
-            let first_block = if edge.delivery.is_merged() { 0 } else { u64::MAX };
+            let first_block = if edge.delivery.orders_blocks() { 0 } else { u64::MAX };
             Arc::new(Channels {
                 edge,
                 member,
@@ -119,20 +133,38 @@ impl Exchanges {
                 mailboxes,
                 awaited_blocks: (0..edge.receivers).map(|_| first_block.into()).collect(),
                 backlog,
+                sequencer: sequencers[edge.to].clone().filter(|_| edge.is_sequenced),
             })
         });
-        Self { edges: edges.collect(), mailboxes }
+        Self { edges: edges.collect(), mailboxes, sequencers }
     }
 
-    /// Takes in a message from another process, on the worker that it is for.
-    pub fn deliver(&self, frame: Frame) {
+    /// Takes in a frame from another process, on the worker that it is for.
+    pub fn deliver(&self, frame: Frame, job: &dyn JobContext, worker: &dyn Scheduler) {
         let mut rest: &[u8] = &frame;
-        let Label { edge, sender, receiver, header } = rmp_serde::from_read(&mut rest).expect("a peer runs this code");
-        let (start, channels) = (frame.len() - rest.len(), &self.edges[edge]);
-        match header {
-            Some(header) => channels.post(receiver, Envelope { edge, sender, header, frame: Some((frame, start)) }),
-            None => _ = channels.count(sender, receiver).fetch_sub(channels.edge.queue_size as u32, SeqCst),
+        match rmp_serde::from_read(&mut rest).expect("a peer runs this code") {
+            Label::Message(Route { edge, sender, receiver }, header) => {
+                let start = frame.len() - rest.len();
+                self.edges[edge].post(receiver, Envelope { edge, sender, header, frame: Some((frame, start)) });
+            }
+            Label::Credits(Route { edge, sender, receiver }) => {
+                let channels = &self.edges[edge];
+                channels.count(sender, receiver).fetch_sub(channels.edge.queue_size as u32, SeqCst);
+            }
+            Label::Notice(notice) => self.edges[notice.route.edge].give_notice(Some(notice), job, worker),
+            Label::Ticket(ticket) => {
+                self.edges[ticket.route.edge]
+                    .sequencer
+                    .as_ref()
+                    .expect("a ticket is for a sequenced edge")
+                    .leave(ticket);
+            }
         }
+    }
+
+    /// Whether a sequencer is still to get notices, which worker 0 must stay for.
+    pub fn expects_notices(&self) -> bool {
+        self.sequencers.iter().flatten().any(|sequencer| sequencer.is_open())
     }
 }
 
@@ -181,13 +213,15 @@ impl Channels {
             task.worker.work_until(task.level, &mut || count.load(SeqCst) & !AWAITED < capacity)?;
             count.fetch_and(!AWAITED, SeqCst);
         }
-        let queued = count.fetch_add(1, SeqCst) + 1;
+        let (queued, route) = (count.fetch_add(1, SeqCst) + 1, Route { edge, sender, receiver });
+        let notice = self.sequencer.as_ref().and_then(|_| Notice::of(route, &header));
         if is_remote {
             let sent = task.worker.send_remote(worker, &mut |out| {
-                rmp_serde::encode::write(out, &Label { edge, sender, receiver, header: Some(&header) })?;
+                rmp_serde::encode::write(out, &Label::Message(route, &header))?;
                 write_packet(out)
             });
             sent.map_err(|cause| self.fail(receiver, cause, task))?;
+            self.give_notice(notice, &*task.job, task.worker);
             return task.is_alive();
         }
         let block = header.block.map_or(0, |block| block.number);
@@ -195,6 +229,7 @@ impl Channels {
         if self.edge.delivery.is_direct() {
             return task.worker.run_now(self.edge.to);
         }
+        self.give_notice(notice, &*task.job, task.worker);
         if block <= self.awaited_blocks[receiver].load(SeqCst) {
             // Waking a worker costs more than one small message of a wide edge is worth, so a few are left to gather.
             if self.edge.is_wide() && queued <= capacity / 2 {
@@ -204,6 +239,27 @@ impl Channels {
             }
         }
         task.is_alive()
+    }
+
+    /// Tells the sequencer of a message that has been posted, and hands out the tickets that are then due.
+    fn give_notice(&self, notice: Option<Notice>, job: &dyn JobContext, worker: &dyn Scheduler) {
+        let Some((sequencer, notice)) = self.sequencer.as_ref().zip(notice) else { return };
+        if !self.member.runs(0) {
+            return send_label(&Label::Notice(notice), 0, worker);
+        }
+        for ticket in sequencer.note(notice) {
+            let receiver = self.first_workers.1 + ticket.route.receiver;
+            if self.member.runs(receiver) {
+                sequencer.leave(ticket);
+                job.wake(receiver);
+            } else {
+                send_label(&Label::Ticket(ticket), receiver, worker);
+            }
+        }
+        // Worker 0 may have nothing else left to wait for.
+        if notice.is_last {
+            job.wake(0);
+        }
     }
 
     fn post(&self, receiver: usize, envelope: Envelope) {
@@ -221,9 +277,7 @@ impl Channels {
             }
         } else if count.fetch_add(1, SeqCst) + 1 == self.edge.queue_size as u32 {
             count.store(0, SeqCst);
-            let label = Label { edge: self.edge.index, sender, receiver, header: None::<Header> };
-            let sent = task.worker.send_remote(worker, &mut |out| Ok(rmp_serde::encode::write(out, &label)?));
-            sent.expect("a label is only numbers");
+            send_label(&Label::Credits(Route { edge: self.edge.index, sender, receiver }), worker, task.worker);
         }
     }
 

@@ -15,6 +15,7 @@ use super::channels::{Channels, Envelope, Exchanges, Mailbox};
 use super::input_splits::InputSplits;
 use super::input_watermark::InputWatermark;
 use super::message::{Block, Probe, Provenance, Signal};
+use super::sequencer::{Route, Tickets};
 use crate::context::{TaskContext, TaskState};
 use crate::job::Barrier;
 use crate::plan::{Delivery, ExecutionGraph, Side};
@@ -25,6 +26,8 @@ pub(crate) struct Inbox<'g> {
     edges: Vec<InputEdge<'g>>,
     /// The channels whose first message may be read. They take turns, so that none starves.
     ready: VecDeque<usize>,
+    /// If any edge is sequenced, the order in which its records are read.
+    tickets: Option<Tickets<'g>>,
 
     /// The times of the latest message's records, and the task's watermarks between them.
     pub stamps: Stamps,
@@ -54,11 +57,17 @@ struct InputEdge<'g> {
     channels: Range<usize>,
     /// How many of those have yet to finish.
     unfinished: usize,
-    /// If it is merged: the block to read, and the channels whose first message is of a later block, by its number.
+    /// If it orders blocks: the block to read, and the channels whose first message is of a later block, by its number.
     next_block: Option<u64>,
     later_blocks: BTreeMap<u64, usize>,
     /// The channels whose first message has what an `end` arm emitted, which comes after the blocks of all subtasks.
     after_blocks: Vec<usize>,
+}
+
+/// The place in [`Inbox::channels`] of the channel from `sender` on `edge`.
+fn channel_of(edges: &[InputEdge<'_>], edge: usize, sender: usize) -> usize {
+    let input = edges.iter().find(|input| input.sending.edge.index == edge).expect("only its own edges lead to a task");
+    input.channels.start + sender - input.first_sender
 }
 
 struct InputChannel<'g> {
@@ -76,6 +85,13 @@ struct InputChannel<'g> {
     /// How many of [`Inbox::probes`] it has brought.
     probes: usize,
     is_open: bool,
+}
+
+impl InputChannel<'_> {
+    /// Whether its first message may be read only with a ticket.
+    fn needs_ticket(&self) -> bool {
+        self.edge.edge.is_sequenced && self.queue.front().is_some_and(|first| first.header.has_records)
+    }
 }
 
 /// What a message brought, besides [`Inbox::stamps`].
@@ -108,7 +124,7 @@ impl<'g> Inbox<'g> {
                 first_sender: senders.start,
                 channels: channels.len()..channels.len() + senders.len(),
                 unfinished: senders.len(),
-                next_block: edge.delivery.is_merged().then_some(0),
+                next_block: edge.delivery.orders_blocks().then_some(0),
                 later_blocks: BTreeMap::new(),
                 after_blocks: Vec::new(),
             });
@@ -141,6 +157,7 @@ impl<'g> Inbox<'g> {
             mailbox: &exchanges.mailboxes[task.chain][index],
             edges,
             ready: VecDeque::new(),
+            tickets: exchanges.sequencers[task.chain].as_deref().map(|sequencer| Tickets::new(sequencer, index)),
             stamps: Stamps::default(),
             watermark,
             splits,
@@ -178,6 +195,7 @@ impl<'g> Inbox<'g> {
             }));
         }
         let Some(index) = self.take_ready() else { return Ok(None) };
+        let ticketed = self.tickets.as_mut().filter(|_| self.channels[index].needs_ticket()).map(Tickets::spend);
         let InputChannel { edge: channels, input, sender, split_input, ref mut queue, .. } = self.channels[index];
         let Envelope { edge, mut header, frame, .. } = queue.pop_front().expect("a ready channel has a message");
         channels.make_room(sender, task);
@@ -210,7 +228,7 @@ impl<'g> Inbox<'g> {
         if let Some(own) = &mut self.splits {
             splits.current = own.note(split_input, &mut header, next_block.unwrap_or(0));
             // The end of the whole input says enough. Before that, a task with no live split would pass for idle.
-            let is_whole_input = next_block.is_none() || unfinished == 0;
+            let is_whole_input = !channels.edge.delivery.is_merged() || unfinished == 0;
             if header.signal == Some(Signal::End(Ending::Finished)) && is_whole_input && !completes {
                 own.finish(split_input);
             }
@@ -218,7 +236,7 @@ impl<'g> Inbox<'g> {
                 splits.events = own.take_events();
             }
         }
-        let block = header.block.filter(|_| next_block.is_none());
+        let block = if self.tickets.is_some() { ticketed } else { header.block.filter(|_| next_block.is_none()) };
         let idle = self.idleness();
         Ok(Some(Received { len, block, splits, watermark_goes_back, idle, has_signal: header.signal.is_some() }))
     }
@@ -258,13 +276,16 @@ impl<'g> Inbox<'g> {
     /// Sorts the mailbox's messages into their channels.
     fn sort_mail(&mut self) {
         while let Ok(envelope) = self.mailbox.receiver.try_recv() {
-            let edge = self.edges.iter().find(|input| input.sending.edge.index == envelope.edge);
-            let edge = edge.expect("only its own edges lead to a task");
-            let index = edge.channels.start + envelope.sender - edge.first_sender;
+            let index = channel_of(&self.edges, envelope.edge, envelope.sender);
             self.channels[index].queue.push_back(envelope);
             if self.channels[index].queue.len() == 1 {
                 self.schedule(index);
             }
+        }
+        if let Some(tickets) = &mut self.tickets {
+            self.ready.extend(tickets.call(|Route { edge, sender, .. }| {
+                Some(channel_of(&self.edges, edge, sender)).filter(|&index| self.channels[index].needs_ticket())
+            }));
         }
         for edge in self.edges.iter_mut().filter(|edge| !edge.after_blocks.is_empty()) {
             let is_ready = self.ready.iter().any(|index| edge.channels.contains(index));
@@ -280,6 +301,7 @@ impl<'g> Inbox<'g> {
         let Some(Envelope { header, .. }) = channel.queue.front() else { return };
         let edge = &mut self.edges[channel.input];
         match (edge.next_block, header.block) {
+            _ if channel.needs_ticket() => {}
             (Some(next), Some(block)) if block.number != next => _ = edge.later_blocks.insert(block.number, index),
             (Some(_), None) if channel.blocks_ended && header.has_records => edge.after_blocks.push(index),
             _ => self.ready.push_back(index),
@@ -368,7 +390,7 @@ impl<'g> Inbox<'g> {
                 return Some(Signal::Barrier(shared));
             }
         }
-        let merges = || self.edges.iter().any(|edge| edge.next_block.is_some());
+        let merges = || self.tickets.is_some() || self.edges.iter().any(|edge| edge.next_block.is_some());
         if self.in_blocks == 0 && !self.has_passed_blocks_ended && !merges() {
             self.has_passed_blocks_ended = true;
             return Some(Signal::BlocksEnded);

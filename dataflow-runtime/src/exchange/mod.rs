@@ -20,6 +20,7 @@ mod outbox;
 mod output;
 mod partitioners;
 mod queues;
+mod sequencer;
 
 pub use self::key_by::{Combining, KeyBy};
 pub use self::narrowing::{Narrow, Narrowing, NarrowingFunction};

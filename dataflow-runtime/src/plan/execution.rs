@@ -10,8 +10,10 @@
 //!    a message to every receiver, so none waits for a block that had no record for it.
 //! 4. Several senders cannot number one sequence. So where blocks must be dealt out again, a hidden *relay* task first
 //!    puts them in order.
-//! 5. A task with several edges, as at a `connect`, puts the blocks of each edge in order by themselves. Its results have no
-//!    blocks.
+//! 5. A keyed or serial task with several edges, as at a `connect`, puts the blocks of each edge in order by themselves.
+//! 6. Any other task with several edges passes blocks on. Its edges are *sequenced*: `exchange/sequencer.rs` numbers the
+//!    blocks of them all as one sequence.
+//! 7. The records in a loop have no blocks. A stream from outside that joins a loop before a `key_by` goes to one subtask.
 //!
 //! The planner does this only for edges whose order a result could show.
 
@@ -21,7 +23,7 @@ use dataflow_core::Batch;
 use dataflow_core::batch::BatchLimit;
 
 use super::origins::{self, Origins};
-use super::spec::{Partitioner, Side};
+use super::spec::{OrderShows, Partitioner, Side};
 use super::{CORES, Member, Plan};
 use crate::config::Config;
 
@@ -56,7 +58,7 @@ pub(crate) enum Delivery {
     DirectInBlocks,
     /// Through a queue for each pair of subtasks, in any order between the queues.
     Queued,
-    /// Through a queue to the subtask of the same number, with the number of the sender's block.
+    /// Through a queue to the subtask of the same number, with the number of the sender's block for a sequencer.
     QueuedInBlocks,
     /// The one sender deals runs of records in turn, and numbers them as blocks.
     DealtAsBlocks,
@@ -64,6 +66,8 @@ pub(crate) enum Delivery {
     Merged,
     /// The same, but each sender stamps its blocks by the wall clock, so a later block may have earlier times.
     MergedByWallClock,
+    /// Each receiver puts the senders' blocks back in order, but each sender has a watermark and splits of its own.
+    Ordered,
 }
 
 impl Delivery {
@@ -73,6 +77,11 @@ impl Delivery {
 
     pub fn is_merged(self) -> bool {
         matches!(self, Self::Merged | Self::MergedByWallClock)
+    }
+
+    /// Whether each receiver takes the blocks in the order of their numbers.
+    pub fn orders_blocks(self) -> bool {
+        self.is_merged() || self == Self::Ordered
     }
 
     /// Whether messages carry the number of the block that the sender is working on.
@@ -105,6 +114,8 @@ pub(crate) struct ExecutionEdge {
     /// How many messages may wait between two subtasks.
     pub queue_size: usize,
     pub delivery: Delivery,
+    /// Whether its receivers read its records in the order that their sequencer gives.
+    pub is_sequenced: bool,
     pub carries_splits: bool,
     /// What the receiver adds to the numbers of its readers, to tell them from those of its other edges.
     pub first_reader: u64,
@@ -177,12 +188,19 @@ pub(crate) struct ExecutionChain {
     is_beside_source: bool,
     /// Whether it works on numbered blocks.
     pub in_blocks: bool,
+    /// Whether its watermark moves between its blocks too: by another input, or by the wall clock.
+    moves_between_blocks: bool,
     pub tracks_splits: bool,
     /// Whether results wait in it for the watermark of its whole input, as in a window.
     pub awaits_watermarks: bool,
 }
 
 impl ExecutionChain {
+    /// How an edge works that puts this chain's blocks in order.
+    fn merging(&self) -> Delivery {
+        if self.moves_between_blocks { Delivery::Ordered } else { Delivery::Merged }
+    }
+
     /// The subtask that `worker` runs, if any.
     pub fn subtask_on(&self, worker: usize) -> Option<usize> {
         worker.checked_sub(self.first_worker).filter(|&subtask| subtask < self.parallelism)
@@ -224,6 +242,7 @@ impl ExecutionGraph {
             is_source: plan.is_source(index),
             is_beside_source: plan.is_source(index),
             in_blocks: planner_inputs.ordered_sources.contains(&index) && plan.parallelism(chain.head) > 1,
+            moves_between_blocks: false,
             tracks_splits: plan.tracks_splits(index),
             awaits_watermarks: false,
         });
@@ -244,6 +263,7 @@ impl ExecutionGraph {
                 batches_per_block: 1,
                 queue_size: config.queue_size,
                 delivery: Delivery::Queued,
+                is_sequenced: false,
                 carries_splits: plan.carries_splits(index),
                 first_reader: 0,
                 joins_readers: false,
@@ -266,7 +286,7 @@ impl ExecutionGraph {
         // The head of a loop may put off reading, and its tail runs beside the head. So both have plain queues.
         let is_loop_end = |chain: &usize| plan.loops().any(|ends| [ends.head, ends.tail].contains(chain));
         for index in (0..spec.edges.len()).filter(|&index| !is_loop_end(&spec.edges[index].to)) {
-            graph.choose_delivery(plan, index, shows_order[index], member);
+            graph.choose_delivery(plan, index, shows_order[index] && !spec.edges[index].in_loop);
         }
         graph.trace_watermarks(plan);
         graph.trace_paths(plan);
@@ -279,74 +299,73 @@ impl ExecutionGraph {
     /// For each edge, whether a result could show the order of its records.
     fn shows_order(&self, plan: &Plan) -> Vec<bool> {
         let spec = plan.spec();
-        let mut shows = vec![false; spec.edges.len()];
+        let mut shows = vec![OrderShows::Never; spec.edges.len()];
         // Edges are in the order of the chains that they enter.
         for (index, edge) in spec.edges.iter().enumerate().rev() {
-            let (chain, is_only_edge) = (edge.to, is_only_edge(plan, index));
-            let in_loop = spec.edges.iter().any(|other| other.to == chain && other.in_loop)
-                || plan.loops().any(|ends| ends.head == chain);
-            let shows_later = spec.edges.iter().zip(&shows).any(|(out, &shows)| out.from == chain && shows);
-            let is_serial = self.chains[chain].parallelism == 1;
+            let (chain, is_only_edge, in_loop) = (edge.to, is_only_edge(plan, index), is_in_loop(plan, edge.to));
+            // Records leave a loop in no order.
+            let onward =
+                spec.edges.iter().zip(&shows).filter(|(out, _)| out.from == chain && (out.in_loop || !in_loop));
+            let later = onward.map(|(_, &shows)| shows).max().unwrap_or(OrderShows::Never);
+            let here = spec.chains[chain].order_shows;
             shows[index] = match plan.partitioner_of(edge) {
-                _ if spec.chains[chain].ignores_order || in_loop => false,
-                Partitioner::Hash => true,
+                _ if here == OrderShows::Never || plan.loops().any(|ends| ends.head == chain) => OrderShows::Never,
+                Partitioner::Hash => here,
                 // Of two rules, the later must count.
-                Partitioner::Broadcast => !is_only_edge,
-                Partitioner::Default if plan.gathers_if_ordered(chain) => true,
-                Partitioner::Default | Partitioner::Forward => is_serial || (is_only_edge && shows_later),
-                _ => false,
+                Partitioner::Broadcast if !is_only_edge => here,
+                Partitioner::Default if plan.gathers_if_ordered(chain) => here,
+                Partitioner::Default | Partitioner::Forward if self.chains[chain].parallelism == 1 => here,
+                // After a merge, each subtask has a watermark of its own whatever the order.
+                Partitioner::Default | Partitioner::Forward if is_only_edge || later == OrderShows::Always => later,
+                _ => OrderShows::Never,
             };
         }
-        shows
+        shows.into_iter().map(|shows| shows != OrderShows::Never).collect()
     }
 
     /// Decides how an edge works. The edges before it have been decided.
-    fn choose_delivery(&mut self, plan: &Plan, index: usize, shows_order: bool, member: Member) {
+    fn choose_delivery(&mut self, plan: &Plan, index: usize, shows_order: bool) {
         let (edge, written) = (self.edges[index], plan.partitioner_of(&plan.spec().edges[index]));
         let (sender, receiver_spec) = (self.chains[edge.from], &plan.spec().chains[edge.to]);
         let is_local = edge.partitioner == Partitioner::Forward || (edge.senders, edge.receivers) == (1, 1);
         let has_blocks = sender.in_blocks && shows_order;
-        let merged_if_in_blocks = if has_blocks { Delivery::Merged } else { Delivery::Queued };
-        let gathers = plan.gathers_if_ordered(edge.to) && written == Partitioner::Default && edge.receivers > 1;
-        if gathers && (has_blocks || edge.senders == 1) {
+        let has_order = has_blocks || (shows_order && edge.senders == 1);
+        let merged_if_in_blocks = if has_blocks { sender.merging() } else { Delivery::Queued };
+        // Whether the receivers get shares of an order that they are to keep.
+        let shares_order =
+            has_order && edge.receivers > 1 && matches!(written, Partitioner::Default | Partitioner::Forward);
+        let in_loop = is_in_loop(plan, edge.to);
+        if shares_order && written == Partitioner::Default && (in_loop || plan.gathers_if_ordered(edge.to)) {
             self.edges[index] =
                 ExecutionEdge { partitioner: Partitioner::Global, delivery: merged_if_in_blocks, ..edge };
             return;
         }
-        if !is_only_edge(plan, index) {
-            self.edges[index].delivery = merged_if_in_blocks;
-            return;
-        }
-        // In a cluster, a process may yet have to begin the block that is next. Its worker is free to do so only while
-        // it waits below the source's level. So a source's blocks are put in order before a higher task can wait with one.
-        let awaits_process = member.processes > 1 && sender.is_beside_source;
-        // Where blocks branch, a task that waits with a later block may keep its worker from another branch, on which the
-        // earlier block is stuck.
-        let branches = |chain: usize| self.edges.iter().filter(|out| out.from == chain).count() > 1;
-        let awaits_branch = (0..self.chains.len()).any(|chain| self.chains[chain].in_blocks && branches(chain));
-        let must_merge = is_local && has_blocks && (awaits_process || awaits_branch);
-        let deals_blocks = (written == Partitioner::Default || must_merge)
-            && shows_order
-            && !receiver_spec.follows_wall_clock
-            && (has_blocks || edge.senders == 1);
 
         let receiver = &mut self.chains[edge.to];
-        self.edges[index].delivery = if is_local && !receiver_spec.is_async {
+        // A `map_async` gets its blocks from a relay even by `#[forward]`. While it waited with a later block, it could
+        // otherwise keep its worker from ending an earlier block at a lower level.
+        let stays_local = is_local && !receiver_spec.is_async;
+        self.edges[index].delivery = if stays_local && is_only_edge(plan, index) {
             receiver.level = sender.level;
             receiver.is_beside_source =
                 sender.is_beside_source && matches!(written, Partitioner::Default | Partitioner::Forward);
-            receiver.in_blocks = has_blocks && (!receiver_spec.follows_wall_clock || receiver.is_beside_source);
-            if receiver.in_blocks { Delivery::DirectInBlocks } else { Delivery::Direct }
-        } else if edge.partitioner == Partitioner::Hash || edge.receivers == 1 {
-            merged_if_in_blocks
-        } else if deals_blocks {
-            receiver.in_blocks = true;
-            if has_blocks { self.add_relay(index) } else { Delivery::DealtAsBlocks }
-        } else if is_local && has_blocks {
-            receiver.in_blocks = true;
-            Delivery::QueuedInBlocks
-        } else {
+            receiver.in_blocks = has_blocks;
+            receiver.moves_between_blocks =
+                sender.moves_between_blocks || (receiver_spec.follows_wall_clock && !receiver.is_beside_source);
+            if has_blocks { Delivery::DirectInBlocks } else { Delivery::Direct }
+        } else if in_loop && shares_order {
             Delivery::Queued
+        } else if shares_order {
+            let is_merge = !is_only_edge(plan, index);
+            (receiver.in_blocks, receiver.moves_between_blocks) = (true, is_merge || receiver_spec.follows_wall_clock);
+            self.edges[index].is_sequenced = is_merge;
+            match (has_blocks, stays_local) {
+                (true, true) => Delivery::QueuedInBlocks,
+                (true, false) => self.add_relay(index),
+                (false, _) => Delivery::DealtAsBlocks,
+            }
+        } else {
+            merged_if_in_blocks
         };
     }
 
@@ -358,6 +377,7 @@ impl ExecutionGraph {
             parallelism: 1,
             level: receiver.level - 1,
             in_blocks: false,
+            moves_between_blocks: false,
             tracks_splits: edge.carries_splits,
             awaits_watermarks: false,
             ..receiver
@@ -365,8 +385,9 @@ impl ExecutionGraph {
         let edge = ExecutionEdge { partitioner: Partitioner::Rebalance, is_keyed: false, ..edge };
         let (clock, delivery) = (edge.clock.map(|_| 0), Delivery::DealtAsBlocks);
         self.edges.push(ExecutionEdge { index: onward, from: relay, senders: 1, clock, delivery, ..edge });
-        self.edges[index] = ExecutionEdge { to: relay, receivers: 1, relayed_by: Some(onward), ..edge };
-        Delivery::Merged
+        let (side, relayed_by) = (Side::Left, Some(onward));
+        self.edges[index] = ExecutionEdge { to: relay, receivers: 1, side, is_sequenced: false, relayed_by, ..edge };
+        self.chains[edge.from].merging()
     }
 
     fn trace_watermarks(&mut self, plan: &Plan) {
@@ -389,14 +410,22 @@ impl ExecutionGraph {
             }
         }
         for index in 0..self.edges.len() {
-            let ExecutionEdge { from, to, delivery, .. } = self.edges[index];
-            if delivery == Delivery::DealtAsBlocks
+            let ExecutionEdge { from, to, delivery, is_sequenced, .. } = self.edges[index];
+            if is_sequenced
+                || delivery == Delivery::DealtAsBlocks
                 || (delivery == Delivery::DirectInBlocks && self.chains[from].is_source)
             {
-                let onward = self.edges_after(to).into_iter().map(|onward| self.edges[onward].batches_per_flush);
-                self.edges[index].batches_per_block = onward.max().unwrap_or(1);
+                self.edges[index].batches_per_block = self.batches_per_block(to);
             }
         }
+    }
+
+    /// The most batches' worth that an edge gathers which gets the blocks of `chain`.
+    fn batches_per_block(&self, chain: usize) -> usize {
+        let onward = self.edges_after(chain).into_iter().map(|index| &self.edges[index]);
+        let sizes =
+            onward.map(|edge| if edge.is_sequenced { self.batches_per_block(edge.to) } else { edge.batches_per_flush });
+        sizes.max().unwrap_or(1)
     }
 
     /// Keeps few records under way before the `map_async` of `chain`, back to the sources or to the nearest window.
@@ -454,4 +483,9 @@ impl ExecutionGraph {
 fn is_only_edge(plan: &Plan, index: usize) -> bool {
     let edges = plan.spec().edges;
     edges.iter().filter(|edge| edge.to == edges[index].to).count() == 1
+}
+
+/// Whether a chain gets records that go round a loop.
+fn is_in_loop(plan: &Plan, chain: usize) -> bool {
+    plan.spec().edges.iter().any(|edge| edge.to == chain && edge.in_loop)
 }

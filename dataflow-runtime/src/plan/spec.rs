@@ -181,8 +181,8 @@ pub struct ChainSpec {
     pub makes_new_records: bool,
     /// Whether it has an `event_time`.
     pub has_event_time: bool,
-    /// Whether its results are the same in whatever order its records come, or are promised in no order.
-    pub ignores_order: bool,
+    /// When its results could show the order of its records.
+    pub order_shows: OrderShows,
     /// Whether it needs a step at each barrier and at its end, to flush what a user's locals hold.
     pub flushes: bool,
     /// Whether its watermark moves with the wall clock, and so between the blocks of its input.
@@ -191,6 +191,17 @@ pub struct ChainSpec {
     pub is_async: bool,
     /// Its `#[first]` input, and the source chains that wait for it.
     pub first: Option<(Side, &'static [usize])>,
+}
+
+/// When the order of a stage's records could show in its results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OrderShows {
+    /// Its results are the same in any order, or are promised in no order.
+    Never,
+    /// Each key's results are the same in any order, as long as the same records are late.
+    ByLateness,
+    /// They could show it in any case.
+    Always,
 }
 
 /// A link from one chain to another.

@@ -228,6 +228,15 @@ impl Drop for Counted {
     }
 }
 
+/// Stops an endless loop of [`Counted`] records, which must end without taking in all that is still to come.
+fn stop_when_full(job: Job<'static>, [alive, most]: &[AtomicU64; 2]) {
+    let running = job.spawn_with(at(2).batch_size(64).queue_size(2));
+    eventually("the loop is full", || alive.load(SeqCst) > 1024);
+    running.stop();
+    within_deadline(|| running.join()).unwrap();
+    assert!(most.load(SeqCst) < 20_000, "{most:?} records were alive at once");
+}
+
 #[test]
 fn a_stop_drops_the_input_that_is_still_being_made() {
     static COUNTS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
@@ -237,11 +246,7 @@ fn a_stop_drops_the_input_that_is_still_being_made() {
         };
         endless.done -> discard();
     };
-    let running = job.spawn_with(at(2).batch_size(64).queue_size(2));
-    eventually("the loop is full", || COUNTS[0].load(SeqCst) > 1024);
-    running.stop();
-    within_deadline(|| running.join()).unwrap();
-    assert!(COUNTS[1].load(SeqCst) < 20_000, "{:?} records were alive at once", COUNTS[1]);
+    stop_when_full(job, &COUNTS);
 }
 
 /// One stream is named before the loop. The other is written in the loop's braces, and has an exchange of its own.
@@ -273,11 +278,7 @@ fn a_stop_drops_what_a_stream_from_outside_is_still_making() {
         };
         endless.done -> discard();
     };
-    let running = job.spawn_with(at(2).batch_size(64).queue_size(2));
-    eventually("the loop is full", || COUNTS[0].load(SeqCst) > 1024);
-    running.stop();
-    within_deadline(|| running.join()).unwrap();
-    assert!(COUNTS[1].load(SeqCst) < 20_000, "{:?} records were alive at once", COUNTS[1]);
+    stop_when_full(job, &COUNTS);
 }
 
 /// The records in the loop wait for one that is behind them in the stream from outside.

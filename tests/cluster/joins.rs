@@ -1,4 +1,4 @@
-//! The joins, the words about order and the sketches give across processes what they give in one subtask.
+//! The joins, the words about order, calendars and the sketches give across processes what they give in one subtask.
 
 use dataflow::prelude::*;
 
@@ -31,6 +31,9 @@ fn lines(options: Options) -> dataflow::Result<Vec<String>> {
             events -> key_by(|e| e.2 % 2) -> #[drop_late] window(tumbling(millis(2000)))
                 -> (last(), quantiles([0.1, 0.9], |e| e.1), count_distinct(|e| e.0), approx_distinct(|e| e.1))
                 -> map(|w| line("summary", (w.key, w.start, w.value))),
+            range(0..1500_i64) -> #[advance_after(hours(1))] event_time(|n| n * 600_000, secs(0)) -> key_by(|n| n % 3)
+                -> #[drop_late] window(calendar(Day, "Europe/Berlin").every(hours(6))) -> sum(|n| *n)
+                -> map(|w| line("day", (w.key, w.end, w.value))),
             events -> sort_by_key(|e| e.0) -> #[local(place = 0)] map(|e| { *place += 1; line("sorted", (*place, e)) }),
         ) -> collect();
     };
@@ -40,7 +43,7 @@ fn lines(options: Options) -> dataflow::Result<Vec<String>> {
 #[test]
 fn joins_sorted_records_and_summaries_are_those_of_one_subtask() {
     let expected = lines(at(1)).unwrap();
-    assert_eq!(expected.chunk_by(|a, b| a.split(':').next() == b.split(':').next()).count(), 7);
+    assert_eq!(expected.chunk_by(|a, b| a.split(':').next() == b.split(':').next()).count(), 8);
     for (processes, options) in [(2, at(2)), (3, at(7)), (3, tightest(3))] {
         assert!(first(cluster(processes, &options), lines) == expected);
     }

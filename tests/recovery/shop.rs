@@ -94,12 +94,19 @@ pub fn job(input: &Path, out: &Path) -> Job<'static> {
         let so_far = orders -> #[drop_late] window(tumbling(secs(1)).every(millis(250))) -> sum(|order| order.amount);
         let summaries = orders -> window(until_end()) -> (count(), count_distinct(|it| it.amount), max(|it| it.amount));
         let last_paid = connect(orders, payments) -> #[drop_late] as_of_join();
-        let together = connect(orders, payments) -> #[drop_late] window_join(tumbling(millis(100)));
-        let halves = connect(numbers -> key_by(|n| *n), numbers -> key_by(|n| 2 * n)) -> join().left();
+        let together = connect(orders, payments) -> #[drop_late] window_join(tumbling(millis(100))).left();
+        let halves = connect(numbers -> key_by(|n| *n), numbers -> key_by(|n| 2 * n)) -> join().outer();
         let moving = numbers -> key_by(|n| n % 5) -> window(sliding_count(3, 2)) -> sum(|n| *n);
         let table = range(0..3_i64) -> key_by(|row| *row);
         let looked_up = connect(numbers -> key_by(|n| n % 5), #[first] table) -> with_latest();
+        let days = range(0..ORDERS) -> inspect(|_| dawdle()) -> #[advance_after(hours(1))] event_time(|n| n * 600_000, secs(0))
+            -> key_by(|n| n % 2) -> #[drop_late] window(calendar(Day, "Europe/Berlin"))
+            -> (quantiles([0.0, 1.0], |n| *n), approx_distinct(|n| n % 7));
+        let merged = union(numbers, numbers -> map(|n| n + ORDERS)) -> #[parallelism(3)] map(|n| n) -> key_by(|n| n / 600)
+            -> window(until_end()) -> fold(0, |seen, n| scramble(seen + n));
         union(
+            days -> map(|it| line("day", (it.key, it.start, it.value))),
+            merged -> map(|hash| line("merged", hash)),
             firsts -> map(|order| line("first", order.time)),
             spaced -> map(|order| line("spaced", order.time)),
             turns -> map(|order| line("turn", order.time)),
@@ -110,7 +117,7 @@ pub fn job(input: &Path, out: &Path) -> Job<'static> {
             so_far -> map(|it| line("so far", (it.key, it.end, it.value))),
             summaries -> map(|summary| line("summary", summary)),
             last_paid -> map(|(order, payment)| line("last paid", (order.time, payment.map(|it| it.time)))),
-            together -> map(|(order, payment)| line("together", (order.time, payment.time))),
+            together -> map(|(order, payment)| line("together", (order.time, payment.map(|it| it.time)))),
             halves -> map(|pair| line("half", pair)),
             moving -> map(|sum| line("moving", sum)),
             looked_up -> map(|pair| line("looked up", pair)),
@@ -213,11 +220,23 @@ fn report(orders: &[Order], payments: &[Payment]) -> Vec<String> {
         report_windows(customer, &own, &mut lines);
     }
     for n in 0..ORDERS {
-        lines.push(line("half", (n, (n % 2 == 0).then_some(n / 2))));
+        lines.push(line("half", (Some(n), (n % 2 == 0).then_some(n / 2))));
+        lines.extend((2 * n >= ORDERS).then(|| line("half", (None::<i64>, Some(n)))));
         lines.push(line("looked up", (n, (n % 5 < 3).then_some(n % 5))));
         if n / 5 % 2 == 1 {
             lines.push(line("moving", (n % 5, [n, n - 5, n - 10].into_iter().filter(|&it| it >= 0).sum::<i64>())));
         }
+    }
+    for key in 0..2 {
+        // A number stands for ten minutes, and Berlin's days begin an hour before those of UTC.
+        let day_of = |n: &i64| (n + 6) / 144;
+        for day in Vec::from_iter((key..ORDERS).step_by(2)).chunk_by(|a, b| day_of(a) == day_of(b)) {
+            let (start, ends) = ((day_of(&day[0]) * 144 - 6) * 600_000, [day[0], day[day.len() - 1]].map(|n| n as f64));
+            lines.push(line("day", (key, start, (ends, day.len().min(7)))));
+        }
+    }
+    for key in 0..2 * ORDERS / 600 {
+        lines.push(line("merged", (key, (600 * key..600 * key + 600).fold(0, |seen, n| scramble(seen + n)))));
     }
     lines
 }
@@ -245,7 +264,9 @@ fn report_records(orders: &[&Order], paid: &[i64], lines: &mut Vec<String>) {
         lines.extend((rank < 2).then(|| line("record", (rank, time, ranking.get(2).map(|displaced| displaced.time)))));
 
         lines.push(line("last paid", (time, paid.iter().rfind(|&&paid| paid <= time))));
-        lines.extend(paid.iter().filter(|&paid| paid / 100 == time / 100).map(|paid| line("together", (time, paid))));
+        let together = Vec::from_iter(paid.iter().filter(|&paid| paid / 100 == time / 100));
+        lines.extend(together.iter().map(|paid| line("together", (time, Some(paid)))));
+        lines.extend(together.is_empty().then(|| line("together", (time, None::<i64>))));
     }
 }
 

@@ -545,52 +545,28 @@ fn job_19(run: &Run) -> Outputs {
     Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3]))
 }
 
-fn job_20(run: &Run) -> Outputs {
+#[cfg(feature = "tokio")] fn job_20(run: &Run) -> Outputs {
     let k = run.knobs.clone();
     let out = run.finish(dataflow! {
         #![checkpointed]
-        let s0 = elements(k.input(0).to_vec());
-        let s1 = s0 -> filter(|e| k.keeps(1, e));
-        let s2 = s1 -> event_time(|e| k.time(e), millis(k.delay));
-        let s3 = s2 -> #[parallelism(k.width(3))] filter(|e| k.keeps(3, e));
-        let s4 = s3 -> key_by(|e| e.key) -> #[side(side)] in_time_order() -> #[state(seen: usize = 0)] map(|e, ctx| { *seen = mix(*seen, e.id); k.result(4, ctx.key().number(), ctx.timestamp(), *seen) });
-        let s5 = connect(s4 -> key_by(|e| e.key), s3 -> key_by(|e| e.key)) -> #[drop_late] interval_join(millis(k.interval(5).0)..=millis(k.interval(5).1)).outer() -> map(|(a, b), ctx| k.joined(5, a, b, ctx.timestamp()));
+        let s0 = read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0));
+        let s1 = read_jsonl::<Event>(k.folder(1)).block_size(k.block_size(1)).unordered();
+        let s2 = union(s0, s1);
+        let s3 = s2 -> #[rescale] map_async(k.futures(3), |e| k.map_later(3, e));
+        let s4 = s3 -> event_time(|e| k.time(e), millis(k.delay));
+        let s5 = s4 -> key_by(|e| e.key) -> #[side(side)] in_time_order() -> #[state(seen: usize = 0)] map(|e, ctx| { *seen = mix(*seen, e.time as usize); k.result(5, ctx.key().number(), ctx.timestamp(), *seen) });
         let s6 = elements(k.input(6).to_vec());
         let s7 = s6 -> event_time(|e| k.time(e), millis(k.delay));
         let s8 = s7 -> map(|e| k.map(8, e));
-        let s9 = s8 -> key_by(|e| e.key) -> #[side(side)] #[allowed_lateness(millis(k.lateness(9)))] window(tumbling(millis(k.span(9))).offset(millis(k.offset(9, k.span(9))))) -> (count_distinct(|e| e.time), approx_distinct(|e| e.value), quantiles([0.0, 1.0], |e| e.time), max_by_key(|e| e.id)) -> map(|w, ctx| k.result(9, w.key.number(), ctx.timestamp(), mix(w.start as usize, mix(mix(w.value.0 as usize, w.value.1 as usize), mix((w.value.2[1] - w.value.2[0]) as usize, w.value.3.id)))));
-        let out_0 = s2 -> collect();
-        let out_1 = s4 -> collect();
-        let out_2 = s4.side -> collect();
-        let out_3 = s5 -> collect();
-        let out_4 = s9 -> collect();
-        let out_5 = s9.side -> collect();
-    })?;
-    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5]))
-}
-
-fn job_21(run: &Run) -> Outputs {
-    let k = run.knobs.clone();
-    let out = run.finish(dataflow! {
-        #![checkpointed]
-        let s0 = range(0..k.input(0).len()) -> map(|n| k.input(0)[n]);
-        let s1 = s0 -> event_time(|e| k.time(e), millis(k.delay));
-        let s2 = s1 -> map(|e| k.map(2, e));
-        let s3 = s2 -> #[global] #[parallelism(k.width(3))] filter(|e| k.keeps(3, e));
-        let s4 = connect(s3 -> key_by(|e| e.key), s3 -> key_by(|e| e.key)) -> #[parallelism(k.width(4))] #[drop_late] as_of_join() -> map(|(a, b), ctx| k.result(4, a.key, ctx.timestamp(), mix(a.id, b.map_or(a.id, |b| b.time as usize))));
-        let s5 = elements(k.input(5).to_vec());
-        let s6 = s5 -> #[parallelism(k.width(6))] flat_map(|e| k.expand(6, e));
-        let s7 = s6 -> event_time(|e| k.time(e), millis(k.delay));
-        let s8 = s7 -> flat_map(|e| k.expand(8, e));
-        let s9 = s8 -> key_by(|e| e.key.to_string()) -> #[parallelism(k.width(9))] #[side(side)] dedup_for(millis(k.span(9)));
-        let s10 = elements(k.input(10).to_vec());
+        let s9 = connect(s8 -> key_by(|e| e.key), s8 -> key_by(|e| e.key)) -> #[drop_late] interval_join(millis(k.interval(9).0)..=millis(k.interval(9).1)).outer() -> map(|(a, b), ctx| k.joined(9, a, b, ctx.timestamp()));
+        let s10 = read_jsonl::<Event>(k.folder(10)).block_size(k.block_size(10));
         let s11 = s10 -> event_time(|e| k.time(e), millis(k.delay));
-        let s12 = s11 -> key_by(|e| e.key) -> #[parallelism(k.width(12))] #[side(side)] window(sliding(millis(k.span(12)), millis(k.slide(12))).offset(millis(k.offset(12, k.slide(12))))) -> last() -> map(|w, ctx| k.result(12, w.key.number(), ctx.timestamp(), mix(w.start as usize, w.value.id)));
-        let s13 = s12 -> #[parallelism(k.width(13))] event_time(|e| k.time(e), millis(k.delay));
+        let s12 = s11 -> key_by(|e| e.key.to_string()) -> #[side(side)] window(tumbling(millis(k.span(12))).offset(millis(k.offset(12, k.span(12))))) -> (count_distinct(|e| e.time), approx_distinct(|e| e.value), quantiles([0.0, 1.0], |e| e.time), max_by_key(|e| e.id)) -> map(|w, ctx| k.result(12, w.key.number(), ctx.timestamp(), mix(w.start as usize, mix(mix(w.value.0 as usize, w.value.1 as usize), mix((w.value.2[1] - w.value.2[0]) as usize, w.value.3.id)))));
+        let s13 = s12 -> event_time(|e| k.time(e), millis(k.delay));
         let out_0 = s4 -> collect();
-        let out_1 = s6 -> collect();
-        let out_2 = s9 -> collect();
-        let out_3 = s9.side -> collect();
+        let out_1 = s5 -> collect();
+        let out_2 = s5.side -> collect();
+        let out_3 = s9 -> collect();
         let out_4 = s12 -> collect();
         let out_5 = s12.side -> collect();
         let out_6 = s13 -> collect();
@@ -598,21 +574,51 @@ fn job_21(run: &Run) -> Outputs {
     Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5, out.out_6]))
 }
 
+#[cfg(feature = "tokio")] fn job_21(run: &Run) -> Outputs {
+    let k = run.knobs.clone();
+    let out = run.finish(dataflow! {
+        #![checkpointed]
+        let s0 = range(0..k.input(0).len()) -> map(|n| k.input(0)[n]);
+        let s1 = s0 -> map_async(k.futures(1), |e| k.map_later(1, e));
+        let s2 = read_csv::<Event>(k.folder(2)).block_size(k.block_size(2));
+        let s3 = union(s1, s2);
+        let s4 = s3 -> #[rescale] map(|e| k.map(4, e));
+        let s5 = s4 -> filter(|e| k.keeps(5, e));
+        let s6 = s5 -> event_time(|e| k.time(e), millis(k.delay));
+        let s7 = s6 -> filter(|e| k.keeps(7, e));
+        let s8 = s7 -> #[parallelism(k.width(8))] map_async_unordered(k.futures(8), |e| k.map_later(8, e));
+        let s9 = elements(k.input(9).to_vec());
+        let s10 = s9 -> map(|e| k.map(10, e));
+        let s11 = s10 -> event_time(|e| k.time(e), millis(k.delay));
+        let s12 = connect(s8 -> key_by(|e| e.key), s11 -> key_by(|e| e.key)) -> #[drop_late] as_of_join() -> map(|(a, b), ctx| k.result(12, a.key, ctx.timestamp(), mix(a.id, b.map_or(a.id, |b| b.time as usize))));
+        let s13 = s11 -> key_by(|e| e.key) -> #[side(side)] dedup_for(millis(k.span(13)));
+        let s14 = s11 -> key_by(|e| e.key) -> #[side(side)] window(sliding(millis(k.span(14)), millis(k.slide(14))).offset(millis(k.offset(14, k.slide(14))))) -> last() -> map(|w, ctx| k.result(14, w.key.number(), ctx.timestamp(), mix(w.start as usize, w.value.id)));
+        let out_0 = s12 -> collect();
+        let out_1 = s13 -> collect();
+        let out_2 = s13.side -> collect();
+        let out_3 = s14 -> collect();
+        let out_4 = s14.side -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4]))
+}
+
 fn job_22(run: &Run) -> Outputs {
     let k = run.knobs.clone();
     let out = run.finish(dataflow! {
         #![checkpointed]
-        let s0 = #[parallelism(k.width(0))] read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0));
-        let s1 = s0 -> filter(|e| k.keeps(1, e));
-        let s2 = s1 -> #[parallelism(k.width(2))] event_time(|e| k.time(e), millis(k.delay));
-        let s3 = connect(s2 -> key_by(|e| e.key.to_string()), s2 -> key_by(|e| e.key.to_string())) -> #[ttl(millis(k.span(3)))] join().outer() -> map(|(a, b), ctx| k.joined(3, a, b, ctx.timestamp()));
-        let s4 = s3 -> filter(|e| e.time % 2 == 0);
-        let s5 = s4 -> key_by(|e| e.key.to_string()) -> #[parallelism(k.width(5))] #[side(side)] window(session(millis(k.gap(5)))) -> (count_distinct(|e| e.time), approx_distinct(|e| e.value), quantiles([0.0, 1.0], |e| e.time), max_by_key(|e| e.id)) -> map(|w, ctx| k.result(5, w.key.number(), ctx.timestamp(), mix(w.start as usize, mix(mix(w.value.0 as usize, w.value.1 as usize), mix((w.value.2[1] - w.value.2[0]) as usize, w.value.3.id)))));
-        let s6 = s3 -> sort_by_key(|e| e.id) -> #[local(place = 0)] map(|e| { *place += 1; k.result(6, 0, *place, e.id) });
+        let s0 = elements(k.input(0).to_vec());
+        let s1 = s0 -> flat_map(|e| k.expand(1, e));
+        let s2 = s1 -> event_time(|e| k.time(e), millis(k.delay));
+        let s3 = connect(s2 -> key_by(|e| e.key), s2 -> key_by(|e| e.key)) -> #[ttl(millis(k.span(3)))] join().outer() -> map(|(a, b), ctx| k.joined(3, a, b, ctx.timestamp()));
+        let s4 = s3 -> #[rescale] map(|e| k.map(4, e));
+        let s5 = s4 -> filter(|e| k.keeps(5, e));
+        let s6 = s5 -> filter(|e| e.time % 2 == 0);
+        let s7 = s6 -> key_by(|e| e.key) -> #[side(side)] #[allowed_lateness(millis(k.lateness(7)))] window(session(millis(k.gap(7)))) -> (count_distinct(|e| e.time), approx_distinct(|e| e.value), quantiles([0.0, 1.0], |e| e.time), max_by_key(|e| e.id)) -> map(|w, ctx| k.result(7, w.key.number(), ctx.timestamp(), mix(w.start as usize, mix(mix(w.value.0 as usize, w.value.1 as usize), mix((w.value.2[1] - w.value.2[0]) as usize, w.value.3.id)))));
+        let s8 = s7 -> sort_by_key(|e| e.id) -> #[local(place = 0)] map(|e| { *place += 1; k.result(8, 0, *place, e.id) });
         let out_0 = s3 -> collect();
-        let out_1 = s5 -> collect();
-        let out_2 = s5.side -> collect();
-        let out_3 = s6 -> collect();
+        let out_1 = s7 -> collect();
+        let out_2 = s7.side -> collect();
+        let out_3 = s8 -> collect();
     })?;
     Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3]))
 }
@@ -620,27 +626,80 @@ fn job_22(run: &Run) -> Outputs {
 #[cfg(feature = "tokio")] fn job_23(run: &Run) -> Outputs {
     let k = run.knobs.clone();
     let out = run.finish(dataflow! {
-        let s0 = read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0));
-        let s1 = read_jsonl::<Event>(k.folder(1)).block_size(k.block_size(1));
-        let s2 = union(s0, s1);
-        let s3 = s2 -> map_async(k.futures(3), |e| k.map_later(3, e));
-        let s4 = s3 -> #[parallelism(k.width(4))] event_time(|e| k.time(e), millis(k.delay));
-        let s5 = s4 -> #[parallelism(k.width(5))] flat_map(|e| k.expand(5, e));
-        let s6 = connect(s5 -> key_by(|e| e.key.to_string()), s5 -> key_by(|e| e.key.to_string())) -> #[parallelism(k.width(6))] #[drop_late] window_join(tumbling(millis(k.span(6))).offset(millis(k.offset(6, k.span(6))))).left() -> map(|(a, b), ctx| k.joined(6, Some(a), b, ctx.timestamp()));
-        let s7 = range(0..k.input(7).len()) -> map(|n| k.input(7)[n]);
-        let s8 = s7 -> #[parallelism(k.width(8))] map(|e| k.map(8, e));
-        let s9 = s8 -> filter(|e| k.keeps(9, e));
-        let s10 = s9 -> event_time(|e| k.time(e), millis(k.delay));
+        let s0 = #[parallelism(k.width(0))] range(0..k.input(0).len()) -> map(|n| k.input(0)[n]);
+        let s1 = #[parallelism(k.width(1))] read_jsonl::<Event>(k.folder(1)).block_size(k.block_size(1));
+        let s2 = s1 -> map_async(k.futures(2), |e| k.map_later(2, e));
+        let s3 = union(s0, s2);
+        let s4 = s3 -> event_time(|e| k.time(e), millis(k.delay));
+        let s5 = connect(s4 -> key_by(|e| e.key), s4 -> key_by(|e| e.key)) -> #[drop_late] window_join(tumbling(millis(k.span(5))).offset(millis(k.offset(5, k.span(5))))).left() -> map(|(a, b), ctx| k.joined(5, Some(a), b, ctx.timestamp()));
+        let s6 = range(0..k.input(6).len()) -> map(|n| k.input(6)[n]);
+        let s7 = s6 -> #[parallelism(k.width(7))] map(|e| k.map(7, e));
+        let s8 = s7 -> filter(|e| k.keeps(8, e));
+        let s9 = s8 -> event_time(|e| k.time(e), millis(k.delay));
+        let s10 = s9 -> #[parallelism(k.width(10))] filter(|e| k.keeps(10, e));
         let s11 = s10 -> #[parallelism(k.width(11))] filter(|e| k.keeps(11, e));
-        let s12 = s11 -> #[parallelism(k.width(12))] filter(|e| k.keeps(12, e));
-        let s13 = s12 -> key_by(|e| e.key.to_string()) -> #[parallelism(k.width(13))] top_changes(3, |e| e.time / 16) -> map(|c| k.joined(13, Some(c.entered), c.displaced, c.rank as i64));
-        let s14 = s12 -> key_by(|e| e.key) -> #[side(side)] in_time_order() -> #[state(seen: usize = 0)] map(|e, ctx| { *seen = mix(*seen, e.id); k.result(14, ctx.key().number(), ctx.timestamp(), *seen) });
-        let out_0 = s6 -> collect();
-        let out_1 = s13 -> collect();
-        let out_2 = s14 -> collect();
-        let out_3 = s14.side -> collect();
+        let s12 = s11 -> key_by(|e| e.key.to_string()) -> #[parallelism(k.width(12))] top_changes(3, |e| e.time / 16) -> map(|c| k.joined(12, Some(c.entered), c.displaced, c.rank as i64));
+        let s13 = s5 -> key_by(|e| e.key) -> #[side(side)] in_time_order() -> #[state(seen: usize = 0)] map(|e, ctx| { *seen = mix(*seen, e.time as usize); k.result(13, ctx.key().number(), ctx.timestamp(), *seen) });
+        let out_0 = s5 -> collect();
+        let out_1 = s12 -> collect();
+        let out_2 = s13 -> collect();
+        let out_3 = s13.side -> collect();
     })?;
     Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3]))
+}
+
+#[cfg(feature = "tokio")] fn job_24(run: &Run) -> Outputs {
+    let k = run.knobs.clone();
+    let out = run.finish(dataflow! {
+        #![checkpointed]
+        let s0 = generate(|subtask, subtasks| k.input(0).iter().copied().skip(subtask).step_by(subtasks));
+        let s1 = read_jsonl::<Event>(k.folder(1)).block_size(k.block_size(1));
+        let s2 = union(s0, s1);
+        let s3 = s2 -> key_by(|e| e.id) -> #[parallelism(k.width(3))] dedup() -> map(|e| e);
+        let s4 = s3 -> #[rebalance] #[parallelism(k.width(4))] map_async(k.futures(4), |e| k.map_later(4, e));
+        let s5 = s4 -> #[advance_after(hours(1))] event_time(|e| k.time(e), millis(k.delay));
+        let s6 = union(s5, s5);
+        let s7 = s6 -> key_by(|e| e.key) -> #[drop_late] window(tumbling(millis(3 * k.span(7))).every(millis(k.span(7)))) -> sum(|e| e.value) -> map(|w, ctx| k.result(7, w.key.number(), ctx.timestamp(), mix(w.start as usize, w.value as usize)));
+        let s8 = s7 -> key_by(|e| e.key) -> #[parallelism(k.width(8))] #[side(side)] #[allowed_lateness(millis(k.lateness(8)))] window(calendar(Hour, "Europe/Berlin")) -> (count_distinct(|e| e.time), approx_distinct(|e| e.value), quantiles([0.0, 1.0], |e| e.time), max_by_key(|e| e.id)) -> map(|w, ctx| k.result(8, w.key.number(), ctx.timestamp(), mix(w.start as usize, mix(mix(w.value.0 as usize, w.value.1 as usize), mix((w.value.2[1] - w.value.2[0]) as usize, w.value.3.id)))));
+        let s9 = read_jsonl::<Event>(k.folder(9)).block_size(k.block_size(9));
+        let s10 = s9 -> event_time(|e| k.time(e), millis(k.delay));
+        let s11 = s10 -> #[parallelism(k.width(11))] map(|e| k.map(11, e));
+        let s12 = s11 -> filter(|e| k.keeps(12, e));
+        let s13 = s12 -> key_by(|e| e.key.to_string()) -> #[side(side)] pattern(millis(k.span(13))) { low: e if e.value < 0, next high: e if e.value > 0, found => (*low, *high) } -> map(|(a, b), ctx| k.result(13, a.key, ctx.timestamp(), mix(a.id, b.id)));
+        let out_0 = s0 -> collect();
+        let out_1 = s7 -> collect();
+        let out_2 = s8 -> collect();
+        let out_3 = s8.side -> collect();
+        let out_4 = s13 -> collect();
+        let out_5 = s13.side -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5]))
+}
+
+#[cfg(feature = "tokio")] fn job_25(run: &Run) -> Outputs {
+    let k = run.knobs.clone();
+    let out = run.finish(dataflow! {
+        #![checkpointed]
+        let s0 = #[parallelism(1)] read_jsonl::<Event>(k.folder(0)).block_size(k.block_size(0)).follow();
+        let s1 = s0 -> key_by(|e| e.id) -> dedup() -> map(|e| e);
+        let s2 = #[parallelism(1)] read_jsonl::<Event>(k.folder(2)).block_size(k.block_size(2)).follow();
+        let s3 = union(s1, s2);
+        let s4 = s3 -> #[advance_after(hours(1))] event_time(|e| k.time(e), millis(k.delay));
+        let s5 = s4 -> #[global] map_async_unordered(k.futures(5), |e| k.map_later(5, e));
+        let s6 = s5 -> key_by(|e| e.key.to_string()) -> #[side(side)] window(calendar(Hour, "Europe/Berlin")) -> sum(|e| e.value) -> map(|w, ctx| k.result(6, w.key.number(), ctx.timestamp(), mix(w.start as usize, w.value as usize)));
+        let s7 = #[parallelism(1)] read_jsonl::<Event>(k.folder(7)).block_size(k.block_size(7)).follow();
+        let s8 = s7 -> map(|e| k.map(8, e));
+        let s9 = s8 -> event_time(|e| k.time(e), millis(k.delay));
+        let s10 = s9 -> key_by(|e| e.key) -> #[side(side)] pattern(millis(k.span(10))) { low: e if e.value < 0, next high: e if e.value > 0, found => (*low, *high) } -> map(|(a, b), ctx| k.result(10, a.key, ctx.timestamp(), mix(a.id, b.id)));
+        let s11 = s6 -> key_by(|e| e.key) -> #[drop_late] window(tumbling(millis(3 * k.span(11))).every(millis(k.span(11)))) -> sum(|e| e.value) -> map(|w, ctx| k.result(11, w.key.number(), ctx.timestamp(), mix(w.start as usize, w.value as usize)));
+        let out_0 = s6 -> collect();
+        let out_1 = s6.side -> collect();
+        let out_2 = s9 -> collect();
+        let out_3 = s10 -> collect();
+        let out_4 = s10.side -> collect();
+        let out_5 = s11 -> collect();
+    })?;
+    Ok((out.report().clone(), vec![out.out_0, out.out_1, out.out_2, out.out_3, out.out_4, out.out_5]))
 }
 
 pub const ALL: &[(usize, Job)] = &[
@@ -664,8 +723,10 @@ pub const ALL: &[(usize, Job)] = &[
     (17, job_17),
     (18, job_18),
     (19, job_19),
-    (20, job_20),
-    (21, job_21),
+    #[cfg(feature = "tokio")] (20, job_20),
+    #[cfg(feature = "tokio")] (21, job_21),
     (22, job_22),
     #[cfg(feature = "tokio")] (23, job_23),
+    #[cfg(feature = "tokio")] (24, job_24),
+    #[cfg(feature = "tokio")] (25, job_25),
 ];

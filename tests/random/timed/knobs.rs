@@ -38,7 +38,8 @@ impl Knobs {
         let mut rng = Rng::with_seed(seed);
         let (delay, keys) = ([0, 3, 20, 150][rng.usize(..4)], [1, 3, 8, 100][rng.usize(..4)]);
         let disorder = if rng.u8(..5) < 2 { delay + rng.i64(1..80) } else { delay };
-        let epoch = [0, 1_700_000_000_000][rng.usize(..2)];
+        // The second is just before a full hour.
+        let epoch = [0, 1_699_999_199_800][rng.usize(..2)];
         let split = |rng: &mut Rng| {
             let len = longest / [usize::MAX, 100, 10, 3, 2, 1, 1, 1][rng.usize(..8)];
             let (start, mut latest) = (epoch + [0, 0, 300, 2000][rng.usize(..4)], i64::MIN);

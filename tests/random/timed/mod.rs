@@ -29,10 +29,10 @@ use model::Given;
 use shape::{Output, Shape};
 use trial::Outcome;
 
-const JOBS: usize = 24;
+const JOBS: usize = 26;
 
 /// How many trials an ordinary run makes.
-const TRIALS: u64 = 96;
+const TRIALS: u64 = 104;
 
 #[test]
 fn the_generated_jobs_are_up_to_date() {

@@ -60,6 +60,8 @@ const MOST_RECORDS: usize = 20_000;
 
 pub struct TooLarge;
 
+const HOUR: i64 = 3_600_000;
+
 /// What each step gives, if that is known. `outputs` are those of the job, or empty before it has run.
 pub fn run(shape: &Shape, k: &Knobs, outputs: &[Vec<Event>]) -> Result<Vec<Option<Given>>, TooLarge> {
     let mut given: Vec<Option<Given>> = Vec::new();
@@ -99,7 +101,9 @@ impl Stage<'_> {
             FlatMap => self.inputs[0].flat_map(|e| k.expand(i, e)),
             Dedup => Given::of(BTreeSet::from_iter(self.records())),
             Union => Given::of(self.records()),
-            EventTime => self.event_time(),
+            EventTime | AdvancingEventTime => self.event_time(),
+            Every => self.totals_so_far()?,
+            Pattern => self.pattern()?,
             Window { kind, aggregate, is_keyed, has_lateness } => {
                 self.window(kind, aggregate, is_keyed, has_lateness)?
             }
@@ -195,6 +199,7 @@ impl Stage<'_> {
             Window::Tumbling => sliding(k.span(i)),
             Window::Sliding => sliding(k.slide(i)),
             Window::Session => events::Shape::Session { gap: k.gap(i) },
+            Window::Calendar => events::Shape::Sliding { size: HOUR, slide: HOUR, offset: 0 },
         };
         let mut windows = Windows::new(shape, lateness);
         for item in items {
@@ -222,6 +227,26 @@ impl Stage<'_> {
             self.k.result(self.i, window.key, window.end - 1, value)
         });
         Some(Given::of(results).with_late(late))
+    }
+
+    fn totals_so_far(&self) -> Option<Given> {
+        let (step, mut results) = (self.k.span(self.i), Vec::new());
+        for ((key, last), events) in grouped(self.punctual()?, |e| (e.key, release_time(e.time, 3 * step))) {
+            for time in [last - 2 * step, last - step, last] {
+                let sum =
+                    events.iter().filter(|event| event.time <= time).map(|event| event.value).reduce(|a, b| a + b);
+                let start = last + 1 - 3 * step;
+                results.extend(sum.map(|sum| self.k.result(self.i, key, time, mix(start as usize, sum as usize))));
+            }
+        }
+        Some(Given::of(results))
+    }
+
+    fn pattern(&self) -> Option<Given> {
+        let ((taken, late), span) = (self.sorted_and_late()?, self.k.span(self.i));
+        let pairs = taken.iter().zip(taken.iter().skip(1));
+        let found = pairs.filter(|(a, b)| a.key == b.key && a.value < 0 && b.value > 0 && b.time - a.time < span);
+        Some(Given::of(found.map(|(a, b)| self.k.result(self.i, a.key, b.time, mix(a.id, b.id)))).with_late(late))
     }
 
     fn count_window(&self, size: usize, slide: Option<usize>) -> Given {

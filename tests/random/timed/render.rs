@@ -90,6 +90,17 @@ fn pipeline(shape: &Shape, i: usize) -> String {
         Operator::Dedup => format!("{a} -> key_by(|e| e.id) -> {notes}dedup() -> map(|e| e)"),
         Operator::Union => format!("union({a}, {b})"),
         Operator::EventTime => format!("{plain}event_time(|e| k.time(e), millis(k.delay))"),
+        Operator::AdvancingEventTime => {
+            format!("{plain}#[advance_after(hours(1))] event_time(|e| k.time(e), millis(k.delay))")
+        }
+        Operator::Every => format!(
+            "{keyed}#[drop_late] window(tumbling(millis(3 * k.span({i}))).every(millis(k.span({i})))) -> sum(|e| e.value) \
+             -> map(|w, ctx| k.result({i}, w.key.number(), ctx.timestamp(), mix(w.start as usize, w.value as usize)))"
+        ),
+        Operator::Pattern => format!(
+            "{keyed}{late} pattern(millis(k.span({i}))) {{ low: e if e.value < 0, next high: e if e.value > 0, found => (*low, *high) }} \
+             -> {pairs}"
+        ),
         Operator::Window { kind, aggregate, is_keyed, has_lateness } => {
             let (input, word, key) = if is_keyed { (keyed, "window", "w.key.number()") } else { (plain, "window_all", "0") };
             let lateness = if has_lateness { format!(" #[allowed_lateness(millis(k.lateness({i})))]") } else { String::new() };
@@ -172,6 +183,7 @@ fn window(kind: Window, i: usize) -> String {
             format!("sliding(millis(k.span({i})), millis(k.slide({i}))).offset(millis(k.offset({i}, k.slide({i}))))")
         }
         Window::Session => format!("session(millis(k.gap({i})))"),
+        Window::Calendar => "calendar(Hour, \"Europe/Berlin\")".to_owned(),
     }
 }
 

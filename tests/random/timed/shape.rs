@@ -51,6 +51,8 @@ pub enum Operator {
     Dedup,
     Union,
     EventTime,
+    /// With an `#[advance_after]` that is too long to pass.
+    AdvancingEventTime,
     Window {
         kind: Window,
         aggregate: Aggregate,
@@ -81,6 +83,10 @@ pub enum Operator {
     DedupFor,
     TopChanges,
     SortByKey,
+    /// Tumbling windows with totals so far.
+    Every,
+    /// A negative value, and then at once a positive one.
+    Pattern,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +94,8 @@ pub enum Window {
     Tumbling,
     Sliding,
     Session,
+    /// The hours of a time zone.
+    Calendar,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +120,7 @@ const WINDOWS: [Window; 3] = [Window::Tumbling, Window::Sliding, Window::Session
 
 impl Operator {
     fn needs_order(self) -> bool {
-        matches!(self, Alarms | CountWithTtl | DedupWithTtl | DedupFor | TopChanges)
+        matches!(self, Alarms | CountWithTtl | DedupWithTtl | DedupFor | TopChanges | Pattern)
             || matches!(self, Operator::Window { aggregate: Aggregate::Fold | Aggregate::Last, .. })
     }
 
@@ -122,7 +130,7 @@ impl Operator {
 
     /// Whether the times of its results are known in any order of the input, so that further stages can go by them.
     fn can_be_followed(self) -> bool {
-        matches!(self, Operator::Window { .. } | Debounce | Buffer | InTimeOrder) || self.is_join()
+        matches!(self, Operator::Window { .. } | Debounce | Buffer | InTimeOrder | Every) || self.is_join()
     }
 
     fn is_stateless(self) -> bool {
@@ -132,7 +140,7 @@ impl Operator {
     /// The stateful operators are dealt in turn, so that a few jobs have them all.
     fn dealt(turn: usize, rng: &mut Rng) -> Self {
         use Aggregate::*;
-        if let Some(place) = (turn % ROUND).checked_sub(ROUND - 12) {
+        if let Some(place) = (turn % ROUND).checked_sub(ROUND - 18) {
             let mut window =
                 |kind, aggregate| Operator::Window { kind, aggregate, is_keyed: true, has_lateness: rng.bool() };
             let mut last_ones = [
@@ -148,8 +156,14 @@ impl Operator {
                 LeftWindowJoin,
                 TopChanges,
                 InTimeOrder,
+                Every,
+                window(Window::Calendar, Several),
+                Pattern,
+                window(Window::Calendar, Sum),
+                Pattern,
+                Every,
             ];
-            last_ones.rotate_left(turn / ROUND % 12);
+            last_ones.rotate_left(turn / ROUND % 18);
             return last_ones[place];
         }
         if turn.is_multiple_of(2) {
@@ -183,13 +197,13 @@ impl Operator {
 const STATEFUL_STEPS: usize = 3;
 
 /// In so many turns every operator is dealt.
-const ROUND: usize = 24 * STATEFUL_STEPS;
+const ROUND: usize = 26 * STATEFUL_STEPS;
 
 impl Shape {
     pub fn new(job: usize) -> Self {
         let waits_by = [(3, "follow"), (6, "watch")].into_iter().find(|way| job % 11 == way.0).map(|way| way.1);
         let rng = Rng::with_seed(job as u64);
-        let mut drawing = Drawing { rng, steps: Vec::new(), timed: Vec::new(), waits_by };
+        let mut drawing = Drawing { rng, steps: Vec::new(), timed: Vec::new(), waits_by, advances: job % 26 >= 24 };
         for turn in job * STATEFUL_STEPS..(job + 1) * STATEFUL_STEPS {
             drawing.add_stateful(turn);
         }
@@ -222,6 +236,8 @@ struct Drawing {
     /// The steps that a stateful one may read.
     timed: Vec<usize>,
     waits_by: Option<&'static str>,
+    /// Whether its `event_time`s have an `#[advance_after]`, where no stage needs the exact watermarks.
+    advances: bool,
 }
 
 impl Drawing {
@@ -263,7 +279,7 @@ impl Drawing {
             step = self.add(Union, vec![step, other]);
             step = self.add_stages(step, false);
         }
-        step = self.add(EventTime, vec![step]);
+        step = self.add(if self.advances && !needs_order { AdvancingEventTime } else { EventTime }, vec![step]);
         step = self.add_stages(step, keeps_order);
         self.timed.push(step);
         step
@@ -299,7 +315,7 @@ impl Drawing {
         };
         let has_side = match operator {
             Operator::Window { .. } => self.rng.u8(..4) > 0,
-            _ => matches!(operator, Debounce | Alarms | InTimeOrder | DedupFor),
+            _ => matches!(operator, Debounce | Alarms | InTimeOrder | DedupFor | Pattern),
         };
         let can_be_sized = !matches!(operator, Elements | Union | SortByKey | Operator::Window { is_keyed: false, .. });
         let (is_sized, has_text_key) = (can_be_sized && self.rng.u8(..4) == 0, self.rng.u8(..3) == 0);

@@ -85,8 +85,9 @@ impl Windows {
         let bounds: Vec<(i64, i64)> = match self.shape {
             Shape::Session { gap } => vec![(event.time, event.time + gap)],
             Shape::Sliding { size, slide, offset } => {
-                let starts = (event.time - size + 1..=event.time).rev();
-                starts.filter(|start| (start - offset) % slide == 0).map(|start| (start, start + size)).collect()
+                let latest = event.time - (event.time - offset).rem_euclid(slide);
+                let starts = (0..).map(|slides| latest - slides * slide);
+                starts.map(|start| (start, start + size)).take_while(|&(_, end)| end > event.time).collect()
             }
         };
         let (merges, mut was_taken) = (matches!(self.shape, Shape::Session { .. }), false);

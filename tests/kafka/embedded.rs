@@ -100,6 +100,26 @@ fn it_keeps_every_record_and_a_groups_offsets_and_finds_a_time() {
 }
 
 #[test]
+fn a_keyed_source_gives_each_value_with_its_key() {
+    let broker = EmbeddedBroker::start().unwrap();
+    broker.create_topic("table", 1).unwrap();
+    let sink = kafka::sink(broker.address(), "table").timeout(DEADLINE);
+    let (row, tombstone) = (kafka::Message::new("7"), kafka::Message::default());
+    let messages = [row.clone().with_key("ada"), tombstone.with_key("bob"), row.clone(), row.with_key([0xff])];
+    run(dataflow! { elements(messages) -> sink; }, 1).unwrap();
+
+    let rows = read_all(source(&broker, "table").json::<Option<u8>>().keyed().keep_bad(), 1).unwrap();
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map_err(|bad| bad.cause)).collect();
+    assert_eq!(rows[..2], [Ok(("ada".to_owned(), Some(7))), Ok(("bob".to_owned(), None))]);
+    assert_says(rows[2].as_ref().unwrap_err(), &["has no key"]);
+    assert_says(rows[3].as_ref().unwrap_err(), &["key is not text"]);
+    let texts = read_all(source(&broker, "table").text().keyed().keep_bad(), 1).unwrap();
+    assert_eq!(texts.into_iter().flatten().collect::<Vec<_>>(), [("ada".to_owned(), "7".to_owned())]);
+    let failure = read_all(source(&broker, "table").json::<u8>().keyed(), 1).unwrap_err();
+    assert_says(&failure.to_string(), &["offset 1", "tombstone"]);
+}
+
+#[test]
 fn it_hangs_up_on_a_client_that_does_not_speak_kafka_and_goes_on() {
     let broker = EmbeddedBroker::start().unwrap();
     let mut client = TcpStream::connect(broker.address()).unwrap();

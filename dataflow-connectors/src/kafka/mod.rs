@@ -27,11 +27,10 @@ pub use schemas::{Avro, ToAvro};
 #[cfg(feature = "protobuf")]
 pub use schemas::{Protobuf, ToProtobuf};
 pub use sink::{Encode, Key, OwnKey, PairKey, ToJson, TopicSink, TopicWriter, sink};
-#[cfg(any(feature = "avro", feature = "protobuf"))]
-pub use source::Values;
 pub use source::{Decode, Json, KeepBad, Start, TopicPosition, TopicSource, Utf8, source, topics, topics_matching};
 #[doc(hidden)]
 pub use source::{InJob, LazyJson};
+pub use source::{OwnedValues, Values, WithKey};
 
 /// The remedy for a checkpoint that a `source` or a `sink` cannot go on from.
 fn start_anew(connector: &str) -> String {

@@ -15,6 +15,7 @@ use serde_avro_fast::schema::{RegularType, SchemaMut};
 
 use super::{Registry, prefix, unwrap};
 use crate::format::avro::{parse_schema, put_record, take_record};
+use crate::kafka::native::Fetched;
 use crate::kafka::sink::Outgoing;
 use crate::kafka::source::{DecodeValue, TOMBSTONE};
 use crate::kafka::{Encode, Raw, TopicSink, TopicSource, Values};
@@ -137,8 +138,8 @@ impl<T: DeserializeOwned> DecodeValue for Avro<T> {
     }
 
     #[inline]
-    fn decode(&self, value: Option<&[u8]>) -> Result<Result<T, String>, Cause> {
-        let (id, mut bytes) = match value.map(unwrap) {
+    fn decode(&self, message: &Fetched<'_>) -> Result<Result<T, String>, Cause> {
+        let (id, mut bytes) = match message.value().map(unwrap) {
             None => return Ok(T::deserialize(UnitDeserializer::<Error>::new()).or(Err(TOMBSTONE.to_owned()))),
             Some(Err(cause)) => return Ok(Err(cause)),
             Some(Ok(parts)) => parts,

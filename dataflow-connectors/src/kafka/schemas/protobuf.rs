@@ -9,6 +9,7 @@ use prost::Message;
 
 use super::proto_file::find_message;
 use super::{Registry, prefix, unwrap};
+use crate::kafka::native::Fetched;
 use crate::kafka::sink::Outgoing;
 use crate::kafka::source::{DecodeValue, TOMBSTONE};
 use crate::kafka::{Encode, Raw, TopicSink, TopicSource, Values};
@@ -45,8 +46,8 @@ impl<T: Message + Default> DecodeValue for Protobuf<T> {
     type Record = T;
 
     #[inline]
-    fn decode(&self, value: Option<&[u8]>) -> Result<Result<T, String>, Cause> {
-        Ok(value.ok_or_else(|| TOMBSTONE.to_owned()).and_then(read))
+    fn decode(&self, message: &Fetched<'_>) -> Result<Result<T, String>, Cause> {
+        Ok(message.value().ok_or_else(|| TOMBSTONE.to_owned()).and_then(read))
     }
 }
 

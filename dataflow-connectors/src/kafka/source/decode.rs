@@ -2,6 +2,7 @@
 
 use dataflow_core::{Batch, Cause, Opening, Text};
 
+use super::values::DecodeValue;
 use crate::BadRecord;
 use crate::kafka::native::Fetched;
 use crate::kafka::{Message, Raw};
@@ -56,7 +57,6 @@ macro_rules! stays_as_it_is {
 }
 
 stays_as_it_is!(Raw, Utf8, KeepBad<Utf8>);
-#[cfg(any(feature = "avro", feature = "protobuf"))]
 stays_as_it_is!(super::Values<F> where F, KeepBad<super::Values<F>> where F);
 
 impl Decode for Raw {
@@ -74,7 +74,7 @@ impl Decode for Utf8 {
 
     #[inline]
     fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Text) -> Result<bool, Cause> {
-        batch.push(text(message, topic)?);
+        batch.push(text(message).map_err(|cause| bad(message, topic, cause))?);
         Ok(true)
     }
 }
@@ -84,15 +84,24 @@ impl Decode for KeepBad<Utf8> {
 
     #[inline]
     fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, Cause> {
-        batch.push(text(message, topic).map(str::to_owned));
+        batch.push(text(message).map(str::to_owned).map_err(|cause| bad(message, topic, cause)));
         Ok(batch.last().is_some_and(Result::is_ok))
     }
 }
 
+impl DecodeValue for Utf8 {
+    type Record = String;
+
+    #[inline]
+    fn decode(&self, message: &Fetched<'_>) -> Result<Result<String, String>, Cause> {
+        Ok(text(message).map(str::to_owned))
+    }
+}
+
+/// The error is the cause of a bad record.
 #[inline]
-fn text<'a>(message: &'a Fetched<'_>, topic: &str) -> Result<&'a str, BadRecord> {
-    let value = message.value().ok_or_else(|| bad(message, topic, TOMBSTONE.to_owned()))?;
-    str::from_utf8(value).map_err(|error| bad(message, topic, error.to_string()))
+fn text<'a>(message: &'a Fetched<'_>) -> Result<&'a str, String> {
+    str::from_utf8(message.value().ok_or(TOMBSTONE)?).map_err(|error| error.to_string())
 }
 
 #[cold]

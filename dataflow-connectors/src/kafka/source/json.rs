@@ -10,8 +10,10 @@ use std::ops::Range;
 use dataflow_core::batch::Inlined;
 use dataflow_core::{Batch, Cause, Opening};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::decode::{Decode, InJob, KeepBad, TOMBSTONE, bad, place};
+use super::values::DecodeValue;
 use crate::format::json::{Scratch, read_json};
 use crate::format::record_type::RecordType;
 use crate::format::undecoded::{Origin, RowError, Rows, Undecoded};
@@ -61,19 +63,29 @@ formats! {
     KeepBad<Json<T>> => crate::KeepBad,
 }
 
+impl<T: DeserializeOwned> DecodeValue for Json<T> {
+    type Record = T;
+
+    #[inline]
+    fn decode(&self, message: &Fetched<'_>) -> Result<Result<T, String>, Cause> {
+        Ok(read_value(message))
+    }
+}
+
 #[inline]
 fn add<T: RecordType>(message: &Fetched<'_>, topic: &str, batch: &mut T::Batch) -> Result<bool, BadRecord> {
+    let record = read_value::<T::Value<'_>>(message);
+    let is_good = record.is_ok();
+    batch.push(record.map(T::good).or_else(|cause| T::bad(bad(message, topic, cause)))?);
+    Ok(is_good)
+}
+
+/// The error is the cause of a bad record.
+#[inline]
+fn read_value<'de, T: Deserialize<'de>>(message: &'de Fetched<'_>) -> Result<T, String> {
     let value = message.value().unwrap_or(NULL);
-    let cause = match read::<T::Value<'_>>(value, str::from_utf8(value).ok(), &mut Scratch::default()) {
-        Ok(record) => {
-            batch.push(T::good(record));
-            return Ok(true);
-        }
-        Err(_) if message.value().is_none() => TOMBSTONE.to_owned(),
-        Err(cause) => cause,
-    };
-    batch.push(T::bad(bad(message, topic, cause))?);
-    Ok(false)
+    let record = read(value, str::from_utf8(value).ok(), &mut Scratch::default());
+    record.map_err(|cause| if message.value().is_none() { TOMBSTONE.to_owned() } else { cause })
 }
 
 /// `text` is the `value`, if that is UTF-8.

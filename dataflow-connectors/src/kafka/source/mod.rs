@@ -9,13 +9,13 @@
 mod decode;
 mod enumerator;
 mod json;
+mod keyed;
 mod lag;
 mod metadata;
 mod offsets;
 mod partitions;
 mod position;
 mod reader;
-#[cfg(any(feature = "avro", feature = "protobuf"))]
 mod values;
 
 use std::collections::BTreeSet;
@@ -28,6 +28,7 @@ use dataflow_core::{BoxSource, Cause, Lend, Opening, Reader, Replay, Source, Sub
 pub use self::decode::{Decode, InJob, KeepBad, Utf8};
 use self::enumerator::Enumerator;
 pub use self::json::{Json, LazyJson};
+pub use self::keyed::{OwnedValues, WithKey};
 use self::lag::Lag;
 use self::metadata::{MetadataClient, StartingPoints};
 use self::offsets::OffsetTracker;
@@ -35,7 +36,6 @@ use self::partitions::Found;
 use self::position::RestoredState;
 pub use self::position::TopicPosition;
 use self::reader::TopicReader;
-#[cfg(any(feature = "avro", feature = "protobuf"))]
 pub use self::values::Values;
 #[cfg(any(feature = "avro", feature = "protobuf"))]
 pub(super) use self::{decode::TOMBSTONE, values::DecodeValue};

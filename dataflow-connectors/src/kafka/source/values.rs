@@ -1,4 +1,4 @@
-//! The formats that make an owned record of a message's value alone.
+//! The formats that make one owned record of each message.
 
 use dataflow_core::Cause;
 
@@ -7,7 +7,7 @@ use super::{Decode, KeepBad, TopicSource};
 use crate::BadRecord;
 use crate::kafka::native::Fetched;
 
-/// Values in the format `F`, which has a schema.
+/// Owned records in the format `F`.
 #[derive(Debug)]
 pub struct Values<F>(pub(in crate::kafka) F);
 
@@ -19,7 +19,7 @@ pub trait DecodeValue: Send + Sync {
     }
 
     /// The inner error is the cause of a bad record. The outer one fails the job even with `.keep_bad()`.
-    fn decode(&self, value: Option<&[u8]>) -> Result<Result<Self::Record, String>, Cause>;
+    fn decode(&self, message: &Fetched<'_>) -> Result<Result<Self::Record, String>, Cause>;
 }
 
 impl<F> TopicSource<Values<F>> {
@@ -32,7 +32,7 @@ impl<F> TopicSource<Values<F>> {
 impl<F: DecodeValue> Values<F> {
     #[inline]
     fn read(&self, message: &Fetched<'_>, topic: &str) -> Result<Result<F::Record, BadRecord>, Cause> {
-        Ok(self.0.decode(message.value())?.map_err(|cause| bad(message, topic, cause)))
+        Ok(self.0.decode(message)?.map_err(|cause| bad(message, topic, cause)))
     }
 }
 

@@ -8,7 +8,7 @@ use std::hash::Hash;
 use std::ops::Add;
 
 use super::claim::{Broken, Claim, Passed};
-use super::{Data, Number};
+use super::{Data, Encodes, Number};
 use crate::operator::{Aggregate, Operator, Trigger, WindowAssigner};
 use crate::{Sink, Source, Span};
 
@@ -92,6 +92,24 @@ bounds! {
     )]
     trait CanBeSaved;
     impl[T: Data] for T;
+
+    /// The key of a record for `kafka::sink(..).keyed()` is text or bytes.
+    #[diagnostic::on_unimplemented(
+        message = "a Kafka message's key must be text or bytes, but the key of these `(key, value)` records is `{Self}`",
+        label = "cannot write a key of type `{Self}`",
+        note = "put `map(|(key, value)| (key.to_string(), value)) ->` before the sink"
+    )]
+    trait IsMessageKey;
+    impl[K: AsRef<[u8]>] for K;
+
+    /// The value of such a record can be written in the sink's format.
+    #[diagnostic::on_unimplemented(
+        message = "this Kafka sink cannot write the value of these `(key, value)` records, which is `{Self}`",
+        label = "cannot write a value of type `{Self}`",
+        note = "by itself the sink takes text or bytes, and with `.json().keyed()` any value that is `Serialize`"
+    )]
+    trait IsMessageValue<Format>;
+    impl[V, F: Encodes<V>] for V, F;
 
     /// The expression at the end of a pipeline is a [`Sink`] for its records.
     #[diagnostic::on_unimplemented(

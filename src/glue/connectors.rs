@@ -38,6 +38,11 @@ pub fn travelling<B: WireFormat>(gate: Gate<'_, B>) -> Gate<'_, B> {
     gate
 }
 
+/// The formats in which a Kafka sink writes a `V`. For any other sink, `()` stands in.
+pub trait Encodes<V> {}
+
+impl<V> Encodes<V> for () {}
+
 /// The sources that read a `T` through serde.
 pub trait Deserializing<T> {
     /// Stands for a record, which must be `Deserialize`.
@@ -76,11 +81,20 @@ serde_formats!(ReadCsv ReadJsonl);
 #[cfg(feature = "parquet")]
 serde_formats!(ReadParquet);
 
-/// The same for Kafka's JSON.
+/// The same for Kafka's JSON, and the halves of the records of a keyed Kafka sink.
 #[cfg(feature = "kafka")]
 mod topics {
     use super::*;
-    use crate::kafka::{InJob, Json, KeepBad, LazyJson, TopicSource};
+    use crate::kafka::{Encode, InJob, Json, KeepBad, LazyJson, PairKey, TopicSink, TopicSource};
+
+    impl<V, F: Encode<V>> Encodes<V> for Kind<F> {}
+
+    #[allow(missing_docs)]
+    impl<F, K, V> Probe<(Kind<TopicSink<F, PairKey>>, Kind<(K, V)>)> {
+        pub fn message(&self) -> (K, V, Kind<F>) {
+            never()
+        }
+    }
 
     #[allow(missing_docs)]
     impl<F: InJob> Probe<TopicSource<F>> {

@@ -69,6 +69,11 @@ pub trait Otherwise<T: ?Sized> {
         &()
     }
 
+    /// Stands for the key, the value and the format of a message, if this is a keyed Kafka sink with its records.
+    fn message(&self) -> (String, (), ()) {
+        super::never()
+    }
+
     /// Stands for the record if it is `Borrowed`. `Borrowing` has that case.
     fn borrower(&self) -> &() {
         &()

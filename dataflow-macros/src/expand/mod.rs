@@ -206,9 +206,7 @@ impl Expander<'_> {
             Kind::Sink => {
                 let (expression, connector) = (&node.expression, var(span, "connector", id));
                 let typed = for_types(span, code!(span=> #connector.is(&sink);));
-                let record = bounds::record_of(node.inputs[0].edges[0].stream, span);
-                let takes = Claim::new("EndsPipeline", Extent::of(expression), code!(span=> sink)).against(record);
-                let (evaluated, checked) = (sink::evaluate(span, expression), takes.require());
+                let (evaluated, checked) = (sink::evaluate(span, expression), sink::check(id, node));
                 code!(span=>
                     let gate = #gate;
                     #evaluated

@@ -1,4 +1,4 @@
-//! Giving the closures in a sink's expression the type of the records, so that their parameters need no annotation.
+//! A sink that is an expression: checking that it takes the records, and giving its closures the type of the records.
 //!
 //! A sink's builder runs before the sink meets its stream, so Rust cannot infer that type. The macro knows the stream, and
 //! puts a call of `__fed_by` before each method that takes such a closure. A sink of ours answers it with a builder that
@@ -7,6 +7,10 @@
 
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 
+use super::bounds::{Claim, record_of, verdict};
+use super::var;
+use crate::graph::{Node, NodeId};
+use crate::syntax::Extent;
 use crate::syntax::tokens::{self, closure_bars, is_punct, is_word};
 
 /// The methods that take a function of a record.
@@ -16,6 +20,19 @@ const METHODS: [&str; 3] = ["key", "partition_by", "success_at"];
 pub(super) fn evaluate(span: Span, expression: &TokenStream) -> TokenStream {
     let Some(typed) = with_types(span, expression.clone()) else { return code!(span=> let sink = #expression;) };
     code!(span=> let records = gate.kind(); let sink = { #[allow(unused_imports)] use __df::NotFed as _; #typed };)
+}
+
+/// Statements that hold `sink` to the records of `node`. A keyed Kafka sink has an error for each half of a record.
+pub(super) fn check(id: NodeId, node: &Node) -> TokenStream {
+    let (span, guilty, stream) = (node.span, Extent::of(&node.expression), node.inputs[0].edges[0].stream);
+    let (connector, records) = (var(span, "connector", id), var(span, "stream", stream));
+    let message = code!(span=> (&(&(#connector, #records)).__probe()).message());
+    let verdict = verdict([
+        Claim::new("IsMessageKey", guilty, code!(span=> #message.0)),
+        Claim::new("IsMessageValue", guilty, code!(span=> #message.1)).against(code!(span=> #message.2)),
+        Claim::new("EndsPipeline", guilty, code!(span=> sink)).against(record_of(stream, span)),
+    ]);
+    code!(guilty.start=> #verdict let sink = verdict.pass(sink);)
 }
 
 /// Gives `None` if no closure needs a type.

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::mem;
 
+use dataflow_core::codec::{Data, ExactRef};
 use serde::de::value::Error;
 use serde::ser::{self, Serialize, Serializer};
 
@@ -26,7 +27,7 @@ pub(super) struct Shapes {
 impl Shapes {
     /// Notes the shapes in `values`, and gives the indexes of the values that have a new one.
     #[inline]
-    pub fn add<T: Serialize>(&mut self, values: &[T]) -> Result<Vec<usize>, Error> {
+    pub fn add<T: Data>(&mut self, values: &[T]) -> Result<Vec<usize>, Error> {
         // Many types have one shape, and for those this search compiles to a single comparison.
         let is_uncached = |value: &T| {
             let mut is_cached = true;
@@ -60,7 +61,7 @@ impl Shapes {
     }
 
     #[cold]
-    fn insert(&mut self, value: &impl Serialize) -> Result<(), Error> {
+    fn insert(&mut self, value: &impl Data) -> Result<(), Error> {
         if self.all.len() >= MAX_SHAPES {
             return Ok(());
         }
@@ -78,8 +79,8 @@ fn slot(shape: u64) -> usize {
 
 /// Gives `on_shape` each shape in `value`, and `on_call` each call with its path.
 #[inline(always)]
-fn trace(value: &impl Serialize, on_shape: impl FnMut(u64), on_call: impl FnMut(u64, u64)) -> Result<(), Error> {
-    Tracer { shape: 0, path: 0, on_shape, on_call }.element(Call::Element, value)
+fn trace(value: &impl Data, on_shape: impl FnMut(u64), on_call: impl FnMut(u64, u64)) -> Result<(), Error> {
+    Tracer { shape: 0, path: 0, on_shape, on_call }.element(Call::Element, &ExactRef(value))
 }
 
 #[rustfmt::skip]
@@ -119,6 +120,13 @@ impl<S: FnMut(u64), C: FnMut(u64, u64)> Tracer<S, C> {
         let variant = Call::Fields as u64 + u64::from(index);
         (self.shape, self.path) = (mix(self.shape, variant), mix(self.path, variant));
         Ok(self)
+    }
+
+    /// The length of the name is how [`ExactRef`] tells the variants of an untagged enum apart.
+    #[inline(always)]
+    fn newtype(&mut self, name: &str) -> &mut Self {
+        self.shape = mix(self.shape, name.len() as u64);
+        self
     }
 
     #[inline(always)]
@@ -177,7 +185,7 @@ impl<S: FnMut(u64), C: FnMut(u64, u64)> Serializer for &mut Tracer<S, C> {
     methods! { self:
         serialize_none() -> () = self.variant(0).map(drop);
         serialize_some<T>(value: &T) -> () = value.serialize(self.variant(1)?);
-        serialize_newtype_struct<T>(_: &str, value: &T) -> () = value.serialize(self);
+        serialize_newtype_struct<T>(name: &str, value: &T) -> () = value.serialize(self.newtype(name));
         serialize_unit_variant(_: &str, index: u32, _: &str) -> () = self.variant(index).map(drop);
         serialize_newtype_variant<T>(_: &str, index: u32, _: &str, value: &T) -> () = value.serialize(self.variant(index)?);
         serialize_tuple_variant(_: &str, index: u32, _: &str, _: usize) -> Self = self.variant(index);

@@ -152,6 +152,20 @@ fn a_record_whose_deserialize_changes_a_value_is_refused_even_if_the_first_is_un
 }
 
 #[test]
+fn one_record_of_a_variant_that_would_arrive_as_its_twin_is_refused_among_many() {
+    #[derive(Clone, Copy, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Twins {
+        Credit(u32),
+        Debit(u32),
+    }
+    let mut column = Column::default();
+    (0..100).for_each(|_| column.encode(&[Twins::Credit(1); 100], &mut Vec::new()).unwrap());
+    let refusal = column.encode(&[Twins::Debit(1)], &mut Vec::new()).unwrap_err();
+    assert!(refusal.to_string().contains("come back as another"));
+}
+
+#[test]
 fn a_field_that_is_written_but_not_read_is_refused() {
     #[derive(Serialize, Deserialize)]
     struct Visit {

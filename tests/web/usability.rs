@@ -37,6 +37,8 @@ fn open_large_job(browser: &mut Chromium) -> (Handle, Dashboard) {
     let (handle, dashboard) = serve(job, at(1));
     browser.open(&dashboard.url());
     browser.wait_for(".finding.bottleneck .mention", |names| names.iter().any(|name| name == "slow"));
+    // Only the test's own input is to scroll the page. The browser would also do so when the live figures change height.
+    browser.evaluate("document.body.style.overflowAnchor = 'none'");
     (handle, dashboard)
 }
 
@@ -96,9 +98,7 @@ fn each_of_many_operators_can_be_read_found_and_reached_by_keyboard() {
     for key in ["Tab", "Tab", "Tab", "ArrowRight", "ArrowDown", "ArrowDown", "ArrowLeft", " "] {
         browser.press(key);
         assert!(is_within(&mut browser, "document.activeElement", GRAPH), "after {key}");
-        // The live figures can shift the page a little. An arrow would have moved it by 40.
-        let moved = browser.evaluate("scrollY").as_f64().unwrap() - scrolled.as_f64().unwrap();
-        assert!(moved.abs() < 20.0, "the page has scrolled by {moved} after {key}");
+        assert_eq!(browser.evaluate("scrollY"), scrolled, "after {key}");
         focused.push(browser.evaluate("Number(document.activeElement.dataset.select)"));
     }
     assert_eq!(focused[..4], [2, 3, 4, 5]);
@@ -137,9 +137,7 @@ fn on_a_phone_a_pinch_zooms_the_graph_and_a_drag_then_moves_it() {
     swipe(&mut browser, &[[(200.0, 450.0), (180.0, 350.0)]]);
     let scale = browser.evaluate(&format!("{GRAPH}.clientWidth")).as_f64().unwrap() / zoomed[2];
     eventually("the view to follow the finger", || ((view(&mut browser)[1] - zoomed[1]) * scale - 100.0).abs() < 1.0);
-    // The live figures above the graph can shift the page a little. The finger would have moved it by about 100.
-    let moved = browser.evaluate("scrollY").as_f64().unwrap() - scrolled.as_f64().unwrap();
-    assert!(moved.abs() < 50.0, "the page has scrolled by {moved}");
+    assert_eq!(browser.evaluate("scrollY"), scrolled);
     handle.stop();
     assert!(browser.errors.is_empty(), "{:?}", browser.errors);
 }

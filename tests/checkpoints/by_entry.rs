@@ -141,6 +141,19 @@ fn a_ttl_drops_a_keys_entries_with_its_other_state() {
     assert_eq!(saved_entries(folder.path()), 2);
 }
 
+/// No expiry can be later than this time, so each record finds its key's state expired.
+#[test]
+fn a_ttl_drops_the_entries_at_the_last_time_too() {
+    let job = dataflow! {
+        let seen = elements([i64::MAX; 3]) -> event_time(|time| *time, secs(1)) -> key_by(|_| 0_u8)
+            -> #[ttl(secs(1))] #[state(set: MapState<i64, ()>, count: usize = 0)] map(|time| {
+                *count += 1;
+                (*count, set.insert(time, ()), set.len())
+            }) -> collect();
+    };
+    assert_eq!(job.run_with(at(1)).unwrap().seen, [(1, None, 1); 3]);
+}
+
 #[test]
 fn a_timer_sees_the_entries_of_its_key_until_they_expire() {
     let job = dataflow! {

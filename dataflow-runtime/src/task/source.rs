@@ -173,6 +173,11 @@ impl<'b> SourceTask<'b> {
             }
             // A test moves its clock between barriers, so each must find the silence of the splits up to date.
             if job.config.clock.is_some() {
+                // Barriers go first, so on a busy machine this reader may have had no other turn yet.
+                if self.found.is_none() {
+                    self.discover(task)?;
+                }
+                self.open_gates(task);
                 self.read(false, task)?;
             }
         }

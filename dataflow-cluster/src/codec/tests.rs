@@ -66,19 +66,19 @@ fn a_json_value_deep_in_a_later_record_is_found() {
 /// A panic of bitcode's would be caught here, but would end a program that aborts on panics.
 #[test]
 fn records_that_would_make_bitcode_panic_never_reach_it() {
-    #[derive(Serialize)]
+    #[derive(Serialize, Deserialize)]
     struct Flat {
         #[serde(flatten)]
         rest: HashMap<u8, u8>,
     }
-    fn are_regular(values: &[impl Serialize]) -> bool {
+    fn are_regular(values: &[impl Data]) -> bool {
         let mut shapes = Shapes::default();
         shapes.add(values).unwrap();
         shapes.are_regular()
     }
     assert!(!are_regular(&[json!([1, "x"])]) && !are_regular(&[json!({"a": [], "b": {}})]));
     assert!(!are_regular(&[(None, json!(1)), (Some(1), json!("x"))]) && !are_regular(&[Flat { rest: HashMap::new() }]));
-    assert!(are_regular(&[(vec![Ok(1), Err("x")], None), (vec![], Some((1.5, 'x')))]));
+    assert!(are_regular(&[(vec![Ok(1), Err('x')], None), (vec![], Some((1.5, 'x')))]));
 }
 
 #[test]

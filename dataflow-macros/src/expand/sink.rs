@@ -27,11 +27,15 @@ pub(super) fn check(id: NodeId, node: &Node) -> TokenStream {
     let (span, guilty, stream) = (node.span, Extent::of(&node.expression), node.inputs[0].edges[0].stream);
     let (connector, records) = (var(span, "connector", id), var(span, "stream", stream));
     let message = code!(span=> (&(&(#connector, #records)).__probe()).message());
-    let verdict = verdict([
+    let halves = [
         Claim::new("IsMessageKey", guilty, code!(span=> #message.0)),
         Claim::new("IsMessageValue", guilty, code!(span=> #message.1)).against(code!(span=> #message.2)),
-        Claim::new("EndsPipeline", guilty, code!(span=> sink)).against(record_of(stream, span)),
-    ]);
+    ];
+    // The type of any other sink may not be known yet, and asking for its message would make it Kafka's.
+    let is_keyed =
+        tokens::open(node.expression.clone()).windows(2).any(|it| is_punct(&it[0], '.') && is_word(&it[1], "keyed"));
+    let whole = Claim::new("EndsPipeline", guilty, code!(span=> sink)).against(record_of(stream, span));
+    let verdict = verdict(halves.into_iter().filter(|_| is_keyed).chain([whole]));
     code!(guilty.start=> #verdict let sink = verdict.pass(sink);)
 }
 

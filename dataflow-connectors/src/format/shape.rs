@@ -1,7 +1,7 @@
 //! Asks serde what a record type looks like.
 
 use serde::de::value::{BorrowedStrDeserializer, Error, U64Deserializer};
-use serde::de::{DeserializeSeed, Error as _, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Error as _, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
 use super::record_type::RecordType;
@@ -18,7 +18,7 @@ pub(super) enum Shape {
 
 impl Shape {
     pub fn of<T: RecordType>() -> Self {
-        Probe::run::<T::Value<'_>>(0).shape
+        Probe::run::<T::Value<'_>>(Some(0)).shape
     }
 }
 
@@ -50,11 +50,23 @@ impl Key {
 /// Whether the struct `T` knows each of its `fields` by its position among them. A derived struct does, unless it has
 /// an alias: aliases are listed among the fields, so the last positions then belong to no field.
 pub(super) fn numbers_its_fields<'de, T: Deserialize<'de>>(fields: &[&str]) -> bool {
-    let has_field = |number: usize| Probe::run::<T>(number as u64).wants_value;
+    let has_field = |number: usize| Probe::run::<T>(Some(number as u64)).wants_value;
     !fields.is_empty() && has_field(fields.len() - 1) && !has_field(fields.len())
 }
 
-/// A deserializer without values. It notes what a type asks for, and offers a struct one field by its number.
+/// The column of each field of the struct `T`, if each has exactly one among the `keys` and `T` takes them as a sequence.
+pub(super) fn columns_in_order<T: RecordType>(keys: &[Key]) -> Option<Vec<usize>> {
+    let Probe { shape: Shape::Named(fields), wants_value: true, .. } = Probe::run::<T::Value<'_>>(None) else {
+        return None;
+    };
+    let mut keys: Vec<&Key> = keys.iter().collect();
+    keys.sort_by_key(|key| key.number);
+    let is_whole = keys.iter().map(|key| key.number).eq((0..fields.len() as u64).map(Some));
+    is_whole.then(|| keys.iter().map(|key| key.column).collect())
+}
+
+/// A deserializer without values. It notes what a type asks for, and offers a struct one field by its number, or else a
+/// sequence.
 struct Probe {
     shape: Shape,
     offered: Option<u64>,
@@ -64,9 +76,8 @@ struct Probe {
 }
 
 impl Probe {
-    fn run<'de, T: Deserialize<'de>>(offered: u64) -> Self {
-        let mut probe =
-            Self { shape: Shape::Positional, offered: Some(offered), wants_value: false, is_in_struct: false };
+    fn run<'de, T: Deserialize<'de>>(offered: Option<u64>) -> Self {
+        let mut probe = Self { shape: Shape::Positional, offered, wants_value: false, is_in_struct: false };
         // This usually fails, but only after `T` has said what it wants.
         T::deserialize(&mut probe).ok();
         probe
@@ -95,7 +106,7 @@ impl<'de> Deserializer<'de> for &mut Probe {
             return self.deserialize_any(visitor);
         }
         (self.shape, self.is_in_struct) = (Shape::Named(fields), true);
-        visitor.visit_map(self)
+        if self.offered.is_some() { visitor.visit_map(self) } else { visitor.visit_seq(self) }
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -112,6 +123,14 @@ impl<'de> Deserializer<'de> for &mut Probe {
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct
         seq tuple tuple_struct enum identifier
+    }
+}
+
+impl<'de> SeqAccess<'de> for Probe {
+    type Error = Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        seed.deserialize(self).map(Some)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Cutting bytes into blocks of whole records, which subtasks can then decode apart.
 
 mod buffer;
+mod digits;
 mod encoding;
 mod framing;
 mod inflow;
@@ -18,6 +19,7 @@ use std::fmt::Display;
 use dataflow_core::Cause;
 
 pub(crate) use buffer::{keep_rest, read_once, shift};
+pub(crate) use digits::{all_digits, leading_digits};
 pub(crate) use encoding::{Decoding, is_utf16};
 pub(crate) use framing::Framing;
 pub(crate) use inflow::Truncated;

@@ -14,16 +14,17 @@ impl<'a> Utf8<'a> {
     }
 
     /// The text of a record, or its bytes from the first that is not UTF-8.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, record: Range<usize>) -> Result<&'a str, &'a [u8]> {
         match self.text {
             Some(text) => Ok(&text[record]),
-            None => {
-                let bytes = &self.bytes[record];
-                str::from_utf8(bytes).map_err(|error| &bytes[error.valid_up_to()..])
-            }
+            None => check(&self.bytes[record]),
         }
     }
+}
+
+fn check(bytes: &[u8]) -> Result<&str, &[u8]> {
+    str::from_utf8(bytes).map_err(|error| &bytes[error.valid_up_to()..])
 }
 
 /// Says what is wrong with `bytes`, of which the first is not UTF-8.

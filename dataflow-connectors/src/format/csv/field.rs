@@ -7,7 +7,7 @@ use serde::de::Visitor;
 use serde::de::value::StrDeserializer;
 
 use super::fault::{Fault, Problem};
-use super::formula::unguard;
+use super::formula::{GUARD, unguard};
 use super::layout::Layout;
 use crate::format::excerpt::excerpt;
 use crate::lock;
@@ -19,9 +19,9 @@ pub(super) struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(text: &'a str, layout: &'a Layout) -> Self {
-        Self { text: if layout.options.trim { text.trim() } else { text }, layout }
+        Self { text: if layout.options.trim { trimmed(text) } else { text }, layout }
     }
 
     #[inline]
@@ -29,8 +29,13 @@ impl<'a> Field<'a> {
         self.text.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     fn as_text(self) -> &'a str {
+        if self.text.as_bytes().first() == Some(&(GUARD as u8)) { self.guarded_text() } else { self.text }
+    }
+
+    #[cold]
+    fn guarded_text(self) -> &'a str {
         if self.layout.options.verbatim { self.text } else { unguard(self.text) }
     }
 
@@ -69,6 +74,11 @@ impl<'a> Field<'a> {
     }
 }
 
+#[inline(never)]
+fn trimmed(text: &str) -> &str {
+    text.trim()
+}
+
 /// Rust also parses `Nan` and `Infinity`, which are more likely names. Only what `write_csv` writes counts as a number.
 fn is_word(number: &str) -> bool {
     number.ends_with(char::is_alphabetic) && !matches!(number, "NaN" | "inf" | "-inf")
@@ -76,7 +86,7 @@ fn is_word(number: &str) -> bool {
 
 macro_rules! integers {
     ($($method:ident $visit:ident $integer:ty,)*) => {$(
-        #[inline]
+        #[inline(always)]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
             visitor.$visit(self.layout.numbers.integer(self.text, |hex| <$integer>::from_str_radix(hex, 16).ok())?)
         }
@@ -132,7 +142,7 @@ impl<'de> Deserializer<'de> for Field<'de> {
         visitor.visit_f64(self.layout.numbers.float(self.text)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         visitor.visit_borrowed_str(self.as_text()).map_err(|fault| self.refused(fault))
     }

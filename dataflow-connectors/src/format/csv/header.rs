@@ -203,7 +203,7 @@ impl<'a> Start<'a> {
             let raw = &self.bytes[row.raw.clone()];
             let text = row.unescaped.unwrap_or(raw);
             let cell = |field| unguard(String::from_utf8_lossy(field).trim()).to_owned();
-            let cells = row.fields.iter().map(|field| cell(&text[field.clone()])).collect();
+            let cells = row.fields.iter().map(|field| cell(&text[field.range()])).collect();
             let fault = quotes::check(&row, raw, *delimiter, self.options.quotes, None).err();
             Some(Candidate { delimiter: *delimiter, raw: row.raw, cells, fault })
         };

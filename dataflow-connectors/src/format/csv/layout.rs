@@ -1,7 +1,6 @@
 //! How to read the rows of one file.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
@@ -11,10 +10,10 @@ use super::number::{DecimalMark, Numbers};
 use super::quotes::{self, Quotes};
 use super::record;
 use super::repeat::{HeaderMatcher, Repeat};
-use super::rows::{Dialect, Row};
+use super::rows::{Dialect, Extent, Row};
 use crate::format::excerpt::{excerpt, list_names};
 use crate::format::record_type::RecordType;
-use crate::format::shape::{Key, Shape};
+use crate::format::shape::{Key, Shape, columns_in_order};
 use crate::text::{Line, Utf8, invalid_utf8};
 
 /// What the user has said about the files.
@@ -52,6 +51,8 @@ pub(super) struct Header {
     pub names: Arc<[String]>,
     /// The columns that the record takes.
     pub keys: Vec<Key>,
+    /// The column of each of a struct's fields, if it has all of them and takes them as a sequence.
+    pub in_order: Option<Vec<usize>>,
     /// Whether it is the header only because it comes first, since the record has no names to look for.
     is_first_row: bool,
     matcher: Arc<HeaderMatcher>,
@@ -85,6 +86,7 @@ impl Layout {
         let header = Header {
             line,
             names: names.into(),
+            in_order: columns_in_order::<T>(&keys),
             keys,
             is_first_row: fields.is_empty(),
             matcher,
@@ -101,7 +103,7 @@ impl Layout {
     pub(super) fn makes_record<'c, T: RecordType>(&self, cells: impl Iterator<Item = &'c str>) -> bool {
         let (mut text, mut fields) = (String::new(), Vec::new());
         for cell in cells {
-            fields.push(text.len()..text.len() + cell.len());
+            fields.push(Extent::new(text.len()..text.len() + cell.len()));
             text.push_str(cell);
         }
         let scratch = Self { header: self.header.clone(), ..Self::new(self.dialect, self.options) };
@@ -167,10 +169,9 @@ impl Layout {
         }
         // A field of spaces that its type refused is tried again as an empty field.
         let mut fields = row.fields.to_vec();
-        let is_blank =
-            |field: &&mut Range<usize>| field.start < field.end && text[field.start..field.end].trim().is_empty();
+        let is_blank = |field: &&mut Extent| !field.range().is_empty() && text[field.range()].trim().is_empty();
         while let Some(field) = fault.column().and_then(|column| fields.get_mut(column)).filter(is_blank) {
-            field.end = field.start;
+            *field = Extent::new(0..0);
             match self.decode(&Utf8::new(raw), &Row { raw: 0..raw.len(), fields: &fields, ..*row }) {
                 Ok(record) => return Ok(record),
                 Err(next) => fault = next,
@@ -201,7 +202,7 @@ impl Layout {
 impl Header {
     /// Refuses a row that would decode without an error, but should not.
     #[inline(never)]
-    fn check(&self, text: &str, fields: &[Range<usize>]) -> Result<(), Fault> {
+    fn check(&self, text: &str, fields: &[Extent]) -> Result<(), Fault> {
         let line = self.line.number();
         if self.makes_record && self.matcher.compare(text, fields).is_some() {
             let remedy = format!(
@@ -209,7 +210,7 @@ impl Header {
             );
             return Err(Fault::row(format_args!("the row repeats the header, but could also be a record; {remedy}")));
         }
-        match self.unnamed.iter().find(|&&column| !text[fields[column].clone()].trim().is_empty()) {
+        match self.unnamed.iter().find(|&&column| !text[fields[column].range()].trim().is_empty()) {
             None => Ok(()),
             Some(&column) => {
                 let remedy = self.title_remedy();

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::fault::Fault;
 use crate::format::excerpt::excerpt;
 use crate::read::SeenMarks;
+use crate::text::all_digits;
 
 const REMEDY: &str = "say which with `.decimal_comma()` or `.decimal_point()`";
 
@@ -53,14 +54,15 @@ impl Numbers {
         self.seen.has_doubtful_point.store(seen.doubtful_point, Ordering::SeqCst);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer<N: FromStr + TryFrom<u64>>(&self, text: &str, from_hex: fn(&str) -> Option<N>) -> Result<N, Fault> {
-        match plain_digits(text).and_then(|number| N::try_from(number).ok()) {
+        match all_digits(text.as_bytes()).and_then(|number| N::try_from(number).ok()) {
             Some(number) => Ok(number),
             None => self.any_integer(text, from_hex),
         }
     }
 
+    #[inline(never)]
     fn any_integer<N: FromStr>(&self, text: &str, from_hex: fn(&str) -> Option<N>) -> Result<N, Fault> {
         text.parse().or_else(|_| {
             if let Some(number) = text.strip_prefix("0x").and_then(from_hex) {
@@ -151,14 +153,6 @@ impl Numbers {
         }
         Ok(())
     }
-}
-
-/// The usual case, inlined: `str::parse` is a call with a variable radix, which took a tenth of the time to read a file.
-#[inline]
-fn plain_digits(text: &str) -> Option<u64> {
-    let digit = |number: u64, byte: u8| byte.is_ascii_digit().then(|| number * 10 + u64::from(byte - b'0'));
-    // Nineteen digits always fit.
-    if (1..=19).contains(&text.len()) { text.bytes().try_fold(0, digit) } else { None }
 }
 
 /// Whether `number` is like `1,234`, where the one `mark` may come before a fraction or between thousands.

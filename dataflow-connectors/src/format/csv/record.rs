@@ -1,7 +1,6 @@
 //! Hands a row to serde: by the header's names, or else field after field.
 
 use std::marker::PhantomData;
-use std::ops::Range;
 use std::slice;
 
 use serde::de::{DeserializeSeed, MapAccess, SeqAccess, Visitor};
@@ -10,13 +9,14 @@ use serde::{Deserialize, Deserializer};
 use super::fault::Fault;
 use super::field::Field;
 use super::layout::Layout;
+use super::rows::Extent;
 use crate::format::shape::Key;
 
 /// `fields` are ranges of `text`. If there is a header, there is one field for each of its columns.
 #[inline(always)]
 pub(super) fn decode<'de, T: Deserialize<'de>>(
     text: &'de str,
-    fields: &[Range<usize>],
+    fields: &[Extent],
     layout: &'de Layout,
 ) -> Result<T, Fault> {
     let mut row = RowDeserializer { text, fields, layout, taken: 0 };
@@ -32,18 +32,19 @@ pub(super) fn decode<'de, T: Deserialize<'de>>(
     Ok(record)
 }
 
+#[derive(Clone, Copy)]
 struct RowDeserializer<'a, 'f> {
     text: &'a str,
-    fields: &'f [Range<usize>],
+    fields: &'f [Extent],
     layout: &'a Layout,
     /// How many fields have been read by position.
     taken: usize,
 }
 
 impl<'a> RowDeserializer<'a, '_> {
-    #[inline]
+    #[inline(always)]
     fn field(&self, column: usize) -> Field<'a> {
-        Field::new(&self.text[self.fields[column].clone()], self.layout)
+        Field::new(&self.text[self.fields[column].range()], self.layout)
     }
 
     #[inline]
@@ -116,7 +117,7 @@ impl<'de> Deserializer<'de> for &mut RowDeserializer<'de, '_> {
         self.deserialize_tuple(len, visitor)
     }
 
-    #[inline]
+    #[inline(never)]
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         match &self.layout.header {
             Some(header) => visitor.visit_map(ByName { row: self, keys: header.keys.iter(), column: 0 }),
@@ -124,14 +125,19 @@ impl<'de> Deserializer<'de> for &mut RowDeserializer<'de, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Fault> {
-        self.deserialize_map(visitor)
+        match self.layout.header.as_ref().and_then(|header| header.in_order.as_deref()) {
+            Some(columns) if columns.len() == names.len() => {
+                visitor.visit_seq(InOrder { row: *self, columns: columns[..names.len()].iter() })
+            }
+            _ => self.deserialize_map(visitor),
+        }
     }
 }
 
@@ -151,6 +157,34 @@ impl<'de> SeqAccess<'de> for InTurn<'_, 'de, '_> {
             true => Err(self.row.too_short()),
             false => seed.deserialize(&mut *self.row).map(Some),
         }
+    }
+}
+
+/// The fields of a struct in their own order. A derived `Deserialize` takes these with no loop and no search.
+struct InOrder<'f, 'de> {
+    row: RowDeserializer<'de, 'f>,
+    columns: slice::Iter<'de, usize>,
+}
+
+impl<'de> InOrder<'_, 'de> {
+    #[inline(always)]
+    fn next_with<V>(&mut self, read: impl FnOnce(Field<'de>) -> Result<V, Fault>) -> Result<Option<V>, Fault> {
+        let Some(&column) = self.columns.next() else { return Ok(None) };
+        read(self.row.field(column)).map(Some).map_err(|fault| fault.in_column(column))
+    }
+}
+
+impl<'de> SeqAccess<'de> for InOrder<'_, 'de> {
+    type Error = Fault;
+
+    #[inline(always)]
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+        self.next_with(|field| seed.deserialize(field))
+    }
+
+    #[inline(always)]
+    fn next_element<V: Deserialize<'de>>(&mut self) -> Result<Option<V>, Fault> {
+        self.next_with(V::deserialize)
     }
 }
 

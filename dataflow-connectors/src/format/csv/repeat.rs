@@ -1,8 +1,8 @@
 //! Recognizes a header in the middle of a file, where one export has been appended to another.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
+use super::rows::Extent;
 use crate::format::names::normalize;
 
 /// How a row among the records compares with the file's header.
@@ -46,23 +46,23 @@ impl HeaderMatcher {
 
     /// A quick test that every row passes which is the [`Same`](Repeat::Same). `fields` are ranges of `text`.
     #[inline(always)]
-    pub fn may_be_same(&self, text: &[u8], fields: &[Range<usize>]) -> bool {
+    pub fn may_be_same(&self, text: &[u8], fields: &[Extent]) -> bool {
         let Some(column) = self.named_column else { return true };
-        let cell_ends = fields.get(column).and_then(|field| ends(&text[field.clone()]));
+        let cell_ends = fields.get(column).and_then(|field| ends(&text[field.range()]));
         cell_ends.is_some_and(|(first, last)| self.ends[first] >> last & 1 == 1)
     }
 
     /// None if the row is not a header. `fields` are ranges of `text`.
     #[inline]
-    pub fn compare(&self, text: &str, fields: &[Range<usize>]) -> Option<Repeat> {
-        let cell_ends = fields.iter().filter_map(|field| ends(&text.as_bytes()[field.clone()]));
+    pub fn compare(&self, text: &str, fields: &[Extent]) -> Option<Repeat> {
+        let cell_ends = fields.iter().filter_map(|field| ends(&text.as_bytes()[field.range()]));
         let possible_names: u64 = cell_ends.map(|(first, last)| self.ends[first] >> last & 1).sum();
         if possible_names < self.least_names as u64 { None } else { self.compare_names(text, fields) }
     }
 
     #[cold]
-    fn compare_names(&self, text: &str, fields: &[Range<usize>]) -> Option<Repeat> {
-        let cells: Vec<&str> = fields.iter().map(|field| text[field.clone()].trim_matches(is_wrapping)).collect();
+    fn compare_names(&self, text: &str, fields: &[Extent]) -> Option<Repeat> {
+        let cells: Vec<&str> = fields.iter().map(|field| text[field.range()].trim_matches(is_wrapping)).collect();
         // In a single column, `Word` under the header `word` is far more likely a record.
         if let ([cell], [name]) = (&cells[..], &self.names[..]) {
             return (cell == name).then_some(Repeat::Same);

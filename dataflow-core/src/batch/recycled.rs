@@ -10,7 +10,7 @@
 use super::wire::{Codec, ColumnWriter, WireFormat};
 use super::{Batch, Duplicate, Inlined, Lend};
 use crate::error::Cause;
-use crate::prefetch::prefetch_owned;
+use crate::prefetch::{prefetch_owned, prefetch_owned_to_write};
 
 /// How many records before its turn the strings of one are fetched. They were last touched by another core.
 const LOOKAHEAD: usize = 12;
@@ -49,7 +49,7 @@ impl<T: Clone> Batch for Recycled<T> {
 
     #[inline(always)]
     fn push(&mut self, record: T) {
-        fetch_strings(self.slots.get(self.len + LOOKAHEAD));
+        self.slots.get(self.len + LOOKAHEAD).into_iter().for_each(prefetch_owned_to_write);
         match self.slots.get_mut(self.len) {
             Some(spent) => *spent = record,
             None => self.slots.push(record),
@@ -63,7 +63,7 @@ impl<T: Clone> Batch for Recycled<T> {
         Inlined(
             #[inline(always)]
             move || {
-                fetch_strings(records.as_slice().get(LOOKAHEAD));
+                records.as_slice().get(LOOKAHEAD).into_iter().for_each(prefetch_owned);
                 records.next().cloned()
             },
         )
@@ -81,11 +81,6 @@ impl<T: Clone> Batch for Recycled<T> {
         }
         self.len = 0;
     }
-}
-
-#[inline(always)]
-fn fetch_strings<T>(record: Option<&T>) {
-    record.into_iter().filter(|_| std::mem::needs_drop::<T>()).for_each(prefetch_owned);
 }
 
 impl<T: Clone> Duplicate for Recycled<T> {

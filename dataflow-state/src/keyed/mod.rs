@@ -15,13 +15,14 @@ mod footprint;
 mod marks;
 mod tier;
 
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::{fmt, iter, mem};
 
 use dataflow_core::Cause;
 use dataflow_core::codec::{Data, Exact};
 use dataflow_core::key::{Ahead, KeyHash};
-use dataflow_core::prefetch::{prefetch, prefetch_owned};
+use dataflow_core::prefetch::{prefetch, prefetch_list, prefetch_owned};
 
 use self::cut::Rest;
 use self::marks::Marks;
@@ -418,9 +419,11 @@ impl<K: Hash, V> KeyedState<K, V> {
                 prefetch(row.wrapping_add(64));
             }
             if mem::needs_drop::<(K, V)>()
-                && let Some(row) = self.rows.get(self.likely_row(ahead.sooner))
+                && let Some((key, value)) = self.rows.get(self.likely_row(ahead.sooner))
             {
-                prefetch_owned(row);
+                prefetch_owned(key);
+                // A value that is no larger has at most one list.
+                if size_of::<V>() <= size_of::<VecDeque<u8>>() { prefetch_list(value) } else { prefetch_owned(value) }
             }
         }
     }

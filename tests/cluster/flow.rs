@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 use std::time::Duration;
 
+use dataflow::SourceList;
 use dataflow::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -110,12 +111,14 @@ fn two_ordered_inputs_never_wait_for_each_other() {
 
 #[test]
 fn a_drain_or_a_stop_from_any_process_leaves_a_prefix_of_the_input() {
-    for (asker, drains, ordered) in [(0, true, true), (2, true, false), (1, false, true), (2, false, false)] {
+    let cases = [(0, true, true), (2, true, false), (1, false, true), (2, false, false)];
+    for ((asker, drains, ordered), is_listed) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
         let (sender, receiver) = crossbeam_channel::unbounded();
         let seen = receiver.clone();
         let counts = together(cluster(3, &at(4).batch_size(50)), move |options| {
             let (process, sender) = (options.process_number().unwrap(), sender.clone());
             let numbers = if ordered { range(0..u64::MAX) } else { range(0..u64::MAX).unordered() };
+            let numbers = if is_listed { SourceList::from(vec![numbers]).boxed() } else { numbers.boxed() };
             // One process is far slower than the others, which must not run away from it.
             let pause = Duration::from_micros(if process == 1 { 20 } else { 0 });
             let job = dataflow! { #![distributed] numbers -> inspect(|_| thread::sleep(pause)) -> to_channel(sender); };

@@ -27,6 +27,8 @@ struct MemberReader<'a, S, B> {
     splits: Vec<usize>,
     ended_splits: usize,
     stage: Stage,
+    /// Whether it is the only member, and all subtasks read it.
+    is_shared: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +54,7 @@ impl<'a, S, B> ListReader<'a, S, B> {
             splits: Vec::new(),
             ended_splits: 0,
             stage: Stage::Waiting,
+            is_shared,
         });
         Self { readers: readers.collect(), splits: Vec::new(), subtask: subtask.clone(), is_shared, is_timed }
     }
@@ -59,8 +62,9 @@ impl<'a, S, B> ListReader<'a, S, B> {
 
 impl<S, B> MemberReader<'_, S, B> {
     /// Whether the list must end it. The job does that for a reader by itself, but not while another member reads on.
+    /// A shared member is left to the job, since its process may first have to read some more blocks.
     fn is_cut_off(&self, subtask: &Subtask) -> bool {
-        subtask.is_draining() && !self.reader.ends_on_drain()
+        !self.is_shared && subtask.is_draining() && !self.reader.ends_on_drain()
     }
 
     fn end_if_complete(&mut self, subtask: &Subtask) {

@@ -100,7 +100,7 @@ fn classes(graph: &Graph) -> Vec<Class> {
     for (id, node) in graph.nodes.iter().enumerate() {
         let inputs = || node.edges().map(|edge| classes[graph.streams[edge.stream].node]);
         let class = match (&node.annotations.parallelism, node.width) {
-            _ if node.stands_apart => None,
+            _ if node.stands_apart() => None,
             (Some(_), _) => node.annotations.literal_parallelism().map(Class::Literal),
             // Only its type says whether it is parallel.
             _ if matches!(node.kind, Kind::Source | Kind::Sink | Kind::Collect) => None,

@@ -323,6 +323,24 @@ fn a_first_input_catches_up_through_a_loop() {
 }
 
 #[test]
+fn a_stream_that_joins_a_loop_after_its_lookup_waits_for_the_table_too() {
+    for options in settings() {
+        let job = dataflow! {
+            let table = elements([(7_u32, 70_u32)]) -> inspect(|_| thread::sleep(Duration::from_millis(30)));
+            let looked_up = elements([(1_u32, None::<u32>)]) -> iterate {
+                union(
+                    connect(self -> key_by(|r| r.0), #[first] table -> key_by(|row| row.0)) -> with_latest()
+                        -> map(|(r, row)| (r.0, Some(row.map_or(0, |row| row.1)))),
+                    elements([(7_u32, None::<u32>)]),
+                ) -> split { (key, None) => again((key, None)), (key, Some(value)) => done((key, value)) }
+            };
+            let out = looked_up.done -> collect();
+        };
+        assert_eq!(sorted(run(job, options).out), [(1, 0), (7, 70)]);
+    }
+}
+
+#[test]
 fn a_first_input_waits_for_the_end_arms_of_a_loop_that_ends() {
     for options in settings() {
         let job = dataflow! {

@@ -73,6 +73,46 @@ fn a_keyed_stage_that_is_off_takes_its_exchange_with_it() {
 }
 
 #[test]
+fn an_exchange_stays_only_while_some_stage_that_needs_it_is_on() {
+    let job = |changes: bool, dedups: bool| {
+        dataflow! {
+            #![distributed]
+            let out = range(0..3000_u32) -> key_by(|n| n % 7) -> filter(|n| n % 2 == 0)
+                -> #[when(changes)] changes(|n| n / 100) -> #[when(dedups)] dedup()
+                -> #[parallelism(2)] filter(|n| n % 4 == 0) -> collect();
+        }
+    };
+    for (changes, dedups) in BOTH.into_iter().flat_map(|changes| BOTH.map(|dedups| (changes, dedups))) {
+        let (mut hundreds, mut keys) = (HashSet::new(), HashSet::new());
+        let expected: Vec<u32> = (0..3000)
+            .step_by(2)
+            .filter(|n| !changes || hundreds.insert((n % 7, n / 100)))
+            .filter(|n| !dedups || keys.insert(n % 7))
+            .filter(|n| n % 4 == 0)
+            .collect();
+        assert_eq!(shape(job(changes, dedups)).iter().any(|line| line.contains("HASH")), changes || dedups);
+        let keyed = |numbers: &[u32]| by_key(numbers.iter().map(|&n| (n % 7, n)).collect());
+        for options in [at(1), at(4).batch_size(64)] {
+            let out = run_anywhere(job(changes, dedups), options).out;
+            assert_eq!(keyed(&out), keyed(&expected));
+            assert!(changes || dedups || out == expected);
+        }
+    }
+}
+
+#[test]
+fn each_key_keeps_its_order_where_the_parallelism_changes_after_a_switched_stage() {
+    for (options, on) in [(at(4).batch_size(16), true), (at(4).batch_size(16), false), (at(2), true)] {
+        let job = dataflow! {
+            #![distributed]
+            let out = range(0..3000_u32) -> key_by(|n| n % 3) -> #[when(on)] #[parallelism(3)] changes(|n| *n)
+                -> map(|n| (n % 3, n)) -> collect();
+        };
+        assert_eq!(by_key(run_anywhere(job, options).out), by_key((0..3000).map(|n| (n % 3, n)).collect()));
+    }
+}
+
+#[test]
 fn the_keys_of_a_stage_that_is_off_are_not_computed() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     let key = |n: &u32| {

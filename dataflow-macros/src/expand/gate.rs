@@ -43,7 +43,8 @@ impl Expander<'_> {
             let function = &narrowed.map_or_else(|| function.clone(), |narrowed| narrowed.key());
             let (carry, view) = key_closures(self.graph, (id, side), function);
             statements.extend(code!(span=> let #name = __df::KeyFunction::new(#outlet.kind(), #carry).viewed(#view);));
-            if node.stands_apart {
+            // Keys are computed only for a stage that is on, unless later stages get them too.
+            if node.stands_apart() && node.main.is_none_or(|main| self.graph.streams[main].key.is_none()) {
                 let when = super::switch::condition(id, node);
                 statements.extend(code!(span=> let #name = #name.only_if(#when);));
             }

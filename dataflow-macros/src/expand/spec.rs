@@ -121,18 +121,21 @@ impl Expander<'_> {
     fn switches(&self) -> Option<TokenStream> {
         let switched = self.graph.nodes.iter().enumerate().filter(|(_, node)| node.is_switched());
         let switches = switched.map(|(id, node)| {
-            let (is_on, stands_apart) = (super::switch::condition(id, node), node.stands_apart);
+            let is_on = super::switch::condition(id, node);
             let (holds_records, keeps_state) = (node.holds_records(), node.keeps_state());
             quote!(__df::Switch {
                 node: #id,
                 is_on: #is_on,
-                stands_apart: #stands_apart,
                 holds_records: #holds_records,
                 keeps_state: #keeps_state,
             })
         });
         let switches: Vec<TokenStream> = switches.collect();
-        (!switches.is_empty()).then(|| quote!(.switched(&[#(#switches),*])))
+        let apart = self.graph.nodes.iter().enumerate().filter(|(_, node)| node.stands_apart()).map(|(id, node)| {
+            let users = &node.exchange_is_for;
+            quote!((#id, &[#(#users),*]))
+        });
+        (!switches.is_empty()).then(|| quote!(.switched(&[#(#switches),*], &[#(#apart),*])))
     }
 
     fn node_spec(&self, id: NodeId, node: &Node) -> TokenStream {

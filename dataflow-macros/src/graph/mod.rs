@@ -16,6 +16,8 @@ mod statements;
 mod switches;
 mod widths;
 
+use std::collections::BTreeSet;
+
 use proc_macro2::{Ident, Span, TokenStream};
 
 pub use slips::Slips;
@@ -63,8 +65,8 @@ pub struct Node {
     pub width: Width,
     /// The head of the loop that it is in.
     pub in_loop: Option<NodeId>,
-    /// Whether it has a `#[when]` and a chain of its own, into which no record changes subtask while it is off.
-    pub stands_apart: bool,
+    /// If only stages with a `#[when]` need the exchange before it, those stages. It may be one of them.
+    pub exchange_is_for: Vec<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,15 +160,26 @@ impl Graph {
         inputs.filter(move |(_, _, edge)| edge.stream == stream)
     }
 
-    /// The sources whose records reach `input`.
+    /// The sources whose records reach `input`, also by going round a loop. On that way back the loop's `#[first]` inputs do not
+    /// count, or a table would wait for itself.
     pub fn sources_of(&self, input: &Input) -> Vec<NodeId> {
-        let mut reaches = vec![false; self.nodes.len()];
-        input.edges.iter().for_each(|edge| reaches[self.streams[edge.stream].node] = true);
-        for (id, node) in self.nodes.iter().enumerate().rev() {
-            let edges = node.edges().filter(|_| reaches[id]).collect::<Vec<_>>();
-            edges.into_iter().for_each(|edge| reaches[self.streams[edge.stream].node] = true);
+        let writers = |input: &Input, is_way_back: bool| -> Vec<(NodeId, bool)> {
+            input.edges.iter().map(|edge| (self.streams[edge.stream].node, is_way_back)).collect()
+        };
+        let (mut seen, mut waiting) = (BTreeSet::new(), writers(input, false));
+        while let Some((id, is_way_back)) = waiting.pop() {
+            if !seen.insert((id, is_way_back)) {
+                continue;
+            }
+            let node = &self.nodes[id];
+            let skipped = node.first.as_ref().filter(|_| is_way_back && node.in_loop.is_some()).map(|(side, _)| *side);
+            let inputs = node.inputs.iter().enumerate().filter(|&(side, _)| Some(side) != skipped);
+            waiting.extend(inputs.flat_map(|(_, input)| writers(input, is_way_back)));
+            let tail = self.nodes.iter().position(|tail| tail.kind == Kind::Again && tail.in_loop == Some(id));
+            waiting.extend(tail.map(|tail| (tail, true)));
         }
-        (0..self.nodes.len()).filter(|&id| reaches[id] && self.nodes[id].kind == Kind::Source).collect()
+        let reached: BTreeSet<NodeId> = seen.into_iter().map(|(id, _)| id).collect();
+        reached.into_iter().filter(|&id| self.nodes[id].kind == Kind::Source).collect()
     }
 
     /// Where the keys of one of a node's inputs were made, if it has any.

@@ -27,7 +27,7 @@ impl Node {
             tagged: Vec::new(),
             width: Width::Default,
             in_loop: None,
-            stands_apart: false,
+            exchange_is_for: Vec::new(),
         }
     }
 

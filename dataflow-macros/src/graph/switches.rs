@@ -1,5 +1,7 @@
 //! `#[when(condition)]`: which stages may have it, and what else goes when such a stage is off.
 
+use std::iter;
+
 use super::{Graph, Keying, Node, NodeId, StreamId};
 use crate::errors::{Errors, Result};
 use crate::table::Kind;
@@ -10,6 +12,11 @@ const KEEP_THEIR_RECORDS: [&str; 4] = ["debounce", "dedup_for", "in_time_order",
 impl Node {
     pub fn is_switched(&self) -> bool {
         self.annotations.when.is_some()
+    }
+
+    /// Whether it has a chain of its own, into which no record changes subtask while the stages that it is for are off.
+    pub fn stands_apart(&self) -> bool {
+        !self.exchange_is_for.is_empty()
     }
 }
 
@@ -42,21 +49,32 @@ pub(super) fn check(node: &Node, errors: &mut Errors) -> Result<()> {
     Ok(())
 }
 
-/// Finds the switched stages that get a chain of their own, so that the exchange before one can go when it is off.
+/// Finds the stages that get a chain of their own, so that the exchange before one can go when no stage that is on needs it.
 pub(super) fn set_apart(graph: &mut Graph) {
     for id in 0..graph.nodes.len() {
         let node = &graph.nodes[id];
-        if !node.is_switched() || node.main.is_some_and(|main| keys_are_used(graph, main)) {
+        let keyed = node.main.map(|main| keyed_after(graph, main)).unwrap_or_default();
+        let users: Vec<NodeId> = keyed.iter().copied().filter(|&later| uses_keys(&graph.nodes[later])).collect();
+        let states_parallelism = |node: &NodeId| graph.nodes[*node].annotations.parallelism.is_some();
+        let is_wanted = if node.is_switched() {
+            let has_own_task = |node: NodeId| graph.nodes[node].kind.has_own_task();
+            let is_between_tasks = node.edges().all(|edge| has_own_task(graph.streams[edge.stream].node))
+                && node.main.iter().all(|&main| graph.readers(main).all(|(reader, ..)| has_own_task(reader)));
+            is_between_tasks || !node.inputs[0].is_plain() || states_parallelism(&id)
+        } else {
+            let has_own_needs = uses_keys(node) || node.kind.has_own_task() || states_parallelism(&id);
+            !users.is_empty() && node.inputs[0].is_newly_keyed() && !has_own_needs
+        };
+        if !is_wanted || !users.iter().all(|&user| graph.nodes[user].is_switched()) {
             continue;
         }
-        let has_own_task = |node: NodeId| graph.nodes[node].kind.has_own_task();
-        let is_between_tasks = node.edges().all(|edge| has_own_task(graph.streams[edge.stream].node))
-            && node.main.iter().all(|&main| graph.readers(main).all(|(reader, ..)| has_own_task(reader)));
-        if is_between_tasks || !node.inputs[0].is_plain() || node.annotations.parallelism.is_some() {
-            graph.nodes[id].stands_apart = true;
-            if let Some(main) = graph.nodes[id].main {
-                drop_keys(graph, main);
-            }
+        // Where the parallelism changes, only the keys keep each key's records in order.
+        let keeps_keys = !users.is_empty()
+            || (!keyed.is_empty() && (states_parallelism(&id) || keyed.iter().any(states_parallelism)));
+        let (main, own) = (node.main, node.is_switched().then_some(id));
+        graph.nodes[id].exchange_is_for = own.into_iter().chain(users).collect();
+        if let Some(main) = main.filter(|_| !keeps_keys) {
+            drop_keys(graph, main);
         }
     }
 }
@@ -68,16 +86,20 @@ fn keyed_readers(graph: &Graph, stream: StreamId) -> Vec<NodeId> {
     keyed.map(|(id, ..)| id).collect()
 }
 
-/// Whether a later stage could tell if the records of `stream` were not shared out by key.
-fn keys_are_used(graph: &Graph, stream: StreamId) -> bool {
-    keyed_readers(graph, stream).into_iter().map(|id| &graph.nodes[id]).any(|node| {
-        let asks = node.functions().map(|function| function.context_use()).any(|found| {
-            let is_harmless = |method| ["emit", "timestamp", "watermark"].iter().any(|word| method == word);
-            found.escapes || !found.methods.iter().all(is_harmless)
-        });
-        let has_memory = node.keeps_state() || node.acts_alone() || !node.annotations.locals.is_empty();
-        asks || has_memory || node.inputs.len() == 2 || node.main.is_some_and(|main| keys_are_used(graph, main))
-    })
+/// All the stages that get the keys of `stream`, however far after it.
+fn keyed_after(graph: &Graph, stream: StreamId) -> Vec<NodeId> {
+    let onward = |id: NodeId| graph.nodes[id].main.map(|main| keyed_after(graph, main)).unwrap_or_default();
+    keyed_readers(graph, stream).into_iter().flat_map(|id| iter::once(id).chain(onward(id))).collect()
+}
+
+/// Whether a stage could tell if its records were not shared out by key.
+fn uses_keys(node: &Node) -> bool {
+    let asks = node.functions().map(|function| function.context_use()).any(|found| {
+        let is_harmless = |method| ["emit", "timestamp", "watermark"].iter().any(|word| method == word);
+        found.escapes || !found.methods.iter().all(is_harmless)
+    });
+    let has_memory = node.keeps_state() || node.acts_alone() || !node.annotations.locals.is_empty();
+    asks || has_memory || node.inputs.len() == 2
 }
 
 fn drop_keys(graph: &mut Graph, stream: StreamId) {

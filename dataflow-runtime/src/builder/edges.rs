@@ -158,6 +158,10 @@ impl<'a> JobBuilder<'a> {
         B: Batch + Send + 'a,
         C: Batch + Send + 'a,
     {
+        // If every stage that uses the keys is off, the planner may deal the records out like any others.
+        if !self.exchanges().edges[edge].edge.is_keyed {
+            return self.connect(edge, outlet);
+        }
         self.route(edge, outlet, |outbox, _| {
             let choose = |batch: &mut Keyed<B, C>, width: usize, targets: &mut Vec<u32>| {
                 batch.list_owners(width, targets);

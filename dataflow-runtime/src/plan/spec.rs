@@ -16,6 +16,8 @@ pub struct Description {
     /// The record type of each stream.
     pub(crate) types: Vec<&'static str>,
     pub(crate) switches: Vec<Switch>,
+    /// The nodes whose exchange the switches have removed.
+    pub(crate) bypassed: Vec<usize>,
 }
 
 /// What values and types say about a node.
@@ -60,6 +62,7 @@ impl Description {
             stages: stages.collect(),
             types: types.to_vec(),
             switches: Vec::new(),
+            bypassed: Vec::new(),
         }
     }
 }

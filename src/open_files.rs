@@ -1,4 +1,4 @@
-//! The limit on open files. State on disk keeps a dozen or so open for each subtask of each large operator, and the usual
+//! The limit on open files. State on disk keeps up to sixty or so open for each subtask of each large operator, and the usual
 //! soft limit is 1,024.
 
 /// Raises the process's soft limit towards its hard one, as the runtimes of Java and Go do. If that is refused, a job

@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use dataflow::operator::{Checkpointed, Context, KeyedState, Operator, Record, Stores};
 use dataflow::prelude::*;
+use dataflow::testing::{Script, Scripted};
 use dataflow::{Cause, Saved};
 use serde::{Deserialize, Serialize};
 use tempfile::tempdir;
 
-use crate::common::{at, sorted, within_deadline};
+use crate::common::{at, eventually, sorted, within_deadline};
 use crate::ordeal::{Fuse, ordeal, saving_to, stop_after};
 
 /// Holds a few dozen small rows.
@@ -125,12 +126,12 @@ fn a_table_on_disk_agrees_with_a_map() {
 fn add(keys: impl IntoIterator<Item = u64>, options: Options) -> dataflow::Result<Vec<(u64, u64)>> {
     let out = Collected::new();
     let sink = out.clone();
-    stop_after(
-        keys,
-        options,
-        |keys| dataflow! { #![checkpointed] keys -> key_by(|key| *key) -> sum(|key| *key) -> sink; },
-    )?;
+    stop_after(keys, options, |keys| adding(keys, sink))?;
     Ok(sorted(out.take()))
+}
+
+fn adding(keys: Scripted<u64>, sink: Collected<(u64, u64)>) -> Job<'static> {
+    dataflow! { #![checkpointed] keys -> key_by(|key| *key) -> sum(|key| *key) -> sink; }
 }
 
 #[test]
@@ -267,9 +268,62 @@ fn a_damaged_run_is_named_and_the_checkpoint_before_stays_good() {
 
         let error = add(0..5000, saving_to(folder.path(), 1)).unwrap_err().to_string();
         assert!(error.contains(run.to_str().unwrap()) && error.contains(cause) && !error.contains("panic"), "{error}");
+        let check = adding(Script::new().source(), Collected::new()).check_resume(&saving_to(folder.path(), 1));
+        assert!(check.unwrap_err().to_string().contains(cause));
         fs::write(&run, whole).unwrap();
         assert!(add(0..5000, saving_to(folder.path(), 2)).unwrap().into_iter().eq((0..5000).map(|key| (key, 2 * key))));
     }
+}
+
+#[test]
+fn a_damaged_run_does_not_get_into_a_savepoint() {
+    let folder = tempdir().unwrap();
+    let (checkpoints, savepoint) = (folder.path().join("checkpoints"), folder.path().join("savepoint"));
+    let script = Script::new();
+    let running =
+        adding(script.left_open(), Collected::new()).spawn_with(saving_to(&checkpoints, 1).state_memory(TINY));
+    within_deadline(move || {
+        script.records(0..5000).settle();
+        running.stop();
+        eventually("the job has stopped", || running.is_finished());
+        for run in runs_in(&latest_in(&checkpoints)) {
+            let mut bytes = fs::read(&run).unwrap();
+            bytes[10] ^= 1;
+            fs::write(run, bytes).unwrap();
+        }
+        assert!(running.savepoint(&savepoint).unwrap_err().to_string().contains("is damaged"));
+        assert!(!savepoint.exists());
+    });
+}
+
+#[test]
+fn old_versions_of_a_few_large_values_do_not_fill_the_folder() {
+    let (folder, script) = (tempdir().unwrap(), Script::new());
+    let keys: Scripted<u64> = script.left_open();
+    let job = dataflow! {
+        #![checkpointed]
+        keys -> key_by(|key: &u64| *key) -> #[state(text: String = String::new())] for_each(|key| {
+            *text = "x".repeat(if key < 10 { 200_000 } else { 1 });
+        });
+    };
+    let running = job.spawn_with(saving_to(folder.path(), 1));
+    within_deadline(move || {
+        let saved_bytes = || {
+            let savepoint = tempdir().unwrap();
+            running.savepoint(savepoint.path()).unwrap();
+            runs_in(savepoint.path()).iter().map(|run| run.metadata().unwrap().len()).sum::<u64>()
+        };
+        script.records(0..120_000).settle();
+        let state = saved_bytes();
+        assert!(state > 2_000_000);
+        for _ in 0..5 {
+            script.records(0..10).settle();
+            saved_bytes();
+        }
+        eventually("the old versions are merged away", || saved_bytes() < 2 * state);
+        running.stop();
+        running.join().unwrap();
+    });
 }
 
 #[test]

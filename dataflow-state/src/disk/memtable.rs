@@ -60,6 +60,10 @@ impl Memtable {
         Ok(())
     }
 
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.slots.is_empty()
     }
@@ -96,6 +100,10 @@ pub(super) struct Frozen {
 }
 
 impl Frozen {
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
     /// See [`Memtable::find`].
     #[inline]
     pub fn find<'f>(&'f self, index: &'f mut Index, hash: u32) -> impl Iterator<Item = Entry<'f>> {

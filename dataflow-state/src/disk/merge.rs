@@ -12,6 +12,10 @@ use super::{Entry, HashRange, SameKey, View, WorkingFolder};
 /// How much of each run is read at a time.
 const READ_BYTES: u64 = 64 << 10;
 
+/// More would mean fewer merges. But the folder has the runs from before a merge and from after it, and should stay within
+/// 2.5 times the state.
+const MOST_STALE_PERCENT: u64 = 46;
+
 /// The newest entry of each key in some runs, in the order of the hashes.
 pub(crate) struct Scan {
     /// The newest run first.
@@ -112,10 +116,10 @@ pub(super) fn keep_newest(entries: &mut Vec<Entry<'_>>, same_key: SameKey) -> Re
 
 /// Which neighbours of a tree's oldest `views` are worth merging, if the tree has so many `keys`.
 ///
-/// All are merged once a quarter of their entries are old versions or tombstones. Otherwise `fan_in` runs of about one
-/// size are, so an entry is rewritten once each time that the run around it grows by that factor.
+/// All are merged once they are [too stale](is_too_stale). Otherwise `fan_in` runs of about one size are, so an entry is
+/// rewritten once each time that the run around it grows by that factor.
 pub(super) fn choose(views: &[View], keys: u64, fan_in: usize) -> Option<Range<usize>> {
-    if views.len() > 1 && views.iter().map(View::entries).sum::<u64>() > keys + keys / 3 {
+    if views.len() > 1 && is_too_stale(views, keys) {
         return Some(0..views.len());
     }
     let (mut end, mut largest) = (views.len(), 0);
@@ -131,23 +135,37 @@ pub(super) fn choose(views: &[View], keys: u64, fan_in: usize) -> Option<Range<u
     (end >= fan_in).then_some(0..end)
 }
 
+/// Whether old versions and tombstones are too many, or too large, beside the entries that count.
+fn is_too_stale(views: &[View], keys: u64) -> bool {
+    let (entries, bytes): (u64, u64) = (views.iter().map(View::entries).sum(), views.iter().map(View::bytes).sum());
+    let stale_entries = entries.saturating_sub(keys);
+    // An old version is taken to be as large as the newer entries, which hide it.
+    let (mut left, mut stale_bytes) = (stale_entries, 0);
+    for view in views.iter().rev() {
+        let hiding = left.min(view.entries());
+        (left, stale_bytes) = (left - hiding, stale_bytes + view.bytes() / view.entries().max(1) * hiding);
+    }
+    let is_over = |stale: u64, all: u64| 100 * stale > MOST_STALE_PERCENT * (all - stale);
+    is_over(stale_entries, entries) || is_over(stale_bytes, bytes)
+}
+
 /// A merge that is still to be done.
 pub(super) struct Merge {
     pub views: Vec<View>,
     /// With no older run, a tombstone has nothing left to hide.
     pub has_oldest: bool,
-    /// How many keys the whole tree has.
-    pub keys: u64,
+    /// No more keys than these have a value in the `views`, if they include the oldest.
+    pub most_keys: u64,
     pub filter_bits: usize,
     pub same_key: SameKey,
 }
 
 impl Merge {
     pub fn run(self, folder: Arc<WorkingFolder>, is_cancelled: &AtomicBool) -> Result<Run, Cause> {
-        let Self { views, has_oldest, keys, filter_bits, same_key } = self;
+        let Self { views, has_oldest, most_keys, filter_bits, same_key } = self;
         let hashes = views.iter().map(|view| view.hashes).reduce(HashRange::hull).unwrap_or(HashRange::ALL);
         let (all, bytes): (u64, u64) = (views.iter().map(View::entries).sum(), views.iter().map(View::bytes).sum());
-        let entries = if has_oldest { all.min(keys) } else { all };
+        let entries = if has_oldest { all.min(most_keys) } else { all };
         let bytes = bytes / all.max(1) * entries;
         let mut writer = RunWriter::new(folder, Estimate { hashes, entries, bytes, filter_bits })?;
         let mut scan = Scan::new(&views, hashes, same_key);

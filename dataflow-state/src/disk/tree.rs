@@ -20,7 +20,8 @@ const MOST_FROZEN: usize = 2;
 /// A writer waits for a merge while there are more layers than this.
 const MOST_LAYERS: usize = 64;
 
-const SMALL_RUN_BYTES: u64 = 8 << 20;
+/// With no lookups, a run costs only an open file. So runs of one size are then left alone until there are more than these.
+const MOST_UNREAD_RUNS: usize = MOST_LAYERS - 8;
 
 /// The least and the most memory that a memtable takes before it is frozen.
 const MEMTABLE_BYTES: (usize, usize) = (2 << 10, 32 << 20);
@@ -53,6 +54,13 @@ enum Layer {
 impl Layer {
     fn view(&self) -> Option<View> {
         if let Self::Written(view) = self { Some(view.clone()) } else { None }
+    }
+
+    fn entries(&self) -> u64 {
+        match self {
+            Self::Frozen { entries, .. } => entries.len() as u64,
+            Self::Written(view) => view.entries(),
+        }
     }
 
     fn promise(&self) -> Promise {
@@ -237,17 +245,14 @@ impl Tree {
     fn start_merge(&mut self) -> Result<(), Cause> {
         let below_cut = &self.layers[..self.cut.as_ref().map_or(self.layers.len(), |cut| cut.layers)];
         let (views, keys): (Vec<View>, _) = (below_cut.iter().map_while(Layer::view).collect(), self.counts.total());
-        let chosen = if self.is_read {
-            choose(&views, keys, 4)
-        } else {
-            // With no lookups, a run costs only an open file. So large runs are left alone until they are many.
-            let is_small =
-                |chosen: &Range<usize>| views[chosen.clone()].iter().all(|view| view.bytes() < SMALL_RUN_BYTES);
-            choose(&views, keys, MOST_LAYERS * 3 / 4).or_else(|| choose(&views, keys, 8).filter(is_small))
-        };
-        let Some(chosen) = chosen else { return Ok(()) };
+        let fan_in = if self.is_read || views.len() > MOST_UNREAD_RUNS { 4 } else { usize::MAX };
+        let Some(chosen) = choose(&views, keys, fan_in) else { return Ok(()) };
+        // Each newer entry may have removed a key that these runs still have. The merged run gets its number of blocks from
+        // this count, and a block is held in memory whole.
+        let in_memory = self.memtable.len() + self.cut.as_ref().map_or(0, |cut| cut.memtable.len());
+        let most_keys = keys + in_memory as u64 + self.layers[chosen.end..].iter().map(Layer::entries).sum::<u64>();
         let (views, has_oldest) = (views[chosen.clone()].to_vec(), chosen.start == 0);
-        let merge = Merge { views, has_oldest, keys, filter_bits: self.filter_bits, same_key: self.same_key };
+        let merge = Merge { views, has_oldest, most_keys, filter_bits: self.filter_bits, same_key: self.same_key };
         let folder = Arc::clone(&self.folder);
         self.merging = Some((chosen, Writing::start(move |is_cancelled| merge.run(folder, is_cancelled))?));
         Ok(())
@@ -355,4 +360,32 @@ fn accepts_any<'e>(
         }
     }
     Ok(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_merge_keeps_its_blocks_small_while_the_removal_of_all_keys_is_in_memory() {
+        let folder = std::env::temp_dir().join(format!("dataflow-tree-{}", fastrand::u64(..)));
+        let mut tree = Tree::new(WorkingFolder::new(folder.clone()).into(), |one, other| Ok(one == other), |_| ());
+        let hash = |key: u32| key.wrapping_mul(0x9E37_79B9);
+        for key in 0..2000 {
+            tree.add(hash(key), Change::Add, false, &mut |out| out.put_pair(&key, &"x".repeat(1000))).unwrap();
+            if key % 1000 == 999 {
+                tree.freeze(false).unwrap();
+            }
+        }
+        for key in 0..2000 {
+            tree.add(hash(key), Change::Remove, false, &mut |out| out.put_pair(&key, &())).unwrap();
+        }
+        tree.frozen().for_each(|writing| drop(writing.run.wait().unwrap()));
+        tree.tend().unwrap();
+        let run = tree.merging.as_ref().unwrap().1.run.wait().unwrap().run;
+        let block = run.block_with(hash(7));
+        assert!(run.offset(block + 1) - run.offset(block) < 64 << 10);
+        drop((tree, run));
+        std::fs::remove_dir_all(folder).unwrap();
+    }
 }

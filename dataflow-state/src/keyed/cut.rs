@@ -35,7 +35,9 @@ impl<K: Key + Data, V> KeyedState<K, V> {
         let is_most = |rows: usize| self.absent() == 0 && rows > self.rows.len() / 2;
         if self.rest.left == 0 {
             let is_in_vain = is_most(count(|marks| marks.dirty & marks.stored));
-            let length = if is_in_vain { (2 * self.rest.length + 1).min(LONGEST_REST) } else { 0 };
+            let left = if is_in_vain { (2 * self.rest.length + 1).min(LONGEST_REST) } else { 0 };
+            // A table that has only just got its tier has not seen which rows change.
+            let has_seen = count(|marks| marks.stored) > 0;
             // Writing the few clean rows again costs less than merging away the old versions of the others.
             if is_most(count(|marks| marks.dirty)) {
                 let tree = &mut self.tier().tree;
@@ -43,7 +45,7 @@ impl<K: Key + Data, V> KeyedState<K, V> {
                 *tree = tree.emptied();
                 self.marks.iter_mut().for_each(|marks| (marks.dirty, marks.stored) = (marks.dirty | marks.stored, 0));
             }
-            self.rest = Rest { length, left: length };
+            self.rest = Rest { length: if has_seen { left } else { self.rest.length }, left };
         }
         self.tier().is_to_rest = self.rest.left > 0;
         self.rest.left = self.rest.left.saturating_sub(1);

@@ -45,7 +45,7 @@ impl Tender {
                 types = store.types();
             }
             if own == node && holds == part.holds {
-                is_adopted = self.adopt(node, table, hashes, store)?;
+                is_adopted = !self.budget.is_trial && self.adopt(node, table, hashes, store)?;
                 store.tables(&mut |table| {
                     same_entry = same_entry.or(table.same_entry());
                     Ok(())

@@ -6,7 +6,7 @@
 //!   and any table whose [`Layout`] is not by key.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::mem;
 use std::path::{Path, PathBuf};
@@ -108,9 +108,7 @@ impl StoreTypes {
     /// A checksum of the types' names, and of the length and the head of the executable. The head has its build id.
     fn program(self) -> Option<u32> {
         static EXECUTABLE: LazyLock<io::Result<u32>> = LazyLock::new(|| {
-            // On Linux this is the running program, even if an upgrade has replaced its file.
-            let path = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-            let file = File::open::<PathBuf>(path)?;
+            let file = File::open(executable()?)?;
             let mut bytes = file.metadata()?.len().to_le_bytes().to_vec();
             file.take(64 << 10).read_to_end(&mut bytes).map(|_| crc32(0, &bytes))
         });
@@ -120,6 +118,23 @@ impl StoreTypes {
     fn has_same_hash(self, entry: &Entry<'_>) -> Result<bool, Cause> {
         Ok((self.hash_of)(entry.pairs)?.get() == entry.hash)
     }
+}
+
+/// The file that the job's code is in. It is an error if that is a shared library, which may change without its program.
+fn executable() -> io::Result<PathBuf> {
+    if !cfg!(target_os = "linux") {
+        return std::env::current_exe();
+    }
+    // This is the running program, even if an upgrade has replaced its file.
+    let link = PathBuf::from("/proc/self/exe");
+    let (name, code) = (fs::read_link(&link)?, (executable as *const ()).addr());
+    let has_code = |mapping: &str| {
+        let mut ends = mapping.split(['-', ' ']).map(|address| usize::from_str_radix(address, 16));
+        matches!((ends.next(), ends.next()), (Some(Ok(start)), Some(Ok(end))) if (start..end).contains(&code))
+    };
+    let maps = fs::read_to_string("/proc/self/maps")?;
+    let is_own = maps.lines().any(|mapping| has_code(mapping) && mapping.ends_with(&*name.to_string_lossy()));
+    if is_own { Ok(link) } else { Err(io::Error::other("the job is in a shared library")) }
 }
 
 impl SavedTable {

@@ -8,7 +8,7 @@ use dataflow_core::Cause;
 use dataflow_core::bucket::{Location, is_url};
 use dataflow_core::error::describe;
 
-use super::local::{LocalFolder, MANIFEST, PARTIAL, create_durably, read_checkpoint, sync_folder};
+use super::local::{LocalFolder, MANIFEST, PARTIAL, PREFIX, create_durably, read_checkpoint, sync_folder};
 use super::transfer::{RUNS, read_manifest, read_remote, upload, with_local_copy};
 use super::{Manifest, Origin};
 
@@ -42,16 +42,26 @@ pub fn read_origin(path: &Path) -> Option<Origin> {
 pub fn write_savepoint(checkpoint: &Path, destination: &Path, unique: &str) -> Result<(), Cause> {
     let url = Location::parse(destination)?;
     let copy = |local: &Path| {
-        let copied = match &url {
+        let copied = verify(local).map_err(io::Error::other).and_then(|()| match &url {
             Some(url) => copy_to_bucket(local, url, checkpoint),
             None => copy_to_folder(local, destination, unique),
-        };
+        });
         copied.map_err(|error| describe(format_args!("cannot write the savepoint `{}`", destination.display()), error))
     };
     match Location::parse(checkpoint)? {
         Some(checkpoint) => with_local_copy(&checkpoint, copy),
         None => copy(checkpoint),
     }
+}
+
+/// Reads all of a checkpoint. Its runs may have lain unread for months, and a savepoint may soon be the only copy.
+fn verify(checkpoint: &Path) -> Result<(), Cause> {
+    let manifest = read_savepoint(checkpoint)?;
+    for table in manifest.states.iter().flat_map(|state| &state.parts).flat_map(|part| &part.tables) {
+        let mut pieces = table.pieces();
+        while pieces.next()?.is_some() {}
+    }
+    Ok(())
 }
 
 fn copy_to_bucket(local: &Path, destination: &Location, original: &Path) -> io::Result<()> {
@@ -83,10 +93,10 @@ fn copy_to_folder(checkpoint: &Path, destination: &Path, unique: &str) -> io::Re
     create_durably(parent)?;
     let destination = parent.canonicalize()?.join(name);
     check_destination(is_free, &checkpoint.join("..").canonicalize()?, &destination)?;
-    let mut partial = destination.clone().into_os_string();
-    partial.push(format!(".{unique}{PARTIAL}"));
+    // If a kill leaves this in the job's own folder, the next run takes it for an unfinished checkpoint and deletes it.
+    let partial = parent.join(format!("{PREFIX}copy.{unique}{PARTIAL}"));
     fs::create_dir(&partial)?;
-    let copied = copy_files(checkpoint, partial.as_ref()).and_then(|()| fs::rename(&partial, &destination));
+    let copied = copy_files(checkpoint, &partial).and_then(|()| fs::rename(&partial, &destination));
     copied.inspect_err(|_| _ = fs::remove_dir_all(&partial))?;
     sync_folder(parent)
 }

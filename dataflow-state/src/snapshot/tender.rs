@@ -24,7 +24,7 @@ const MUCH: usize = 1 << 20;
 
 /// Tends the tables of one task.
 pub struct Tender {
-    budget: Arc<Budget>,
+    pub(super) budget: Arc<Budget>,
     account: usize,
     /// False once the task is known to have no keyed store.
     is_needed: Cell<bool>,

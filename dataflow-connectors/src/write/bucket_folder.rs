@@ -40,7 +40,7 @@ impl BucketFolder {
         if is_restored && (!staging.had(output) || self.has(name)?) {
             return staging.remove(output.pieces.iter().map(|piece| &*piece.name));
         }
-        staging.publish(&output.pieces, &destination, &Condition::Absent)
+        staging.publish(None, &output.pieces, &destination, &Condition::Absent)
     }
 }
 

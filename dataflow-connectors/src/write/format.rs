@@ -24,6 +24,10 @@ pub trait WriteFormat<T>: Clone + Send + Sync {
     /// make the records then encode them in parallel, even for a single file.
     const ENCODE_STATELESS: Option<EncodeFn<T>> = None;
 
+    /// Whether [`restore`](Self::restore) may look at its file.
+    #[doc(hidden)]
+    const READS_BACK: bool = Self::ENCODE_STATELESS.is_none();
+
     /// See [`Writer::ADD_TO_CHUNK`](dataflow_core::Writer::ADD_TO_CHUNK), and the two methods that follow it.
     #[doc(hidden)]
     const ADD_TO_CHUNK: Option<AddToChunk<T>> = None;

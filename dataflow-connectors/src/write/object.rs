@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use dataflow_core::Cause;
-use dataflow_core::bucket::{Condition, Location, Upload};
+use dataflow_core::bucket::{Condition, Location, SentParts, Upload};
 use dataflow_core::connector::AsyncPhase;
 
 use super::staging::{Piece, Staging};
@@ -20,15 +20,18 @@ pub(super) struct PartialObject {
     path: PathBuf,
     /// What may be at the destination when the object is published.
     condition: Condition,
-    /// `Some` if the job takes checkpoints. Otherwise the bytes go straight into an upload to the destination.
+    /// `Some` if the job takes checkpoints.
     staging: Option<Arc<Staging>>,
     written: Arc<Mutex<Written>>,
 }
 
 #[derive(Default)]
 struct Written {
-    /// Where the next bytes go, with its name if it is a piece.
+    /// If there is one, it takes the next bytes. Otherwise the `current` piece does.
+    direct: Option<Upload>,
     current: Option<(String, Upload)>,
+    /// The object's first bytes, if they are in no piece.
+    sent: Option<SentParts>,
     pieces: Vec<Piece>,
     /// The pieces that have ended, and that the next checkpoint must store.
     unfinished: Vec<Upload>,
@@ -37,7 +40,8 @@ struct Written {
 impl PartialObject {
     /// Goes on after `pieces`.
     pub fn new(destination: Location, condition: Condition, staging: Option<Staging>, pieces: Vec<Piece>) -> Self {
-        let written = Arc::new(Mutex::new(Written { pieces, ..Written::default() }));
+        let direct = staging.is_none().then(|| Upload::new(destination.clone()));
+        let written = Arc::new(Mutex::new(Written { direct, pieces, ..Written::default() }));
         Self { path: destination.path(), destination, condition, staging: staging.map(Arc::new), written }
     }
 
@@ -53,6 +57,18 @@ impl PartialObject {
         Ok(copy)
     }
 
+    /// Puts the parts that an earlier run has `sent` before the pieces.
+    pub fn after(self, sent: Option<SentParts>) -> Self {
+        lock(&self.written).sent = sent;
+        self
+    }
+
+    /// Has an empty object sent straight to its destination, though the job takes checkpoints.
+    pub fn sent_directly(self) -> Self {
+        lock(&self.written).direct = Some(Upload::new(self.destination.clone()));
+        self
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -61,14 +77,15 @@ impl PartialObject {
         Ok(self.staging.as_deref().ok_or("the job takes no checkpoints")?)
     }
 
-    /// Ends the current piece, and gives them all.
-    pub fn end_piece(&self) -> Vec<Piece> {
+    /// Ends the current piece. Gives the parts that have been sent to the destination, and the pieces that follow them.
+    pub fn end_piece(&self) -> Result<(Option<SentParts>, Vec<Piece>), Cause> {
         let written = &mut *lock(&self.written);
+        written.copy_tail(self.staging()?).map_err(|error| unwritable(&self.destination, error))?;
         if let Some((name, upload)) = written.current.take() {
             written.pieces.push(Piece { name, len: upload.written() });
             written.unfinished.push(upload);
         }
-        written.pieces.clone()
+        Ok((written.sent.clone(), written.pieces.clone()))
     }
 
     /// The work that stores the pieces which have ended.
@@ -82,22 +99,39 @@ impl PartialObject {
 
     /// With checkpoints, one of them must have stored all the pieces.
     pub fn publish(self) -> Result<(), Cause> {
-        let Written { current, pieces, .. } = mem::take(&mut *lock(&self.written));
-        if let Some(staging) = &self.staging {
-            return staging.publish(&pieces, &self.destination, &self.condition);
+        let Written { direct, sent, pieces, .. } = mem::take(&mut *lock(&self.written));
+        match direct {
+            Some(upload) => upload.finish(&self.condition).map_err(|error| unwritable(&self.destination, error)),
+            None => self.staging()?.publish(sent, &pieces, &self.destination, &self.condition),
         }
-        let upload = current.map_or_else(|| Upload::new(self.destination.clone()), |(_, upload)| upload);
-        upload.finish(&self.condition).map_err(|error| unwritable(&self.destination, error))
+    }
+}
+
+impl Written {
+    /// Begins a piece with those bytes of the `direct` upload that are neither in a part nor in a piece.
+    fn copy_tail(&mut self, staging: &Staging) -> io::Result<()> {
+        let Some(direct) = &mut self.direct else { return Ok(()) };
+        let (sent, tail) = direct.keep()?;
+        if sent.as_ref().map(|sent| sent.len) != self.sent.as_ref().map(|sent| sent.len) {
+            // A part now has their bytes. They stay in the bucket for older checkpoints.
+            self.pieces.clear();
+        }
+        self.sent = sent;
+        match &tail[self.pieces.iter().map(|piece| piece.len as usize).sum()..] {
+            [] => Ok(()),
+            new => self.current.insert(staging.begin_piece()).1.write_all(new),
+        }
     }
 }
 
 impl Write for PartialObject {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let begin = || match &self.staging {
-            Some(staging) => staging.begin_piece(),
-            None => (String::new(), Upload::new(self.destination.clone())),
-        };
-        lock(&self.written).current.get_or_insert_with(begin).1.write(bytes)
+        let written = &mut *lock(&self.written);
+        match (&mut written.direct, &self.staging) {
+            (Some(upload), _) => upload.write(bytes),
+            (None, Some(staging)) => written.current.get_or_insert_with(|| staging.begin_piece()).1.write(bytes),
+            (None, None) => Err(io::Error::other("it has been published")),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {

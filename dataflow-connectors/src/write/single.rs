@@ -133,7 +133,9 @@ impl<F> FileSink<F> {
 
     /// None unless the path is a URL.
     fn find_object(&self) -> Result<Option<SingleObject>, Cause> {
-        Location::parse(&self.path)?.map(|object| SingleObject::find(object, self.job_id.as_deref())).transpose()
+        Location::parse(&self.path)?
+            .map(|object| SingleObject::find(object, self.job_id.as_deref(), self.saved.as_ref()))
+            .transpose()
     }
 
     /// Refuses a `saved` file that cannot be resumed. Another job's may be missing, and the answer is then false.
@@ -142,7 +144,7 @@ impl<F> FileSink<F> {
         F: WriteFormat<T>,
     {
         if let Some(object) = self.find_object()? {
-            let is_there = object.is_published(saved) || (saved.records > 0 && object.has_pieces_of(saved));
+            let is_there = object.is_published(saved) || (saved.records > 0 && object.has(saved));
             return if self.is_inherited && !is_there {
                 object.check_replaceable(saved).map(|()| false)
             } else {
@@ -192,7 +194,7 @@ impl<T, F: WriteFormat<T>> Sink<T> for FileSink<F> {
         let opened = match self.find_object()? {
             Some(object) => {
                 self.staging.clone_from(&object.staging);
-                let partial = object.open(self.saved.as_ref(), self.is_inherited)?;
+                let partial = object.open(self.saved.as_ref(), self.is_inherited, F::READS_BACK)?;
                 partial.map_or(Destination::Published, |object| Destination::Partial(Unpublished::Object(object)))
             }
             None => self.open_file()?,

@@ -17,30 +17,39 @@ pub(super) struct SingleObject {
     /// The object that the job is to replace. If another has taken its place by the end, the job fails.
     condition: Condition,
     replaced_len: Option<u64>,
+    /// Whether the saved file counts on an upload that has since been completed or aborted.
+    has_lost_upload: bool,
     /// `Some` whenever the job takes checkpoints.
     pub staging: Option<Staging>,
 }
 
 impl SingleObject {
-    /// Changes nothing. There is a `job_id` if the job takes checkpoints.
-    pub fn find(destination: Location, job_id: Option<&str>) -> Result<Self, Cause> {
+    /// Changes no object. There is a `job_id` if the job takes checkpoints.
+    pub fn find(destination: Location, job_id: Option<&str>, saved: Option<&SavedOutput>) -> Result<Self, Cause> {
         let Some((folder, name)) = destination.split() else {
             return Err(format!("cannot write {destination}: it is a whole bucket; add the name of an object").into());
         };
         let staging = job_id.map(|id| Staging::open(folder.join(&format!("_{name}.{PARTIAL}")), id)).transpose()?;
+        // The parts belong to a key, so they are not looked for under a new job's other URL.
+        let sent =
+            saved.filter(|saved| staging.as_ref().is_some_and(|it| it.had(saved))).and_then(|it| it.sent.as_ref());
+        let has_lost_upload = !sent
+            .map_or(Ok(true), |sent| sent.are_at(&destination))
+            .map_err(|error| unwritable(&destination, error))?;
         let replaced = destination.head().map_err(|error| unwritable(&destination, error))?;
         let replaced_len = replaced.as_ref().map(|replaced| replaced.len);
         let condition = replaced.map_or(Condition::Absent, |replaced| Condition::Is(replaced.version));
-        Ok(Self { destination, condition, replaced_len, staging })
+        Ok(Self { destination, condition, replaced_len, has_lost_upload, staging })
     }
 
-    pub fn has_pieces_of(&self, saved: &SavedOutput) -> bool {
-        self.staging.as_ref().is_some_and(|staging| staging.had(saved))
+    /// Whether all of a saved file is there, unpublished.
+    pub fn has(&self, saved: &SavedOutput) -> bool {
+        !self.has_lost_upload && self.staging.as_ref().is_some_and(|staging| staging.had(saved))
     }
 
-    /// Whether an earlier run has published the object and begun to delete its pieces.
+    /// Whether an earlier run has published the object, and has ended its upload or begun to delete its pieces.
     pub fn is_published(&self, saved: &SavedOutput) -> bool {
-        saved.is_complete && !self.has_pieces_of(saved) && self.replaced_len == Some(saved.len())
+        saved.is_complete && !self.has(saved) && self.replaced_len == Some(saved.len())
     }
 
     /// For a new job that finds no pieces of `saved`: refuses to replace an object that the earlier job may have joined
@@ -59,24 +68,44 @@ impl SingleObject {
     /// Refuses unless `format` can go on from `saved`.
     pub fn check<T>(&self, saved: &SavedOutput, mut format: impl WriteFormat<T>) -> Result<(), Cause> {
         let Some(staging) = self.staging.as_ref().filter(|_| !self.is_published(saved)) else { return Ok(()) };
-        staging.check(saved, &self.destination)?;
+        self.check_whole(saved, staging)?;
         saved.restore_from_pieces(&mut format, staging, &self.destination.path())
     }
 
-    /// None if the object has been published.
-    pub fn open(&self, saved: Option<&SavedOutput>, is_inherited: bool) -> Result<Option<PartialObject>, Cause> {
+    fn check_whole(&self, saved: &SavedOutput, staging: &Staging) -> Result<(), Cause> {
+        if self.has_lost_upload {
+            return Err(permanent(format!(
+                "cannot resume writing {}: its multipart upload is gone, and the checkpoint counts on its {} records; a \
+                 lifecycle rule may have aborted it, so start over with an empty checkpoint folder",
+                self.destination, saved.records
+            )));
+        }
+        staging.check(saved, &self.destination)
+    }
+
+    /// None if the object has been published. `reads_back` is as in [`WriteFormat::READS_BACK`].
+    pub fn open(
+        &self,
+        saved: Option<&SavedOutput>,
+        is_inherited: bool,
+        reads_back: bool,
+    ) -> Result<Option<PartialObject>, Cause> {
         let (destination, condition) = (self.destination.clone(), self.condition.clone());
         destination.check_writable().map_err(|error| unwritable(&destination, error))?;
-        let Some((saved, staging)) = saved.zip(self.staging.as_ref()) else {
-            return Ok(Some(PartialObject::new(destination, condition, self.staging.clone(), Vec::new())));
-        };
-        if self.is_published(saved) {
+        if saved.is_some_and(|saved| self.is_published(saved)) {
             return Ok(None);
         }
-        staging.check(saved, &destination)?;
-        if is_inherited {
-            return PartialObject::copy_of(&saved.pieces, destination, condition, staging).map(Some);
-        }
-        Ok(Some(PartialObject::new(destination, condition, self.staging.clone(), saved.pieces.clone())))
+        let Some((saved, staging)) = saved.filter(|saved| saved.len() > 0).zip(self.staging.as_ref()) else {
+            let is_direct = !reads_back && destination.keeps_parts();
+            let object = PartialObject::new(destination, condition, self.staging.clone(), Vec::new());
+            return Ok(Some(if is_direct { object.sent_directly() } else { object }));
+        };
+        self.check_whole(saved, staging)?;
+        let object = if is_inherited {
+            PartialObject::copy_of(&saved.pieces, destination, condition, staging)?
+        } else {
+            PartialObject::new(destination, condition, self.staging.clone(), saved.pieces.clone())
+        };
+        Ok(Some(object.after(saved.sent.clone())))
     }
 }

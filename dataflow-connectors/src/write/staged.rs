@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use dataflow_core::Cause;
+use dataflow_core::bucket::SentParts;
 use dataflow_core::connector::AsyncPhase;
 use dataflow_core::error::permanent;
 use serde::{Deserialize, Serialize};
 
-use super::format::{FormatState, SavedState, WriteFormat};
+use super::format::{FormatState, SavedState, WriteFormat, other_format};
 use super::object::PartialObject;
 use super::output::Output;
 use super::partial::{PartialFile, check_name, sync_folder_of, tampered};
@@ -27,7 +28,9 @@ pub(super) struct SavedOutput {
     pub records: u64,
     extent: Extent,
     fingerprint: Fingerprint,
-    /// Where its bytes are, if it is in a bucket.
+    /// Where its bytes are, if it is in a bucket: first in the parts of an upload, and then in pieces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent: Option<SentParts>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pieces: Vec<Piece>,
     #[serde(rename = "carried")]
@@ -96,8 +99,10 @@ impl SavedOutput {
         if self.is_complete || self.records == 0 {
             return Ok(());
         }
-        let is_text = F::ENCODE_STATELESS.is_some() || matches!(self.format_state, SavedState::Csv { .. });
-        let file = staging.download(if is_text { &[] } else { &self.pieces });
+        if F::READS_BACK && self.sent.is_some() {
+            return Err(format!("cannot resume writing {}: {}", path.display(), other_format()).into());
+        }
+        let file = staging.download(if F::READS_BACK { &self.pieces } else { &[] });
         self.restore_format(format, &file.map_err(|error| unwritable(path.display(), error))?, path)
     }
 
@@ -162,7 +167,7 @@ impl Staged {
             Unpublished::Object(object) => {
                 saved.restore_from_pieces(&mut format, object.staging()?, path)?;
                 // These differ from the saved ones if they are copies of another job's.
-                saved.pieces = object.end_piece();
+                (saved.sent, saved.pieces) = object.end_piece()?;
                 Place::Object(Box::new(object.clone()))
             }
         };
@@ -188,11 +193,11 @@ impl Staged {
     }
 
     fn note(&mut self, records: u64, extent: Extent, format_state: SavedState, is_complete: bool) -> Result<(), Cause> {
-        let (fingerprint, pieces) = match &mut self.place {
-            Place::File(file) => (file.note(extent.stored)?, Vec::new()),
-            Place::Object(object) => (Fingerprint::default(), object.end_piece()),
+        let (fingerprint, (sent, pieces)) = match &mut self.place {
+            Place::File(file) => (file.note(extent.stored)?, (None, Vec::new())),
+            Place::Object(object) => (Fingerprint::default(), object.end_piece()?),
         };
-        self.saved = SavedOutput { records, extent, fingerprint, pieces, format_state, is_complete };
+        self.saved = SavedOutput { records, extent, fingerprint, sent, pieces, format_state, is_complete };
         Ok(())
     }
 

@@ -10,6 +10,17 @@
 //! 4. A run that resumes goes on with the listed pieces. Any others with its tag are strays.
 //! 5. Each run writes its `RUN` to `TAG/owner`, and no checkpoint counts unless that is still there. So a run that has been
 //!    replaced fails before it can publish anything new, even if it has a checkpoint folder of its own.
+//!
+//! Those steps upload each byte twice and download it once. A single file in a format that never reads it back avoids that:
+//!
+//! 6. The run that begins the file sends it to its final key as one multipart upload. A checkpoint lists the parts so far,
+//!    and only the bytes that follow them become pieces.
+//! 7. A run that resumes writes pieces alone, as the run that it has replaced may still send a part under any later number.
+//!    It adds its pieces to the upload only in step 3. The store refuses to complete an upload in which a part has been
+//!    replaced, and the pieces are then still there for another try.
+//!
+//! A rolling sink cannot do this. Its consumer may take a published file away, and the next run could then not tell an
+//! upload that was completed from one that has expired.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -19,7 +30,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dataflow_core::Cause;
-use dataflow_core::bucket::{Condition, Download, Location, Object, ReadAhead, Upload, Version};
+use dataflow_core::bucket::{Condition, Download, Location, Object, ReadAhead, SentParts, Upload, Version};
 use dataflow_core::connector::AsyncPhase;
 use dataflow_core::error::permanent;
 use serde::{Deserialize, Serialize};
@@ -65,13 +76,13 @@ impl Staging {
         (name, upload)
     }
 
-    /// Whether all of a saved file was here at the start.
+    /// Whether all the pieces of a saved file were here at the start.
     pub fn had(&self, saved: &SavedOutput) -> bool {
         let found = saved.pieces.iter().filter(|piece| self.found.get(&piece.name) == Some(&piece.len));
-        found.map(|piece| piece.len).sum::<u64>() == saved.len()
+        found.map(|piece| piece.len).sum::<u64>() + saved.sent.as_ref().map_or(0, |sent| sent.len) == saved.len()
     }
 
-    /// Refuses unless all of a saved file was here at the start.
+    /// Refuses unless all the pieces of a saved file were here at the start.
     pub fn check(&self, saved: &SavedOutput, destination: &Location) -> Result<(), Cause> {
         if self.had(saved) {
             return Ok(());
@@ -92,9 +103,15 @@ impl Staging {
         self.copy(pieces, &mut file).map(|()| file)
     }
 
-    /// Joins the pieces into the final object, and deletes them.
-    pub fn publish(&self, pieces: &[Piece], destination: &Location, condition: &Condition) -> Result<(), Cause> {
-        let mut upload = Upload::new(destination.clone());
+    /// Joins the pieces into the final object, after any parts that have been `sent`. Then deletes the pieces.
+    pub fn publish(
+        &self,
+        sent: Option<SentParts>,
+        pieces: &[Piece],
+        destination: &Location,
+        condition: &Condition,
+    ) -> Result<(), Cause> {
+        let mut upload = Upload::after(destination.clone(), sent);
         let joined = self.copy(pieces, &mut upload).and_then(|()| upload.finish(condition));
         joined.map_err(|error| unwritable(destination, error))?;
         self.remove(pieces.iter().map(|piece| &*piece.name))

@@ -12,14 +12,15 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
 use object_store::{
-    BackoffConfig, Error, GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
-    UpdateVersion,
+    BackoffConfig, Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion,
 };
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Condition, Entry, Multipart, Pending, Store, Version, unmet_condition};
+use super::completion::{ConditionalConnector, with_condition};
+use super::{Condition, Entry, Pending, Store, Version, unmet_condition};
 
 /// The most threads that sign, encrypt and send requests.
 const THREADS: usize = 4;
@@ -35,8 +36,9 @@ pub(super) fn connect(scheme: &str, bucket: &str) -> io::Result<Arc<dyn Store>> 
     let backoff =
         BackoffConfig { init_backoff: Duration::from_millis(100), max_backoff: Duration::from_secs(10), base: 3.0 };
     let retry = RetryConfig { backoff, max_retries: 100, retry_timeout: PATIENCE };
-    let store: Result<Arc<dyn ObjectStore>, Error> = match scheme {
+    let store: Result<Arc<dyn Backend>, Error> = match scheme {
         "s3" => AmazonS3Builder::from_env()
+            .with_http_connector(ConditionalConnector)
             .with_bucket_name(bucket)
             .with_retry(retry)
             .build()
@@ -70,13 +72,17 @@ fn start<T: Send + 'static>(request: impl Future<Output = Result<T, Error>> + Se
     Box::new(move || answered.recv().unwrap_or_else(|_| Err(io::Error::other("the store's client panicked"))))
 }
 
-struct Client(Arc<dyn ObjectStore>);
+trait Backend: ObjectStore + MultipartStore {}
+
+impl<S: ObjectStore + MultipartStore> Backend for S {}
+
+struct Client(Arc<dyn Backend>);
 
 impl Client {
     fn start<T: Send + 'static, F: Future<Output = Result<T, Error>> + Send>(
         &self,
         key: &str,
-        request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F + Send + 'static,
+        request: impl FnOnce(Arc<dyn Backend>, Path) -> F + Send + 'static,
     ) -> Pending<T> {
         let (store, path) = (Arc::clone(&self.0), Path::parse(key));
         start(async move { request(store, path?).await })
@@ -140,10 +146,6 @@ impl Store for Client {
         })()
     }
 
-    fn begin_multipart(&self, key: &str) -> io::Result<Box<dyn Multipart>> {
-        Ok(Box::new(Parts(self.start(key, |store, path| async move { store.put_multipart(&path).await })()?)))
-    }
-
     fn delete(&self, keys: Vec<String>) -> io::Result<()> {
         self.start("", |store, _| async move {
             let mut deleted = store.delete_stream(stream::iter(keys).map(|key| Ok(Path::parse(key)?)).boxed());
@@ -155,27 +157,29 @@ impl Store for Client {
             Ok(())
         })()
     }
-}
 
-struct Parts(Box<dyn MultipartUpload>);
-
-impl Multipart for Parts {
-    fn add(&mut self, part: Vec<u8>) -> Pending<()> {
-        start(self.0.put_part(part.into()))
+    fn begin_upload(&self, key: &str) -> io::Result<String> {
+        self.start(key, |store, path| async move { store.create_multipart(&path).await })()
     }
 
-    fn complete(mut self: Box<Self>) -> io::Result<()> {
-        start(async move {
-            let completed = self.0.complete().await;
-            if completed.is_err() {
-                self.0.abort().await.ok();
-            }
-            completed.map(drop)
+    fn put_part(&self, key: &str, id: &str, index: usize, bytes: Vec<u8>) -> Pending<String> {
+        let id = id.to_owned();
+        self.start(key, move |store, path| async move {
+            Ok(store.put_part(&path, &id, index, bytes.into()).await?.content_id)
+        })
+    }
+
+    fn complete_upload(&self, key: &str, id: &str, tags: Vec<String>, condition: &Condition) -> io::Result<()> {
+        let (id, condition) = (id.to_owned(), condition.clone());
+        let parts = tags.into_iter().map(|content_id| PartId { content_id }).collect();
+        self.start(key, |store, path| async move {
+            with_condition(condition, store.complete_multipart(&path, &id, parts)).await.map(drop)
         })()
     }
 
-    fn abort(mut self: Box<Self>) {
-        start(async move { self.0.abort().await })().ok();
+    fn abort_upload(&self, key: &str, id: &str) {
+        let id = id.to_owned();
+        self.start(key, |store, path| async move { store.abort_multipart(&path, &id).await })().ok();
     }
 }
 

@@ -5,6 +5,8 @@
 
 #[cfg(feature = "object-store")]
 mod client;
+#[cfg(feature = "object-store")]
+mod completion;
 mod download;
 mod upload;
 
@@ -17,7 +19,7 @@ use std::sync::Arc;
 #[cfg(feature = "object-store")]
 use self::client::connect;
 pub use self::download::{Download, ReadAhead};
-pub use self::upload::Upload;
+pub use self::upload::{SentParts, Upload};
 use crate::error::{Cause, permanent};
 
 const SCHEMES: [&str; 3] = ["s3", "gs", "az"];
@@ -32,19 +34,19 @@ trait Store: Send + Sync {
     fn get(&self, key: &str) -> io::Result<(Vec<u8>, Version)>;
     fn fetch(&self, key: &str, range: Range<u64>, version: &Version) -> Pending<Vec<u8>>;
     fn put(&self, key: &str, bytes: Arc<Vec<u8>>, condition: &Condition) -> io::Result<Version>;
-    fn begin_multipart(&self, key: &str) -> io::Result<Box<dyn Multipart>>;
     fn delete(&self, keys: Vec<String>) -> io::Result<()>;
+
+    /// Begins an object that is sent in parts, and that nobody sees before it is completed. Gives the upload's id.
+    fn begin_upload(&self, key: &str) -> io::Result<String>;
+    /// Replaces any part with the same `index`, and gives the new part's tag.
+    fn put_part(&self, key: &str, id: &str, index: usize, bytes: Vec<u8>) -> Pending<String>;
+    /// Fails unless the first parts have these `tags`. Only S3 heeds the condition.
+    fn complete_upload(&self, key: &str, id: &str, tags: Vec<String>, condition: &Condition) -> io::Result<()>;
+    fn abort_upload(&self, key: &str, id: &str);
 }
 
 /// An object's key, length and version.
 type Entry = (String, u64, Version);
-
-/// An object that is sent in parts, and that nobody sees before it is completed.
-trait Multipart: Send {
-    fn add(&mut self, part: Vec<u8>) -> Pending<()>;
-    fn complete(self: Box<Self>) -> io::Result<()>;
-    fn abort(self: Box<Self>);
-}
 
 #[cfg(not(feature = "object-store"))]
 fn connect(_scheme: &str, _bucket: &str) -> io::Result<Arc<dyn Store>> {
@@ -189,7 +191,13 @@ impl Location {
 
     /// Fails unless this key could be written. It leaves nothing behind.
     pub fn check_writable(&self) -> io::Result<()> {
-        self.store.begin_multipart(&self.key).map(Multipart::abort)
+        self.store.begin_upload(&self.key).map(|id| self.store.abort_upload(&self.key, &id))
+    }
+
+    /// Whether a later run can count on the parts of an unfinished [`Upload`]. Azure drops those after a week, or when
+    /// anything else writes the key.
+    pub fn keeps_parts(&self) -> bool {
+        !self.root.starts_with("az:")
     }
 
     /// Deletes those of the objects in this folder that have these `names`.

@@ -15,7 +15,7 @@ use crate::kills::{self, Process};
 use crate::support::Scratch;
 
 /// Answers each request on loopback with what `answer` makes of its head and its body. Gives the endpoint.
-fn serve(answer: impl Fn(&str, &[u8]) -> Vec<u8> + Send + Sync + 'static) -> String {
+pub fn serve(answer: impl Fn(&str, &[u8]) -> Vec<u8> + Send + Sync + 'static) -> String {
     let (listener, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(answer));
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
@@ -34,7 +34,16 @@ fn serve(answer: impl Fn(&str, &[u8]) -> Vec<u8> + Send + Sync + 'static) -> Str
     endpoint
 }
 
-fn refusal(status: &str, body: &str) -> Vec<u8> {
+/// The real server's answer.
+pub fn forward(head: &str, body: &[u8]) -> Vec<u8> {
+    let (mut real, mut answer) = (TcpStream::connect(&endpoint()["http://".len()..]).unwrap(), Vec::new());
+    // The server may hang up on a request whose condition fails, before it has read all of it.
+    real.write_all(&[head.as_bytes(), b"connection: close\r\n\r\n", body].concat()).ok();
+    real.read_to_end(&mut answer).ok();
+    answer
+}
+
+pub fn refusal(status: &str, body: &str) -> Vec<u8> {
     format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len()).into()
 }
 
@@ -46,7 +55,7 @@ fn throttling_cut_downloads_and_lost_answers_change_nothing() {
         copying(&Remote::named(name)).run_with(options).map(drop)
     });
     // How many requests, large downloads and conditional writes there have been.
-    let (counts, server) = (Arc::new(Mutex::new([0; 3])), endpoint());
+    let counts = Arc::new(Mutex::new([0; 3]));
     let counted = Arc::clone(&counts);
     let is_nth = move |kind: usize, nth: usize| {
         let count = &mut counted.lock().unwrap()[kind];
@@ -57,10 +66,7 @@ fn throttling_cut_downloads_and_lost_answers_change_nothing() {
         if is_nth(0, 9) {
             return refusal("503 Slow Down", "<Error><Code>SlowDown</Code></Error>");
         }
-        let (mut real, mut answer) = (TcpStream::connect(&server["http://".len()..]).unwrap(), Vec::new());
-        // The server may hang up on a request whose condition fails, before it has read all of it.
-        real.write_all(&[head.as_bytes(), b"connection: close\r\n\r\n", body].concat()).ok();
-        real.read_to_end(&mut answer).ok();
+        let mut answer = forward(head, body);
         if head.contains("\r\nrange:") && answer.len() > 5000 && is_nth(1, 2) {
             answer.truncate(answer.len() / 2);
         } else if head.contains("\r\nif-none-match:") && is_nth(2, 3) {

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod faults;
+mod large;
 mod new_jobs;
 mod reading;
 mod support;

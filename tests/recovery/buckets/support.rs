@@ -74,6 +74,14 @@ impl Remote {
         scratch
     }
 
+    /// Aborts the unfinished multipart uploads of an object, as a lifecycle rule would. Says how many there were.
+    pub fn abort_uploads(&self, name: &str) -> usize {
+        let query = format!("?prefix={}&uploads=", escape(&format!("{}/{name}", self.0)));
+        let xml = String::from_utf8(request("GET", &query, b"")).unwrap();
+        let ids = xml.split("<UploadId>").skip(1).map(|rest| &rest[..rest.find('<').unwrap()]);
+        ids.map(|id| request("DELETE", &format!("{}?uploadId={}", self.key(name), escape(id)), b"")).count()
+    }
+
     /// The pieces that sinks have left.
     pub fn pieces(&self) -> Vec<String> {
         self.list("").into_iter().filter(|name| name.contains("partial/") && !name.ends_with("/owner")).collect()

@@ -83,6 +83,7 @@ fn add_row(record: &impl Serialize, table: &mut Table, out: &mut Vec<u8>) -> Res
 
 impl<T: Serialize> WriteFormat<T> for WriteCsv {
     const EXTENSION: &'static str = "csv";
+    const READS_BACK: bool = false;
     const ADD_TO_CHUNK: Option<AddToChunk<T>> = Some(|record, chunk| {
         let Rows { table, bytes } = chunk.as_own();
         add_row(record, table, bytes).map(|()| bytes.len())

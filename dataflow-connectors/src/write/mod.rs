@@ -28,6 +28,7 @@ mod single_object;
 mod staged;
 mod staging;
 mod unpublished;
+mod write_behind;
 
 #[cfg(feature = "parquet")]
 pub(crate) use format::SavedColumns;

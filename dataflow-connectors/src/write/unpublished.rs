@@ -7,6 +7,7 @@ use dataflow_core::Cause;
 
 use super::object::PartialObject;
 use super::partial::PartialFile;
+use super::write_behind::WriteBehind;
 
 #[derive(Debug)]
 pub(super) enum Unpublished {
@@ -26,7 +27,7 @@ impl Unpublished {
     /// Adds to its end, from any thread.
     pub fn appender(&self) -> Box<dyn Write + Send> {
         match self {
-            Self::File(file) => Box::new(file.share()),
+            Self::File(file) => Box::new(WriteBehind::new(file.share())),
             Self::Object(object) => Box::new(object.clone()),
         }
     }

@@ -17,9 +17,12 @@ use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::thread::{self, JoinHandle};
 
 use dataflow_core::Cause;
 use dataflow_core::error::describe;
+use dataflow_core::sync::lock;
 use zlib_rs::crc32::crc32;
 
 use super::folder::Newest;
@@ -35,12 +38,17 @@ const LOCK: &str = "lock";
 pub(super) const MANIFEST: &str = "manifest";
 const FINISHED: &str = " finished";
 
+/// Deleting a file of this size takes long enough to keep a sink waiting for the next checkpoint, so a thread does it.
+const SLOW_TO_DELETE: u64 = 4 << 20;
+
 pub(super) struct LocalFolder {
     path: PathBuf,
     /// Tells this run's unpublished checkpoints from those of other runs.
     run_id: String,
     /// Process 0 holds the lock for all processes.
     lock: Option<File>,
+    /// The thread that is deleting an old checkpoint.
+    deleting: Mutex<Option<JoinHandle<Result<(), Cause>>>>,
 }
 
 impl LocalFolder {
@@ -53,7 +61,7 @@ impl LocalFolder {
         };
         let lock = create().map_err(cannot("use", path))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.to_owned(), run_id, lock: Some(lock) }),
+            Ok(()) => Ok(Self { path: path.to_owned(), run_id, lock: Some(lock), deleting: Mutex::default() }),
             Err(TryLockError::Error(error)) => Err(cannot("lock", path)(error)),
             Err(TryLockError::WouldBlock) => {
                 Err(format!("another job is using the checkpoint folder `{}`", path.display()).into())
@@ -63,7 +71,7 @@ impl LocalFolder {
 
     /// The folder that process 0 has locked.
     pub fn shared(path: &Path, run_id: String) -> Self {
-        Self { path: path.to_owned(), run_id, lock: None }
+        Self { path: path.to_owned(), run_id, lock: None, deleting: Mutex::default() }
     }
 
     /// A folder that is only to be read. It need not exist, and a job may be using it.
@@ -258,18 +266,30 @@ impl LocalFolder {
 
     pub fn prune(&self, kept: usize) -> Result<(), Cause> {
         for &number in self.published_numbers()?.iter().rev().skip(kept) {
+            self.await_deletion()?;
             // Half of one must not look like a damaged whole.
             let (published, partial) = (self.published(number), self.partial(number));
-            let removed = fs::rename(&published, &partial).and_then(|()| fs::remove_dir_all(&partial));
-            removed.map_err(cannot("remove", &published))?;
+            fs::rename(&published, &partial).map_err(cannot("remove", &published))?;
+            let is_large = fs::metadata(state_file(&partial, 0)).is_ok_and(|state| state.len() >= SLOW_TO_DELETE);
+            let delete = move || fs::remove_dir_all(&partial).map_err(cannot("remove", &published));
+            match is_large.then(|| thread::Builder::new().name("dataflow-prune".into()).spawn(delete.clone())) {
+                Some(Ok(thread)) => *lock(&self.deleting) = Some(thread),
+                _ => delete()?,
+            }
         }
         Ok(())
+    }
+
+    fn await_deletion(&self) -> Result<(), Cause> {
+        lock(&self.deleting).take().and_then(|thread| thread.join().ok()).unwrap_or(Ok(()))
     }
 }
 
 /// Closing would not be enough while another thread starts a program, which has a copy of each open file until it runs.
 impl Drop for LocalFolder {
     fn drop(&mut self) {
+        // What cannot be deleted now is swept by the next run.
+        self.await_deletion().ok();
         self.lock.iter().for_each(|lock| _ = lock.unlock());
     }
 }

@@ -171,6 +171,67 @@ fn each_field_needs_one_column_whatever_aliases_the_struct_has() {
     follower.stop();
 }
 
+/// A large batch of simple types is sent in `COPY`'s binary format.
+#[test]
+fn a_large_batch_gives_what_the_server_makes_of_each_value_as_text() {
+    const COLUMNS: [&str; 8] = ["place", "a", "b", "c", "d", "e", "f", "g"];
+    let database = database(
+        "CREATE TABLE large (place int, a bool, b int2, c int8, d float4, e float8, f text, g varchar(9));
+         CREATE TABLE expected (LIKE large)",
+    );
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut rows = Vec::from_iter((0..6000).map(|place| {
+        let text: String =
+            (0..random.usize(..9)).filter_map(|_| random.choice(Vec::from_iter("a\\N.\t\n\r é😀".chars()))).collect();
+        let float = format!("{:e}", (random.f64() - 0.5) * 10_f64.powi(random.i32(-30..30)));
+        let numbers = [random.i16(..).to_string(), random.i64(..).to_string(), float.clone(), float];
+        let values = [random.bool().to_string()].into_iter().chain(numbers).chain([text.clone(), text]);
+        let values = Vec::from_iter(values.map(|value| (random.u8(..10) > 0).then_some(value)));
+        Vec::from_iter([Some(place.to_string())].into_iter().chain(values))
+    }));
+    // Only the server can read these, so the batch goes on as text.
+    rows[5000][1..6].clone_from_slice(&["yes", " 7", " 8", "NaN", "-0"].map(|value| Some(value.to_owned())));
+
+    let by_column = Vec::from_iter((0..8).map(|column| Vec::from_iter(rows.iter().map(|row| row[column].clone()))));
+    let sql = "INSERT INTO expected SELECT p::int, a::bool, b::int2, c::int8, d::float4, e::float8, f, g FROM unnest($1::text[], \
+               $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[]) given (p, a, b, c, d, e, f, g)";
+    database.client().execute(sql, &Vec::from_iter(by_column.iter().map(|column| column as _))).unwrap();
+    let write = |rows: &[Vec<Option<String>>]| {
+        let (sink, folder) = (postgres::sink(database.url(), "large").columns(COLUMNS), tempdir().unwrap());
+        let records = Vec::from_iter(rows.iter().map(|row| BTreeMap::from_iter(COLUMNS.into_iter().zip(row.clone()))));
+        let job =
+            dataflow! { #![checkpointed] range(0..records.len()) -> map(|place| records[place].clone()) -> sink; };
+        job.run_with(saving_to(folder.path()).checkpoint_interval(hours(1))).map(drop)
+    };
+    write(&rows).unwrap();
+    let rows_of = |table: &str| database.run(&format!("SELECT {table}::text FROM {table} ORDER BY place"));
+    assert!(rows_of("large") == rows_of("expected"));
+
+    for (column, value) in [(2, "40000"), (4, "1e-60"), (5, "1e400")] {
+        let mut rows = rows.clone();
+        rows[100][column] = Some(value.to_owned());
+        assert_fails(write(&rows), "out of range");
+    }
+}
+
+#[test]
+fn a_column_may_get_another_type_while_a_large_batch_waits_for_the_table() {
+    for new_type in ["float8", "int4"] {
+        let (database, folder, script) = (database(ITEMS), tempdir().unwrap(), dataflow::testing::Script::new());
+        let (source, sink) = (script.left_open(), postgres::sink(database.url(), "items"));
+        let job = dataflow! { #![checkpointed] source -> #[parallelism(1)] map(item) -> sink; };
+        let running = job.spawn_with(saving_to(folder.path()).checkpoint_interval(hours(1)));
+        script.records([0]).settle();
+        let mut client = database.client();
+        client.batch_execute(&format!("BEGIN; ALTER TABLE items ALTER id TYPE {new_type}")).unwrap();
+        script.records(1..30_000).end();
+        database.wait_for("SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND relation = 'items'::regclass");
+        client.batch_execute("COMMIT").unwrap();
+        within_deadline(|| running.join().map(drop)).unwrap();
+        assert_has_items(&database, 30_000);
+    }
+}
+
 #[test]
 fn a_row_that_the_server_refuses_gets_into_no_checkpoint() {
     let database = database("CREATE TABLE items (place serial, name text, id bigint UNIQUE INITIALLY DEFERRED)");

@@ -15,7 +15,7 @@ use super::outage::{Patience, ServerError};
 use super::socket::Socket;
 use super::url::Server;
 
-const BUFFER_BYTES: usize = 64 << 10;
+pub(super) const BUFFER_BYTES: usize = 64 << 10;
 
 /// The answer to `START_REPLICATION`, which `postgres-protocol` does not know.
 const COPY_BOTH_RESPONSE: u8 = b'W';
@@ -158,11 +158,11 @@ impl Connection {
         Ok(rows)
     }
 
-    /// Runs a `COPY .. FROM STDIN`.
-    pub fn copy_in(&mut self, sql: &str, rows: &[u8]) -> Result<(), Cause> {
+    /// Runs a `COPY .. FROM STDIN`, whose rows `send` is to give to [`send_copy_data`](Self::send_copy_data).
+    pub fn copy_in(&mut self, sql: &str, send: impl FnOnce(&mut Self) -> Result<(), Cause>) -> Result<(), Cause> {
         self.begin_command(sql)?;
         while !matches!(self.receive()?, Message::CopyInResponse(_)) {}
-        rows.chunks(BUFFER_BYTES).try_for_each(|chunk| self.send_copy_data(chunk))?;
+        send(self)?;
         frontend::copy_done(&mut self.outgoing);
         self.send()?;
         self.rows().map(drop)

@@ -20,8 +20,9 @@ use dataflow_core::Cause;
 use dataflow_core::error::describe;
 use serde::{Deserialize, Serialize};
 
-use crate::postgres::connection::Connection;
-use crate::postgres::outage::{Patience, ServerError};
+use super::binary::{self, SimpleType};
+use crate::postgres::connection::{BUFFER_BYTES, Connection};
+use crate::postgres::outage::{Outage, Patience, ServerError};
 use crate::postgres::start_anew;
 use crate::postgres::table::{list, quoted};
 use crate::postgres::url::Server;
@@ -33,6 +34,9 @@ const MARK_COLUMNS: &str = "(sink text PRIMARY KEY, target text NOT NULL, batch 
 /// Where an upsert's rows wait, and the column that has their order.
 const STAGING: &str = "pg_temp.dataflow_rows";
 const ORDER: &str = "\"dataflow order\"";
+
+/// A smaller batch is not worth the two queries that `COPY`'s binary format needs.
+const WORTH_CONVERTING: usize = 256 << 10;
 
 /// What a sink writes to. It is part of the checkpoint format.
 #[derive(Clone, Serialize, Deserialize)]
@@ -247,7 +251,7 @@ impl Session {
     fn send_rows(&mut self, target: &Target, rows: &[u8]) -> Result<(), Cause> {
         let (table, columns) = (target.in_schema(&target.table), target.column_list());
         if target.keys.is_empty() {
-            self.connection.copy_in(&format!("COPY {table} ({columns}) FROM STDIN"), rows)?;
+            self.copy(&table, target, rows)?;
         } else {
             if !mem::replace(&mut self.has_staging, true) {
                 // With the server's defaults, a batch would go to disk once in the table and again for its sort.
@@ -257,9 +261,58 @@ impl Session {
                      ALTER TABLE {STAGING} ADD {ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"
                 ))?;
             }
-            self.connection.copy_in(&format!("COPY {STAGING} ({columns}) FROM STDIN"), rows)?;
+            self.copy(STAGING, target, rows)?;
             self.connection.execute(&target.upsert_sql())?;
         }
         self.connection.execute("SET CONSTRAINTS ALL IMMEDIATE").map(drop)
+    }
+
+    /// Sends the rows in the binary format up to the first that cannot be converted, and the rest as text.
+    fn copy(&mut self, table: &str, target: &Target, mut rows: &[u8]) -> Result<(), Cause> {
+        let sql = format!("COPY {table} ({}) FROM STDIN", target.column_list());
+        if rows.len() >= WORTH_CONVERTING
+            && let Some(types) = self.simple_types(table, target)?
+        {
+            let copied = self.copy_binary(&sql, &types, str::from_utf8(rows)?);
+            // Only the `COPY` locks the table, so a column may have got another type just before.
+            let is_outdated = match &copied {
+                Ok(_) => self.simple_types(table, target)? != Some(types),
+                // These say that a value has too many bytes for its type, or too few.
+                Err(cause) => matches!(ServerError::code_of(cause), Some("22P03" | "08P01")),
+            };
+            if is_outdated {
+                return Err(Outage("the type of a column has changed".to_owned()).into());
+            }
+            rows = copied?.as_bytes();
+            if rows.is_empty() {
+                return Ok(());
+            }
+        }
+        self.connection.copy_in(&sql, |out| rows.chunks(BUFFER_BYTES).try_for_each(|chunk| out.send_copy_data(chunk)))
+    }
+
+    /// Gives the rows that are left.
+    fn copy_binary<'a>(&mut self, sql: &str, types: &[SimpleType], mut rows: &'a str) -> Result<&'a str, Cause> {
+        self.connection.copy_in(&format!("{sql} (FORMAT binary)"), |out| {
+            let mut chunk = binary::HEADER.to_vec();
+            while let Some(rest) = binary::put_row(rows, types, &mut chunk) {
+                rows = rest;
+                if chunk.len() >= BUFFER_BYTES {
+                    out.send_copy_data(&chunk)?;
+                    chunk.clear();
+                }
+            }
+            chunk.extend(binary::TRAILER);
+            out.send_copy_data(&chunk)
+        })?;
+        Ok(rows)
+    }
+
+    /// The types that the target's columns have in `table`, if all are simple.
+    fn simple_types(&mut self, table: &str, target: &Target) -> Result<Option<Vec<SimpleType>>, Cause> {
+        let sql = "SELECT attname, atttypid FROM pg_attribute WHERE attrelid = $1::regclass";
+        let found = self.connection.query(sql, &[table])?;
+        let type_of = |name| SimpleType::of(found.iter().find(|row| row.first() == Some(name))?.get(1)?);
+        Ok(target.columns.iter().map(type_of).collect())
     }
 }

@@ -3,6 +3,7 @@
 //! The one [`writer`] turns each record into a [`row`] and gathers the rows in batches. The [`loader`] commits each batch
 //! exactly once.
 
+mod binary;
 mod loader;
 mod row;
 mod siblings;
@@ -86,6 +87,8 @@ struct Opened {
     loader: Mutex<Loader>,
     /// The rows of the checkpoint that is being taken.
     prepared: Mutex<Option<Batch>>,
+    /// The buffer of the last committed batch. Using it again is much quicker than getting fresh pages.
+    spare: Mutex<Vec<u8>>,
 }
 
 impl Opened {
@@ -109,7 +112,9 @@ impl Opened {
 
     fn commit_prepared(&self) -> Result<(), Cause> {
         let Some(batch) = lock(&self.prepared).take() else { return Ok(()) };
-        lock(&self.loader).commit(&batch).map_err(|cause| self.explain(cause))
+        lock(&self.loader).commit(&batch).map_err(|cause| self.explain(cause))?;
+        *lock(&self.spare) = batch.rows;
+        Ok(())
     }
 }
 
@@ -175,7 +180,7 @@ impl<C> TableSink<C> {
     }
 
     /// In a job with checkpoints, how many bytes of rows may wait for the next one. When they are reached, it is taken
-    /// early. The default is 16 MiB.
+    /// early. The default is 16 MiB. A run works up to this from 2 MiB.
     pub fn checkpoint_bytes(mut self, bytes: usize) -> Self {
         self.request.checkpoint_bytes = bytes;
         self
@@ -281,6 +286,7 @@ impl Request {
             previous: restored.map_or(0, |restored| restored.batch.last_with_rows()),
             loader: Mutex::new(loader),
             prepared: Mutex::new(None),
+            spare: Mutex::default(),
         })
     }
 

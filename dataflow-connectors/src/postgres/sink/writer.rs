@@ -20,6 +20,10 @@ use crate::offload::Offload;
 /// Without checkpoints, the size of a batch at which the writer waits for the server.
 const BATCH_BYTES: usize = 8 << 20;
 
+/// With checkpoints, the server has nothing to do until the first batch ends. So that batch is at most this large, and
+/// each may be twice the last.
+const FIRST_CHECKPOINT_BYTES: usize = 2 << 20;
+
 /// How often a writer that has uncommitted rows looks at its thread.
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
 
@@ -29,6 +33,8 @@ pub struct TableWriter {
     subtask: Subtask,
     encoder: RowEncoder,
     rows: Vec<u8>,
+    /// With checkpoints, the size of `rows` at which one is due.
+    limit: usize,
     /// The number of the last batch that had rows.
     previous: u64,
     /// In a run without checkpoints.
@@ -49,11 +55,15 @@ impl TableWriter {
         lock(&opened.loader).patience.follow(subtask);
         let direct = (!subtask.takes_checkpoints()).then(|| Direct::start(Arc::clone(&opened))).transpose()?;
         let (encoder, previous) = (opened.encoder.clone(), opened.previous);
-        Ok(Self { opened, subtask: subtask.clone(), encoder, rows: Vec::new(), previous, direct })
+        let limit = opened.checkpoint_bytes.min(FIRST_CHECKPOINT_BYTES);
+        Ok(Self { opened, subtask: subtask.clone(), encoder, rows: Vec::new(), limit, previous, direct })
     }
 
     fn end_batch(&mut self, number: u64) -> Batch {
-        let next = Vec::with_capacity(self.rows.len());
+        self.limit = self.limit.max(2 * self.rows.len()).min(self.opened.checkpoint_bytes);
+        let mut next = mem::take(&mut *lock(&self.opened.spare));
+        next.clear();
+        next.shrink_to(2 * self.rows.len());
         let batch = Batch::new(number, self.previous, mem::replace(&mut self.rows, next));
         self.previous = batch.last_with_rows();
         batch
@@ -84,6 +94,7 @@ impl Direct {
             let mut loader = lock(&opened.loader);
             for (batch, end) in batches {
                 loader.commit(&batch).map_err(|cause| io::Error::other(opened.explain(cause)))?;
+                *lock(&opened.spare) = batch.rows;
                 count.store(end, SeqCst);
             }
             loader.forget();
@@ -114,7 +125,7 @@ impl<T: Serialize> Writer<T> for TableWriter {
             if self.rows.len() >= BATCH_BYTES {
                 self.send()?;
             }
-        } else if self.rows.len() >= self.opened.checkpoint_bytes {
+        } else if self.rows.len() >= self.limit {
             // A checkpoint begins only when the last has been committed, so this is where a slow server holds the job
             // back.
             self.subtask.await_checkpoint()?;

@@ -50,6 +50,20 @@ fn lag_grows_while_the_job_is_stuck_and_is_gone_once_it_catches_up() {
 }
 
 #[test]
+fn each_source_of_a_list_has_a_lag_of_its_own() {
+    let broker = Broker::real();
+    let topics = [broker.topic(1), broker.topic(1)];
+    let sources = Vec::from_iter(topics.iter().map(|topic| topic.source()));
+    let (handle, look) = watch(dataflow! { sources -> discard(); });
+    eventually("each topic has a lag", || {
+        let lag = look().lag;
+        lag.len() == 2 && topics.iter().all(|topic| lag.keys().any(|split| split.contains(&topic.name)))
+    });
+    handle.stop();
+    within_deadline(|| handle.join()).unwrap();
+}
+
+#[test]
 fn a_bounded_read_reports_its_size_and_its_bad_records() {
     let broker = Broker::real();
     let topic = broker.topic(2);

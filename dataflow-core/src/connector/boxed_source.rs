@@ -92,7 +92,7 @@ impl<T> Source for BoxSource<T> {
             return Ok(());
         }
         self.is_open = true;
-        if self.is_parallel { self.source.open(opening) } else { self.source.open(&mut opening.alone()) }
+        if self.is_parallel { self.source.open(opening) } else { self.source.open(&mut opening.alone(None)) }
     }
 
     fn reader(&self, subtask: &Subtask) -> Result<Reader<'_, Vec<T>>, Cause> {

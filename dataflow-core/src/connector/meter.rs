@@ -19,8 +19,8 @@ pub struct Meter(Arc<Mutex<Reports>>);
 #[derive(Debug, Default)]
 struct Reports {
     own: Reported,
-    /// Those of the sources within this one.
-    parts: Vec<Meter>,
+    /// Those of the sources within this one, each with what goes before the names of its splits.
+    parts: Vec<(String, Meter)>,
     /// By process.
     others: BTreeMap<usize, Reported>,
     /// Whether every process reports the size of the whole input and counts all its bytes, and not those of its share.
@@ -40,7 +40,11 @@ pub struct Reported {
 impl Reports {
     /// What the source and its parts have reported in this process. The parts have a total only if all give one, in one unit.
     fn local(&self) -> Reported {
-        let parts = self.parts.iter().map(Meter::reported);
+        let parts = self.parts.iter().map(|(prefix, part)| {
+            let reported = part.reported();
+            let lag = reported.lag.into_iter().map(|(split, records)| (format!("{prefix}{split}"), records)).collect();
+            Reported { lag, ..reported }
+        });
         let sum = parts.reduce(|mut sum, part| {
             let totals = sum.total.zip(part.total).filter(|((_, unit), (_, other))| unit == other);
             sum.total = totals.map(|((total, unit), (more, _))| (total.saturating_add(more), unit));
@@ -55,10 +59,11 @@ impl Reports {
 }
 
 impl Meter {
-    /// A meter for a source within this one's, which then reports nothing itself.
-    pub(super) fn add_part(&self) -> Self {
+    /// A meter for a source within this one's, which then reports nothing itself. A `name` tells its splits from those of
+    /// other such sources.
+    pub(super) fn add_part(&self, name: Option<&str>) -> Self {
         let part = Self::default();
-        lock(&self.0).parts.push(part.clone());
+        lock(&self.0).parts.push((name.map_or_else(String::new, |name| format!("{name}: ")), part.clone()));
         part
     }
 

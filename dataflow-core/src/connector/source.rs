@@ -105,9 +105,9 @@ impl Opening {
         Self { subtask, processes, is_timed, blocks: None, meter }
     }
 
-    /// For a source within this one, which is to run as one subtask in this process.
-    pub(super) fn alone(&self) -> Self {
-        Self::new(self.subtask.alone(), 1, self.is_timed, self.meter.add_part())
+    /// For a source within this one, which is to run as one subtask in this process. One of several has a `name`.
+    pub(super) fn alone(&self, name: Option<&str>) -> Self {
+        Self::new(self.subtask.alone(), 1, self.is_timed, self.meter.add_part(name))
     }
 
     /// Whether the job only checks that it could resume.

@@ -163,7 +163,7 @@ impl<S: Source> Source for SourceList<S> {
             if !member.is_open {
                 let reports = if is_shared { opening.process() == 0 } else { member.is_own };
                 if let Some(size) = member.size.filter(|_| reports) {
-                    opening.meter().add_part().set_complete(size);
+                    opening.meter().add_part(None).set_complete(size);
                 }
                 continue;
             }
@@ -173,7 +173,7 @@ impl<S: Source> Source for SourceList<S> {
                 *member.readers.get_mut() = subtasks.len();
                 member.source.open(opening)?;
             } else {
-                let mut alone = opening.alone();
+                let mut alone = opening.alone(Some(&member.name));
                 member.meter = alone.meter();
                 member.source.open(&mut alone)?;
                 (*member.readers.get_mut(), member.reads_in_blocks) = (1, alone.blocks().is_some());

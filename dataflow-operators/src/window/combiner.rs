@@ -28,6 +28,11 @@ const SAMPLE: u64 = 2048;
 /// Summing pays if a partial result stands for so many records, since it costs several times what a record does.
 const WORTH: u64 = 3;
 
+/// In a job with one worker no record crosses to another thread, and the window fetches its keys ahead, which a combiner
+/// cannot. With this many keys on the heap, a partial result must then stand for this many records.
+const MANY_KEYS: u64 = 1 << 15;
+const WORTH_WITH_ONE_WORKER: u64 = 32;
+
 /// If summing does not pay, this many records for each sampled one go as they are before it is tried again.
 const REST: u64 = 64;
 
@@ -206,7 +211,10 @@ impl<B: Batch, F: KeySelector<B>, A: Add<B> + Merge> Combine<B> for Combiner<B, 
         }
         if self.sample.partials >= SAMPLE {
             let Sample { partials, records } = mem::take(&mut self.sample);
-            self.resting = self.resting.max(if records < WORTH * partials { REST * records } else { 0 });
+            let has_one_worker = self.subtask.parallelism() == 1 && self.subtask.busy_cores() == 1;
+            let misses_cache = mem::needs_drop::<OwnedKey<B, F>>() && partials >= MANY_KEYS;
+            let worth = if has_one_worker && misses_cache { WORTH_WITH_ONE_WORKER } else { WORTH };
+            self.resting = self.resting.max(if records < worth * partials { REST * records } else { 0 });
         }
         // While the sender is idle the watermark goes on without it, so from then on no pane is surely open.
         if progress.is_idle && self.sees_late_records {

@@ -197,7 +197,7 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Writer<T> for TopicWriter<F, K> {
         let message = Outgoing { key: key.as_ref().map(AsRef::as_ref).or(message.key), ..message };
         match &mut self.route {
             Route::Direct(sender, limits) => {
-                limits.check(&message, &sender.settings).and_then(|()| sender.send(&message))
+                limits.check(&message, &sender.settings).and_then(|()| sender.gather(&message))
             }
             Route::Pending(pending) => pending.push(&message),
         }
@@ -205,7 +205,7 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Writer<T> for TopicWriter<F, K> {
 
     fn flush(&mut self) -> Result<(), Cause> {
         match &mut self.route {
-            Route::Direct(sender, _) => sender.read_reports()?,
+            Route::Direct(sender, _) => sender.flush()?,
             Route::Pending(pending) => pending.renew_marker_if_due(),
         }
         Ok(())
@@ -220,7 +220,7 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Writer<T> for TopicWriter<F, K> {
 
     fn unpublished(&self) -> u64 {
         match &self.route {
-            Route::Direct(sender, _) => sender.undelivered() as u64,
+            Route::Direct(sender, _) => sender.unpublished() as u64,
             // After a crash, these records are in the checkpoint or are made again.
             Route::Pending(_) => 0,
         }
@@ -235,7 +235,7 @@ impl<T, F: Encode<K::Value>, K: Key<T>> Writer<T> for TopicWriter<F, K> {
 
     fn finish(&mut self, _: Ending) -> Result<(), Cause> {
         match &mut self.route {
-            Route::Direct(sender, _) => sender.deliver_all_but(0),
+            Route::Direct(sender, _) => sender.flush().and_then(|()| sender.deliver_all_but(0)),
             Route::Pending(_) => Ok(()),
         }
     }

@@ -5,16 +5,18 @@
 //! of them have been delivered, it watches the records that are waiting then. Newer records do not count, so the
 //! partitions that work cannot hide one that does not.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use dataflow_core::prefetch::prefetch;
 use dataflow_core::{Cause, Stopping};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 use serde_bytes::Bytes;
 
-use super::chunk::{Record, unpack};
+use super::chunk::{Record, pack, unpack};
 use super::encode::Outgoing;
 use super::limits::{TopicLimits, too_large};
 use crate::kafka::client::{Phase, Requests, code};
@@ -28,6 +30,8 @@ use crate::lock;
 const REPORT_INTERVAL: Duration = Duration::from_millis(10);
 /// A busy writer reads them after this many records, to free the delivered records while they are still in cache.
 const RECORDS_PER_READ: usize = 256;
+/// It hands records over once it has gathered that many, or this many bytes.
+const GATHERED_BYTES: usize = 64 << 10;
 /// One step of a wait for the brokers. rdkafka's poll uses all the time that it is given.
 const WAIT_STEP: Duration = Duration::from_millis(1);
 /// How often a wait spends a step on sending what lingers. librdkafka's threads spin during that step.
@@ -38,6 +42,9 @@ pub(super) struct RecordSender {
     pub producer: Arc<Producer>,
     pub settings: Settings,
     pub watch: Watch,
+    /// Records that the producer does not have yet, packed as in a chunk, and their count.
+    gathered: Vec<u8>,
+    gathered_records: usize,
     pub sent: usize,
     /// Every record before this one has been delivered.
     delivered: usize,
@@ -65,6 +72,8 @@ impl RecordSender {
             producer,
             settings,
             watch,
+            gathered: Vec::new(),
+            gathered_records: 0,
             sent: 0,
             delivered: 0,
             last_read: now,
@@ -101,7 +110,12 @@ impl RecordSender {
         self.sent.wrapping_sub(self.delivered)
     }
 
-    /// When to call [`read_reports`](Self::read_reports) even if no record is sent.
+    /// The same with the records that have only been gathered.
+    pub fn unpublished(&self) -> usize {
+        self.undelivered() + self.gathered_records
+    }
+
+    /// When to call [`flush`](Self::flush) even if no record is sent.
     pub fn next_read(&self) -> Option<Instant> {
         (self.undelivered() > 0).then(|| self.last_read + REPORT_INTERVAL)
     }
@@ -114,7 +128,34 @@ impl RecordSender {
         Ok(())
     }
 
-    pub fn send(&mut self, message: &Outgoing<'_>) -> Result<(), Cause> {
+    /// Sends a record with those that follow it, which is quicker than alone, or else at [`flush`](Self::flush).
+    #[inline]
+    pub fn gather(&mut self, message: &Outgoing<'_>) -> Result<(), Cause> {
+        if message.timestamp.is_some() || !message.headers.is_empty() || message.size() >= GATHERED_BYTES {
+            return self.send_gathered().and_then(|()| self.send(message));
+        }
+        pack(message, &mut self.gathered)?;
+        self.gathered_records += 1;
+        let is_full = self.gathered_records == RECORDS_PER_READ || self.gathered.len() >= GATHERED_BYTES;
+        if is_full { self.send_gathered() } else { Ok(()) }
+    }
+
+    /// Sends what has been gathered, and reads the delivery reports.
+    pub fn flush(&mut self) -> Result<(), Cause> {
+        self.send_gathered().and_then(|()| self.read_reports())
+    }
+
+    fn send_gathered(&mut self) -> Result<(), Cause> {
+        if self.gathered_records > 0 {
+            let mut records = mem::take(&mut self.gathered);
+            self.send_chunk(&records)?;
+            records.clear();
+            (self.gathered, self.gathered_records) = (records, 0);
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, message: &Outgoing<'_>) -> Result<(), Cause> {
         loop {
             let record = BaseRecord {
                 topic: self.settings.topic(),
@@ -146,6 +187,10 @@ impl RecordSender {
         for record in unpack(records) {
             let Record(key, value, timestamp, headers) = record?;
             let (key, value) = (key.map(|key| &**key), value.map(|value| &**value));
+            if let Some(value) = value {
+                // A checkpoint's chunks have long left the cache, and each record says where the next one begins.
+                (0..4).for_each(|line| prefetch(value.as_ptr().wrapping_add(2048 + 64 * line)));
+            }
             if timestamp.is_none() && headers.is_empty() {
                 plain.push([key, value]);
                 if plain.len() == RECORDS_PER_READ {
@@ -196,7 +241,7 @@ impl RecordSender {
         self.read_reports()
     }
 
-    pub fn read_reports(&mut self) -> Result<(), Cause> {
+    fn read_reports(&mut self) -> Result<(), Cause> {
         self.producer.serve();
         self.last_read = Instant::now();
         let mut deliveries = lock(&self.producer.events().deliveries);
@@ -204,7 +249,7 @@ impl RecordSender {
         if let Some((error, partition)) = &deliveries.failure {
             return Err(self.failure(error, *partition));
         }
-        if std::mem::take(&mut deliveries.has_progressed) || deliveries.watched == 0 {
+        if mem::take(&mut deliveries.has_progressed) || deliveries.watched == 0 {
             self.last_progress = self.last_read;
         }
         if deliveries.watched == 0 {

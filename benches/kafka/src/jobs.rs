@@ -5,19 +5,33 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use dataflow::prelude::*;
 
+use crate::schemas::{AVRO, PROTO, registry};
 use crate::{Event, RECORD_BYTES, Work};
 
 /// Returns how many records the job handled.
-pub fn run(work: &Work) -> dataflow::Result<u64> {
+pub fn run(work: &Work) -> crate::Result<u64> {
     let (topic, sink) =
         (kafka::source(&work.brokers, &work.input).until_end(), kafka::sink(&work.brokers, &work.output));
-    let (records, total) = (work.records, &AtomicU64::new(0));
+    let (records, total, registry) = (work.records, &AtomicU64::new(0), registry()?);
     let job = match work.case.as_str() {
         "read-text" => dataflow! { topic.text() -> #[local(n = Tally(0, total))] for_each(|text| n.add(text)); },
         "read-json" => {
             dataflow! { topic.json::<Event>() -> #[local(n = Tally(0, total))] for_each(|event| n.add(event)); }
         }
         "read-message" => dataflow! { topic -> #[local(n = Tally(0, total))] for_each(|message| n.add(message)); },
+        "read-avro" => dataflow! {
+            topic.avro::<Event>(registry) -> #[local(n = Tally(0, total))] for_each(|event| n.add(event));
+        },
+        "read-protobuf" => dataflow! {
+            topic.protobuf::<Event>() -> #[local(n = Tally(0, total))] for_each(|event| n.add(event));
+        },
+        "write-avro" => dataflow! {
+            range(0..records) -> #[local(n = Tally(0, total))] map(|number| n.event(number)) -> sink.avro(registry, AVRO);
+        },
+        "write-protobuf" => dataflow! {
+            range(0..records) -> #[local(n = Tally(0, total))] map(|number| n.event(number))
+                -> sink.protobuf(registry, PROTO, "Event");
+        },
         "write-text" => dataflow! {
             range(0..records) -> #[local(n = Tally(0, total))] map(|number| {
                 n.add(number);
@@ -26,10 +40,7 @@ pub fn run(work: &Work) -> dataflow::Result<u64> {
         },
         _ => dataflow! {
             #![checkpointed]
-            range(0..records) -> #[local(n = Tally(0, total))] map(|number| {
-                n.add(number);
-                Event::numbered(number)
-            }) -> #[name("events")] sink.json();
+            range(0..records) -> #[local(n = Tally(0, total))] map(|number| n.event(number)) -> #[name("events")] sink.json();
         },
     };
     job.run_with(work.options())?;
@@ -43,6 +54,11 @@ impl Tally<'_> {
     fn add<T>(&mut self, record: T) {
         black_box(record);
         self.0 += 1;
+    }
+
+    fn event(&mut self, number: u64) -> Event {
+        self.add(number);
+        Event::numbered(number)
     }
 }
 

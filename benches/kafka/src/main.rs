@@ -5,6 +5,7 @@
 //! | case | work |
 //! |---|---|
 //! | `read-text`, `read-json`, `read-message`, `write-text`, `write-json` | 200-byte records. Parallelism 0 is a plain loop on rdkafka |
+//! | `read-avro`, `read-protobuf`, `write-avro`, `write-protobuf` | the same records, in Confluent's wire format |
 //! | `window` | the job in `window.rs` |
 //! | `write-once`, `window-once` | `write-json` and `window`, exactly once, with a checkpoint every second |
 //! | `window-flink`, `window-streams` | `window-once` on Flink and on Kafka Streams; see `peers/` |
@@ -13,8 +14,10 @@
 
 mod jobs;
 mod plain;
+mod schemas;
 mod window;
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::env;
 use std::path::PathBuf;
 use std::process::{self, Command};
@@ -30,10 +33,14 @@ use wait4::Wait4;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const CASES: [&str; 10] = [
+const CASES: [&str; 14] = [
     "read-text",
     "read-json",
     "read-message",
+    "read-avro",
+    "read-protobuf",
+    "write-avro",
+    "write-protobuf",
     "write-text",
     "write-json",
     "write-once",
@@ -47,9 +54,11 @@ const PARTITIONS: i32 = 4;
 /// The size of an [`Event`] as JSON.
 const RECORD_BYTES: u64 = 200;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, prost::Message)]
 struct Event {
+    #[prost(uint64, tag = "1")]
     id: u64,
+    #[prost(string, tag = "2")]
     text: String,
 }
 
@@ -119,6 +128,17 @@ fn peer_of(case: &str) -> Option<&str> {
     case.strip_prefix("window-").filter(|&peer| peer != "once")
 }
 
+/// The case that writes the input of `case`, if it has any.
+fn filler_of(case: &str) -> Option<&'static str> {
+    let fillers = [
+        ("read-avro", "write-avro:1"),
+        ("read-protobuf", "write-protobuf:1"),
+        ("read", "write-json:1"),
+        ("window", "window:1"),
+    ];
+    fillers.into_iter().find(|(start, _)| case.starts_with(start)).map(|(_, filler)| filler)
+}
+
 fn succeed(mut command: Command) -> Result<wait4::ResourceUsage> {
     let outcome = command.spawn()?.wait4()?;
     if outcome.status.success() { Ok(outcome.rusage) } else { Err(format!("failed: {command:?}").into()) }
@@ -162,19 +182,22 @@ fn main() -> Result<()> {
 
 fn compare(records: u64, rounds: usize, cases: &[&str]) -> Result<()> {
     let brokers = env::var("KAFKA_BROKERS").map_err(|_| "run this under `tests/kafka/apache/cluster run`")?;
-    let (events, purchases) = (Topic::new(&brokers, "events")?, Topic::new(&brokers, "purchases")?);
+    let mut inputs = BTreeMap::new();
+    for filler in cases.iter().filter_map(|case| filler_of(case)) {
+        if let Entry::Vacant(entry) = inputs.entry(filler) {
+            entry.insert(Topic::new(&brokers, &filler.replace(':', "-"))?);
+        }
+    }
     let work = |case: &str, output: &Topic, folder: PathBuf| -> Result<Work> {
         let parts = case.split_once(':').filter(|(case, _)| CASES.contains(case));
         let (case, parallelism) = parts.ok_or_else(|| format!("`{case}` is not CASE:PARALLELISM"))?;
-        let input = if case.starts_with("window") { &purchases } else { &events };
+        let input = filler_of(case).map_or(output, |filler| &inputs[filler]);
         let (case, brokers, input, output) = (case.into(), brokers.clone(), input.name.clone(), output.name.clone());
         Ok(Work { case, parallelism: parallelism.parse()?, brokers, input, output, records, folder })
     };
-    if cases.iter().any(|case| case.starts_with("read")) {
-        succeed(work("write-json:1", &events, PathBuf::new())?.child("run")?)?;
-    }
-    if cases.iter().any(|case| case.starts_with("window")) {
-        succeed(work("window:1", &purchases, PathBuf::new())?.child("fill")?)?;
+    for (filler, topic) in &inputs {
+        let action = if filler.starts_with("window") { "fill" } else { "run" };
+        succeed(work(filler, topic, PathBuf::new())?.child(action)?)?;
     }
     for peer in cases.iter().filter_map(|case| peer_of(case.split(':').next()?)) {
         let mut compile = Command::new(PEERS);

@@ -1,21 +1,27 @@
-//! `postgres-bench URL [ROUNDS]` prints each case's median rate. It needs `psql` and `pg_recvlogical`, a server with
-//! `wal_level = logical`, and a database in which it may make and drop the table `bench_orders`.
+//! `postgres-bench URL [ROUNDS [GROUP]...]` prints each case's median rate. The groups are `append`, `upsert`, `lookup` and
+//! `read`. It needs `psql` and `pg_recvlogical`, a server with `wal_level = logical`, and a database in which it may make and
+//! drop the table `bench_orders`.
 
 use std::io::{BufWriter, Write};
 use std::process::Command;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use dataflow::prelude::*;
-use dataflow::{Cause, Change};
+use dataflow::{Cause, Change, lookup};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::{Client, NoTls};
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
 const TABLE: &str = "bench_orders";
 const APPENDS: i64 = 3_000_000;
 const ROWS: i64 = 500_000;
+const LOOKUPS: i64 = 50_000;
+/// How many of them may be under way at once.
+const OPEN_LOOKUPS: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 struct Order {
@@ -40,6 +46,20 @@ fn write_rows(out: impl Write) -> Result<(), Cause> {
         writeln!(out, "{id}\t{shop}\t{cents}\t{weight}")?;
     }
     Ok(out.flush()?)
+}
+
+fn job(sink: dataflow::postgres::TableSink, rows: i64, takes_checkpoints: bool) -> Result<(), Cause> {
+    let (folder, options) = (tempfile::tempdir()?, Options::default());
+    let options = if takes_checkpoints { options.checkpoint_dir(folder.path()) } else { options.no_checkpoints() };
+    dataflow! { #![checkpointed] range(0..rows) -> map(order) -> sink; }.run_with(options)?;
+    Ok(())
+}
+
+async fn prepare_lookup(url: &str) -> Result<(tokio_postgres::Client, postgres::Statement), postgres::Error> {
+    let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
+    tokio::spawn(connection);
+    let statement = client.prepare(&format!("SELECT cents FROM {TABLE} WHERE id = $1")).await?;
+    Ok((client, statement))
 }
 
 fn run(command: &mut Command) -> Result<(), Cause> {
@@ -90,16 +110,15 @@ impl Bench {
         Ok(())
     }
 
-    fn writes(&mut self, file: &str) -> Result<(), Cause> {
-        let (url, plain, keyed) = (self.url.clone(), ("", APPENDS), ("PRIMARY KEY", ROWS));
+    fn fill_table(&mut self) -> Result<(), Cause> {
+        self.new_table("PRIMARY KEY")?;
+        job(dataflow::postgres::sink(&self.url, TABLE), ROWS, false)?;
+        Ok(self.client.batch_execute(&format!("VACUUM {TABLE}"))?)
+    }
+
+    fn appends(&mut self, file: &str) -> Result<(), Cause> {
+        let (url, plain) = (self.url.clone(), ("", APPENDS));
         let sink = || dataflow::postgres::sink(&url, TABLE);
-        let job = |sink: dataflow::postgres::TableSink, rows: i64, takes_checkpoints: bool| -> Result<(), Cause> {
-            let (folder, options) = (tempfile::tempdir()?, Options::default());
-            let options =
-                if takes_checkpoints { options.checkpoint_dir(folder.path()) } else { options.no_checkpoints() };
-            dataflow! { #![checkpointed] range(0..rows) -> map(order) -> sink; }.run_with(options)?;
-            Ok(())
-        };
         let copy = format!("\\copy {TABLE} FROM '{file}'");
         self.write("append: psql's \\copy", plain, |_| run(Command::new("psql").args([&url, "-qc", &copy])))?;
         self.write("append: plain loop", plain, |client| {
@@ -108,8 +127,12 @@ impl Bench {
             Ok(copy.finish().map(drop)?)
         })?;
         self.write("append: sink", plain, |_| job(sink(), APPENDS, false))?;
-        self.write("append: sink with checkpoints", plain, |_| job(sink(), APPENDS, true))?;
+        self.write("append: sink with checkpoints", plain, |_| job(sink(), APPENDS, true))
+    }
 
+    fn upserts(&mut self) -> Result<(), Cause> {
+        let (url, keyed) = (self.url.clone(), ("PRIMARY KEY", ROWS));
+        let sink = || dataflow::postgres::sink(&url, TABLE);
         self.write("upsert: plain loop", keyed, |client| {
             let upsert = client.prepare(&format!(
                 "INSERT INTO {TABLE} SELECT * FROM unnest($1::bigint[], $2::text[], $3::int[], $4::float8[]) \
@@ -127,8 +150,51 @@ impl Bench {
         self.write("upsert: sink with checkpoints", keyed, |_| job(sink().upsert(["id"]), ROWS, true))
     }
 
-    /// Reads the table that the last upsert has filled, and then as many inserts, in transactions of 1,000.
+    /// Looks rows up over one connection, with a prepared statement.
+    fn lookups(&mut self) -> Result<(), Cause> {
+        self.fill_table()?;
+        // Each case connects on the runtime that it runs on.
+        let new_fetch = || {
+            let database = Arc::new((self.url.clone(), OnceCell::new()));
+            move |id: i64| {
+                let database = Arc::clone(&database);
+                async move {
+                    let (client, statement) =
+                        database.1.get_or_try_init(|| Box::pin(prepare_lookup(&database.0))).await?;
+                    client.query_one(statement, &[&id]).await.map(|row| i64::from(row.get::<_, i32>(0)))
+                }
+            }
+        };
+        let (for_loop, for_all_keys, for_few_keys) = (new_fetch(), new_fetch(), new_fetch());
+        let runtime = tokio::runtime::Runtime::new()?;
+        let check = |sum: i64, keys: i64| {
+            let expected: i64 = (0..LOOKUPS).map(|number| i64::from(order(number % keys).cents)).sum();
+            assert_eq!(sum, expected);
+        };
+
+        let (answers, began) = (stream::iter(0..LOOKUPS).map(for_loop).buffered(OPEN_LOOKUPS), Instant::now());
+        let sum = runtime.block_on(answers.try_fold(0, async |sum, cents| Ok(sum + cents)))?;
+        self.note("lookup: plain loop", LOOKUPS, began.elapsed());
+        check(sum, LOOKUPS);
+
+        for (case, keys, fetch) in
+            [("lookup: stage", LOOKUPS, for_all_keys), ("lookup: stage, 1,000 keys", 1000, for_few_keys)]
+        {
+            let (cents, began) = (lookup(fetch), Instant::now());
+            let job = dataflow! {
+                let all = range(0..LOOKUPS) -> map_async(OPEN_LOOKUPS, |number| cents.get(number % keys))
+                    -> try_map(|found| found) -> collect();
+            };
+            let all = job.run_with(Options::default().parallelism(1))?.all;
+            self.note(case, LOOKUPS, began.elapsed());
+            check(all.iter().sum(), keys);
+        }
+        Ok(())
+    }
+
+    /// Reads a table, and then as many inserts, in transactions of 1,000.
     fn reads(&mut self) -> Result<(), Cause> {
+        self.fill_table()?;
         let (url, folder) = (self.url.clone(), tempfile::tempdir()?);
         // Runs until the row `last` has come.
         let follow = |last: i64| -> Result<Duration, Cause> {
@@ -184,24 +250,34 @@ impl Bench {
         );
         // The server may take a moment to notice that a slot's reader has gone.
         std::thread::sleep(Duration::from_millis(200));
-        Ok(self.client.batch_execute(&format!("{drop_slots}; DROP PUBLICATION {TABLE}; DROP TABLE {TABLE}"))?)
+        Ok(self.client.batch_execute(&drop_slots)?)
     }
 }
 
 fn main() -> Result<(), Cause> {
-    let url = env::args().nth(1).ok_or("usage: postgres-bench URL [ROUNDS]")?;
+    let url = env::args().nth(1).ok_or("usage: postgres-bench URL [ROUNDS [GROUP]...]")?;
     let rounds = env::args().nth(2).map_or(Ok(3), |rounds| rounds.parse())?;
     let file = tempfile::NamedTempFile::new()?;
     write_rows(fs::File::create(&file)?)?;
     let mut bench = Bench { client: Client::connect(&url, NoTls)?, url, rates: Vec::new() };
-    for _ in 0..rounds {
-        bench.writes(&file.path().to_string_lossy())?;
-        bench.reads()?;
+    let mut groups: Vec<String> = env::args().skip(3).collect();
+    if groups.is_empty() {
+        groups = ["append", "upsert", "lookup", "read"].map(String::from).into();
     }
+    for group in (0..rounds).flat_map(|_| &groups) {
+        match group.as_str() {
+            "append" => bench.appends(&file.path().to_string_lossy())?,
+            "upsert" => bench.upserts()?,
+            "lookup" => bench.lookups()?,
+            "read" => bench.reads()?,
+            _ => return Err(format!("there is no group `{group}`").into()),
+        }
+    }
+    bench.client.batch_execute(&format!("DROP PUBLICATION IF EXISTS {TABLE}; DROP TABLE IF EXISTS {TABLE}"))?;
     for (case, mut rates) in bench.rates {
         rates.sort_by(f64::total_cmp);
         let [least, median, most] = [0, rates.len() / 2, rates.len() - 1].map(|place| rates[place] / 1e6);
-        println!("{case:32} {median:.2} M rows/s ({least:.2} to {most:.2})");
+        println!("{case:32} {median:.3} M rows/s ({least:.3} to {most:.3})");
     }
     Ok(())
 }

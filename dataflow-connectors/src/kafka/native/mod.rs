@@ -1,12 +1,14 @@
 //! Safe wrappers for the parts of librdkafka that the rdkafka crate leaves out. All of the connector's `unsafe` is here.
 #![allow(unsafe_code)]
 
+mod inbox;
 mod produce;
 mod queue;
 mod requests;
 
+pub use inbox::Fetched;
+pub(super) use inbox::{Inbox, refill_together};
 pub(super) use produce::{KeyValue, hurry, produce};
-pub use queue::Fetched;
 pub(super) use queue::PartitionQueue;
 pub(super) use requests::{set_token, set_token_failure, topic_settings};
 

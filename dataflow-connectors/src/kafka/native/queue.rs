@@ -12,7 +12,8 @@ use dataflow_core::Subtask;
 use rdkafka::bindings::{
     rd_kafka_consume_batch_queue, rd_kafka_header_get_all, rd_kafka_message_destroy, rd_kafka_message_headers,
     rd_kafka_message_t, rd_kafka_message_timestamp, rd_kafka_queue_cb_event_enable, rd_kafka_queue_destroy,
-    rd_kafka_queue_forward, rd_kafka_queue_get_partition, rd_kafka_queue_t, rd_kafka_resp_err_t, rd_kafka_t,
+    rd_kafka_queue_forward, rd_kafka_queue_get_partition, rd_kafka_queue_length, rd_kafka_queue_t, rd_kafka_resp_err_t,
+    rd_kafka_t,
 };
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -50,19 +51,23 @@ impl PartitionQueue {
         }
     }
 
-    /// Gives `handle` up to `most` of the messages and events that are waiting, and returns how many there were.
-    /// If `handle` fails, some that it has not seen are lost.
+    /// How many messages and events are waiting.
+    pub(super) fn len(&self) -> usize {
+        // SAFETY: the queue is alive.
+        unsafe { rd_kafka_queue_length(self.queue.pointer) }
+    }
+
+    /// Shows `handle` up to `most` of the messages and events that are waiting, and frees each.
     #[inline]
-    pub fn take<E>(&self, most: usize, mut handle: impl FnMut(&Fetched<'_>) -> Result<(), E>) -> Result<usize, E> {
-        let mut taken = [ptr::null_mut(); GROUP];
-        // SAFETY: the queue is alive, and the array has room for as many pointers as we ask for.
-        let count = unsafe { rd_kafka_consume_batch_queue(self.queue.pointer, 0, taken.as_mut_ptr(), most.min(GROUP)) };
-        let (count, mut outcome) = (usize::try_from(count).unwrap_or(0), Ok(()));
-        for &message in &taken[..count] {
-            let fetched = Fetched { message, queue: PhantomData };
-            outcome = outcome.and_then(|()| handle(&fetched));
+    pub(super) fn take(&self, mut most: usize, mut handle: impl FnMut(&NativeMessage<'_>)) {
+        while most > 0 {
+            let (mut taken, wanted) = ([ptr::null_mut(); GROUP], most.min(GROUP));
+            // SAFETY: the queue is alive, and the array has room for as many pointers as we ask for.
+            let count = unsafe { rd_kafka_consume_batch_queue(self.queue.pointer, 0, taken.as_mut_ptr(), wanted) };
+            let taken = &taken[..usize::try_from(count).unwrap_or(0)];
+            taken.iter().for_each(|&message| handle(&NativeMessage { message, queue: PhantomData }));
+            most = if taken.len() < wanted { 0 } else { most - wanted };
         }
-        outcome.map(|()| count)
     }
 }
 
@@ -74,13 +79,13 @@ impl Drop for PartitionQueue {
 }
 
 /// A message from a partition's queue, or an event if it has an error code.
-pub struct Fetched<'queue> {
+pub(super) struct NativeMessage<'queue> {
     /// It is valid until `drop`, and so is all that it points to.
     message: *mut rd_kafka_message_t,
     queue: PhantomData<&'queue ()>,
 }
 
-impl Fetched<'_> {
+impl NativeMessage<'_> {
     #[inline]
     fn fields(&self) -> &rd_kafka_message_t {
         // SAFETY: see `message`.
@@ -88,41 +93,36 @@ impl Fetched<'_> {
     }
 
     #[inline]
-    pub(in crate::kafka) fn error(&self) -> Option<Code> {
+    pub fn error(&self) -> Option<Code> {
         (self.fields().err != NO_ERROR).then(|| self.fields().err.into())
-    }
-
-    #[inline]
-    pub(in crate::kafka) fn partition(&self) -> i32 {
-        self.fields().partition
     }
 
     /// For an end-of-partition event, this is the offset that will be fetched next.
     #[inline]
-    pub(in crate::kafka) fn offset(&self) -> i64 {
+    pub fn offset(&self) -> i64 {
         self.fields().offset
     }
 
     #[inline]
-    pub(in crate::kafka) fn key(&self) -> Option<&[u8]> {
+    pub fn key(&self) -> Option<&[u8]> {
         // SAFETY: the key is null or `key_len` bytes long, and belongs to the message.
         unsafe { bytes(self.fields().key, self.fields().key_len) }
     }
 
     /// For an error, this is its description.
     #[inline]
-    pub(in crate::kafka) fn value(&self) -> Option<&[u8]> {
+    pub fn value(&self) -> Option<&[u8]> {
         // SAFETY: the payload is null or `len` bytes long, and belongs to the message.
         unsafe { bytes(self.fields().payload, self.fields().len) }
     }
 
     /// Milliseconds since the epoch, or -1.
-    pub(in crate::kafka) fn timestamp(&self) -> i64 {
+    pub fn timestamp(&self) -> i64 {
         // SAFETY: the message is valid, and the second argument may be null.
         unsafe { rd_kafka_message_timestamp(self.message, ptr::null_mut()) }
     }
 
-    pub(in crate::kafka) fn headers(&self) -> Vec<(String, Option<Vec<u8>>)> {
+    pub fn headers(&self) -> Vec<(String, Option<Vec<u8>>)> {
         let (mut list, mut headers) = (ptr::null_mut(), Vec::new());
         let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
         // SAFETY: each pointer is used only after the call that sets it has succeeded. librdkafka then promises a list,
@@ -139,10 +139,10 @@ impl Fetched<'_> {
     }
 }
 
-impl Drop for Fetched<'_> {
+impl Drop for NativeMessage<'_> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: `take` makes one `Fetched` for each message that librdkafka hands over.
+        // SAFETY: `take` makes one `NativeMessage` for each message that librdkafka hands over.
         unsafe { rd_kafka_message_destroy(self.message) }
     }
 }

@@ -15,16 +15,20 @@ use super::offsets::OffsetTracker;
 use super::partitions::{Found, Offsets, PartitionId};
 use crate::kafka::client::is_refusal;
 use crate::kafka::events::{Connection, Consumer};
-use crate::kafka::native::{Fetched, PartitionQueue};
+use crate::kafka::native::{Fetched, Inbox, PartitionQueue, refill_together};
 use crate::lock;
 
-/// How much a subtask fetches ahead, over all its partitions. librdkafka would allow this much for each. It also takes
-/// several hundred bytes for every record that waits.
-const PREFETCH_KIB: usize = 64 * 1024;
-const PREFETCH_RECORDS: usize = 10_000;
+/// How much librdkafka fetches ahead for a subtask, over all its partitions. It would allow this much for each, and takes
+/// several hundred bytes for every record that waits. The inboxes hold about as many records again.
+const PREFETCH_KIB: usize = 32 * 1024;
+/// It stops fetching for a partition once that has so many. A fetch brings far more if there is a backlog.
+const PREFETCH_RECORDS: usize = 256;
+/// The most that one fetch brings. A slow link must be able to carry this much within the time of one request.
+const FETCH_BYTES: usize = 2 << 20;
 /// A poll stops at this many bytes, since the job's count of records knows nothing of their size.
 const BATCH_BYTES: usize = 1 << 20;
 
+const READS_HEADERS: bool = true;
 pub(super) struct TopicReader<'a, F> {
     request: &'a Request,
     tracker: &'a OffsetTracker,
@@ -46,7 +50,7 @@ struct Partition {
     /// Its place among the tracker's partitions.
     index: usize,
     /// `None` once the split has ended.
-    queue: Option<PartitionQueue>,
+    inbox: Option<Inbox>,
     /// Every record before this offset has been put in a batch.
     next: i64,
     /// The partition's high watermark when it was found.
@@ -125,15 +129,16 @@ impl<'a, F> TopicReader<'a, F> {
         let share = self.partitions.len() + new.len();
         let mut assignment = None;
         for (index, Found { id, unread, .. }) in new {
-            let mut queue = None;
+            let mut inbox = None;
             if !(self.request.until_end && unread.is_empty()) {
-                let split = PartitionQueue::new(&self.consumer(share)?, &id.topic, id.number, &self.subtask);
-                queue = Some(split.ok_or("librdkafka has no queue for a partition")?);
+                let queue = PartitionQueue::new(&self.consumer(share)?, &id.topic, id.number, &self.subtask);
+                inbox =
+                    Some(Inbox::new(queue.ok_or("librdkafka has no queue for a partition")?, id.number, READS_HEADERS));
                 let assignment = assignment.get_or_insert_with(TopicPartitionList::new);
                 assignment.add_partition(&id.topic, id.number).set_offset(Offset::Offset(unread.start))?;
             }
             let (next, end, is_dry) = (unread.start, unread.end, unread.is_empty());
-            self.partitions.push(Partition { id, index, queue, next, end, is_dry, errors: Streak::default() });
+            self.partitions.push(Partition { id, index, inbox, next, end, is_dry, errors: Streak::default() });
         }
         if let Some((consumer, assignment)) = self.consumer.as_ref().zip(assignment) {
             consumer.incremental_assign(&assignment)?;
@@ -148,7 +153,9 @@ impl<'a, F> TopicReader<'a, F> {
 
     fn connect(&self, partitions: usize) -> Result<Arc<Consumer>, Cause> {
         let kib = (PREFETCH_KIB / partitions).max(64).to_string();
-        let records = (PREFETCH_RECORDS / partitions).max(100).to_string();
+        let (records, fetch) = (PREFETCH_RECORDS.to_string(), FETCH_BYTES.to_string());
+        // A broker cuts a partition's share off within a batch and sends that batch again, so a small share is wasteful.
+        let share = (FETCH_BYTES / partitions.clamp(2, 4)).to_string();
         let mut properties = vec![
             // librdkafka assigns nothing without a group, though this consumer neither joins it nor commits.
             ("group.id", self.request.group.as_deref().unwrap_or("dataflow")),
@@ -160,8 +167,8 @@ impl<'a, F> TopicReader<'a, F> {
             // partitions returns, which takes up to the second.
             ("fetch.queue.backoff.ms", "2"),
             ("fetch.wait.max.ms", "20"),
-            // A slow link must be able to carry this much within the time of one request.
-            ("fetch.max.bytes", "2097152"),
+            ("fetch.max.bytes", &fetch),
+            ("fetch.message.max.bytes", &share),
         ];
         properties.extend(MANUAL_OFFSETS);
         self.request.settings.client(&properties)
@@ -193,12 +200,12 @@ impl<'a, F> TopicReader<'a, F> {
     fn end_split(&mut self, split: usize) -> Result<Polled, Cause> {
         let partition = &mut self.partitions[split];
         partition.next = partition.end;
-        if let Some((consumer, _queue)) = self.consumer.as_ref().zip(partition.queue.take()) {
+        if let Some((consumer, _inbox)) = self.consumer.as_ref().zip(partition.inbox.take()) {
             let mut ended = TopicPartitionList::new();
             ended.add_partition(&partition.id.topic, partition.id.number);
             consumer.incremental_unassign(&ended)?;
         }
-        if self.partitions.iter().all(|partition| partition.queue.is_none()) {
+        if self.partitions.iter().all(|partition| partition.inbox.is_none()) {
             self.note_last();
         }
         Ok(Polled::End)
@@ -208,32 +215,33 @@ impl<'a, F> TopicReader<'a, F> {
 impl<F: Decode> Poll<F::Batch> for TopicReader<'_, F> {
     fn poll(&mut self, intake: &mut Intake<'_, F::Batch>) -> Result<Polled, Cause> {
         let (split, wanted, request) = (intake.split(), intake.wanted(), self.request);
+        if self.partitions[split].inbox.as_ref().is_some_and(|it| it.unread() == 0 && it.has_backlog()) {
+            let inboxes = self.partitions.iter_mut().filter_map(|partition| partition.inbox.as_mut());
+            refill_together(inboxes, PREFETCH_RECORDS);
+        }
         let partition = &mut self.partitions[split];
-        let Some(queue) = partition.queue.take() else { return self.end_split(split) };
+        let Some(mut inbox) = partition.inbox.take() else { return self.end_split(split) };
         // Nothing at or past this offset is read.
         let limit = if request.until_end { partition.end } else { i64::MAX };
         let (mut records, mut bad_records, mut bytes, before) = (0, 0, 0, (partition.next, partition.is_dry));
         while records < wanted && bytes < BATCH_BYTES && partition.next < limit {
-            let taken = queue.take(wanted - records, |fetched| {
-                match fetched.error() {
-                    _ if partition.next >= limit => {}
-                    Some(code) => partition.handle_event(code, fetched, request)?,
-                    None if fetched.offset() >= limit => partition.next = limit,
-                    None => {
-                        bad_records += u64::from(!self.format.decode(fetched, &partition.id.topic, intake.batch())?);
-                        records += 1;
-                        bytes += fetched.key().map_or(0, <[u8]>::len) + fetched.value().map_or(0, <[u8]>::len);
-                        (partition.next, partition.is_dry) = (fetched.offset() + 1, false);
-                        partition.errors = Streak::default();
-                    }
+            if inbox.unread() == 0 && records == 0 {
+                inbox.refill(0);
+            }
+            let Some(fetched) = inbox.next() else { break };
+            match fetched.error() {
+                Some(code) => partition.handle_event(code, &fetched, request)?,
+                None if fetched.offset() >= limit => partition.next = limit,
+                None => {
+                    bad_records += u64::from(!self.format.decode(&fetched, &partition.id.topic, intake.batch())?);
+                    records += 1;
+                    bytes += fetched.key().map_or(0, <[u8]>::len) + fetched.value().map_or(0, <[u8]>::len);
+                    (partition.next, partition.is_dry) = (fetched.offset() + 1, false);
+                    partition.errors = Streak::default();
                 }
-                Ok::<_, Cause>(())
-            })?;
-            if taken == 0 {
-                break;
             }
         }
-        partition.queue = Some(queue);
+        partition.inbox = Some(inbox);
         let (index, next, is_dry) = (partition.index, partition.next.min(limit), partition.is_dry);
         if (partition.next, is_dry) != before {
             self.timeouts = Streak::default();

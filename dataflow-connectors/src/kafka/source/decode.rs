@@ -22,6 +22,10 @@ pub trait Decode: Send + Sync {
     /// Holds the records.
     type Batch: Batch;
 
+    /// Whether it looks at a message's headers, which are otherwise left out.
+    #[doc(hidden)]
+    const READS_HEADERS: bool = false;
+
     #[doc(hidden)]
     fn join_job(&mut self, _opening: &Opening) {}
 
@@ -61,6 +65,7 @@ stays_as_it_is!(super::Values<F> where F, KeepBad<super::Values<F>> where F);
 
 impl Decode for Raw {
     type Batch = Vec<Message>;
+    const READS_HEADERS: bool = true;
 
     #[inline]
     fn decode(&self, message: &Fetched<'_>, topic: &str, batch: &mut Self::Batch) -> Result<bool, Cause> {

@@ -28,7 +28,6 @@ const FETCH_BYTES: usize = 2 << 20;
 /// A poll stops at this many bytes, since the job's count of records knows nothing of their size.
 const BATCH_BYTES: usize = 1 << 20;
 
-const READS_HEADERS: bool = true;
 pub(super) struct TopicReader<'a, F> {
     request: &'a Request,
     tracker: &'a OffsetTracker,
@@ -113,7 +112,7 @@ fn is_fetched_again(code: Code) -> bool {
         || (code as i32 >= Code::Unknown as i32 && !is_refusal(code))
 }
 
-impl<'a, F> TopicReader<'a, F> {
+impl<'a, F: Decode> TopicReader<'a, F> {
     pub fn new(request: &'a Request, format: &'a F, tracker: &'a OffsetTracker, subtask: &Subtask) -> Self {
         let (partitions, partitions_seen, consumer, surveys_seen, timeouts) = Default::default();
         let subtask = subtask.clone();
@@ -132,8 +131,11 @@ impl<'a, F> TopicReader<'a, F> {
             let mut inbox = None;
             if !(self.request.until_end && unread.is_empty()) {
                 let queue = PartitionQueue::new(&self.consumer(share)?, &id.topic, id.number, &self.subtask);
-                inbox =
-                    Some(Inbox::new(queue.ok_or("librdkafka has no queue for a partition")?, id.number, READS_HEADERS));
+                inbox = Some(Inbox::new(
+                    queue.ok_or("librdkafka has no queue for a partition")?,
+                    id.number,
+                    F::READS_HEADERS,
+                ));
                 let assignment = assignment.get_or_insert_with(TopicPartitionList::new);
                 assignment.add_partition(&id.topic, id.number).set_offset(Offset::Offset(unread.start))?;
             }

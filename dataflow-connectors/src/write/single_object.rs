@@ -95,7 +95,7 @@ impl SingleObject {
         if saved.is_some_and(|saved| self.is_published(saved)) {
             return Ok(None);
         }
-        let Some((saved, staging)) = saved.filter(|saved| saved.len() > 0).zip(self.staging.as_ref()) else {
+        let Some((saved, staging)) = saved.filter(|saved| !saved.is_empty()).zip(self.staging.as_ref()) else {
             let is_direct = !reads_back && destination.keeps_parts();
             let object = PartialObject::new(destination, condition, self.staging.clone(), Vec::new());
             return Ok(Some(if is_direct { object.sent_directly() } else { object }));

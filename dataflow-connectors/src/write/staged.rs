@@ -106,7 +106,8 @@ impl SavedOutput {
         self.restore_format(format, &file.map_err(|error| unwritable(path.display(), error))?, path)
     }
 
-    fn is_empty(&self) -> bool {
+    /// Whether a run that resumes from it has nothing to keep.
+    pub fn is_empty(&self) -> bool {
         self.len() == 0 && !self.is_complete
     }
 

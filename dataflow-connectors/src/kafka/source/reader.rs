@@ -131,11 +131,8 @@ impl<'a, F: Decode> TopicReader<'a, F> {
             let mut inbox = None;
             if !(self.request.until_end && unread.is_empty()) {
                 let queue = PartitionQueue::new(&self.consumer(share)?, &id.topic, id.number, &self.subtask);
-                inbox = Some(Inbox::new(
-                    queue.ok_or("librdkafka has no queue for a partition")?,
-                    id.number,
-                    F::READS_HEADERS,
-                ));
+                let queue = queue.ok_or("librdkafka has no queue for a partition")?;
+                inbox = Some(Inbox::new(queue, id.number, F::READS_HEADERS));
                 let assignment = assignment.get_or_insert_with(TopicPartitionList::new);
                 assignment.add_partition(&id.topic, id.number).set_offset(Offset::Offset(unread.start))?;
             }

@@ -10,22 +10,30 @@ use serde_json::Error;
 
 use super::tokens::{Integer, Tokens};
 
+/// The names of a struct's fields.
+type Fields = &'static [&'static str];
+
 impl<'de> Tokens<'de, '_> {
+    #[inline(never)]
+    fn escaped_value<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
+        visit_text(self.escaped_string(&visitor)?, visitor)
+    }
+
     /// Shows `visitor` the items of a list whose `[` has been taken.
     #[inline]
     fn list<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
         self.nested(|tokens| {
-            let mut items = Members::new(tokens, b']');
+            let mut items = Members::new(tokens, b']', &[]);
             let value = visitor.visit_seq(&mut items)?;
             items.close().map(|()| value)
         })
     }
 
-    /// Shows `visitor` the entries of an object whose `{` has been taken.
+    /// Shows `visitor` the entries of an object whose `{` has been taken. It is likely to have these `fields` in order.
     #[inline(always)]
-    fn object<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
+    fn object<V: Visitor<'de>>(&mut self, fields: Fields, visitor: V) -> Result<V::Value, Error> {
         self.nested(|tokens| {
-            let mut entries = Members::new(tokens, b'}');
+            let mut entries = Members::new(tokens, b'}', fields);
             let value = visitor.visit_map(&mut entries)?;
             entries.close().map(|()| value)
         })
@@ -133,9 +141,9 @@ impl<'de> Deserializer<'de> for &mut Tokens<'de, '_> {
 
     #[inline(always)]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.plain_string() {
+        match self.plain_string_value() {
             Some(text) => visitor.visit_borrowed_str(text),
-            None => visit_text(self.escaped_string(&visitor)?, visitor),
+            None => self.escaped_value(visitor),
         }
     }
 
@@ -164,18 +172,18 @@ impl<'de> Deserializer<'de> for &mut Tokens<'de, '_> {
 
     #[inline]
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.take(b'{') { self.object(visitor) } else { Err(self.mismatch(&visitor)) }
+        if self.take(b'{') { self.object(&[], visitor) } else { Err(self.mismatch(&visitor)) }
     }
 
     #[inline(always)]
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        fields: Fields,
         visitor: V,
     ) -> Result<V::Value, Error> {
         if self.take(b'{') {
-            return self.object(visitor);
+            return self.object(fields, visitor);
         }
         std::hint::cold_path();
         self.deserialize_seq(visitor)
@@ -223,12 +231,25 @@ struct Members<'t, 'de, 's> {
     closing: u8,
     is_first: bool,
     is_closed: bool,
+    /// The keys that are likely to come next.
+    expected: Fields,
 }
 
 impl<'t, 'de, 's> Members<'t, 'de, 's> {
     #[inline(always)]
-    fn new(tokens: &'t mut Tokens<'de, 's>, closing: u8) -> Self {
-        Self { tokens, closing, is_first: true, is_closed: false }
+    fn new(tokens: &'t mut Tokens<'de, 's>, closing: u8, expected: Fields) -> Self {
+        Self { tokens, closing, is_first: true, is_closed: false, expected }
+    }
+
+    #[inline(always)]
+    fn key(&mut self) -> Result<Key<'de>, Error> {
+        if let [next, later @ ..] = self.expected
+            && let Some(text) = self.tokens.plain_string_of(next.len())
+        {
+            self.expected = later;
+            return Ok(Key(text.into()));
+        }
+        Key::take(self.tokens)
     }
 
     /// Takes the mark before the next member, or else the closing one.
@@ -270,7 +291,7 @@ impl<'de> MapAccess<'de> for Members<'_, 'de, '_> {
 
     #[inline(always)]
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        if self.has_next()? { seed.deserialize(Key::take(self.tokens)?).map(Some) } else { Ok(None) }
+        if self.has_next()? { seed.deserialize(self.key()?).map(Some) } else { Ok(None) }
     }
 
     #[inline(always)]
@@ -281,7 +302,7 @@ impl<'de> MapAccess<'de> for Members<'_, 'de, '_> {
 
     #[inline(always)]
     fn next_key<K: Deserialize<'de>>(&mut self) -> Result<Option<K>, Error> {
-        if self.has_next()? { K::deserialize(Key::take(self.tokens)?).map(Some) } else { Ok(None) }
+        if self.has_next()? { K::deserialize(self.key()?).map(Some) } else { Ok(None) }
     }
 
     #[inline(always)]

@@ -10,6 +10,8 @@ use serde_json::de::StrRead;
 use serde_json::{Error, Value};
 use wide::u8x16;
 
+use crate::text::leading_digits;
+
 /// How deep lists and objects may nest, as in `serde_json`.
 const MAX_DEPTH: u8 = 127;
 
@@ -51,7 +53,7 @@ impl<'de> Scratch<'de> {
 }
 
 /// Reads `text`, which must be one value.
-#[inline]
+#[inline(always)]
 pub(crate) fn read_json<'de, T: Deserialize<'de>>(text: &'de str, scratch: &mut Scratch<'de>) -> Result<T, JsonError> {
     let mut tokens = Tokens { text, at: 0, depth: 0, is_malformed: false, scratch };
     let record = T::deserialize(&mut tokens);
@@ -146,6 +148,26 @@ impl<'de> Tokens<'de, '_> {
         self.text.get(start..end)
     }
 
+    /// Takes the next token if it is a string of `len` bytes without escapes. The processor can go on to the next token at once,
+    /// where it would have to wait for a search to find this one's end.
+    #[inline(always)]
+    pub fn plain_string_of(&mut self, len: usize) -> Option<&'de str> {
+        let [b'"', chunk @ ..] = self.text.as_bytes().get(self.at..)?.first_chunk::<17>()? else { return None };
+        if chunk.get(len) != Some(&b'"') || marks(chunk) & ((1 << len) - 1) != 0 {
+            return None;
+        }
+        let text = self.text.get(self.at + 1..self.at + 1 + len);
+        self.at += len + 2;
+        text
+    }
+
+    /// As [`plain_string`](Self::plain_string), but not inlined. That leaves serde's function for a `String` small enough to
+    /// be inlined itself, and a `&str` comes back from a call in registers, where a `String` would not.
+    #[inline(never)]
+    pub fn plain_string_value(&mut self) -> Option<&'de str> {
+        self.plain_string()
+    }
+
     /// Takes any string. It is lent if there is scratch for that.
     #[inline(never)]
     pub fn escaped_string(&mut self, expected: &dyn Expected) -> Result<Cow<'de, str>, Error> {
@@ -159,12 +181,8 @@ impl<'de> Tokens<'de, '_> {
     /// Where the digits from `start` end, and their value if there are at most 19.
     #[inline(always)]
     fn digits(&self, start: usize) -> (usize, u64) {
-        let (mut end, mut value) = (start, 0_u64);
-        while let Some(digit @ b'0'..=b'9') = self.byte(end) {
-            value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-            end += 1;
-        }
-        (end, value)
+        let (count, value) = leading_digits(&self.text.as_bytes()[start..]);
+        (start + count, value)
     }
 
     /// For a number with 1 to 18 digits before any fraction: where they end, and their value with its sign.
@@ -282,14 +300,17 @@ fn offset_of(error: &Error, text: &str) -> usize {
     text.ceil_char_boundary(lines_above.map(str::len).sum::<usize>() + error.column())
 }
 
+/// A bit for each quote, backslash and control character.
+#[inline(always)]
+fn marks(chunk: &[u8; 16]) -> u32 {
+    let chunk = u8x16::from_array(*chunk);
+    let is_control = chunk.min(u8x16::splat(0x1F)).simd_eq(chunk);
+    (chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask()
+}
+
 /// The offset of the first quote, backslash or control character from `start` on, or else the length of `bytes`.
 #[inline(always)]
 fn end_of_plain_text(bytes: &[u8], mut start: usize) -> usize {
-    let marks = |chunk: &[u8; 16]| {
-        let chunk = u8x16::from_array(*chunk);
-        let is_control = chunk.min(u8x16::splat(0x1F)).simd_eq(chunk);
-        (chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask()
-    };
     while let Some(chunk) = bytes.get(start..).and_then(<[u8]>::first_chunk) {
         match marks(chunk) {
             0 => start += 16,

@@ -72,6 +72,13 @@ pub trait Batch: Lend + Default {
     /// Hands out the records in order. Call [`clear`](Self::clear) before using the batch again.
     fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>>;
 
+    /// The batch as a vector of its records, if it is nothing more than that.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn as_vector(&mut self) -> Option<&mut Vec<Self::Owned>> {
+        None
+    }
+
     /// Shows each record to `look`, and keeps them all.
     fn inspect(&mut self, mut look: impl FnMut(&Self::Record<'_>)) {
         std::mem::take(self).records().for_each(|record| {
@@ -162,6 +169,11 @@ impl<T> Batch for Vec<T> {
     #[inline]
     fn records(&mut self) -> impl Iterator<Item = Self::Record<'_>> {
         self.drain(..)
+    }
+
+    #[inline(always)]
+    fn as_vector(&mut self) -> Option<&mut Vec<T>> {
+        Some(self)
     }
 
     #[inline]

@@ -238,7 +238,10 @@ impl<B: Batch> Poll<Vec<B::Owned>> for Keeping<'_, B> {
         self.batch.clear();
         let polled = self.reader.poll(&mut Intake::new(&mut self.batch, intake.parts().1))?;
         self.batch.complete().map_err(|failure| failure.cause)?;
-        intake.batch().extend(self.batch.records().map(B::keep));
+        match self.batch.as_vector().filter(|_| intake.batch().is_empty()) {
+            Some(records) => mem::swap(records, intake.batch()),
+            None => intake.batch().extend(self.batch.records().map(B::keep)),
+        }
         Ok(polled)
     }
 

@@ -2,9 +2,10 @@
 
 use std::mem;
 
+use super::scatter::scatter;
 use super::{Ahead, Carried, KeyHash, KeySelector};
 use crate::batch::wire::{Codec, ColumnWriter, WireFormat, take_bytes};
-use crate::batch::{Batch, Lend};
+use crate::batch::{Batch, Inlined, Lend};
 use crate::error::Cause;
 use crate::subtask::Subtask;
 
@@ -49,6 +50,35 @@ impl<B: Batch, C: Batch> Keyed<B, C> {
         });
         (self.hashes, self.keys) = (hashes, keys);
         mem::swap(&mut self.records, records);
+    }
+
+    /// Adds each of `records` to the batch of the subtask that owns its key. It does so only if the batches are made of plain
+    /// vectors, and says whether they are.
+    #[inline(always)]
+    pub fn share_out<'b>(
+        batches: impl Iterator<Item = &'b mut Self>,
+        records: &mut B,
+        selector: &impl KeySelector<B, Column = C>,
+        subtask: &Subtask,
+    ) -> bool
+    where
+        Self: 'b,
+    {
+        let columns =
+            |batch: &'b mut Self| Some((&mut batch.hashes, batch.records.as_vector()?, batch.keys.as_vector()?));
+        let Some(mut tables) = batches.map(columns).collect::<Option<Vec<_>>>() else { return false };
+        let (len, subtasks, mut records) = (records.len(), tables.len(), records.records());
+        let rows = Inlined(
+            #[inline(always)]
+            || {
+                let record = records.next()?;
+                let key = selector.carry(&record, subtask);
+                let (hash, key) = (selector.hash(&record, &key, subtask), C::keep(key));
+                Some((hash.owner(subtasks), (hash, B::keep(record), key)))
+            },
+        );
+        scatter(rows, len, &mut tables);
+        true
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod parts;
+mod scatter;
 mod selector;
 mod switched;
 

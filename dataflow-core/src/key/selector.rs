@@ -126,15 +126,13 @@ where
     }
 }
 
-/// How a key that is a part of its record travels: not at all, as both sides can look at it. So it is also their
-/// column, which has a `()` for any number of records.
-#[derive(Default)]
+/// How a key that is a part of its record travels: not at all, as both sides can look at it.
 pub struct InPlace;
 
 impl InPlace {
     /// See [`KeySelector::carry`].
     #[inline]
-    pub fn carry<Q: ?Sized>(self, _: &Q, _: Kind<Self>) {}
+    pub fn carry<Q: ?Sized>(self, _: &Q, _: Kind<NoKeys>) {}
 
     /// See [`KeySelector::view`].
     #[inline]
@@ -143,14 +141,18 @@ impl InPlace {
     }
 }
 
-impl Lend for InPlace {
+/// The column of keys that are [`InPlace`]. It has a `()` for any number of records, so its vector is never read.
+#[derive(Default)]
+pub struct NoKeys(Vec<()>);
+
+impl Lend for NoKeys {
     type Record<'a> = ();
     type Owned = ();
 
     fn keep((): ()) {}
 }
 
-impl Batch for InPlace {
+impl Batch for NoKeys {
     const WIDTH: usize = 0;
 
     fn len(&self) -> usize {
@@ -165,10 +167,17 @@ impl Batch for InPlace {
         std::iter::repeat(())
     }
 
-    fn clear(&mut self) {}
+    #[inline(always)]
+    fn as_vector(&mut self) -> Option<&mut Vec<()>> {
+        Some(&mut self.0)
+    }
+
+    fn clear(&mut self) {
+        self.0.clear();
+    }
 }
 
-impl WireFormat for InPlace {
+impl WireFormat for NoKeys {
     fn pack<C: Codec>(&self, _: &mut ColumnWriter<'_, C>) -> Result<(), Cause> {
         Ok(())
     }

@@ -61,7 +61,7 @@ impl<B: Batch, F: KeySelector<B>> RecordWriter<B> for KeyBy<B, F> {
         {
             only.records.take_keyed(&mut staged.records, selector, subtask);
             mem::swap(&mut only.stamps, &mut staged.stamps);
-        } else {
+        } else if !share_out_untimed(buffers, staged, selector, subtask) {
             let mut records = staged.records.records();
             let mut put = |record, stamp| _ = put_with_owner(buffers, |batch| batch, selector, record, stamp, subtask);
             for (watermark, times) in staged.stamps.by_watermark() {
@@ -76,6 +76,20 @@ impl<B: Batch, F: KeySelector<B>> RecordWriter<B> for KeyBy<B, F> {
     fn flush(&mut self, _: &mut Packet<B>, reason: FlushReason, task: &TaskContext<'_>) -> Flow {
         self.buffers.flush(reason, task)
     }
+}
+
+/// Shares out all the records at once if they have no times, and says whether it has. That reserves some room in each packet,
+/// which would be too much for the many packets of a wide edge.
+#[inline(always)]
+fn share_out_untimed<B: Batch, F: KeySelector<B>>(
+    buffers: &mut PartitionBuffers<Keyed<B, F::Column>>,
+    staged: &mut Packet<B>,
+    selector: &F,
+    subtask: &Subtask,
+) -> bool {
+    let is_suited = staged.stamps.times.is_empty() && !buffers.edge().is_wide();
+    let batches = buffers.packets.iter_mut().map(|packet| &mut packet.records);
+    is_suited && Keyed::share_out(batches, &mut staged.records, selector, subtask)
 }
 
 /// Adds a record to the packet of its key's owner, and says whether that is now full. `part_of` gives the part of the

@@ -10,7 +10,7 @@ use dataflow_core::bucket::{Condition, Location};
 use super::folder::{PartFolder, SUCCESS};
 use super::object::PartialObject;
 use super::parts::SavedPart;
-use super::staging::{Fence, Staging};
+use super::staging::{Fence, Piece, Staging};
 use super::unpublished::Unpublished;
 use crate::failure::unwritable;
 use crate::offload::{WAITING_THREADS, in_parallel};
@@ -33,6 +33,11 @@ impl BucketFolder {
 
     fn staging(&self) -> Result<&Staging, Cause> {
         Ok(self.staging.as_ref().ok_or("the job takes no checkpoints")?)
+    }
+
+    /// The part `name`, which goes on after `pieces`.
+    fn unpublished(&self, name: &str, pieces: Vec<Piece>) -> Unpublished {
+        Unpublished::Object(PartialObject::new(self.folder.join(name), Condition::Absent, self.staging.clone(), pieces))
     }
 
     fn publish_part(&self, SavedPart { name, output }: &SavedPart, is_restored: bool) -> Result<(), Cause> {
@@ -63,13 +68,11 @@ impl PartFolder for BucketFolder {
     }
 
     fn begin(&self, name: &str) -> Result<Option<Unpublished>, Cause> {
-        let object = PartialObject::new(self.folder.join(name), Condition::Absent, self.staging.clone(), Vec::new());
-        Ok(Some(Unpublished::Object(object)))
+        Ok(Some(self.unpublished(name, Vec::new())))
     }
 
     fn reopen(&self, SavedPart { name, output }: &SavedPart) -> Result<Unpublished, Cause> {
-        let (staging, pieces) = (self.staging.clone(), output.pieces.clone());
-        Ok(Unpublished::Object(PartialObject::new(self.folder.join(name), Condition::Absent, staging, pieces)))
+        Ok(self.unpublished(name, output.pieces.clone()))
     }
 
     fn copy(&self, part: &SavedPart, name: &str) -> Result<Option<Unpublished>, Cause> {

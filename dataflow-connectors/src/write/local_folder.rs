@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use dataflow_core::Cause;
 
 use super::folder::{PartFolder, SUCCESS};
-use super::partial::{Leftovers, PartialFile, remove_if_present, rename_into_place, sync_folder_of};
+use super::partial::{Leftovers, PartialFile, open_if_present, remove_if_present, rename_into_place, sync_folder_of};
 use super::parts::SavedPart;
 use super::unpublished::Unpublished;
 use crate::failure::unwritable;
@@ -86,11 +86,7 @@ impl PartFolder for LocalFolder {
     }
 
     fn stored(&self, part: &SavedPart) -> Result<Option<File>, Cause> {
-        let path = self.partial(&part.name);
-        match File::open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            opened => opened.map(Some).map_err(|error| unwritable(path.display(), error)),
-        }
+        open_if_present(&self.partial(&part.name))
     }
 
     fn is_published(&self, part: &SavedPart, is_superseded: bool) -> Result<bool, Cause> {

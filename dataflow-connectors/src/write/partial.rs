@@ -191,6 +191,13 @@ pub(super) fn tampered() -> io::Error {
     io::Error::other("something else has deleted, cut or changed it")
 }
 
+pub(super) fn open_if_present(path: &Path) -> Result<Option<File>, Cause> {
+    match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        opened => opened.map(Some).map_err(|error| unwritable(path.display(), error)),
+    }
+}
+
 pub(super) fn remove_if_present(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),

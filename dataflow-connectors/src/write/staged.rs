@@ -1,7 +1,7 @@
 //! A partial file that takes part in checkpoints. Each checkpoint saves its length, and a restart cuts it back to that.
 
 use std::fs::File;
-use std::io::{ErrorKind, Seek, SeekFrom};
+use std::io::{Seek, SeekFrom};
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::format::{FormatState, SavedState, WriteFormat, other_format};
 use super::object::PartialObject;
 use super::output::Output;
-use super::partial::{PartialFile, check_name, sync_folder_of, tampered};
+use super::partial::{PartialFile, check_name, open_if_present, sync_folder_of, tampered};
 use super::staging::{Piece, Staging};
 use super::unpublished::Unpublished;
 use crate::compression::{Compressing, Extent};
@@ -47,10 +47,7 @@ impl SavedOutput {
 
     /// Whether there is a file at `path`. It is an error if that file lacks any of what was saved.
     pub fn is_at(&self, path: &Path) -> Result<bool, Cause> {
-        let file = match File::open(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-            opened => opened.map_err(|error| unwritable(path.display(), error))?,
-        };
+        let Some(file) = open_if_present(path)? else { return Ok(false) };
         let examined = file.metadata().and_then(|metadata| Ok((metadata.len(), self.fingerprint.fits(&file)?)));
         match examined.map_err(|error| unwritable(path.display(), error))? {
             (len, _) if len < self.len() => {

@@ -21,7 +21,7 @@ const CAUTIOUS_BATCH: u64 = 64 << 10;
 /// A full batch leaves at once. With larger ones, the producer's queue would often fill before any batch does.
 const LARGEST_BATCH: u64 = 512 << 10;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct TopicLimits {
     /// The topic's `max.message.bytes`, if the brokers tell it.
     batch_bytes: Option<u64>,

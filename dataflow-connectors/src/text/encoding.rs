@@ -128,19 +128,20 @@ impl Transcoder {
 
     /// Forgets all the text but `unconsumed`, which is its end.
     pub fn keep_only(&mut self, unconsumed: &[u8]) {
-        let consumed = self.line_ends.len().saturating_sub(1 + count_line_ends(unconsumed));
+        let consumed = self.index_of(unconsumed);
         // A new queue is as small as what is left, which matters to a source that is in the middle of many files.
         self.line_ends = self.line_ends.split_off(consumed);
     }
 
     /// The offset in the original bytes at which `unconsumed` starts. It is the end of the text, and starts a line.
     pub fn offset_of(&self, unconsumed: &[u8]) -> u64 {
-        self.line_ends[self.line_ends.len().saturating_sub(1 + count_line_ends(unconsumed))]
+        self.line_ends[self.index_of(unconsumed)]
     }
-}
 
-fn count_line_ends(text: &[u8]) -> usize {
-    memchr2_iter(b'\n', b'\r', text).count()
+    /// Which of `line_ends` is the start of `unconsumed`.
+    fn index_of(&self, unconsumed: &[u8]) -> usize {
+        self.line_ends.len().saturating_sub(1 + memchr2_iter(b'\n', b'\r', unconsumed).count())
+    }
 }
 
 pub(crate) fn is_utf16(encoding: &Encoding) -> bool {

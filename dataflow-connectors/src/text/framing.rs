@@ -69,8 +69,9 @@ pub(super) struct RecordScanner {
 }
 
 impl RecordScanner {
-    pub fn is_in_quotes(&self) -> bool {
-        self.in_quotes
+    /// What to add to the error for a record that is too long.
+    pub fn remark(&self) -> &'static str {
+        if self.in_quotes { "; a quote in it is not closed" } else { "" }
     }
 
     /// The offset just past the last record's end. Once there is one, the scanner is spent.

@@ -103,8 +103,7 @@ impl RowCutter {
             } else if to == rest.end && to - rest.start <= max_record as u64 {
                 return Ok((to, false));
             } else if to == limit {
-                let remark = if scanner.is_in_quotes() { "; a quote in it is not closed" } else { "" };
-                return Err(too_long(self.line(), max_record, remark));
+                return Err(too_long(self.line(), max_record, scanner.remark()));
             }
             len *= 2;
         }

@@ -75,8 +75,7 @@ impl Stream {
         let end = match if self.input.is_undecided() { None } else { self.scanner.last_end(self.framing, block) } {
             Some(end) => end,
             None if block.len() > self.max_record => {
-                let remark = if self.scanner.is_in_quotes() { "; a quote in it is not closed" } else { "" };
-                return Err(too_long(&self.line, self.max_record, remark));
+                return Err(too_long(&self.line, self.max_record, self.scanner.remark()));
             }
             None if self.input.has_ended() && block.is_empty() => return Ok(Cut::End),
             None if self.input.has_ended() => block.len(),

@@ -13,7 +13,7 @@ use crate::lock;
 use crate::positioned::read_at;
 use crate::read::handle::{Descriptors, Handle, removed};
 use crate::read::listing::Listed;
-use crate::read::position::{Content, FileProgress, ReadPosition, Status};
+use crate::read::position::{Content, FileProgress, ReadPosition, SavedFile, Status};
 use crate::text::Truncated;
 
 /// How long a file that was rotated away must be quiet before it is let go. Its writer may not have heard yet.
@@ -134,6 +134,11 @@ impl Generation {
             self.handle.release();
         }
         Fingerprint::of(&file, self.stamp.len)
+    }
+
+    /// Notes which file has its bytes, and whether a truncation ended it.
+    pub fn save(&self, saved: &mut SavedFile) {
+        (saved.birth, saved.was_truncated) = (self.handle.identity.birth(), self.was_truncated);
     }
 
     pub fn rotate_away(&mut self) {

@@ -150,7 +150,7 @@ impl FollowScanner {
         horizon: Horizon,
         table: &mut FileTable,
     ) -> io::Result<FileId> {
-        (saved.birth, saved.was_truncated) = (generation.handle.identity.birth(), generation.was_truncated);
+        generation.save(&mut saved);
         horizon.save(&mut saved);
         if self.takes_checkpoints && !saved.progress.is_begun() {
             saved.progress = generation.progress(Status::Reading, ReadPosition::Start, &path)?.unwrap_or_default();
@@ -273,9 +273,7 @@ impl FollowScanner {
         };
         entry.identity = moved_to.as_ref().map(Listed::identity);
         scan.claimed.extend(moved_to.iter().chain(&redundant).map(|file| (file.identity(), id)));
-        scan.table.update(id, |saved| {
-            (saved.birth, saved.was_truncated) = (generation.handle.identity.birth(), generation.was_truncated);
-        });
+        scan.table.update(id, |saved| generation.save(saved));
         if moved_to.is_some_and(|file| scan.listed.contains_key(&file.identity())) {
             entry.misses = 0;
         }

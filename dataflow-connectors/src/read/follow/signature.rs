@@ -13,7 +13,7 @@ pub(in crate::read) const SAMPLE_BYTES: usize = 512;
 const CHUNK_BYTES: usize = 64 * 1024;
 
 /// The first bytes of a followed file, and the last that were read.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Signature {
     /// Where the text starts. A writer that keeps its offset through a truncation leaves a hole of zeros before that.
     pub start: u64,
@@ -26,7 +26,7 @@ pub(super) struct Signature {
 }
 
 /// How much of a [`Signature`] a file has.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Match {
     Different,
     /// The file is too short to have it all, and agrees as far as it goes.

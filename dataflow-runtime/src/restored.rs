@@ -90,12 +90,16 @@ impl Restored {
 
     /// All that a source or a sink saved.
     pub fn checkpoint(&self, node: usize) -> Checkpoint<'_> {
-        checkpoint_of(self.number, &self.job_id, &self.states[node], self.is_superseded).inherited(self.is_inherited)
+        self.checkpoint_under(&self.job_id, node)
     }
 
     /// The same for a sink to commit again, which it must do under the id of the job that took the checkpoint.
     pub fn checkpoint_to_commit(&self, node: usize) -> Checkpoint<'_> {
         let job_id = self.origin.as_ref().filter(|_| self.is_inherited).map_or(&self.job_id, |origin| &origin.job_id);
+        self.checkpoint_under(job_id, node)
+    }
+
+    fn checkpoint_under<'a>(&'a self, job_id: &'a str, node: usize) -> Checkpoint<'a> {
         checkpoint_of(self.number, job_id, &self.states[node], self.is_superseded).inherited(self.is_inherited)
     }
 

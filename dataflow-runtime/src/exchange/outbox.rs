@@ -114,7 +114,6 @@ pub(crate) struct PartitionBuffers<B> {
     pub limit: BatchLimit,
     /// For a wide edge, the size of the last packet that went to each target.
     sizes: Vec<PacketSize>,
-    worker: usize,
 }
 
 impl<B: Batch> PartitionBuffers<B> {
@@ -122,7 +121,7 @@ impl<B: Batch> PartitionBuffers<B> {
         let sizes = vec![PacketSize::default(); if outbox.edge().is_wide() { outbox.targets() } else { 0 }];
         let packets = (0..outbox.targets()).map(|_| Packet::default()).collect();
         let limit = outbox.edge().packet_limit::<B>();
-        Self { worker: outbox.worker, outbox, packets, limit, sizes }
+        Self { outbox, packets, limit, sizes }
     }
 
     pub fn edge(&self) -> &ExecutionEdge {
@@ -141,7 +140,7 @@ impl<B: Batch> PartitionBuffers<B> {
     #[cold]
     fn refill(&mut self, target: usize) {
         if let Some(&size) = self.sizes.get(target) {
-            self.packets[target] = self.outbox.queues.spare(self.worker);
+            self.packets[target] = self.outbox.queues.spare(self.outbox.worker);
             self.packets[target].warm(size);
         }
     }

@@ -1,4 +1,4 @@
-//! What only observers read: each task's watermarks and keys, each source's meter, and where each worker's time goes.
+//! What observers read: each task's watermarks and keys, each source's meter, and where each worker's time goes.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;

@@ -110,6 +110,11 @@ impl JobState {
         self.graph.get().expect("the job is planned before its first edge is made")
     }
 
+    /// The worker of a chain's first subtask, or 0 until the job is planned.
+    pub fn first_worker(&self, chain: usize) -> usize {
+        self.graph.get().map_or(0, |graph| graph.chains[chain].first_worker)
+    }
+
     pub fn member(&self) -> Member {
         self.peers.member
     }

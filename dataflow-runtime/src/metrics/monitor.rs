@@ -75,7 +75,7 @@ pub(super) fn snapshot(job: &JobState, status: Status) -> Snapshot {
     let chains = view.chains.iter().zip(times).enumerate().map(|(index, (chain, subtasks))| ChainSnapshot {
         id: index + 1,
         operators: chain.vertices.clone(),
-        first_thread: job.graph.get().map_or(0, |graph| graph.chains[chain.spec].first_worker),
+        first_thread: job.first_worker(chain.spec),
         subtasks,
     });
     Snapshot {

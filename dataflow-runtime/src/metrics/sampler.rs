@@ -25,7 +25,7 @@ pub(super) fn sample(job: &JobState, until: &Receiver<()>) {
         let passed = last_look.elapsed();
         last_look += passed;
         for (index, (chain, subtasks)) in view.chains.iter().zip(lock(&gauges.times).iter_mut()).enumerate() {
-            let first_worker = job.graph.get().map_or(0, |graph| graph.chains[chain.spec].first_worker);
+            let first_worker = job.first_worker(chain.spec);
             let tasks = subtasks.iter_mut().zip(&activities[first_worker..]).zip(&gauges.tasks[chain.spec]);
             let own = job.member().among(job.member().process, [tasks]);
             for ((times, activity), _) in own.filter(|(_, task)| !lock(task).has_ended) {

@@ -66,13 +66,18 @@ impl<'a> Watermarks<'a> {
         (!is_complete).then(|| self.readings[spec.chain][subtask].clocks[clock])
     }
 
+    /// One for each subtask of `node`.
+    fn readings_of(&self, node: usize) -> &[Readings] {
+        &self.readings[self.job.plan.spec().nodes[node].chain]
+    }
+
     fn unfinished(&self, node: usize) -> impl Iterator<Item = (usize, ClockReading)> {
-        let subtasks = self.readings[self.job.plan.spec().nodes[node].chain].len();
+        let subtasks = self.readings_of(node).len();
         (0..subtasks).filter_map(move |subtask| Some((subtask, self.clock(node, subtask)?)))
     }
 
     fn is_silent(&self, origin: &Origin) -> bool {
-        self.readings[self.job.plan.spec().nodes[origin.node].chain][origin.subtask].holder.silent_since.is_some()
+        self.readings_of(origin.node)[origin.subtask].holder.silent_since.is_some()
     }
 
     fn holder(&self, Origin { node, subtask, clock }: Origin) -> Option<Holder> {

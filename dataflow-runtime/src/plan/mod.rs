@@ -1,5 +1,5 @@
 //! A job's graph. The macro writes its `spec`, a [`Plan`] adds the parallelisms, and the planner in `execution` decides
-//! how each edge works. The other modules print it.
+//! how each edge works. `text`, `json`, `dot` and `mermaid` print its `view`.
 
 mod dot;
 mod execution;

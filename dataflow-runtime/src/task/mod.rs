@@ -1,8 +1,8 @@
 //! A task is one subtask of one chain: a state machine that a worker gives turns to.
 //!
 //! There are four kinds. A `source` task polls a reader. A `stream` task reads messages, and hands their records to a
-//! generated `chain` or to a `sink`. An `asynchronous` task runs the futures of a `map_async`. The head of an
-//! `iteration` sends records round a loop.
+//! generated `chain`, a `sink` or the tail of a loop. An `asynchronous` task runs the futures of a `map_async`. The head
+//! of an `iteration` sends records round a loop.
 
 #[cfg(feature = "async")]
 mod asynchronous;
@@ -45,7 +45,9 @@ pub(crate) trait Task {
     fn work(&mut self, task: &TaskContext<'_>) -> Result<bool, Halt>;
 
     /// Sends on whatever it has buffered.
-    fn flush(&mut self, task: &TaskContext<'_>) -> Flow;
+    fn flush(&mut self, _: &TaskContext<'_>) -> Flow {
+        Ok(())
+    }
 
     /// Adds what it keeps to a checkpoint, while it is paused or after its end.
     fn save(&mut self, _: &mut WorkerSnapshot, _: &TaskContext<'_>) -> Flow {

@@ -473,10 +473,6 @@ impl Task for SourceTask<'_> {
         Ok(worked)
     }
 
-    fn flush(&mut self, _: &TaskContext<'_>) -> Flow {
-        Ok(())
-    }
-
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow {
         if let Some(state) = snapshot.state_of(task.subtask.node()) {
             state.ended |= self.had_ended;

@@ -1,4 +1,4 @@
-//! The task of a generated chain or a sink. It reads messages, and drives a typed [`Body`] with them.
+//! The task of a generated chain, a sink or a loop's tail. It reads messages, and drives a typed [`Body`] with them.
 
 use std::time::Instant;
 

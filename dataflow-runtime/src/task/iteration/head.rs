@@ -232,10 +232,6 @@ impl<B: Batch> Task for HeadTask<'_, '_, B> {
         Ok((sends && self.send(task)?) || has_read)
     }
 
-    fn flush(&mut self, _: &TaskContext<'_>) -> Flow {
-        Ok(())
-    }
-
     fn save(&mut self, snapshot: &mut WorkerSnapshot, task: &TaskContext<'_>) -> Flow {
         let (node, index) = (task.subtask.node(), task.subtask.index());
         chain::save(snapshot, task, &mut |visitor| self.feedback.visit(node, index, visitor))

@@ -150,11 +150,10 @@ impl<V> TimeMap<V> {
         while self.pop_first_if(&is_over).is_some() {}
     }
 
-    /// Takes out the first value, with its time, if that time `is_over`.
+    /// Takes out the first value, if its time `is_over`.
     #[inline]
-    pub fn pop_first_if(&mut self, is_over: impl FnOnce(i64) -> bool) -> Option<(i64, V)> {
-        let time = self.first_time()?;
-        if is_over(time) { self.pop_first().map(|value| (time, value)) } else { None }
+    pub fn pop_first_if(&mut self, is_over: impl FnOnce(i64) -> bool) -> Option<V> {
+        if is_over(self.first_time()?) { self.pop_first() } else { None }
     }
 
     #[inline]

@@ -102,7 +102,7 @@ impl<K: Key, L: Clone, R: Clone, J: JoinKind> ExpiringJoin<K, L, R, J> {
             // Results leave one timer at a time, so that their order does not depend on how the watermark jumps.
             let until = if J::IS_INNER { watermark } else { timer.time };
             let is_over = |side: usize, time| reaches[side].expiry(time) <= until;
-            waiting.sides.release(is_over, |lone, _| ctx.emit_at(lone, until))?;
+            waiting.sides.release(is_over, |lone| ctx.emit_at(lone, until))?;
             match first_expiry(&waiting.sides, reaches) {
                 Some(expiry) => {
                     (waiting.expiry, waiting.timer) = (expiry, self.timers.set(expiry, timer.hash, timer.payload))

@@ -79,7 +79,7 @@ impl<'r, K: Key, L: Lend<Owned: Clone>, R: Lend<Owned: Clone>, J: JoinKind>
         match &mut self.0 {
             Waiting::Expiring(join) => join.expire(i64::MAX, ctx),
             Waiting::Lasting(keys) => {
-                keys.drain().try_for_each(|(_, mut sides)| sides.release(|_, _| !J::IS_INNER, |lone, _| ctx.emit(lone)))
+                keys.drain().try_for_each(|(_, mut sides)| sides.release(|_, _| !J::IS_INNER, |lone| ctx.emit(lone)))
             }
         }
     }

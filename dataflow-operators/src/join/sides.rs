@@ -63,18 +63,18 @@ impl<L, R, J: JoinKind> Sides<L, R, J> {
     }
 
     /// Drops each side's first records for as long as `is_over` holds of the side and their time. Gives those that the
-    /// join gives alone, with their own times.
+    /// join gives alone.
     #[inline(always)]
     pub fn release(
         &mut self,
         is_over: impl Fn(usize, i64) -> bool,
-        mut emit: impl FnMut(J::Out<L, R>, i64) -> Result<(), Cause>,
+        mut emit: impl FnMut(J::Out<L, R>) -> Result<(), Cause>,
     ) -> Result<(), Cause> {
-        while let Some((time, left)) = self.left.pop_first_if(|time| is_over(0, time)) {
-            left.into_lone().and_then(J::lone_left).map_or(Ok(()), |lone| emit(lone, time))?;
+        while let Some(left) = self.left.pop_first_if(|time| is_over(0, time)) {
+            left.into_lone().and_then(J::lone_left).map_or(Ok(()), &mut emit)?;
         }
-        while let Some((time, right)) = self.right.pop_first_if(|time| is_over(1, time)) {
-            right.into_lone().and_then(J::lone_right).map_or(Ok(()), |lone| emit(lone, time))?;
+        while let Some(right) = self.right.pop_first_if(|time| is_over(1, time)) {
+            right.into_lone().and_then(J::lone_right).map_or(Ok(()), &mut emit)?;
         }
         Ok(())
     }

@@ -163,10 +163,7 @@ impl EventTime {
     /// The name of the split that holds the watermark back.
     #[inline]
     pub fn holder(&self) -> Option<&Arc<str>> {
-        match &self.splits.holder()?.kind {
-            SplitKind::Read { name, .. } => name.as_ref(),
-            SplitKind::Results => None,
-        }
+        name_of(&self.splits.holder()?.kind)
     }
 
     /// Whether that split's source has found nothing in it for a while, or a filter drops all that it finds.
@@ -219,7 +216,7 @@ impl Splits {
             split.kind = kind.clone();
             return split.report(lag);
         }
-        let resumed = self.resumed.get(&saved_name(kind)).copied().unwrap_or(i64::MIN);
+        let resumed = self.resumed.get(&name_of(kind).cloned()).copied().unwrap_or(i64::MIN);
         let is_results = matches!(kind, SplitKind::Results);
         let split = Split {
             kind: kind.clone(),
@@ -454,10 +451,11 @@ fn has_lasted(since: i64, now: i64, span: Option<i64>) -> bool {
     span.is_some_and(|span| now.saturating_sub(since) >= span)
 }
 
-/// The name that a split's time is saved under. Splits without a name of their own share `None`.
-fn saved_name(kind: &SplitKind) -> Option<Arc<str>> {
+/// A split's name, which its time is saved under. Splits without a name of their own share `None`.
+#[inline]
+fn name_of(kind: &SplitKind) -> Option<&Arc<str>> {
     match kind {
-        SplitKind::Read { name, .. } => name.clone(),
+        SplitKind::Read { name, .. } => name.as_ref(),
         SplitKind::Results => None,
     }
 }
@@ -484,7 +482,7 @@ impl ListState for EventTime {
         for split in splits.live.values() {
             let declared =
                 if split.declared > i64::MIN { split.declared.saturating_add(splits.lag()) } else { i64::MIN };
-            let known = lowest.entry(saved_name(&split.kind)).or_insert(i64::MAX);
+            let known = lowest.entry(name_of(&split.kind).cloned()).or_insert(i64::MAX);
             *known = split.latest.trusted.max(declared).min(*known);
         }
         lowest.iter().try_for_each(|entry| out.put(&entry))

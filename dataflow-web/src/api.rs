@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use dataflow_core::Unit;
-use dataflow_core::{SourceSnapshot, Span};
+use dataflow_core::{SourceSnapshot, Span, Unit};
 use dataflow_runtime::metrics::{ChainSnapshot, Failure, OperatorRole, OperatorSnapshot, Snapshot};
 use dataflow_runtime::metrics::{CheckpointSnapshot, Status, Watermark};
 use serde_json::{Value, json};

@@ -1,10 +1,10 @@
 //! From a request to its answer.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use dataflow_core::sync::lock;
-use dataflow_runtime::metrics::{Monitor, Snapshot, Status};
+use dataflow_runtime::metrics::{Monitor, Status};
 use http_body_util::Full;
 use hyper::body::Bytes;
 use hyper::header::{ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS};
@@ -113,7 +113,7 @@ impl Site {
 
     /// The history, with the job's last moment if it has just ended.
     fn history_to_end(&self) -> MutexGuard<'_, History> {
-        let (now, mut history): (Snapshot, _) = (self.job.snapshot(), self.history());
+        let (now, mut history) = (self.job.snapshot(), self.history());
         if now.status.has_ended() {
             history.record(now);
         }
@@ -121,7 +121,7 @@ impl Site {
     }
 
     fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.history)
     }
 }
 

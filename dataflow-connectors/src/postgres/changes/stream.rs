@@ -63,19 +63,18 @@ impl<'r, 'a, T: DeserializeOwned, B: OnBad<Change<T>>> Stream<'r, 'a, T, B> {
             "START_REPLICATION SLOT \"{slot}\" LOGICAL {high:X}/{low:X} (proto_version '1', publication_names '{publication}')"
         ))?;
         let parser = Parser::new(setup.table.oid);
-        let (layout, changes, last_report) = (None, None, None);
         Ok(Self {
             replicator,
             connection,
             parser,
-            layout,
+            layout: None,
             until,
-            changes,
+            changes: None,
             transaction: Landmark::default(),
             awaited,
             unverified: Some(position),
             confirmed: 0,
-            last_report,
+            last_report: None,
             is_reply_wanted: false,
         })
     }

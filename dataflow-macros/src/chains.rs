@@ -77,7 +77,7 @@ pub fn cut(graph: &Graph) -> Chains {
             chains.fused_home(graph, node, classes[id]).unwrap_or_else(|| chains.start(graph, id, classes[id]));
         chains.of_node.push(home.chain);
         let is_merge = node.edges().count() > 1;
-        let is_passed_by = node.is_switched() && !node.kind.looks();
+        let is_passed_by = node.has_way_past();
         home.depth +=
             usize::from(is_merge || is_passed_by || node.kind == Kind::Process || !node.annotations.sides.is_empty());
         node.tagged.iter().for_each(|&stream| chains.homes[stream] = home);
@@ -145,6 +145,15 @@ impl Chains {
     pub fn is_fused(&self, node: NodeId) -> bool {
         let chain = &self.chains[self.of_node[node]];
         chain.head != node || chain.spreads.is_some()
+    }
+
+    pub fn nodes_in(&self, chain: ChainId) -> impl Iterator<Item = NodeId> {
+        (0..self.of_node.len()).filter(move |&id| self.of_node[id] == chain)
+    }
+
+    /// Whether timestamps come into `chain` with its records.
+    pub fn takes_times(&self, chain: ChainId) -> bool {
+        self.links.iter().any(|link| link.to == chain && link.clock.is_some())
     }
 
     fn fused_home(&self, graph: &Graph, node: &Node, class: Class) -> Option<Home> {

@@ -2,18 +2,15 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use dataflow_core::sync::lock;
 
 use crate::{BoxSource, Cause, Intake, Opening, Poll, Polled, Reader, Replay, Source, Span, Subtask, TestClock};
 
 /// Nobody is woken when a barrier has passed, so whoever waits for one looks this often.
 pub(super) const LOOK_AGAIN: Duration = Duration::from_micros(200);
-
-/// A test that panics while it writes a step leaves the list whole.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The number in a step is its split's.
 pub(super) enum Step<T> {

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use super::playback::{LOOK_AGAIN, Playback, Scripted, Step, lock};
+use dataflow_core::sync::lock;
+
+use super::playback::{LOOK_AGAIN, Playback, Scripted, Step};
 use crate::{Span, TestClock};
 
 /// How long [`Script::settle`] waits for a job to open the source.

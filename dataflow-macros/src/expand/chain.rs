@@ -266,7 +266,7 @@ impl<'e> Loop<'e> {
         let batches = &[code!(span=> left), code!(span=> right)][..sides];
         let passes = (!self.cuts.is_empty()).then(|| self.passes(span, &takes[0]));
         let Self { on_start, on_watermark, on_end, on_flush, .. } = self;
-        let records = if self.chains.links.iter().any(|link| link.to == self.chain && link.clock.is_some()) {
+        let records = if self.chains.takes_times(self.chain) {
             code!(span=>
                 #(let mut #batches = __df::Batch::records(#batches);)*
                 for (times, watermark) in runs {

@@ -18,7 +18,7 @@ use crate::table::Kind;
 /// The places where a pass of `chain` begins.
 pub(super) fn cuts(graph: &Graph, chains: &Chains, chain: ChainId) -> BTreeSet<Port> {
     let (head, spreads) = (chains.chains[chain].head, chains.chains[chain].spreads);
-    let is_timed = chains.links.iter().any(|link| link.to == chain && link.clock.is_some());
+    let is_timed = chains.takes_times(chain);
     // Decoding takes far longer than a wrong guess does, and a lane would copy each record once more.
     let mut senders = chains.links.iter().filter(|link| link.to == chain).map(|link| chains.chains[link.from].head);
     if senders.any(|sender| super::batches::decodes_lazily(&graph.nodes[sender])) {
@@ -35,8 +35,7 @@ pub(super) fn cuts(graph: &Graph, chains: &Chains, chain: ChainId) -> BTreeSet<P
         let merges = !is_first && node.edges().count() > 1;
         // A failure must find the records before it handled, and those after it untouched.
         let may_fail = matches!(node.kind, Kind::TryMap | Kind::TryForEach | Kind::Process);
-        let has_port = node.is_switched() && !node.kind.looks();
-        if is_timed || may_fail || has_port || (merges && !(takes_free && are_exclusive(graph, node))) {
+        if is_timed || may_fail || node.has_way_past() || (merges && !(takes_free && are_exclusive(graph, node))) {
             return BTreeSet::new();
         }
         if merges {

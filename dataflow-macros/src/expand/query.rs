@@ -39,8 +39,7 @@ impl Loop<'_> {
     /// To be written after the chain's loop, and before anything else that lists what a subtask keeps.
     pub(super) fn answers(&mut self) -> TokenStream {
         let span = self.graph.nodes[self.chains.chains[self.chain].head].span;
-        let nodes: Vec<NodeId> =
-            (0..self.graph.nodes.len()).filter(|&id| self.chains.of_node[id] == self.chain).collect();
+        let nodes: Vec<NodeId> = self.chains.nodes_in(self.chain).collect();
         let answers: TokenStream = nodes.into_iter().filter_map(|id| self.answer(id)).collect();
         if answers.is_empty() {
             return code!(span=> __df::no_answers);

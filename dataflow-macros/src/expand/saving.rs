@@ -34,7 +34,7 @@ impl Loop<'_> {
         if !self.graph.is_checkpointed() {
             return code!(span=> __df::no_stores);
         }
-        let nodes = (0..self.graph.nodes.len()).filter(|&id| self.chains.of_node[id] == self.chain);
+        let nodes = self.chains.nodes_in(self.chain);
         let visits: TokenStream = nodes.map(|id| self.with_state_of(id, self.visits(id))).collect();
         let state = self.state.iter().map(|(name, _)| name);
         code!(span=> |(#(#state,)*), locals, visit| { #visits ::core::result::Result::Ok(()) })

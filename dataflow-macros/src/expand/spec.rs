@@ -226,9 +226,7 @@ impl Expander<'_> {
     fn chain_spec(&self, chain: ChainId) -> TokenStream {
         let (head, clocks, counters) =
             (self.chains.chains[chain].head, self.chains.chains[chain].clocks, self.tallies.counters[chain]);
-        let nodes = || {
-            self.graph.nodes.iter().zip(&self.chains.of_node).filter(|&(_, &own)| own == chain).map(|(node, _)| node)
-        };
+        let nodes = || self.chains.nodes_in(chain).map(|id| &self.graph.nodes[id]);
         let holds_records = nodes().any(|node| node.holds_records() && !node.is_switched());
         let keeps_state = nodes().any(|node| node.keeps_state() && !node.is_switched());
         let wall_clocks = nodes().filter(|node| node.kind == Kind::WallTime);

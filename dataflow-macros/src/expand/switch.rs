@@ -71,8 +71,8 @@ impl Loop<'_> {
 
     /// The attribute for the region of `port`, if that is the way past a switched stage, which should cost no call.
     pub(super) fn inlining_after_switch(&self, span: Span, (id, stream): Port) -> Option<TokenStream> {
-        let has_port = |id: NodeId| self.graph.nodes[id].is_switched() && !self.graph.nodes[id].kind.looks();
-        let ports = (0..self.graph.nodes.len()).filter(|&id| self.chains.of_node[id] == self.chain && has_port(id));
+        let has_port = |id: NodeId| self.graph.nodes[id].has_way_past();
+        let ports = self.chains.nodes_in(self.chain).filter(|&id| has_port(id));
         let is_way_past = has_port(id) && stream.is_some() && stream == self.graph.nodes[id].main;
         (is_way_past && ports.count() <= MOST_INLINED)
             .then(|| code!(span=> #[cfg_attr(not(debug_assertions), inline(always))]))

@@ -8,8 +8,7 @@ use super::chain::Loop;
 use super::scope::span_of;
 use super::var;
 use crate::graph::{Node, NodeId};
-use crate::syntax::Extent;
-use crate::syntax::Shared;
+use crate::syntax::{Extent, Shared};
 use crate::table::{Aggregate, Shape};
 
 /// Whether the window's value may be computed in parts. A user's trigger must see each record in each window.

@@ -108,7 +108,7 @@ impl Builder<'_> {
             );
         }
         let call = node.call.as_deref();
-        if let Some((arm, _)) = call.and_then(|call| call.hook("timer").or(call.hook("wall_timer"))) {
+        if let Some(arm) = call.and_then(|call| call.timer_word()) {
             bail!(
                 self,
                 arm,

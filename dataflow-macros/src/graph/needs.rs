@@ -216,7 +216,7 @@ impl Needs<'_> {
         if let Some(ttl) = node.annotations.find("ttl") {
             bail!(self, ttl, "`#[ttl]` drops the state of a key, but {remedy}");
         }
-        if let Some((timer, _)) = node.call.as_ref().and_then(|call| call.hook("timer").or(call.hook("wall_timer"))) {
+        if let Some(timer) = node.call.as_ref().and_then(|call| call.timer_word()) {
             bail!(self, timer, "timers belong to keys, but {remedy}");
         }
         Ok(())

@@ -14,6 +14,11 @@ impl Node {
         self.annotations.when.is_some()
     }
 
+    /// Whether it is switched, and its records go on through a port whether it is on or off.
+    pub fn has_way_past(&self) -> bool {
+        self.is_switched() && !self.kind.looks()
+    }
+
     /// Whether it has a chain of its own, into which no record changes subtask while the stages that it is for are off.
     pub fn stands_apart(&self) -> bool {
         !self.exchange_is_for.is_empty()

@@ -28,7 +28,7 @@ pub struct Call {
     pub custom: Option<Shared>,
     /// In the order of the arguments, or one for each input.
     pub functions: Vec<Function>,
-    /// The `timer`, `wall_timer` and `end` arms.
+    /// The `timer`, `wall_timer`, `end` and `flush` arms.
     pub hooks: Vec<(Ident, Function)>,
     /// The arms of a `split`.
     pub routes: Vec<Route>,
@@ -94,6 +94,11 @@ impl Call {
 
     pub fn hook(&self, name: &str) -> Option<&(Ident, Function)> {
         self.hooks.iter().find(|(word, _)| word == name)
+    }
+
+    /// The word of its `timer` arm, or else of its `wall_timer` arm.
+    pub fn timer_word(&self) -> Option<&Ident> {
+        self.hook("timer").or(self.hook("wall_timer")).map(|(word, _)| word)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The vocabulary that all layers of `dataflow` share: batches of records, keys, time, errors, and the traits that a
-//! source or a sink implements. Nothing here starts a thread. Users reach it through the `dataflow` library.
+//! source or a sink implements. Only the client of buckets starts threads. Users reach this crate through the
+//! `dataflow` library.
 //!
 //! The items at the top level are for users. The hidden modules are for the other `dataflow` crates, and may change in
 //! any release.

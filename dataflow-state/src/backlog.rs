@@ -16,7 +16,7 @@ use dataflow_core::{Cause, panics};
 
 use crate::disk::{Chunks, View, WorkingFolder};
 use crate::footprint::Footprint;
-use crate::snapshot::Destination;
+use crate::snapshot::{Destination, cannot_save};
 
 /// So many runs are merged at once.
 const FAN_IN: usize = 32;
@@ -209,7 +209,7 @@ impl<T> Disk<T> {
         items: &mut dyn Iterator<Item = Result<T, Cause>>,
     ) -> Result<(), Cause> {
         let chunks = Chunks::write(&self.folder, len.div_ceil(self.items_in_a_chunk), &mut || {
-            let (mut out, cannot_save) = (Encoder::default(), |cause| format!("cannot save its state: {cause}"));
+            let mut out = Encoder::default();
             for item in items.take(self.items_in_a_chunk) {
                 (self.format.put)(&item?, &mut out).map_err(cannot_save)?;
             }

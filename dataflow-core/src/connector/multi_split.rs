@@ -4,6 +4,13 @@ use super::{Intake, Poll, Polled};
 use crate::batch::Batch;
 use crate::error::Cause;
 
+/// Stops one of several readers, and adds its last records to those of the others in `batch`.
+pub(super) fn stop_into<B: Batch>(reader: &mut dyn Poll<B>, batch: &mut B) {
+    let mut last = B::default();
+    reader.stop(&mut last);
+    last.records().for_each(|record| batch.push(record));
+}
+
 /// Each reader with the name of its split.
 pub(super) struct MultiSplit<'a, B>(pub Vec<(String, Box<dyn Poll<B> + 'a>)>);
 
@@ -38,9 +45,7 @@ impl<B: Batch> Poll<B> for MultiSplit<'_, B> {
 
     fn stop(&mut self, batch: &mut B) {
         for (_, reader) in &mut self.0 {
-            let mut last = B::default();
-            reader.stop(&mut last);
-            last.records().for_each(|record| batch.push(record));
+            stop_into(&mut **reader, batch);
         }
     }
 

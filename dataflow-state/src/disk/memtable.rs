@@ -10,6 +10,7 @@ use dataflow_core::prefetch::prefetch;
 use super::merge::keep_newest;
 use super::run::{Estimate, Run, RunWriter};
 use super::{Entry, HashRange, SameKey, WorkingFolder};
+use crate::snapshot::cannot_save;
 
 /// The memory that an entry takes beside its bytes: its slot, its share of an [`Index`], and its place in a sort.
 const OVERHEAD: usize = 36;
@@ -112,8 +113,7 @@ impl Frozen {
 
     /// Proves that each value reads back as it was.
     pub fn verify(&self) -> Result<(), Cause> {
-        let outcome = self.read_back.map_or(Ok(()), |check| check.run(&self.pairs));
-        outcome.map_err(|cause| format!("cannot save its state: {cause}").into())
+        self.read_back.map_or(Ok(()), |check| check.run(&self.pairs)).map_err(cannot_save)
     }
 
     pub fn write(&self, folder: Arc<WorkingFolder>, filter_bits: usize, same_key: SameKey) -> Result<Run, Cause> {

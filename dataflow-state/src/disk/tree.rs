@@ -14,7 +14,7 @@ use super::run::take_entry;
 use super::writing::{Promise, Writing};
 use super::{Entry, HashRange, KeyCounts, SameKey, Scan, View, WorkingFolder};
 
-/// A writer waits while more memtables than this are frozen.
+/// A writer waits while so many memtables are frozen.
 const MOST_FROZEN: usize = 2;
 
 /// A writer waits for a merge while there are more layers than this.

@@ -23,7 +23,7 @@ use crate::dense_index::DenseIndex;
 use crate::disk::{Change, KeyCounts, Scan, Tree, View, WorkingFolder};
 use crate::key::Key;
 use crate::slots;
-use crate::snapshot::{RowFormat, same_key};
+use crate::snapshot::{RowFormat, cannot_save, same_key};
 use crate::windowed::TimeRange;
 
 pub(super) struct Tier<K, V> {
@@ -392,11 +392,6 @@ impl<K: Key + Data, V> KeyedState<K, V> {
         *self = self.emptied();
         Ok(Some(Spilled { scan: tree.into_scan()?, rows: Vec::new().into_iter(), read: read_row::<K, V, F>, node }))
     }
-}
-
-#[cold]
-fn cannot_save(cause: Cause) -> Cause {
-    format!("cannot save its state: {cause}").into()
 }
 
 fn read_row<K: Data + Hash, V, F: RowFormat<K, V>>(pairs: &[u8]) -> Result<(K, V), Cause> {

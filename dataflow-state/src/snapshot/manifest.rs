@@ -1,11 +1,10 @@
 //! The list of what a checkpoint holds. This is a released format: docs/checkpoints.md describes it, and
 //! tests/checkpoints/fixtures has files that must always open.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
-
-use std::collections::BTreeSet;
 
 use dataflow_core::codec::ReadBack;
 use dataflow_core::{Cause, Unit};

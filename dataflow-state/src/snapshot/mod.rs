@@ -31,6 +31,7 @@ pub use inspect::SavedOperator;
 pub use local::KEPT;
 pub use manifest::{Manifest, Origin, StatePart, SubtaskState};
 pub use savepoint::{read_origin, read_savepoint, write_savepoint};
+pub(crate) use store::cannot_save;
 pub use store::{KeyedStore, ListState, SavedEntries, keys_collide};
 pub(crate) use tables::{AnyTable, Destination, same_key};
 pub use tables::{AsItIs, RowFormat, Tables};

@@ -68,6 +68,12 @@ pub fn keys_collide() -> Cause {
     "two saved keys are now equal, so the state of one would be lost; a key's type must still tell them apart".into()
 }
 
+/// The error for a value that cannot be written, or would not read back.
+#[cold]
+pub(crate) fn cannot_save(cause: Cause) -> Cause {
+    format!("cannot save its state: {cause}").into()
+}
+
 /// A saved part on its way into a subtask.
 #[derive(Clone, Copy)]
 pub(super) struct Loading<'a> {

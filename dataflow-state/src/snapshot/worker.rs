@@ -10,7 +10,7 @@ use dataflow_core::panics::catch_cause;
 use dataflow_core::sync::lock;
 
 use super::saved_table::SavedTable;
-use super::{StateError, StatePart, SubtaskState};
+use super::{StateError, StatePart, SubtaskState, cannot_save};
 
 /// The state of the subtasks that one worker runs.
 pub struct WorkerSnapshot {
@@ -73,7 +73,7 @@ pub fn verify(states: &[(usize, SubtaskState)]) -> Result<(), StateError> {
     const WORTH_A_THREAD: usize = 1 << 20;
     let check = |&(node, part): &(usize, &StatePart)| {
         let outcome = catch_cause(|| part.read_back.map_or(Ok(()), |check| check.run(&part.bytes)));
-        outcome.map_err(|cause| StateError { node, cause: format!("cannot save its state: {cause}").into() })
+        outcome.map_err(|cause| StateError { node, cause: cannot_save(cause) })
     };
     let parts = states.iter().flat_map(|(node, state)| state.parts.iter().map(|part| (*node, part)));
     let (large, small): (Vec<_>, Vec<_>) = parts.partition(|(_, part)| part.bytes.len() >= WORTH_A_THREAD);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Member;
 use crate::batch::Batch;
+use crate::connector::multi_split::stop_into;
 use crate::connector::{Intake, Poll, Polled, Polling};
 use crate::error::Cause;
 use crate::subtask::Subtask;
@@ -162,9 +163,7 @@ impl<S, B: Batch> Poll<B> for ListReader<'_, S, B> {
 
     fn stop(&mut self, batch: &mut B) {
         for own in self.readers.iter_mut().filter(|own| matches!(own.stage, Stage::Waiting | Stage::Reading)) {
-            let mut last = B::default();
-            own.reader.stop(&mut last);
-            last.records().for_each(|record| batch.push(record));
+            stop_into(&mut *own.reader, batch);
         }
     }
 

@@ -187,7 +187,8 @@ impl Chains {
                 let clock = (needs_time && input.facts.timed).then_some(clock);
                 let in_loop = node.in_loop.is_some() && node.in_loop == graph.loop_of(edge.stream);
                 // A stream from outside may go to one subtask of a loop, to keep its order.
-                let joins_loop = node.in_loop.is_some() && !in_loop && edge.partitioner.is_none();
+                let joins_loop =
+                    node.in_loop.is_some() && !in_loop && (edge.partitioner.is_none() || node.stands_apart());
                 let may_cross = joins_loop || may_cross((self.chains[from].class, class), node, input, edge);
                 self.links.push(Link { from, to: chain, side, reader: Some((id, index)), clock, may_cross, in_loop });
             }

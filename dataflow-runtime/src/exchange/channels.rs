@@ -13,7 +13,7 @@
 //! Among the tasks that wait for room, take the one of the highest level. Its receiver is higher still and so is not
 //! waiting, and the receiver's worker is free to run it. So nothing deadlocks.
 //!
-//! This rests on one rule: no task ever stops reading a channel, except to wait for an earlier block. That wait ends
+//! This rests on one rule: no task ever stops reading a channel, except to wait for an earlier block or a ticket. That wait ends
 //! too. A worker has one block at a time in all the chains of a level, so the earliest unfinished block never waits for
 //! a later block. A loop also puts off reading new records, but only for a while.
 

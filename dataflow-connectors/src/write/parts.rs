@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::PartFolder;
 use super::staged::SavedOutput;
 use crate::lock;
+use crate::random::unique_id;
 
 /// What one subtask saves. It is part of the checkpoint format.
 #[derive(Debug, Serialize, Deserialize)]
@@ -57,7 +58,7 @@ pub(super) struct RestoredParts {
 }
 
 pub(super) fn new_tag() -> String {
-    format!("{:08x}", fastrand::u32(..))
+    unique_id()[..8].to_owned()
 }
 
 impl RestoredParts {

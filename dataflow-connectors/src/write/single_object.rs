@@ -76,7 +76,8 @@ impl SingleObject {
         if self.has_lost_upload {
             return Err(permanent(format!(
                 "cannot resume writing {}: its multipart upload is gone, and the checkpoint counts on its {} records; a \
-                 lifecycle rule may have aborted it, so start over with an empty checkpoint folder",
+                 lifecycle rule may have aborted it, or a job from its savepoint may have completed it, so start over with \
+                 an empty checkpoint folder",
                 self.destination, saved.records
             )));
         }

@@ -38,6 +38,7 @@ use serde::{Deserialize, Serialize};
 use super::staged::SavedOutput;
 use crate::failure::unwritable;
 use crate::paths::temporary_file;
+use crate::random::unique_id;
 
 const OWNER: &str = "owner";
 
@@ -65,7 +66,7 @@ impl Staging {
     pub fn open(folder: Location, tag: &str) -> Result<Self, Cause> {
         let listed = folder.list().map_err(|error| unwritable(&folder, error))?;
         let found = Arc::new(listed.into_iter().map(|(name, object)| (name, object.len)).collect());
-        let run = format!("{:012x}", fastrand::u64(..1 << 48));
+        let run = unique_id()[..12].to_owned();
         Ok(Self { folder, tag: tag.to_owned(), run, pieces_begun: Arc::default(), found })
     }
 

@@ -32,7 +32,11 @@ impl SentParts {
     /// Whether their upload has been neither completed nor aborted. The client cannot list an upload's parts, so this
     /// sends a part that no object will have.
     pub fn are_at(&self, location: &Location) -> io::Result<bool> {
-        Ok(if_found(location.store.put_part(&location.key, &self.id, PROBE_INDEX, vec![0])())?.is_some())
+        match if_found(location.store.put_part(&location.key, &self.id, PROBE_INDEX, vec![0])()) {
+            // A check may have only the right to read. A run that lacks the right to write finds that out as it opens.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(true),
+            found => Ok(found?.is_some()),
+        }
     }
 }
 

@@ -160,9 +160,8 @@ impl Expander<'_> {
             Width::Loop(head) => quote!(Loop(#head)),
         };
         let place = quote_spanned!(node.span=> file: ::core::file!(), line: ::core::line!(), column: ::core::column!());
-        let sides = node.inputs.iter().enumerate();
         let inputs =
-            sides.flat_map(|(side, input)| input.edges.iter().map(move |edge| self.input_spec(side, input, edge)));
+            node.inputs.iter().flat_map(|input| input.edges.iter().map(move |edge| self.input_spec(input, edge)));
         let outputs =
             node.main.iter().chain(&node.tagged).filter(|&&stream| self.graph.streams[stream].selects.is_empty());
         let sent = outputs.map(|&stream| self.tallies.of_stream[stream]);
@@ -202,16 +201,15 @@ impl Expander<'_> {
         quote!(Follows(#clock))
     }
 
-    fn input_spec(&self, index: usize, input: &Input, edge: &Edge) -> TokenStream {
+    fn input_spec(&self, input: &Input, edge: &Edge) -> TokenStream {
         let (stream, from) = (edge.stream, self.graph.streams[edge.stream].node);
         let (tag, counter) = (option(self.tag(stream)), self.tallies.of_stream[stream]);
-        let (partitioner, side) = (partitioner(input, edge), side(index));
+        let partitioner = partitioner(input, edge);
         quote!(__df::InputSpec {
             from: #from,
             stream: #stream,
             tag: #tag,
             partitioner: #partitioner,
-            side: #side,
             counter: #counter,
         })
     }

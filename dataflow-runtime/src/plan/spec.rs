@@ -160,8 +160,6 @@ pub struct InputSpec {
     pub tag: Option<&'static str>,
     /// How its records reach the reader.
     pub partitioner: Partitioner,
-    /// The input of a `connect` that it is.
-    pub side: Side,
     /// The counter of its records, in the chain of `from`.
     pub counter: usize,
 }

@@ -79,6 +79,12 @@ pub trait Batch: Lend + Default {
         None
     }
 
+    /// A record as that vector has it. [`Lend::keep`] would do the same, but does not compile for every other batch.
+    #[doc(hidden)]
+    fn into_element(_record: Self::Record<'_>) -> Self::Owned {
+        unreachable!("the batch is no vector")
+    }
+
     /// Shows each record to `look`, and keeps them all.
     fn inspect(&mut self, mut look: impl FnMut(&Self::Record<'_>)) {
         std::mem::take(self).records().for_each(|record| {
@@ -174,6 +180,11 @@ impl<T> Batch for Vec<T> {
     #[inline(always)]
     fn as_vector(&mut self) -> Option<&mut Vec<T>> {
         Some(self)
+    }
+
+    #[inline(always)]
+    fn into_element(record: T) -> T {
+        record
     }
 
     #[inline]

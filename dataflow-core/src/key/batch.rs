@@ -73,8 +73,8 @@ impl<B: Batch, C: Batch> Keyed<B, C> {
             || {
                 let record = records.next()?;
                 let key = selector.carry(&record, subtask);
-                let (hash, key) = (selector.hash(&record, &key, subtask), C::keep(key));
-                Some((hash.owner(subtasks), (hash, B::keep(record), key)))
+                let (hash, key) = (selector.hash(&record, &key, subtask), C::into_element(key));
+                Some((hash.owner(subtasks), (hash, B::into_element(record), key)))
             },
         );
         scatter(rows, len, &mut tables);

@@ -172,6 +172,9 @@ impl Batch for NoKeys {
         Some(&mut self.0)
     }
 
+    #[inline(always)]
+    fn into_element((): ()) {}
+
     fn clear(&mut self) {
         self.0.clear();
     }

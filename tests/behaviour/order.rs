@@ -186,24 +186,6 @@ fn records_keep_their_order_from_one_subtask_to_another() {
 
 /// The subtask with the last record is kept waiting until the other has ended.
 #[test]
-fn what_end_emits_follows_the_records_before_a_merge_and_after_it() {
-    for options in [at(2), tightest(3)] {
-        let slowly = |n: &u32| std::thread::sleep(std::time::Duration::from_millis(u64::from(*n == 1) * 30));
-        let job = dataflow! {
-            #![distributed]
-            let ended = elements(0..2_u32) -> inspect(slowly) -> process { record(n, ctx) => ctx.emit(n), end(ctx) => ctx.emit(8) };
-            let before = union(ended, range(0..0_u32)) -> map(|n| n) -> collect();
-            let after = union(elements(0..2_u32), range(0..0_u32)) -> inspect(slowly)
-                -> process { record(n, ctx) => ctx.emit(n), end(ctx) => ctx.emit(8) } -> collect();
-        };
-        let out = run_anywhere(job, options);
-        for all in [out.before, out.after] {
-            assert!(all.len() > 3 && all[..2] == [0, 1] && all[2..].iter().all(|&n| n == 8), "{all:?}");
-        }
-    }
-}
-
-#[test]
 fn what_end_emits_follows_the_records_of_all_subtasks() {
     within_deadline(|| {
         let ended = &AtomicBool::new(false);

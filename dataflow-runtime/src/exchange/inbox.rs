@@ -289,8 +289,7 @@ impl<'g> Inbox<'g> {
         }
         for edge in self.edges.iter_mut().filter(|edge| !edge.after_blocks.is_empty()) {
             let is_ready = self.ready.iter().any(|index| edge.channels.contains(index));
-            let open = self.channels[edge.channels.clone()].iter().filter(|channel| channel.is_open);
-            if !is_ready && !expects_blocks(open.map(|channel| (channel.blocks_ended, channel.barrier))) {
+            if !is_ready && !expects_blocks(&self.channels[edge.channels.clone()]) {
                 self.ready.extend(edge.after_blocks.drain(..));
             }
         }
@@ -374,16 +373,8 @@ impl<'g> Inbox<'g> {
         Some(probe)
     }
 
-    /// Whether the blocks that its tickets made have just ended, which they do with the whole input. It says so once.
-    pub fn take_end_of_tickets(&mut self) -> bool {
-        self.tickets.is_some() && self.ending().is_some() && !std::mem::replace(&mut self.has_passed_blocks_ended, true)
-    }
-
     /// A signal that has now come through every channel, and has not been passed on.
     pub fn take_signal(&mut self) -> Option<Signal> {
-        if self.take_end_of_tickets() {
-            return Some(Signal::BlocksEnded);
-        }
         if let Some(ending) = self.ending() {
             return Some(Signal::End(ending));
         }
@@ -411,8 +402,9 @@ impl<'g> Inbox<'g> {
 }
 
 /// Whether a channel of a merged edge may still bring a block. A channel that has brought a barrier which another has not
-/// is not waited for, so that the barrier can pass. Each `open` channel says whether its blocks have ended, and its barrier.
-pub(super) fn expects_blocks(mut open: impl Iterator<Item = (bool, Barrier)> + Clone) -> bool {
-    let shared = open.clone().map(|(_, barrier)| barrier).reduce(Barrier::shared_with);
-    shared.is_some_and(|shared| open.any(|(blocks_ended, barrier)| !blocks_ended && !barrier.is_past(shared)))
+/// is not waited for, so that the barrier can pass.
+fn expects_blocks(channels: &[InputChannel<'_>]) -> bool {
+    let mut open = channels.iter().filter(|channel| channel.is_open);
+    let shared = open.clone().map(|channel| channel.barrier).reduce(Barrier::shared_with);
+    shared.is_some_and(|shared| open.any(|channel| !channel.blocks_ended && !channel.barrier.is_past(shared)))
 }

@@ -5,8 +5,7 @@
 //!
 //! 1. A sender posts a message as usual, and then gives the chain's [`Sequencer`] a [`Notice`] of it.
 //! 2. The sequencer takes the notices of each edge in the order of their blocks. For each message with records, it gives
-//!    the receiver a [`Ticket`] with the next number. What a sender gives after its blocks, as from an `end` arm, waits for
-//!    the blocks of the others.
+//!    the receiver a [`Ticket`] with the next number.
 //! 3. A receiver reads such messages in the order of their tickets. Each message becomes a whole block, which has the
 //!    number of its ticket.
 //!
@@ -21,9 +20,7 @@ use std::sync::Mutex;
 use dataflow_core::sync::lock;
 use serde::{Deserialize, Serialize};
 
-use super::inbox::expects_blocks;
 use super::message::{Block, Header, Signal};
-use crate::job::Barrier;
 use crate::plan::ExecutionGraph;
 
 /// What a sequencer needs to know of a message.
@@ -32,7 +29,6 @@ pub(super) struct Notice {
     pub route: Route,
     block: Option<Block>,
     has_records: bool,
-    signal: Option<Signal>,
     /// Whether the message is the last of its channel.
     pub is_last: bool,
 }
@@ -50,10 +46,8 @@ impl Notice {
     pub fn of(route: Route, header: &Header) -> Option<Self> {
         let Header { block, has_records, signal, .. } = *header;
         let is_last = matches!(signal, Some(Signal::End(_)));
-        let signal =
-            signal.filter(|signal| matches!(signal, Signal::End(_) | Signal::BlocksEnded | Signal::Barrier(_)));
-        let is_news = has_records || signal.is_some() || block.is_some_and(|block| block.ends);
-        is_news.then_some(Self { route, block, has_records, signal, is_last })
+        let is_news = has_records || is_last || block.is_some_and(|block| block.ends);
+        is_news.then_some(Self { route, block, has_records, is_last })
     }
 }
 
@@ -88,24 +82,6 @@ struct EdgeOrder {
     waiting: Vec<VecDeque<Notice>>,
     /// The senders whose first notice is of a later block, by the number of that block.
     later_blocks: BTreeMap<u64, usize>,
-    /// For each sender that has not ended, whether its blocks have, and its latest barrier.
-    signals: Vec<Option<(bool, Barrier)>>,
-}
-
-impl EdgeOrder {
-    fn note_signal(&mut self, sender: usize, signal: Signal) {
-        match (signal, &mut self.signals[sender]) {
-            (Signal::End(_), open) => *open = None,
-            (Signal::BlocksEnded, Some((blocks_ended, _))) => *blocks_ended = true,
-            (Signal::Barrier(barrier), Some((_, latest))) => *latest = barrier,
-            _ => {}
-        }
-    }
-
-    /// Whether `sender` has ended its blocks, while another may still bring one.
-    fn is_ahead(&self, sender: usize) -> bool {
-        matches!(self.signals[sender], Some((true, _))) && expects_blocks(self.signals.iter().flatten().copied())
-    }
 }
 
 impl Sequencer {
@@ -114,8 +90,7 @@ impl Sequencer {
         let (mut edges, mut open_channels) = (BTreeMap::new(), 0);
         for edge in graph.edges.iter().filter(|edge| edge.to == chain && edge.is_sequenced) {
             let waiting = vec![VecDeque::new(); edge.senders];
-            let signals = vec![Some((false, Barrier::default())); edge.senders];
-            edges.insert(edge.index, EdgeOrder { next_block: 0, waiting, later_blocks: BTreeMap::new(), signals });
+            edges.insert(edge.index, EdgeOrder { next_block: 0, waiting, later_blocks: BTreeMap::new() });
             open_channels += (0..edge.senders).map(|sender| edge.targets(sender).len()).sum::<usize>();
         }
         let receivers = graph.chains[chain].parallelism;
@@ -134,19 +109,12 @@ impl Sequencer {
 
         let (mut tickets, mut senders) = (Vec::new(), vec![notice.route.sender]);
         while let Some(sender) = senders.pop() {
-            while let Some(&Notice { route, block, has_records, signal, .. }) = edge.waiting[sender].front() {
+            while let Some(&Notice { route, block, has_records, .. }) = edge.waiting[sender].front() {
                 if let Some(later) = block.filter(|block| block.number != edge.next_block) {
                     edge.later_blocks.insert(later.number, sender);
                     break;
                 }
-                if has_records && block.is_none() && edge.is_ahead(sender) {
-                    break;
-                }
                 edge.waiting[sender].pop_front();
-                if let Some(signal) = signal {
-                    edge.note_signal(sender, signal);
-                    senders.extend(0..edge.waiting.len());
-                }
                 if has_records {
                     tickets.push(Ticket { route, block: *next_block, place: places[route.receiver] });
                     *next_block += 1;

@@ -108,9 +108,7 @@ impl<'b> StreamTask<'b> {
         }
         task.splits.replace(splits);
         let ends = has_signal && self.inbox.ending() == Some(Ending::Finished) && !self.stays_ended(task);
-        // What an `end` arm emits must follow the blocks of all subtasks, so it cannot be a part of this one.
-        let ends_apart = ends && self.inbox.take_end_of_tickets();
-        self.step(len, if ends && !ends_apart { StepReason::End } else { StepReason::Ordinary }, task)?;
+        self.step(len, if ends { StepReason::End } else { StepReason::Ordinary }, task)?;
         if idles_after_records {
             task.clock(0).set_idle(idle);
             task.show_clocks();
@@ -121,10 +119,6 @@ impl<'b> StreamTask<'b> {
         task.splits.take();
         if block_ends {
             task.block.set(None);
-        }
-        if ends_apart {
-            self.body.flush(FlushReason::Signal(Signal::BlocksEnded), task)?;
-            self.step(0, StepReason::End, task)?;
         }
         if has_signal { self.pass_signals(task) } else { Ok(()) }
     }

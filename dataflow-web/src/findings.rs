@@ -1,8 +1,9 @@
 //! What an operator of the job should look at first. A wrong finding is worse than none, so each needs clear evidence.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use dataflow_runtime::metrics::{ChainSnapshot, OperatorSnapshot, Status};
+use dataflow_runtime::metrics::{ChainSnapshot, OperatorSnapshot, Snapshot, Status};
 
 use crate::history::{Period, Shares};
 
@@ -96,9 +97,20 @@ pub fn is_stalled(period: Period<'_>, operator: &OperatorSnapshot) -> bool {
     match holder.usual_pause {
         Some(pause) => silence >= UNUSUAL * pause && silence >= STALLED / 2,
         None => {
-            let has_had_records = period.rate(|job| job.operators[operator.id - 1].records_in()) > 0.0;
-            let others_go_on = has_had_records && silence >= period.length();
+            // The sources are asked, since the silent input's own last records may reach the operator much later.
+            let has_read = |source: usize| period.rate(|job| job.operators[source - 1].records_out()) > 0.0;
+            let others_go_on = silence >= period.length() && sources_of(period.now, operator).any(has_read);
             others_go_on || silence >= LONG_SILENCE
         }
     }
+}
+
+/// The ids of the sources whose records may reach `operator`.
+fn sources_of(job: &Snapshot, operator: &OperatorSnapshot) -> impl Iterator<Item = usize> {
+    let (mut upstream, mut unvisited) = (BTreeSet::new(), vec![operator.id]);
+    while let Some(id) = unvisited.pop() {
+        let senders = job.edges.iter().filter(|edge| edge.to == id).map(|edge| edge.from);
+        unvisited.extend(senders.filter(|&sender| upstream.insert(sender)));
+    }
+    upstream.into_iter().filter(|id| job.operators[id - 1].source.is_some())
 }

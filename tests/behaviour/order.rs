@@ -184,6 +184,42 @@ fn records_keep_their_order_from_one_subtask_to_another() {
     assert!(got.len() == 1200 && got.is_sorted());
 }
 
+/// Holds up the record 1, so that the subtasks without it reach their end first.
+fn slowly(n: &u32) {
+    std::thread::sleep(std::time::Duration::from_millis(u64::from(*n == 1) * 30));
+}
+
+#[test]
+fn what_end_emits_follows_the_records_before_a_merge_and_after_it() {
+    for options in [at(2), tightest(3)] {
+        let job = dataflow! {
+            #![distributed]
+            let ended = elements(0..2_u32) -> inspect(slowly) -> process { record(n, ctx) => ctx.emit(n), end(ctx) => ctx.emit(8) };
+            let before = union(ended, range(0..0_u32)) -> map(|n| n) -> collect();
+            let after = union(elements(0..2_u32), range(0..0_u32)) -> inspect(slowly)
+                -> process { record(n, ctx) => ctx.emit(n), end(ctx) => ctx.emit(8) } -> collect();
+        };
+        let out = run_anywhere(job, options);
+        for all in [out.before, out.after] {
+            assert!(all.len() > 3 && all[..2] == [0, 1] && all[2..].iter().all(|&n| n == 8), "{all:?}");
+        }
+    }
+}
+
+#[test]
+fn a_checkpoint_passes_a_subtask_of_a_merge_that_waits_for_the_others_to_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = folder.path().join("out.txt");
+    let sink = write_lines(output.clone());
+    let job = dataflow! {
+        #![checkpointed]
+        union(range(0..2_u32) -> inspect(slowly), #[name("none")] range(0..0_u32))
+            -> process { record(n, ctx) => ctx.emit(n), end(ctx) => ctx.emit(8) } -> sink;
+    };
+    run(job, tightest(3).checkpoint_dir(folder.path().join("state")).checkpoint_interval(millis(5)));
+    assert_eq!(fs::read_to_string(output).unwrap(), "0\n1\n8\n8\n8\n");
+}
+
 /// The subtask with the last record is kept waiting until the other has ended.
 #[test]
 fn what_end_emits_follows_the_records_of_all_subtasks() {

@@ -257,7 +257,7 @@ impl Channels {
             }
         }
         // Worker 0 may have nothing else left to wait for.
-        if notice.is_last {
+        if notice.is_last() {
             job.wake(0);
         }
     }

@@ -14,7 +14,7 @@ use dataflow_core::time::Idleness;
 use super::channels::{Channels, Envelope, Exchanges, Mailbox};
 use super::input_splits::InputSplits;
 use super::input_watermark::InputWatermark;
-use super::message::{Block, Probe, Provenance, Signal};
+use super::message::{Block, Header, Probe, Provenance, Signal};
 use super::sequencer::{Route, Tickets};
 use crate::context::{TaskContext, TaskState};
 use crate::job::Barrier;
@@ -91,6 +91,15 @@ impl InputChannel<'_> {
     /// Whether its first message may be read only with a ticket.
     fn needs_ticket(&self) -> bool {
         self.edge.edge.is_sequenced && self.queue.front().is_some_and(|first| first.header.has_records)
+    }
+
+    /// Takes its first message without the signal, which stays as a message of its own.
+    fn take_before_signal(&mut self) -> Envelope {
+        let first = &mut self.queue[0];
+        let header = Header { has_records: false, block: None, splits: SplitUpdate::default(), ..first.header };
+        let mut taken = std::mem::replace(first, Envelope { header, frame: None, ..*first });
+        taken.header.signal = None;
+        taken
     }
 }
 
@@ -185,20 +194,30 @@ impl<'g> Inbox<'g> {
         self.stamps.clear();
         self.sort_mail();
         if let Some(splits) = self.take_split_events(task) {
-            return Ok(Some(Received {
-                len: 0,
-                block: None,
-                splits,
-                watermark_goes_back: None,
-                idle: self.idleness(),
-                has_signal: false,
+            return Ok(Some(Received { splits, ..self.without_records(false) }));
+        }
+        // The last ticket may lead to the task's end, which must not come within a pause.
+        let is_paused = || self.barrier.checkpoint > task.job.barriers.released();
+        if self.tickets.as_mut().is_some_and(|tickets| !is_paused() && tickets.take_last()) {
+            return Ok(Some(self.without_records(true)));
+        }
+        let early_end = self.early_end();
+        if let Some(index) = early_end.filter(|&index| !self.channels[index].queue[0].header.has_records) {
+            let signal = if is_paused() { None } else { self.signal_while_waiting(index, task) };
+            return Ok(signal.map(|signal| {
+                self.note_signal(index, signal);
+                self.without_records(true)
             }));
         }
         let Some(index) = self.take_ready() else { return Ok(None) };
         let ticketed = self.tickets.as_mut().filter(|_| self.channels[index].needs_ticket()).map(Tickets::spend);
-        let InputChannel { edge: channels, input, sender, split_input, ref mut queue, .. } = self.channels[index];
-        let Envelope { edge, mut header, frame, .. } = queue.pop_front().expect("a ready channel has a message");
-        channels.make_room(sender, task);
+        let InputChannel { edge: channels, input, sender, split_input, .. } = self.channels[index];
+        let Envelope { edge, mut header, frame, .. } = if early_end.is_some() {
+            self.channels[index].take_before_signal()
+        } else {
+            channels.make_room(sender, task);
+            self.channels[index].queue.pop_front().expect("a ready channel has a message")
+        };
 
         let (side, mut len) = (channels.edge.side, 0);
         if header.has_records {
@@ -239,6 +258,27 @@ impl<'g> Inbox<'g> {
         let block = if self.tickets.is_some() { ticketed } else { header.block.filter(|_| next_block.is_none()) };
         let idle = self.idleness();
         Ok(Some(Received { len, block, splits, watermark_goes_back, idle, has_signal: header.signal.is_some() }))
+    }
+
+    fn without_records(&self, has_signal: bool) -> Received {
+        let (splits, idle) = (SplitUpdate::default(), self.idleness());
+        Received { len: 0, block: None, splits, watermark_goes_back: None, idle, has_signal }
+    }
+
+    /// The last open channel, if its next message would end the input before the last ticket has come.
+    fn early_end(&self) -> Option<usize> {
+        let is_early = self.open_channels == 1 && !self.tickets.as_ref()?.has_taken_last();
+        let ends = |index: &usize| matches!(self.channels[*index].queue[0].header.signal, Some(Signal::End(_)));
+        self.ready.front().copied().filter(|_| is_early).filter(ends)
+    }
+
+    /// What the sender of an [`early_end`](Self::early_end) would now say, if it had not ended.
+    fn signal_while_waiting(&self, index: usize, task: &TaskState) -> Option<Signal> {
+        let (channel, requested) = (&self.channels[index], task.job.barriers.requested());
+        if requested.is_past(channel.barrier) {
+            return Some(Signal::Barrier(requested));
+        }
+        (!channel.is_caught_up).then_some(Signal::CaughtUp)
     }
 
     /// The channel whose turn it is.
@@ -289,7 +329,8 @@ impl<'g> Inbox<'g> {
         }
         for edge in self.edges.iter_mut().filter(|edge| !edge.after_blocks.is_empty()) {
             let is_ready = self.ready.iter().any(|index| edge.channels.contains(index));
-            if !is_ready && !expects_blocks(&self.channels[edge.channels.clone()]) {
+            let open = self.channels[edge.channels.clone()].iter().filter(|channel| channel.is_open);
+            if !is_ready && !expects_blocks(open.map(|channel| (channel.blocks_ended, channel.barrier))) {
                 self.ready.extend(edge.after_blocks.drain(..));
             }
         }
@@ -390,8 +431,11 @@ impl<'g> Inbox<'g> {
                 return Some(Signal::Barrier(shared));
             }
         }
-        let merges = || self.tickets.is_some() || self.edges.iter().any(|edge| edge.next_block.is_some());
-        if self.in_blocks == 0 && !self.has_passed_blocks_ended && !merges() {
+        let blocks_ended = match &self.tickets {
+            Some(tickets) => tickets.has_taken_last(),
+            None => self.in_blocks == 0 && self.edges.iter().all(|edge| edge.next_block.is_none()),
+        };
+        if blocks_ended && !self.has_passed_blocks_ended {
             self.has_passed_blocks_ended = true;
             return Some(Signal::BlocksEnded);
         }
@@ -402,9 +446,8 @@ impl<'g> Inbox<'g> {
 }
 
 /// Whether a channel of a merged edge may still bring a block. A channel that has brought a barrier which another has not
-/// is not waited for, so that the barrier can pass.
-fn expects_blocks(channels: &[InputChannel<'_>]) -> bool {
-    let mut open = channels.iter().filter(|channel| channel.is_open);
-    let shared = open.clone().map(|channel| channel.barrier).reduce(Barrier::shared_with);
-    shared.is_some_and(|shared| open.any(|channel| !channel.blocks_ended && !channel.barrier.is_past(shared)))
+/// is not waited for, so that the barrier can pass. Each `open` channel says whether its blocks have ended, and its barrier.
+pub(super) fn expects_blocks(mut open: impl Iterator<Item = (bool, Barrier)> + Clone) -> bool {
+    let shared = open.clone().map(|(_, barrier)| barrier).reduce(Barrier::shared_with);
+    shared.is_some_and(|shared| open.any(|(blocks_ended, barrier)| !blocks_ended && !barrier.is_past(shared)))
 }

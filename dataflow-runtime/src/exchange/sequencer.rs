@@ -5,12 +5,17 @@
 //!
 //! 1. A sender posts a message as usual, and then gives the chain's [`Sequencer`] a [`Notice`] of it.
 //! 2. The sequencer takes the notices of each edge in the order of their blocks. For each message with records, it gives
-//!    the receiver a [`Ticket`] with the next number.
+//!    the receiver a [`Ticket`] with the next number. What a sender gives after its blocks, as from an `end` arm, waits for
+//!    the blocks of the others.
 //! 3. A receiver reads such messages in the order of their tickets. Each message becomes a whole block, which has the
 //!    number of its ticket.
+//! 4. Once every sequenced channel has ended, each receiver gets a last ticket, and passes on that its blocks have ended.
+//!    It puts off its own end until then, so what its `end` arms emit follows the blocks of all receivers.
+//! 5. No barrier can reach a receiver that only waits for its last ticket. So it sends barriers itself, as a source does.
 //!
-//! A message gets its ticket only after it has been posted. So a task that waits for an earlier block to be read waits
-//! only for tasks of its own level, and the rule in `channels.rs` still rules out a deadlock.
+//! A message gets its ticket only after it has been posted, and the last tickets are given out together. So a task that
+//! waits for an earlier block, or for the end of the blocks, waits only for tasks of its own level. The rule in
+//! `channels.rs` therefore still rules out a deadlock.
 //!
 //! In a cluster, worker 0 takes the notices of the other processes, and their tickets go back over the network.
 
@@ -20,7 +25,9 @@ use std::sync::Mutex;
 use dataflow_core::sync::lock;
 use serde::{Deserialize, Serialize};
 
+use super::inbox::expects_blocks;
 use super::message::{Block, Header, Signal};
+use crate::job::Barrier;
 use crate::plan::ExecutionGraph;
 
 /// What a sequencer needs to know of a message.
@@ -29,8 +36,7 @@ pub(super) struct Notice {
     pub route: Route,
     block: Option<Block>,
     has_records: bool,
-    /// Whether the message is the last of its channel.
-    pub is_last: bool,
+    signal: Option<Signal>,
 }
 
 /// The channel that a message takes.
@@ -45,18 +51,24 @@ impl Notice {
     /// None if the message is of no concern to a sequencer.
     pub fn of(route: Route, header: &Header) -> Option<Self> {
         let Header { block, has_records, signal, .. } = *header;
-        let is_last = matches!(signal, Some(Signal::End(_)));
-        let is_news = has_records || is_last || block.is_some_and(|block| block.ends);
-        is_news.then_some(Self { route, block, has_records, is_last })
+        let signal =
+            signal.filter(|signal| matches!(signal, Signal::End(_) | Signal::BlocksEnded | Signal::Barrier(_)));
+        let is_news = has_records || signal.is_some() || block.is_some_and(|block| block.ends);
+        is_news.then_some(Self { route, block, has_records, signal })
+    }
+
+    /// Whether the message is the last of its channel.
+    pub fn is_last(&self) -> bool {
+        matches!(self.signal, Some(Signal::End(_)))
     }
 }
 
-/// Lets a receiver read the next records of one channel.
+/// Lets a receiver read the next records of one channel, or tells it that there are no more.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Ticket {
     pub route: Route,
-    /// The number of the block that the records become.
-    pub block: u64,
+    /// The number of the block that the records become. The last ticket has none.
+    block: Option<u64>,
     /// How many tickets the receiver gets before this one. Several threads send them, so they arrive in any order.
     place: u64,
 }
@@ -82,6 +94,24 @@ struct EdgeOrder {
     waiting: Vec<VecDeque<Notice>>,
     /// The senders whose first notice is of a later block, by the number of that block.
     later_blocks: BTreeMap<u64, usize>,
+    /// For each sender that has not ended, whether its blocks have, and its latest barrier.
+    signals: Vec<Option<(bool, Barrier)>>,
+}
+
+impl EdgeOrder {
+    fn note_signal(&mut self, sender: usize, signal: Signal) {
+        match (signal, &mut self.signals[sender]) {
+            (Signal::End(_), open) => *open = None,
+            (Signal::BlocksEnded, Some((blocks_ended, _))) => *blocks_ended = true,
+            (Signal::Barrier(barrier), Some((_, latest))) => *latest = barrier,
+            _ => {}
+        }
+    }
+
+    /// Whether `sender` has ended its blocks, while another may still bring one.
+    fn is_ahead(&self, sender: usize) -> bool {
+        matches!(self.signals[sender], Some((true, _))) && expects_blocks(self.signals.iter().flatten().copied())
+    }
 }
 
 impl Sequencer {
@@ -90,7 +120,8 @@ impl Sequencer {
         let (mut edges, mut open_channels) = (BTreeMap::new(), 0);
         for edge in graph.edges.iter().filter(|edge| edge.to == chain && edge.is_sequenced) {
             let waiting = vec![VecDeque::new(); edge.senders];
-            edges.insert(edge.index, EdgeOrder { next_block: 0, waiting, later_blocks: BTreeMap::new() });
+            let signals = vec![Some((false, Barrier::default())); edge.senders];
+            edges.insert(edge.index, EdgeOrder { next_block: 0, waiting, later_blocks: BTreeMap::new(), signals });
             open_channels += (0..edge.senders).map(|sender| edge.targets(sender).len()).sum::<usize>();
         }
         let receivers = graph.chains[chain].parallelism;
@@ -103,20 +134,27 @@ impl Sequencer {
     /// Takes a notice, and gives the tickets that are due with it.
     pub fn note(&self, notice: Notice) -> Vec<Ticket> {
         let Numbering { edges, next_block, places, open_channels } = &mut *lock(&self.numbering);
-        *open_channels -= usize::from(notice.is_last);
+        *open_channels -= usize::from(notice.is_last());
         let edge = edges.get_mut(&notice.route.edge).expect("only a sequenced edge gives notices");
         edge.waiting[notice.route.sender].push_back(notice);
 
         let (mut tickets, mut senders) = (Vec::new(), vec![notice.route.sender]);
         while let Some(sender) = senders.pop() {
-            while let Some(&Notice { route, block, has_records, .. }) = edge.waiting[sender].front() {
+            while let Some(&Notice { route, block, has_records, signal }) = edge.waiting[sender].front() {
                 if let Some(later) = block.filter(|block| block.number != edge.next_block) {
                     edge.later_blocks.insert(later.number, sender);
                     break;
                 }
+                if has_records && block.is_none() && edge.is_ahead(sender) {
+                    break;
+                }
                 edge.waiting[sender].pop_front();
+                if let Some(signal) = signal {
+                    edge.note_signal(sender, signal);
+                    senders.extend(0..edge.waiting.len());
+                }
                 if has_records {
-                    tickets.push(Ticket { route, block: *next_block, place: places[route.receiver] });
+                    tickets.push(Ticket { route, block: Some(*next_block), place: places[route.receiver] });
                     *next_block += 1;
                     places[route.receiver] += 1;
                 }
@@ -125,6 +163,10 @@ impl Sequencer {
                     senders.extend(edge.later_blocks.remove(&edge.next_block));
                 }
             }
+        }
+        if *open_channels == 0 {
+            let last = |(receiver, &place)| Ticket { route: Route { receiver, ..notice.route }, block: None, place };
+            tickets.extend(places.iter().enumerate().map(last));
         }
         tickets
     }
@@ -146,20 +188,37 @@ pub(super) struct Tickets<'g> {
     next_place: u64,
     /// The block of the ticket whose message is ready to be read.
     called: Option<u64>,
+    has_taken_last: bool,
 }
 
 impl<'g> Tickets<'g> {
     pub fn new(sequencer: &'g Sequencer, receiver: usize) -> Self {
-        Self { left: &sequencer.tickets[receiver], next_place: 0, called: None }
+        Self { left: &sequencer.tickets[receiver], next_place: 0, called: None, has_taken_last: false }
     }
 
     /// The channel of the next ticket, if `find` says that its message is the first in it. Each is called only once.
     pub fn call(&mut self, find: impl FnOnce(Route) -> Option<usize>) -> Option<usize> {
-        let mut left = lock(self.left);
-        let next = left.first_entry().filter(|first| self.called.is_none() && *first.key() == self.next_place)?;
-        let channel = find(next.get().route)?;
-        (self.called, self.next_place) = (Some(next.remove().block), self.next_place + 1);
+        let Ticket { route, block, place } = self.next()?;
+        let (block, channel) = (block?, find(route)?);
+        lock(self.left).remove(&place);
+        (self.called, self.next_place) = (Some(block), place + 1);
         Some(channel)
+    }
+
+    /// Takes the last ticket if it is next, and says whether it was.
+    pub fn take_last(&mut self) -> bool {
+        let is_next = !self.has_taken_last && self.next().is_some_and(|ticket| ticket.block.is_none());
+        self.has_taken_last |= is_next;
+        is_next
+    }
+
+    pub fn has_taken_last(&self) -> bool {
+        self.has_taken_last
+    }
+
+    /// The ticket whose turn it is, if that has come and the message before it has been read.
+    fn next(&self) -> Option<Ticket> {
+        lock(self.left).get(&self.next_place).copied().filter(|_| self.called.is_none())
     }
 
     /// The block that the message which was called becomes.

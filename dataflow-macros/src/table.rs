@@ -420,6 +420,11 @@ impl Operator {
         self.kind == Kind::Aggregate(Aggregate::Summary) && !has_own_merge
     }
 
+    /// Whether it is an aggregate that looks at nothing in a record. Even its running values are then the same in any order.
+    pub fn ignores_records(&self) -> bool {
+        self.kind == Kind::Aggregate(Aggregate::Summary) && self.arguments.is_some_and(<[Argument]>::is_empty)
+    }
+
     /// Whether it can only follow `connect`.
     pub fn needs_two_inputs(&self) -> bool {
         self.arms.starts_with(TWO) || self.kind == Kind::WindowJoin || self.rules.inputs == [2]

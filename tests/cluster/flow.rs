@@ -118,10 +118,14 @@ fn a_drain_or_a_stop_from_any_process_leaves_a_prefix_of_the_input() {
         let counts = together(cluster(3, &at(4).batch_size(50)), move |options| {
             let (process, sender) = (options.process_number().unwrap(), sender.clone());
             let numbers = if ordered { range(0..u64::MAX) } else { range(0..u64::MAX).unordered() };
-            let numbers = if is_listed { SourceList::from(vec![numbers]).boxed() } else { numbers.boxed() };
             // One process is far slower than the others, which must not run away from it.
             let pause = Duration::from_micros(if process == 1 { 20 } else { 0 });
-            let job = dataflow! { #![distributed] numbers -> inspect(|_| thread::sleep(pause)) -> to_channel(sender); };
+            let job = if is_listed {
+                let list = SourceList::from(vec![numbers]).boxed();
+                dataflow! { #![distributed] list -> inspect(|_| thread::sleep(pause)) -> to_channel(sender); }
+            } else {
+                dataflow! { #![distributed] numbers -> inspect(|_| thread::sleep(pause)) -> to_channel(sender); }
+            };
             let handle = job.spawn_with(options);
             if process == asker {
                 eventually("records flow", || seen.len() > 3000);

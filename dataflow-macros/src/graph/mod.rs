@@ -327,10 +327,10 @@ impl Node {
     pub fn order_shows(&self) -> &'static str {
         let is_commutative = self.trigger().is_none()
             && self.aggregate.as_ref().is_some_and(|call| call.each_member().iter().all(|it| it.operator.only_looks()));
-        let only_counts = matches!(self.kind, Kind::Aggregate(_))
-            && self.label == "count"
-            && !self.is_timed()
-            && self.annotations.words.iter().all(|word| word == "name");
+        let only_counts =
+            self.call.as_ref().is_some_and(|call| call.members.is_empty() && call.operator.ignores_records())
+                && !self.is_timed()
+                && self.annotations.words.iter().all(|word| word == "name");
         match self.shape() {
             None if self.kind == (Kind::MapAsync { ordered: false }) => "Never",
             None if only_counts => "ByLateness",

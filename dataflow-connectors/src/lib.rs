@@ -31,7 +31,6 @@ mod positioned;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 mod print;
-mod random;
 mod range;
 mod read;
 mod socket;

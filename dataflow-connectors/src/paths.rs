@@ -22,7 +22,7 @@ pub(crate) fn is_descriptor(path: &Path) -> bool {
 
 /// A file that has no name, in the system's temporary folder.
 pub(crate) fn temporary_file() -> io::Result<File> {
-    let path = std::env::temp_dir().join(format!("dataflow-{}", crate::random::unique_id()));
+    let path = std::env::temp_dir().join(format!("dataflow-{}", dataflow_core::random::unique_id()));
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

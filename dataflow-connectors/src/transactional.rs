@@ -11,13 +11,13 @@ use std::marker::PhantomData;
 use std::sync::{Arc, Mutex};
 use std::{fmt, mem};
 
+use dataflow_core::random::unique_id;
 use dataflow_core::{Cause, Checkpoint, Draft, Sink, Subtask, Writer};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::kept::KeptAs;
 use crate::lock;
-use crate::random::unique_id;
 
 const BATCH_SIZE: usize = 100_000;
 

@@ -30,6 +30,8 @@ pub mod prefetch;
 #[doc(hidden)]
 pub mod promise;
 #[doc(hidden)]
+pub mod random;
+#[doc(hidden)]
 pub mod registry;
 #[doc(hidden)]
 pub mod splits;

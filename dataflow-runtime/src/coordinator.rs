@@ -25,6 +25,7 @@ use std::time::{Duration, Instant};
 
 use dataflow_core::codec::Encoder;
 use dataflow_core::error::{Flow, Halt};
+use dataflow_core::random::random_id;
 use dataflow_core::subtask::JobContext;
 use dataflow_core::sync::lock;
 use dataflow_core::{Cause, Result, panics};
@@ -34,7 +35,7 @@ use dataflow_state::snapshot::{
 
 use crate::job::{BlockCursor, CheckpointCost, CheckpointState, Committed, JobState, Notice};
 use crate::plan::Role;
-use crate::restored::{Restored, checkpoint_of, random_id};
+use crate::restored::{Restored, checkpoint_of};
 use crate::starting;
 use crate::task::{Factories, TaskFactory};
 

@@ -12,6 +12,7 @@
 
 use std::path::Path;
 
+use dataflow_core::random::random_id;
 use dataflow_core::{Checkpoint, Result, Subtask};
 use dataflow_state::snapshot::{Manifest, Origin, SubtaskState};
 
@@ -129,9 +130,4 @@ pub(crate) fn checkpoint_of<'a>(
 ) -> Checkpoint<'a> {
     let parts = states.into_iter().flat_map(|state| &state.parts);
     Checkpoint::new(number, job_id, parts.map(|part| part.bytes.as_slice()).collect(), is_superseded)
-}
-
-/// Sixteen hexadecimal digits, from the operating system's randomness that the standard library seeds its hashers with.
-pub(crate) fn random_id() -> String {
-    format!("{:016x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()))
 }

@@ -9,6 +9,7 @@
 
 use std::path::Path;
 
+use dataflow_core::random::random_id;
 use dataflow_core::sync::lock;
 use dataflow_core::{Error, Result};
 use dataflow_state::snapshot::{Folder, Manifest, Origin, read_origin, read_savepoint};
@@ -16,7 +17,7 @@ use dataflow_state::snapshot::{Folder, Manifest, Origin, read_origin, read_savep
 use crate::config::Config;
 use crate::job::JobState;
 use crate::plan::Role;
-use crate::restored::{Restored, random_id};
+use crate::restored::Restored;
 
 /// What a sink that says nothing of itself is taken to repeat.
 const REPEATS: &str =

@@ -1,5 +1,5 @@
-//! `postgres-bench URL [ROUNDS [GROUP]...]` prints each case's median rate. The groups are `append`, `upsert`, `lookup` and
-//! `read`. It needs `psql` and `pg_recvlogical`, a server with `wal_level = logical`, and a database in which it may make and
+//! `postgres-bench URL [ROUNDS [GROUP]...]` prints each case's median rate. The groups are `append`, `text`, `upsert`,
+//! `lookup` and `read`. It needs `psql` and `pg_recvlogical`, a server with `wal_level = logical`, and a database in which it may make and
 //! drop the table `bench_orders`.
 
 use std::io::{BufWriter, Write};
@@ -17,6 +17,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 const TABLE: &str = "bench_orders";
+const PLAIN: &str = "id bigint, shop text, cents int, weight float8";
+const KEYED: &str = "id bigint PRIMARY KEY, shop text, cents int, weight float8";
+/// A column of this type makes the sink send its rows as text.
+const WITH_NUMERIC: &str = "id bigint, shop text, cents numeric, weight float8";
 const APPENDS: i64 = 3_000_000;
 const ROWS: i64 = 500_000;
 const LOOKUPS: i64 = 50_000;
@@ -75,20 +79,19 @@ struct Bench {
     url: String,
     client: Client,
     /// Each case's rates, in rows a second.
-    rates: Vec<(&'static str, Vec<f64>)>,
+    rates: Vec<(String, Vec<f64>)>,
 }
 
 impl Bench {
-    fn note(&mut self, case: &'static str, rows: i64, time: Duration) {
+    fn note(&mut self, case: &str, rows: i64, time: Duration) {
         if self.rates.iter().all(|(name, _)| *name != case) {
-            self.rates.push((case, Vec::new()));
+            self.rates.push((case.to_owned(), Vec::new()));
         }
         let rates = self.rates.iter_mut().filter(|(name, _)| *name == case);
         rates.for_each(|(_, rates)| rates.push(rows as f64 / time.as_secs_f64()));
     }
 
-    fn new_table(&mut self, key: &str) -> Result<(), Cause> {
-        let columns = format!("id bigint {key}, shop text, cents int, weight float8");
+    fn new_table(&mut self, columns: &str) -> Result<(), Cause> {
         Ok(self.client.batch_execute(&format!(
             "DROP TABLE IF EXISTS {TABLE}; CREATE TABLE {TABLE} ({columns}) WITH (autovacuum_enabled = off);
              ALTER TABLE {TABLE} REPLICA IDENTITY FULL; DROP PUBLICATION IF EXISTS {TABLE};
@@ -99,11 +102,11 @@ impl Bench {
     /// Times a way to fill a new table with so many `rows`.
     fn write(
         &mut self,
-        case: &'static str,
-        (key, rows): (&str, i64),
+        case: &str,
+        (columns, rows): (&str, i64),
         fill: impl FnOnce(&mut Client) -> Result<(), Cause>,
     ) -> Result<(), Cause> {
-        self.new_table(key)?;
+        self.new_table(columns)?;
         let time = timed(|| fill(&mut self.client))?;
         assert_eq!(self.client.query_one(&format!("SELECT count(*) FROM {TABLE}"), &[])?.get::<_, i64>(0), rows);
         self.note(case, rows, time);
@@ -111,27 +114,31 @@ impl Bench {
     }
 
     fn fill_table(&mut self) -> Result<(), Cause> {
-        self.new_table("PRIMARY KEY")?;
+        self.new_table(KEYED)?;
         job(dataflow::postgres::sink(&self.url, TABLE), ROWS, false)?;
         Ok(self.client.batch_execute(&format!("VACUUM {TABLE}"))?)
     }
 
-    fn appends(&mut self, file: &str) -> Result<(), Cause> {
-        let (url, plain) = (self.url.clone(), ("", APPENDS));
+    fn appends(&mut self, group: &str, columns: &str, file: &str) -> Result<(), Cause> {
+        let (url, plain) = (self.url.clone(), (columns, APPENDS));
         let sink = || dataflow::postgres::sink(&url, TABLE);
         let copy = format!("\\copy {TABLE} FROM '{file}'");
-        self.write("append: psql's \\copy", plain, |_| run(Command::new("psql").args([&url, "-qc", &copy])))?;
-        self.write("append: plain loop", plain, |client| {
+        self.write(
+            &format!("{group}: psql's \\copy"),
+            plain,
+            |_| run(Command::new("psql").args([&url, "-qc", &copy])),
+        )?;
+        self.write(&format!("{group}: plain loop"), plain, |client| {
             let mut copy = client.copy_in(&format!("COPY {TABLE} FROM STDIN"))?;
             write_rows(&mut copy)?;
             Ok(copy.finish().map(drop)?)
         })?;
-        self.write("append: sink", plain, |_| job(sink(), APPENDS, false))?;
-        self.write("append: sink with checkpoints", plain, |_| job(sink(), APPENDS, true))
+        self.write(&format!("{group}: sink"), plain, |_| job(sink(), APPENDS, false))?;
+        self.write(&format!("{group}: sink with checkpoints"), plain, |_| job(sink(), APPENDS, true))
     }
 
     fn upserts(&mut self) -> Result<(), Cause> {
-        let (url, keyed) = (self.url.clone(), ("PRIMARY KEY", ROWS));
+        let (url, keyed) = (self.url.clone(), (KEYED, ROWS));
         let sink = || dataflow::postgres::sink(&url, TABLE);
         self.write("upsert: plain loop", keyed, |client| {
             let upsert = client.prepare(&format!(
@@ -262,11 +269,12 @@ fn main() -> Result<(), Cause> {
     let mut bench = Bench { client: Client::connect(&url, NoTls)?, url, rates: Vec::new() };
     let mut groups: Vec<String> = env::args().skip(3).collect();
     if groups.is_empty() {
-        groups = ["append", "upsert", "lookup", "read"].map(String::from).into();
+        groups = ["append", "text", "upsert", "lookup", "read"].map(String::from).into();
     }
     for group in (0..rounds).flat_map(|_| &groups) {
         match group.as_str() {
-            "append" => bench.appends(&file.path().to_string_lossy())?,
+            "append" => bench.appends(group, PLAIN, &file.path().to_string_lossy())?,
+            "text" => bench.appends(group, WITH_NUMERIC, &file.path().to_string_lossy())?,
             "upsert" => bench.upserts()?,
             "lookup" => bench.lookups()?,
             "read" => bench.reads()?,

@@ -8,9 +8,9 @@ use dataflow_core::Cause;
 use dataflow_core::bucket::{Condition, Location};
 
 use super::folder::{PartFolder, SUCCESS};
-use super::object::PartialObject;
+use super::object::{PartialObject, Route, SavedObject};
 use super::parts::SavedPart;
-use super::staging::{Fence, Piece, Staging};
+use super::staging::{Fence, Staging, clear};
 use super::unpublished::Unpublished;
 use crate::failure::unwritable;
 use crate::offload::{WAITING_THREADS, in_parallel};
@@ -23,30 +23,36 @@ pub(super) struct BucketFolder {
     folder: Location,
     /// `Some` whenever the job takes checkpoints.
     staging: Option<Staging>,
+    /// As in [`WriteFormat::READS_BACK`](super::WriteFormat::READS_BACK).
+    reads_back: bool,
 }
 
 impl BucketFolder {
     /// There is a `tag` if the job takes checkpoints.
-    pub fn new(folder: Location, tag: Option<&str>) -> Result<Self, Cause> {
-        Ok(Self { staging: tag.map(|tag| Staging::open(folder.join(STAGING), tag)).transpose()?, folder })
+    pub fn new(folder: Location, tag: Option<&str>, reads_back: bool) -> Result<Self, Cause> {
+        Ok(Self { staging: tag.map(|tag| Staging::open(folder.join(STAGING), tag)).transpose()?, folder, reads_back })
     }
 
     fn staging(&self) -> Result<&Staging, Cause> {
         Ok(self.staging.as_ref().ok_or("the job takes no checkpoints")?)
     }
 
-    /// The part `name`, which goes on after `pieces`.
-    fn unpublished(&self, name: &str, pieces: Vec<Piece>) -> Unpublished {
-        Unpublished::Object(PartialObject::new(self.folder.join(name), Condition::Absent, self.staging.clone(), pieces))
+    fn route(&self, name: &str) -> Route {
+        let (destination, staging) = (self.folder.join(name), self.staging.clone());
+        Route { destination, condition: Condition::Absent, staging, reads_back: self.reads_back }
     }
 
-    fn publish_part(&self, SavedPart { name, output }: &SavedPart, is_restored: bool) -> Result<(), Cause> {
-        let (staging, destination) = (self.staging()?, self.folder.join(name));
-        if is_restored && (!staging.had(output) || self.has(name)?) {
-            return staging.remove(output.pieces.iter().map(|piece| &*piece.name));
+    fn publish_part(&self, part: &SavedPart, is_restored: bool) -> Result<(), Cause> {
+        let (staging, object) = (self.staging()?, object_of(part)?);
+        if !is_restored || (staging.had(&part.output) && !self.has(&part.name)?) {
+            PartialObject::resume(self.route(&part.name), object)?.publish()?;
         }
-        staging.publish(None, &output.pieces, &destination, &Condition::Absent)
+        clear(&staging.folder_of(object))
     }
+}
+
+fn object_of(SavedPart { name, output }: &SavedPart) -> Result<&SavedObject, Cause> {
+    output.object.as_ref().ok_or_else(|| output.lost(name.as_ref(), "it was begun in a local folder"))
 }
 
 impl PartFolder for BucketFolder {
@@ -68,37 +74,48 @@ impl PartFolder for BucketFolder {
     }
 
     fn begin(&self, name: &str) -> Result<Option<Unpublished>, Cause> {
-        Ok(Some(self.unpublished(name, Vec::new())))
+        Ok(Some(Unpublished::Object(PartialObject::new(self.route(name)))))
     }
 
-    fn reopen(&self, SavedPart { name, output }: &SavedPart) -> Result<Unpublished, Cause> {
-        Ok(self.unpublished(name, output.pieces.clone()))
+    fn reopen(&self, part: &SavedPart) -> Result<Unpublished, Cause> {
+        PartialObject::resume(self.route(&part.name), object_of(part)?).map(Unpublished::Object)
     }
 
     fn copy(&self, part: &SavedPart, name: &str) -> Result<Option<Unpublished>, Cause> {
-        let copy =
-            PartialObject::copy_of(&part.output.pieces, self.folder.join(name), Condition::Absent, self.staging()?);
-        Ok(Some(Unpublished::Object(copy?)))
+        Ok(Some(Unpublished::Object(PartialObject::inherit(self.route(name), object_of(part)?)?)))
     }
 
     fn stored(&self, SavedPart { name, output }: &SavedPart) -> Result<Option<File>, Cause> {
-        self.staging()?.download(&output.pieces).map(Some).map_err(|error| unwritable(self.folder.join(name), error))
+        let file = self.staging()?.download(output.object.as_ref().filter(|_| self.reads_back));
+        file.map(Some).map_err(|error| unwritable(self.folder.join(name), error))
     }
 
     fn is_published(&self, SavedPart { name, output }: &SavedPart, is_superseded: bool) -> Result<bool, Cause> {
         let (staging, destination) = (self.staging()?, self.folder.join(name));
+        let may_be_published = output.is_complete || is_superseded;
         // A consumer may have taken a published part away, so it need not be under its final name either.
-        if !staging.had(output) && (output.is_complete || is_superseded) {
+        if !staging.had(output) && may_be_published {
             return Ok(true);
         }
-        if !output.is_complete && self.has(name)? {
+        // In this order, a part that another run publishes just now does not seem to be lost.
+        let has_lost_upload = output.has_lost_upload(&destination)?;
+        if self.has(name)? {
             return Ok(true);
         }
-        staging.check(output, &destination).map(|()| false)
+        staging.check(output, &destination)?;
+        match &output.object {
+            Some(object) if has_lost_upload && may_be_published => {
+                let folder = staging.folder_of(object);
+                let otherwise = format!("if it was published and a consumer has taken it, delete {folder}/ and resume");
+                Err(output.lost_upload(&destination, &otherwise))
+            }
+            _ if has_lost_upload => Err(output.lost_upload(&destination, "no run of this job has published it")),
+            _ => Ok(false),
+        }
     }
 
     fn strays(&self, tags: &BTreeSet<String>, saved: &[&SavedPart]) -> Result<Vec<PathBuf>, Cause> {
-        let strays = self.staging()?.strays(tags, saved.iter().flat_map(|part| &part.output.pieces));
+        let strays = self.staging()?.strays(tags, saved.iter().filter_map(|part| part.output.object.as_ref()));
         Ok(strays.into_iter().map(PathBuf::from).collect())
     }
 

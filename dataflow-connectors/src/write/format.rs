@@ -24,7 +24,7 @@ pub trait WriteFormat<T>: Clone + Send + Sync {
     /// make the records then encode them in parallel, even for a single file.
     const ENCODE_STATELESS: Option<EncodeFn<T>> = None;
 
-    /// Whether [`restore`](Self::restore) may look at its file.
+    /// Whether [`restore`](Self::restore) may look at its file, if that is in a bucket.
     #[doc(hidden)]
     const READS_BACK: bool = Self::ENCODE_STATELESS.is_none();
 
@@ -49,6 +49,11 @@ pub trait WriteFormat<T>: Clone + Send + Sync {
     /// Tells a new clone the path of its part below the sink's folder, such as `shop=7/part-...parquet`.
     #[doc(hidden)]
     fn use_partition(&mut self, _part: &Path) {}
+
+    /// Tells a new clone that its file is in a bucket, where [`restore`](Self::restore) gets an empty file unless the format
+    /// [reads back](Self::READS_BACK).
+    #[doc(hidden)]
+    fn use_bucket(&mut self) {}
 
     /// How many bytes its records have, if it holds them back or compresses them itself.
     #[doc(hidden)]
@@ -127,6 +132,9 @@ pub(crate) enum SavedState {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct SavedColumns {
     pub segment_ends: Vec<u64>,
+    /// The footer that lists those segments' row groups. It is empty if the file can be read back.
+    #[serde(default, with = "serde_bytes", skip_serializing_if = "Vec::is_empty")]
+    pub footer: Vec<u8>,
     /// A Parquet file with the rows that are in no segment yet, in the schema that has times as text.
     #[serde(with = "serde_bytes")]
     pub held: Vec<u8>,

@@ -193,7 +193,8 @@ impl<F: Clone, P, E> PartWriter<F, P, E> {
         self.close(|_| true)
     }
 
-    /// Copies what a checkpoint counts of another job's part into a part with this job's `tag`.
+    /// Copies what a checkpoint counts of another job's part into a part with this job's `tag`. A multipart upload
+    /// cannot be copied or renamed, so a part that has one is taken over under its own name.
     fn copy_part<T>(&mut self, part: &SavedPart, tag: &str) -> Result<(), Cause>
     where
         F: WriteFormat<T>,
@@ -202,7 +203,11 @@ impl<F: Clone, P, E> PartWriter<F, P, E> {
         let file_name = part.name.rfind('/').unwrap_or(0);
         let (stem, extension) =
             part.name.split_at(part.name[file_name..].find('.').map_or(part.name.len(), |dot| file_name + dot));
-        let name = format!("{}-{tag}{extension}", stem.rsplit_once('-').map_or(stem, |(start, _)| start));
+        let name = if part.output.has_sent_parts() {
+            part.name.clone()
+        } else {
+            format!("{}-{tag}{extension}", stem.rsplit_once('-').map_or(stem, |(start, _)| start))
+        };
         let Some(copy) = self.folder.copy(part, &name)? else { return Ok(()) };
         if !part.output.is_complete {
             self.open.push(self.open_part(name, copy, part.output.clone())?);

@@ -5,13 +5,13 @@ use std::mem;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use dataflow_core::random::unique_id;
 use dataflow_core::{Cause, Checkpoint, Subtask};
 use serde::{Deserialize, Serialize};
 
 use super::folder::PartFolder;
 use super::staged::SavedOutput;
 use crate::lock;
-use crate::random::unique_id;
 
 /// What one subtask saves. It is part of the checkpoint format.
 #[derive(Debug, Serialize, Deserialize)]

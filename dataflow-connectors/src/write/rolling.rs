@@ -137,9 +137,9 @@ impl Common {
     }
 
     /// Changes nothing.
-    fn find_folder(&self) -> Result<Arc<dyn PartFolder>, Cause> {
+    fn find_folder(&self, reads_back: bool) -> Result<Arc<dyn PartFolder>, Cause> {
         Ok(match Location::parse(&self.path)? {
-            Some(folder) => Arc::new(BucketFolder::new(folder, self.restored.as_ref().map(|it| &*it.tag))?),
+            Some(folder) => Arc::new(BucketFolder::new(folder, self.restored.as_ref().map(|it| &*it.tag), reads_back)?),
             None => Arc::new(LocalFolder::new(&self.path, &self.leftovers)),
         })
     }
@@ -161,7 +161,7 @@ impl<T, F: WriteFormat<T>, P: PartitionOf<T>, E: EndOf<T>> Sink<T> for RollingSi
     }
 
     fn check_resume(&mut self) -> Result<Option<String>, Cause> {
-        let folder = self.common.find_folder()?;
+        let folder = self.common.find_folder(F::READS_BACK)?;
         let Some(restored) = &mut self.common.restored else { return Ok(None) };
         let open: Vec<String> =
             restored.parts().filter(|part| !part.output.is_complete).map(|part| part.name.clone()).collect();
@@ -189,7 +189,7 @@ impl<T, F: WriteFormat<T>, P: PartitionOf<T>, E: EndOf<T>> Sink<T> for RollingSi
     fn open(&mut self) -> Result<(), Cause> {
         let common = &mut self.common;
         common.limits(1)?;
-        let folder = common.folder.insert(common.find_folder()?);
+        let folder = common.folder.insert(common.find_folder(F::READS_BACK)?);
         folder.create()?;
         common.restored.as_mut().map_or(Ok(()), |restored| restored.open(&**folder))
     }

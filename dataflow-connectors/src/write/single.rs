@@ -144,7 +144,7 @@ impl<F> FileSink<F> {
         F: WriteFormat<T>,
     {
         if let Some(object) = self.find_object()? {
-            let is_there = object.is_published(saved) || (saved.records > 0 && object.has(saved));
+            let is_there = object.is_published || (saved.records > 0 && object.has(saved));
             return if self.is_inherited && !is_there {
                 object.check_replaceable(saved).map(|()| false)
             } else {

@@ -5,7 +5,7 @@ use dataflow_core::bucket::{Condition, Location};
 use dataflow_core::error::permanent;
 
 use super::format::WriteFormat;
-use super::object::PartialObject;
+use super::object::{PartialObject, Route};
 use super::staged::SavedOutput;
 use super::staging::Staging;
 use crate::failure::unwritable;
@@ -19,6 +19,8 @@ pub(super) struct SingleObject {
     replaced_len: Option<u64>,
     /// Whether the saved file counts on an upload that has since been completed or aborted.
     has_lost_upload: bool,
+    /// Whether an earlier run has published the saved file, and has ended its upload or begun to delete its pieces.
+    pub is_published: bool,
     /// `Some` whenever the job takes checkpoints.
     pub staging: Option<Staging>,
 }
@@ -30,16 +32,22 @@ impl SingleObject {
             return Err(format!("cannot write {destination}: it is a whole bucket; add the name of an object").into());
         };
         let staging = job_id.map(|id| Staging::open(folder.join(&format!("_{name}.{PARTIAL}")), id)).transpose()?;
-        // The parts belong to a key, so they are not looked for under a new job's other URL.
-        let sent =
-            saved.filter(|saved| staging.as_ref().is_some_and(|it| it.had(saved))).and_then(|it| it.sent.as_ref());
-        let has_lost_upload = !sent
-            .map_or(Ok(true), |sent| sent.are_at(&destination))
-            .map_err(|error| unwritable(&destination, error))?;
-        let replaced = destination.head().map_err(|error| unwritable(&destination, error))?;
+        // An upload belongs to a key, so it is not looked for under a new job's other URL.
+        let staged = saved.filter(|saved| staging.as_ref().is_some_and(|staging| staging.had(saved)));
+        let has_lost_upload = staged.map_or(Ok(false), |saved| saved.has_lost_upload(&destination))?;
+        let unwritable = |error| unwritable(&destination, error);
+        let is_published = match saved {
+            Some(SavedOutput { is_complete: true, object: Some(object), .. })
+                if staged.is_none() || has_lost_upload =>
+            {
+                object.progress.is_finished_at(&destination).map_err(unwritable)?
+            }
+            _ => false,
+        };
+        let replaced = destination.head().map_err(unwritable)?;
         let replaced_len = replaced.as_ref().map(|replaced| replaced.len);
         let condition = replaced.map_or(Condition::Absent, |replaced| Condition::Is(replaced.version));
-        Ok(Self { destination, condition, replaced_len, has_lost_upload, staging })
+        Ok(Self { destination, condition, replaced_len, has_lost_upload, is_published, staging })
     }
 
     /// Whether all of a saved file is there, unpublished.
@@ -47,13 +55,8 @@ impl SingleObject {
         !self.has_lost_upload && self.staging.as_ref().is_some_and(|staging| staging.had(saved))
     }
 
-    /// Whether an earlier run has published the object, and has ended its upload or begun to delete its pieces.
-    pub fn is_published(&self, saved: &SavedOutput) -> bool {
-        saved.is_complete && !self.has(saved) && self.replaced_len == Some(saved.len())
-    }
-
-    /// For a new job that finds no pieces of `saved`: refuses to replace an object that the earlier job may have joined
-    /// them into. A checkpoint has no checksum of an object, so its first bytes cannot be verified and kept.
+    /// For a new job that finds no pieces of `saved`: refuses to replace an object that the earlier job may have made of
+    /// them.
     pub fn check_replaceable(&self, saved: &SavedOutput) -> Result<(), Cause> {
         if saved.records == 0 || self.replaced_len.is_none_or(|len| len < saved.len()) {
             return Ok(());
@@ -67,19 +70,15 @@ impl SingleObject {
 
     /// Refuses unless `format` can go on from `saved`.
     pub fn check<T>(&self, saved: &SavedOutput, mut format: impl WriteFormat<T>) -> Result<(), Cause> {
-        let Some(staging) = self.staging.as_ref().filter(|_| !self.is_published(saved)) else { return Ok(()) };
+        let Some(staging) = self.staging.as_ref().filter(|_| !self.is_published) else { return Ok(()) };
         self.check_whole(saved, staging)?;
         saved.restore_from_pieces(&mut format, staging, &self.destination.path())
     }
 
     fn check_whole(&self, saved: &SavedOutput, staging: &Staging) -> Result<(), Cause> {
         if self.has_lost_upload {
-            return Err(permanent(format!(
-                "cannot resume writing {}: its multipart upload is gone, and the checkpoint counts on its {} records; a \
-                 lifecycle rule may have aborted it, or a job from its savepoint may have completed it, so start over with \
-                 an empty checkpoint folder",
-                self.destination, saved.records
-            )));
+            let otherwise = "do the same if a job from its savepoint has completed it";
+            return Err(saved.lost_upload(&self.destination, otherwise));
         }
         staging.check(saved, &self.destination)
     }
@@ -93,20 +92,18 @@ impl SingleObject {
     ) -> Result<Option<PartialObject>, Cause> {
         let (destination, condition) = (self.destination.clone(), self.condition.clone());
         destination.check_writable().map_err(|error| unwritable(&destination, error))?;
-        if saved.is_some_and(|saved| self.is_published(saved)) {
+        if self.is_published {
             return Ok(None);
         }
+        let route = Route { destination, condition, staging: self.staging.clone(), reads_back };
         let Some((saved, staging)) = saved.filter(|saved| !saved.is_empty()).zip(self.staging.as_ref()) else {
-            let is_direct = !reads_back && destination.keeps_parts();
-            let object = PartialObject::new(destination, condition, self.staging.clone(), Vec::new());
-            return Ok(Some(if is_direct { object.sent_directly() } else { object }));
+            return Ok(Some(PartialObject::new(route)));
         };
         self.check_whole(saved, staging)?;
-        let object = if is_inherited {
-            PartialObject::copy_of(&saved.pieces, destination, condition, staging)?
-        } else {
-            PartialObject::new(destination, condition, self.staging.clone(), saved.pieces.clone())
-        };
-        Ok(Some(object.after(saved.sent.clone())))
+        match &saved.object {
+            None => Ok(Some(PartialObject::new(route))),
+            Some(object) if is_inherited => PartialObject::inherit(route, object).map(Some),
+            Some(object) => PartialObject::resume(route, object).map(Some),
+        }
     }
 }

@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use dataflow_core::Cause;
-use dataflow_core::bucket::SentParts;
+use dataflow_core::bucket::Location;
 use dataflow_core::connector::AsyncPhase;
 use dataflow_core::error::permanent;
 use serde::{Deserialize, Serialize};
 
 use super::format::{FormatState, SavedState, WriteFormat, other_format};
-use super::object::PartialObject;
+use super::object::{PartialObject, SavedObject};
 use super::output::Output;
 use super::partial::{PartialFile, check_name, open_if_present, sync_folder_of, tampered};
-use super::staging::{Piece, Staging};
+use super::staging::Staging;
 use super::unpublished::Unpublished;
 use crate::compression::{Compressing, Extent};
 use crate::failure::unwritable;
@@ -28,11 +28,9 @@ pub(super) struct SavedOutput {
     pub records: u64,
     extent: Extent,
     fingerprint: Fingerprint,
-    /// Where its bytes are, if it is in a bucket: first in the parts of an upload, and then in pieces.
+    /// `Some` if it is in a bucket.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sent: Option<SentParts>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub pieces: Vec<Piece>,
+    pub object: Option<SavedObject>,
     #[serde(rename = "carried")]
     format_state: SavedState,
     /// Whether the file has its ending, and lacks only its final name.
@@ -96,11 +94,31 @@ impl SavedOutput {
         if self.is_complete || self.records == 0 {
             return Ok(());
         }
-        if F::READS_BACK && self.sent.is_some() {
+        if F::READS_BACK && self.has_sent_parts() {
             return Err(format!("cannot resume writing {}: {}", path.display(), other_format()).into());
         }
-        let file = staging.download(if F::READS_BACK { &self.pieces } else { &[] });
+        let file = staging.download(self.object.as_ref().filter(|_| F::READS_BACK));
         self.restore_format(format, &file.map_err(|error| unwritable(path.display(), error))?, path)
+    }
+
+    /// Whether some of its bytes are in a multipart upload, which belongs to one key and cannot be read.
+    pub fn has_sent_parts(&self) -> bool {
+        self.object.as_ref().is_some_and(|object| object.progress.has_sent_parts())
+    }
+
+    /// Whether it counts on a multipart upload that has since been completed or aborted.
+    pub fn has_lost_upload(&self, destination: &Location) -> Result<bool, Cause> {
+        let is_lost = self.object.as_ref().map_or(Ok(false), |object| object.progress.is_lost_at(destination));
+        is_lost.map_err(|error| unwritable(destination, error))
+    }
+
+    /// The error for that. `otherwise` says what else may have become of the upload, and what to do.
+    pub fn lost_upload(&self, destination: &Location, otherwise: &str) -> Cause {
+        permanent(format!(
+            "cannot resume writing {destination}: its multipart upload is gone, and the checkpoint counts on its {} \
+             records; if a lifecycle rule has aborted it, start over with an empty checkpoint folder; {otherwise}",
+            self.records
+        ))
     }
 
     /// Whether a run that resumes from it has nothing to keep.
@@ -163,9 +181,10 @@ impl Staged {
                 Place::File(StagedFile { has_new_bytes: false, has_new_name, file, path })
             }
             Unpublished::Object(object) => {
+                format.use_bucket();
                 saved.restore_from_pieces(&mut format, object.staging()?, path)?;
-                // These differ from the saved ones if they are copies of another job's.
-                (saved.sent, saved.pieces) = object.end_piece()?;
+                // The pieces differ from the saved ones if they are copies of another job's.
+                saved.object = Some(object.save(false)?);
                 Place::Object(Box::new(object.clone()))
             }
         };
@@ -191,11 +210,11 @@ impl Staged {
     }
 
     fn note(&mut self, records: u64, extent: Extent, format_state: SavedState, is_complete: bool) -> Result<(), Cause> {
-        let (fingerprint, (sent, pieces)) = match &mut self.place {
-            Place::File(file) => (file.note(extent.stored)?, (None, Vec::new())),
-            Place::Object(object) => (Fingerprint::default(), object.end_piece()?),
+        let (fingerprint, object) = match &mut self.place {
+            Place::File(file) => (file.note(extent.stored)?, None),
+            Place::Object(object) => (Fingerprint::default(), Some(object.save(is_complete)?)),
         };
-        self.saved = SavedOutput { records, extent, fingerprint, sent, pieces, format_state, is_complete };
+        self.saved = SavedOutput { records, extent, fingerprint, object, format_state, is_complete };
         Ok(())
     }
 

@@ -132,7 +132,7 @@ impl Store for Client {
         })
     }
 
-    fn put(&self, key: &str, bytes: Arc<Vec<u8>>, condition: &Condition) -> io::Result<Version> {
+    fn put(&self, key: &str, bytes: Arc<Vec<u8>>, condition: &Condition) -> Pending<Version> {
         let mode = match condition.clone() {
             Condition::None => PutMode::Overwrite,
             Condition::Absent => PutMode::Create,
@@ -143,7 +143,7 @@ impl Store for Client {
         self.start(key, |store, path| async move {
             let put = store.put_opts(&path, Bytes::from_owner(Shared(bytes)).into(), mode.into()).await?;
             Ok(Version { e_tag: put.e_tag, generation: put.version })
-        })()
+        })
     }
 
     fn delete(&self, keys: Vec<String>) -> io::Result<()> {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 #[cfg(feature = "object-store")]
 use self::client::connect;
 pub use self::download::{Download, ReadAhead};
-pub use self::upload::{SentParts, Upload};
+pub use self::upload::{Progress, Upload};
 use crate::error::{Cause, permanent};
 
 const SCHEMES: [&str; 3] = ["s3", "gs", "az"];
@@ -33,7 +33,7 @@ trait Store: Send + Sync {
     fn list(&self, prefix: &str) -> io::Result<Vec<Entry>>;
     fn get(&self, key: &str) -> io::Result<(Vec<u8>, Version)>;
     fn fetch(&self, key: &str, range: Range<u64>, version: &Version) -> Pending<Vec<u8>>;
-    fn put(&self, key: &str, bytes: Arc<Vec<u8>>, condition: &Condition) -> io::Result<Version>;
+    fn put(&self, key: &str, bytes: Arc<Vec<u8>>, condition: &Condition) -> Pending<Version>;
     fn delete(&self, keys: Vec<String>) -> io::Result<()>;
 
     /// Begins an object that is sent in parts, and that nobody sees before it is completed. Gives the upload's id.
@@ -176,7 +176,7 @@ impl Location {
     /// Writes an object in one request. An unmet condition is an error of the kind `AlreadyExists`.
     pub fn put(&self, bytes: Vec<u8>, condition: &Condition) -> io::Result<Version> {
         let bytes = Arc::new(bytes);
-        match self.store.put(&self.key, Arc::clone(&bytes), condition) {
+        match self.store.put(&self.key, Arc::clone(&bytes), condition)() {
             // A request whose answer was lost is sent again, and then meets its own object. A store may also hang
             // up on it.
             Err(error) if !matches!(condition, Condition::None) => match self.head().ok().flatten() {
@@ -187,6 +187,12 @@ impl Location {
             },
             put => put,
         }
+    }
+
+    /// Starts to write an object in one request, whatever is at its key.
+    pub fn start_put(&self, bytes: Vec<u8>) -> Pending<()> {
+        let put = self.store.put(&self.key, Arc::new(bytes), &Condition::None);
+        Box::new(|| put().map(drop))
     }
 
     /// Fails unless this key could be written. It leaves nothing behind.

@@ -6,13 +6,13 @@
 //!    on meanwhile, but takes no other checkpoint, so none of the files can be pruned.
 //! 3. A request that comes too late for the last checkpoint of a run gets a copy of that one, since nothing has changed.
 
-use std::hash::{BuildHasher, RandomState};
 use std::mem;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use dataflow_core::Result;
+use dataflow_core::random::random_id;
 use dataflow_core::sync::lock;
 use dataflow_state::snapshot::write_savepoint;
 
@@ -60,7 +60,7 @@ impl SavepointRequest {
                 SavepointPath::At(path) => path.clone(),
                 SavepointPath::Within(parent) => parent.join(format!("savepoint-{job_id}-{number}")),
             };
-            write_savepoint(folder, &path, &format!("{:016x}", RandomState::new().hash_one(0)))?;
+            write_savepoint(folder, &path, &random_id())?;
             Ok(path)
         };
         let outcome = checkpoint.map_err(|reason| format!("cannot write a savepoint: {reason}").into()).and_then(write);

@@ -10,6 +10,7 @@ use std::time::Instant;
 use dataflow_core::batch::{Runs, Stamps};
 use dataflow_core::codec::Encoder;
 use dataflow_core::error::{Flow, Halt};
+use dataflow_core::random::random_id;
 use dataflow_core::sync::lock;
 use dataflow_core::time::system_time;
 use dataflow_core::{Batch, Cause, Checkpoint, Draft, Sink, Writer};
@@ -20,7 +21,6 @@ use super::stream::{Body, StepReason, StreamTask};
 use super::{Environment, Task, TaskFactory};
 use crate::context::{TaskContext, TaskState};
 use crate::exchange::{Encoded, FlushReason, Gate, Provenance, Signal, SinkEncoder};
-use crate::restored::random_id;
 
 pub(crate) struct SinkFactory<'a, B, S, W> {
     gate: Gate<'a, B>,

@@ -1,7 +1,6 @@
 //! The folder in which one run of a job writes its state.
 
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use dataflow_core::Cause;
 use dataflow_core::error::describe;
+use dataflow_core::random::random_id;
 
 const PREFIX: &str = "dataflow-state-";
 const LOCK: &str = "lock";
@@ -26,8 +26,7 @@ pub struct WorkingFolder {
 impl WorkingFolder {
     /// A folder in `parent`.
     pub fn new(parent: PathBuf) -> Self {
-        let id = format!("{:016x}", RandomState::new().hash_one(()));
-        Self { parent, id, files: AtomicU64::new(0), lock: OnceLock::new() }
+        Self { parent, id: random_id(), files: AtomicU64::new(0), lock: OnceLock::new() }
     }
 
     fn path(&self) -> PathBuf {

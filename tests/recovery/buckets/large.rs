@@ -9,7 +9,7 @@ use dataflow::prelude::*;
 use dataflow::testing::Script;
 
 use super::faults::{forward, refusal, serve};
-use super::support::Remote;
+use super::support::{Remote, endpoint};
 use crate::common::{at, within_deadline};
 use crate::kills::{self, Killer, Process};
 use crate::support::*;
@@ -37,14 +37,14 @@ fn write_all(name: &str, interval: Duration) -> dataflow::Result<()> {
 }
 
 /// Runs the calling test's child against `endpoint`. Gives its errors if it fails.
-fn run_child(remote: &Remote, scratch: &Scratch, endpoint: &str) -> Result<(), String> {
+pub fn run_child(remote: &Remote, scratch: &Scratch, endpoint: &str) -> Result<(), String> {
     let mut command = kills::child(remote.name());
     command.current_dir(&**scratch).env("AWS_ENDPOINT", endpoint);
     let (status, errors) = Process::start(command).finish();
     if status.success() { Ok(()) } else { Err(errors) }
 }
 
-fn is_completion(head: &str) -> bool {
+pub fn is_completion(head: &str) -> bool {
     head.starts_with("POST") && head.contains("?uploadId=")
 }
 
@@ -65,8 +65,7 @@ fn it_is_uploaded_once_and_a_lost_answer_to_its_completion_does_no_harm() {
     });
     run_child(&remote, &Scratch::new(), &store).unwrap();
     assert_is_whole(&remote);
-    // Only the last part, of about 3 MB, is also stored as a piece.
-    assert!(sent.load(SeqCst) < LINES * LINE_BYTES + (4 << 20), "{sent:?}");
+    assert!(sent.load(SeqCst) < LINES * LINE_BYTES + (1 << 20), "{sent:?}");
 }
 
 #[test]
@@ -104,6 +103,51 @@ fn a_run_that_fails_just_after_publishing_it_is_resumed() {
     assert_eq!(remote.pieces().len(), 1);
     run_child(&remote, &scratch, &serve(forward)).unwrap();
     assert_is_whole(&remote);
+}
+
+/// An object that only its bytes tell from the job's.
+fn put_lookalike(remote: &Remote) -> Vec<u8> {
+    let old = vec![b'x'; LINES * (LINE_BYTES + 1)];
+    remote.put("out.txt", &old);
+    old
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn an_older_object_of_the_same_length_does_not_pass_for_a_file_that_was_lost_before_it_was_published() {
+    kills::if_child(|name| write_all(name, Duration::MAX));
+    for loses_upload in [true, false] {
+        let (remote, scratch) = (Remote::new(), Scratch::new());
+        let old = put_lookalike(&remote);
+        let store =
+            serve(|head, body| if is_completion(head) { refusal("403 Forbidden", "") } else { forward(head, body) });
+        run_child(&remote, &scratch, &store).unwrap_err();
+        if loses_upload {
+            assert_eq!(remote.abort_uploads("out.txt"), 1);
+        } else {
+            remote.pieces().iter().for_each(|piece| remote.delete(piece));
+        }
+        let errors = run_child(&remote, &scratch, &endpoint()).unwrap_err();
+        assert!(errors.contains(if loses_upload { "upload is gone" } else { "a piece of it is gone" }), "{errors}");
+        assert!(remote.get("out.txt") == old);
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn an_older_object_of_the_same_length_does_not_hide_a_completion_that_has_failed() {
+    kills::if_child(|name| write_all(name, Duration::MAX));
+    let remote = Remote::new();
+    let (old, rule) = (put_lookalike(&remote), remote.clone());
+    let store = serve(move |head, body| {
+        if is_completion(head) {
+            rule.abort_uploads("out.txt");
+        }
+        forward(head, body)
+    });
+    let errors = run_child(&remote, &Scratch::new(), &store).unwrap_err();
+    assert!(errors.contains("NoSuchUpload"), "{errors}");
+    assert!(remote.get("out.txt") == old);
 }
 
 fn start(remote: &Remote, options: Options) -> (Script<String>, dataflow::Handle) {

@@ -3,6 +3,7 @@
 mod checkpoints;
 mod faults;
 mod large;
+mod large_kinds;
 mod new_jobs;
 mod reading;
 mod support;

@@ -100,6 +100,7 @@ fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 
 impl<T: Serialize> WriteFormat<T> for WriteAvro {
     const EXTENSION: &'static str = "avro";
+    const READS_BACK: bool = false;
 
     fn begin(&mut self, out: &mut Vec<u8>) -> Result<(), Cause> {
         self.schema.clone()?;

@@ -21,6 +21,7 @@
 
 use std::marker::PhantomData;
 
+use dataflow_core::random::unique_id;
 use dataflow_core::{Cause, Meter, Subtask};
 use serde::de::DeserializeOwned;
 
@@ -31,7 +32,6 @@ use super::stream::Stream;
 use crate::format::on_bad::OnBad;
 use crate::postgres::connection::{Connection, fields};
 use crate::postgres::outage::{Patience, is_passing};
-use crate::random::unique_id;
 use crate::{BadRecord, Change};
 
 /// A role's limits for everyday queries must not end a snapshot, which lasts as long as the job takes to read it.

@@ -18,6 +18,7 @@ use std::mem;
 
 use dataflow_core::Cause;
 use dataflow_core::error::describe;
+use dataflow_core::random::unique_id;
 use serde::{Deserialize, Serialize};
 
 use super::binary::{self, SimpleType};
@@ -26,7 +27,6 @@ use crate::postgres::outage::{Outage, Patience, ServerError};
 use crate::postgres::start_anew;
 use crate::postgres::table::{list, quoted};
 use crate::postgres::url::Server;
-use crate::random::unique_id;
 
 const MARKS: &str = "dataflow_commits";
 const MARK_COLUMNS: &str = "(sink text PRIMARY KEY, target text NOT NULL, batch bigint NOT NULL, token text NOT NULL)";

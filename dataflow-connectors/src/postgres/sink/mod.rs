@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use dataflow_core::error::describe;
+use dataflow_core::random::unique_id;
 use dataflow_core::{Cause, Checkpoint, Sink, Subtask};
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +29,6 @@ use super::start_anew;
 use super::table::{Column, Table};
 use super::url::{Server, Url};
 use crate::lock;
-use crate::random::unique_id;
 
 /// Large enough that the pauses between transactions do not matter.
 const CHECKPOINT_BYTES: usize = 16 << 20;

@@ -17,6 +17,7 @@ pub(super) struct ListReader<'a, S, B> {
     /// For each split, its reader and its number there.
     splits: Vec<(usize, usize)>,
     subtask: Subtask,
+    /// Whether it has only one member, which all subtasks read.
     is_shared: bool,
     is_timed: bool,
 }
@@ -28,8 +29,6 @@ struct MemberReader<'a, S, B> {
     splits: Vec<usize>,
     ended_splits: usize,
     stage: Stage,
-    /// Whether it is the only member, and all subtasks read it.
-    is_shared: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,17 +54,21 @@ impl<'a, S, B> ListReader<'a, S, B> {
             splits: Vec::new(),
             ended_splits: 0,
             stage: Stage::Waiting,
-            is_shared,
         });
         Self { readers: readers.collect(), splits: Vec::new(), subtask: subtask.clone(), is_shared, is_timed }
+    }
+
+    /// A shared member's drain is left to the job, since its process may first have to read some more blocks.
+    fn is_draining(&self) -> bool {
+        !self.is_shared && self.subtask.is_draining()
     }
 }
 
 impl<S, B> MemberReader<'_, S, B> {
-    /// Whether the list must end it. The job does that for a reader by itself, but not while another member reads on.
-    /// A shared member is left to the job, since its process may first have to read some more blocks.
-    fn is_cut_off(&self, subtask: &Subtask) -> bool {
-        !self.is_shared && subtask.is_draining() && !self.reader.ends_on_drain()
+    /// Whether a list that `is_draining` must end it. The job does that for a reader by itself, but not while another member
+    /// reads on.
+    fn is_cut_off(&self, is_draining: bool) -> bool {
+        is_draining && !self.reader.ends_on_drain()
     }
 
     fn end_if_complete(&mut self, subtask: &Subtask) {
@@ -89,8 +92,8 @@ impl<S, B: Batch> Poll<B> for ListReader<'_, S, B> {
 
     fn poll(&mut self, intake: &mut Intake<'_, B>) -> Result<Polled, Cause> {
         let (index, split) = self.splits[intake.split()];
-        let own = &mut self.readers[index];
-        if own.is_cut_off(&self.subtask) && own.reader.unread_split().is_none() {
+        let (is_draining, own) = (self.is_draining(), &mut self.readers[index]);
+        if own.is_cut_off(is_draining) && own.reader.unread_split().is_none() {
             if std::mem::replace(&mut own.stage, Stage::Drained) != Stage::Drained {
                 own.reader.stop(intake.batch());
             }
@@ -106,11 +109,11 @@ impl<S, B: Batch> Poll<B> for ListReader<'_, S, B> {
     }
 
     fn splits(&mut self) -> Result<usize, Cause> {
-        let mut open = 0;
+        let (mut open, is_draining) = (0, self.is_draining());
         for (index, own) in self.readers.iter_mut().enumerate() {
             let is_limited = own.member.reads_in_blocks && !self.is_timed;
             let must_wait = own.stage == Stage::Waiting && is_limited && open >= OPEN_AT_ONCE;
-            if must_wait || matches!(own.stage, Stage::Drained | Stage::Ended) || own.is_cut_off(&self.subtask) {
+            if must_wait || matches!(own.stage, Stage::Drained | Stage::Ended) || own.is_cut_off(is_draining) {
                 continue;
             }
             for split in own.splits.len()..own.reader.splits()? {
@@ -125,7 +128,7 @@ impl<S, B: Batch> Poll<B> for ListReader<'_, S, B> {
     }
 
     fn expects_splits(&self) -> Option<Duration> {
-        let going_on = self.readers.iter().filter(|own| !own.is_cut_off(&self.subtask));
+        let going_on = self.readers.iter().filter(|own| !own.is_cut_off(self.is_draining()));
         let delays = going_on.filter_map(|own| match own.stage {
             Stage::Waiting => Some(Duration::MAX),
             Stage::Reading => own.reader.expects_splits(),

@@ -25,7 +25,7 @@ use crate::format::names::{keys_of, normalize};
 use crate::format::parquet::partition::partition_columns;
 use crate::format::parquet::{BATCH_ROWS, batch_bytes};
 use crate::format::record_type::RecordType;
-use crate::format::shape::Key;
+use crate::format::shape::{Key, columns_in_order};
 use crate::read::Turns;
 
 /// The footer tells only the average width of a row. In a row group of more bytes than this, the widest rows could add
@@ -110,6 +110,8 @@ struct Projection {
     /// For each of the columns and constants, the position of its key.
     places: Vec<usize>,
     keys: Arc<[Key]>,
+    /// Whether the record is a struct that takes the columns as a sequence, in the order of `keys`.
+    is_in_order: bool,
     names: Arc<[String]>,
 }
 
@@ -147,12 +149,13 @@ impl Projection {
         };
         let leaves = lanes.iter().map(|lane| lane.annotations.len()).sum();
         // A struct is made most quickly from values in the order of its fields.
+        let is_in_order = columns_in_order::<T>(&keys).is_some();
         let mut keys: Vec<(usize, Key)> = keys.into_iter().enumerate().collect();
         keys.sort_by_key(|(_, key)| key.number);
         let mut places = vec![0; keys.len()];
         keys.iter().enumerate().for_each(|(place, (column, _))| places[*column] = place);
         let keys = keys.into_iter().enumerate().map(|(column, (_, key))| Key { column, ..key }).collect();
-        Self { mask, leaves, lanes, constants, places, keys, names: names.into() }
+        Self { mask, leaves, lanes, constants, places, keys, is_in_order, names: names.into() }
     }
 
     /// How many rows of `group` to read at a time, so that wide rows do not make a large batch. It is a power of
@@ -260,11 +263,11 @@ impl Layout {
 
     /// Joins a slice of each lane.
     pub fn batch_of(&self, slices: Vec<Slice>) -> Result<RowBatch, Cause> {
-        let Projection { constants, places, keys, names, .. } = &self.projection;
+        let Projection { constants, places, keys, is_in_order, names, .. } = &self.projection;
         let (rows, bytes) = (slices[0].rows, slices.iter().map(|slice| slice.bytes).sum::<usize>());
         let columns = slices.into_iter().flat_map(|slice| slice.columns).collect();
         let (table, row_bytes) =
-            (Column::table(columns, rows, constants, places, keys)?, bytes / rows + 8 * constants.len());
+            (Column::table(columns, rows, constants, places, keys, *is_in_order)?, bytes / rows + 8 * constants.len());
         Ok(RowBatch { table, rows, row_bytes: row_bytes.max(1), names: Arc::clone(names) })
     }
 }

@@ -64,7 +64,7 @@ pub(super) struct Fields {
     pub columns: Vec<Column>,
     /// A key for each column.
     pub keys: Arc<[Key]>,
-    /// Whether each column is for the field of the same position, in a struct that knows its fields by their positions.
+    /// Whether each column is for the field of the same position, in a struct that takes its fields as a sequence.
     pub is_in_order: bool,
     /// The keys for the struct that these columns are read into, once it has told its fields.
     matched: OnceLock<Arc<[Key]>>,
@@ -96,6 +96,7 @@ impl Column {
         constants: &[Option<Arc<str>>],
         places: &[usize],
         keys: &Arc<[Key]>,
+        is_in_order: bool,
     ) -> Result<Self, Cause> {
         columns.extend(constants.iter().map(|constant| match constant {
             Some(text) => Self::new(None, Values::Constant(Arc::clone(text))),
@@ -107,7 +108,6 @@ impl Column {
         let mut placed: Vec<_> = places.iter().zip(columns).collect();
         placed.sort_unstable_by_key(|(place, _)| **place);
         let columns = placed.into_iter().map(|(_, column)| column).collect();
-        let is_in_order = keys.iter().zip(0..).all(|(key, position)| key.number == Some(position));
         let fields = Fields { columns, keys: Arc::clone(keys), is_in_order, matched: Arc::clone(keys).into() };
         Ok(Self::new(None, Values::Struct(fields)))
     }

@@ -36,17 +36,14 @@ pub(super) struct Untyped {
     times_as_numbers: bool,
     decimals_as_numbers: bool,
     folders_as_text: bool,
-    /// For a struct whose `Deserialize` was written by hand, and takes no sequence.
-    structs_as_maps: bool,
 }
 
 impl Untyped {
     pub fn all() -> impl Iterator<Item = Self> {
-        (0..16).map(|bits| Self {
+        (0..8).map(|bits| Self {
             times_as_numbers: bits & 1 != 0,
             decimals_as_numbers: bits & 2 != 0,
             folders_as_text: bits & 4 != 0,
-            structs_as_maps: bits & 8 != 0,
         })
     }
 }
@@ -296,9 +293,7 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         match self.values() {
-            Values::Struct(fields)
-                if fields.is_in_order && fields.columns.len() == names.len() && !self.untyped.structs_as_maps =>
-            {
+            Values::Struct(fields) if fields.is_in_order && fields.columns.len() == names.len() => {
                 visitor.visit_seq(InOrder { cell: self, fields, columns: &fields.columns[..names.len()], next: 0 })
             }
             _ => self.struct_by_keys(names, visitor),

@@ -56,7 +56,13 @@ const BATCHES_AHEAD: usize = 8;
 pub fn write_parquet(path: impl AsRef<Path>) -> FileSink<WriteParquet> {
     write_file(
         path,
-        WriteParquet { unit: TimeUnit::Microsecond, threads: 1, folders: Arc::default(), table: Mutex::default() },
+        WriteParquet {
+            unit: TimeUnit::Microsecond,
+            threads: 1,
+            saves_footer: false,
+            folders: Arc::default(),
+            table: Mutex::default(),
+        },
     )
 }
 
@@ -65,6 +71,8 @@ pub struct WriteParquet {
     /// The unit of times, unless the first batch needs a finer one.
     unit: TimeUnit,
     threads: usize,
+    /// Whether checkpoints hold the footer, because the file's segments cannot be read back.
+    saves_footer: bool,
     folders: Arc<Folders>,
     /// None until the file has a schema. The mutex only makes the sink `Sync`.
     table: Mutex<Option<ParquetTable>>,
@@ -82,7 +90,7 @@ impl FileSink<WriteParquet> {
 /// A clone starts a file of its own.
 impl Clone for WriteParquet {
     fn clone(&self) -> Self {
-        Self { unit: self.unit, threads: self.threads, folders: Arc::clone(&self.folders), table: Mutex::default() }
+        Self { folders: Arc::clone(&self.folders), table: Mutex::default(), ..*self }
     }
 }
 
@@ -272,6 +280,7 @@ impl ParquetTable {
 
 impl<T: Serialize + Deserialize<'static>> WriteFormat<T> for WriteParquet {
     const EXTENSION: &'static str = "parquet";
+    const READS_BACK: bool = false;
     const ADD_TO_CHUNK: Option<AddToChunk<T>> = Some(|record, chunk| chunk.as_own::<Rows>().push(record));
 
     fn new_chunk(&self) -> Option<Box<dyn Chunk>> {
@@ -284,6 +293,10 @@ impl<T: Serialize + Deserialize<'static>> WriteFormat<T> for WriteParquet {
 
     fn use_threads(&mut self, threads: usize) {
         self.threads = threads;
+    }
+
+    fn use_bucket(&mut self) {
+        self.saves_footer = true;
     }
 
     fn use_partition(&mut self, part: &Path) {
@@ -309,6 +322,7 @@ impl<T: Serialize + Deserialize<'static>> WriteFormat<T> for WriteParquet {
     }
 
     fn save(&mut self, out: &mut Vec<u8>) -> Result<FormatState, Cause> {
+        let saves_footer = self.saves_footer;
         let Some(table) = self.table() else { return Ok(FormatState::default()) };
         if table.segment.is_some() {
             table.end_segment(out)?;
@@ -321,12 +335,18 @@ impl<T: Serialize + Deserialize<'static>> WriteFormat<T> for WriteParquet {
         }
         let mut held = parquet_writer(Vec::new(), &table.schemas.text)?;
         held.write(table.held.insert(batch))?;
-        let columns = SavedColumns { segment_ends: table.earlier.ends.clone(), held: held.into_inner()? };
+        let mut footer = Vec::new();
+        if saves_footer {
+            table.earlier.write_footer(&mut footer)?;
+        }
+        let columns = SavedColumns { segment_ends: table.earlier.ends.clone(), footer, held: held.into_inner()? };
         Ok(FormatState(SavedState::Parquet(columns)))
     }
 
     fn restore(&mut self, state: &FormatState, file: &File) -> Result<(), Cause> {
-        let SavedState::Parquet(SavedColumns { segment_ends, held }) = &state.0 else { return Err(other_format()) };
+        let SavedState::Parquet(SavedColumns { segment_ends, footer, held }) = &state.0 else {
+            return Err(other_format());
+        };
         let held = ParquetRecordBatchReaderBuilder::try_new(Bytes::copy_from_slice(held))?;
         let saved = held.schema().fields();
         let schemas = Schemas::of::<T>(Some(saved), self.unit).ok().filter(|schemas| schemas.text.fields() == saved);
@@ -335,7 +355,11 @@ impl<T: Serialize + Deserialize<'static>> WriteFormat<T> for WriteParquet {
         let held = concat_batches(&table.schemas.text, &held.build()?.collect::<Result<Vec<_>, _>>()?)?;
         (table.rows, table.bytes) = (held.num_rows(), held.get_array_memory_size());
         table.held = Some(held);
-        table.earlier = Segments::of(file, segment_ends)?;
+        table.earlier = if footer.is_empty() {
+            Segments::of(file, segment_ends)
+        } else {
+            Segments::listed_in(footer, segment_ends)
+        }?;
         table.file_schema = table.earlier.schema()?;
         *self.table() = Some(table);
         Ok(())

@@ -43,6 +43,13 @@ impl Segments {
         Ok(segments)
     }
 
+    /// The segments that end at `ends`, from what [`write_footer`](Self::write_footer) wrote of them.
+    pub fn listed_in(footer: &[u8], ends: &[u64]) -> Result<Self, Cause> {
+        let footer = ParquetMetaDataReader::decode_metadata(&footer[..footer.len().saturating_sub(FOOTER_SIZE)])?;
+        let last = Some(footer.file_metadata().clone());
+        Ok(Self { ends: ends.to_vec(), row_groups: footer.row_groups().to_vec(), last })
+    }
+
     /// The schema that the segments were written in, which every later one must keep. None if there is no segment.
     pub fn schema(&self) -> Result<Option<SchemaRef>, ParquetError> {
         let Some(last) = &self.last else { return Ok(None) };
@@ -69,10 +76,15 @@ impl Segments {
     }
 
     /// Adds the footer of the whole file. If there is only one segment, its own footer serves.
-    pub fn join(self, out: &mut Vec<u8>) -> Result<(), ParquetError> {
-        let Some(last) = self.last.filter(|_| self.ends.len() > 1) else { return Ok(()) };
+    pub fn join(&self, out: &mut Vec<u8>) -> Result<(), ParquetError> {
+        if self.ends.len() > 1 { self.write_footer(out) } else { Ok(()) }
+    }
+
+    /// Adds a footer that lists the row groups of all segments, if there are any.
+    pub fn write_footer(&self, out: &mut Vec<u8>) -> Result<(), ParquetError> {
+        let Some(last) = self.last.clone() else { return Ok(()) };
         // The writer counts the rows itself.
-        ParquetMetaDataWriter::new(out, &ParquetMetaData::new(last, self.row_groups)).finish()
+        ParquetMetaDataWriter::new(out, &ParquetMetaData::new(last, self.row_groups.clone())).finish()
     }
 }
 

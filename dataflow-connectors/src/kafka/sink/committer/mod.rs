@@ -25,12 +25,12 @@
 //! carries the chunks that they do not count into its first checkpoint.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 use std::{iter, mem};
 
+use dataflow_core::random::random_id;
 use dataflow_core::{Cause, Subtask};
 
 use super::Request;
@@ -76,7 +76,7 @@ impl RestoredState {
             }
         }
         // The random part tells apart the processes, and two sinks of one job.
-        let new_id = format!("{}-{job_id}-{:016x}", request.transaction_prefix, RandomState::new().hash_one(()));
+        let new_id = format!("{}-{job_id}-{}", request.transaction_prefix, random_id());
         Ok(Self { number, ids, new_id })
     }
 }

@@ -23,6 +23,7 @@ pub(super) struct ServerError {
 }
 
 impl ServerError {
+    pub const CARDINALITY_VIOLATION: &str = "21000";
     pub const LOCK_NOT_AVAILABLE: &str = "55P03";
 
     pub fn code_of(cause: &Cause) -> Option<&str> {

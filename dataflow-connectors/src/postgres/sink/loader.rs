@@ -13,6 +13,10 @@
 //! With checkpoints, a batch is the rows of one checkpoint, and is saved in it. Steps 1 to 3 come before the checkpoint
 //! is published, so a row that the server refuses does not get into one. Step 4 follows the publication. A run that
 //! resumes takes all four steps for the saved batch.
+//!
+//! The server would stand idle from one commit until the next checkpoint has been cut. So if the next batch is already
+//! full, the loader opens its transaction at once, and sends its first rows *ahead*. If anything goes wrong with those, it
+//! starts again at step 1 with the whole batch.
 
 use std::mem;
 
@@ -22,6 +26,7 @@ use dataflow_core::random::unique_id;
 use serde::{Deserialize, Serialize};
 
 use super::binary::{self, SimpleType};
+use super::latest::last_of_each_key;
 use crate::postgres::connection::{BUFFER_BYTES, Connection};
 use crate::postgres::outage::{Outage, Patience, ServerError};
 use crate::postgres::start_anew;
@@ -34,6 +39,8 @@ const MARK_COLUMNS: &str = "(sink text PRIMARY KEY, target text NOT NULL, batch 
 /// Where an upsert's rows wait, and the column that has their order.
 const STAGING: &str = "pg_temp.dataflow_rows";
 const ORDER: &str = "\"dataflow order\"";
+
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
 /// A smaller batch is not worth the two queries that `COPY`'s binary format needs.
 const WORTH_CONVERTING: usize = 256 << 10;
@@ -78,24 +85,42 @@ impl Target {
         format!("{}.{}", quoted(&self.schema), quoted(name))
     }
 
-    fn upsert_sql(&self) -> String {
+    fn upsert_sql(&self, picker: Picker) -> String {
         let (table, columns, keys) = (self.in_schema(&self.table), self.column_list(), list(&self.keys, |key| key));
         let others = self.columns.iter().filter(|column| !self.keys.contains(column));
         let action = match list(others, |column| format!("{column} = EXCLUDED.{column}")) {
             changes if changes.is_empty() => "NOTHING".to_owned(),
             changes => format!("UPDATE SET {changes}"),
         };
-        // One statement may not change a row twice, so only the last row of each key is taken.
-        format!(
-            "INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE \
-             SELECT DISTINCT ON ({keys}) {columns} FROM {STAGING} ORDER BY {keys}, {ORDER} DESC \
-             ON CONFLICT ({keys}) DO {action}"
-        )
+        let rows = match picker {
+            Picker::Loader => format!("SELECT {columns} FROM {STAGING}"),
+            Picker::Server => {
+                format!("SELECT DISTINCT ON ({keys}) {columns} FROM {STAGING} ORDER BY {keys}, {ORDER} DESC")
+            }
+        };
+        format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE {rows} ON CONFLICT ({keys}) DO {action}")
+    }
+
+    fn copy_sql(&self, table: &str) -> String {
+        format!("COPY {table} ({}) FROM STDIN", self.column_list())
+    }
+
+    fn key_positions(&self) -> Vec<usize> {
+        self.keys.iter().filter_map(|key| self.columns.iter().position(|column| column == key)).collect()
     }
 
     fn column_list(&self) -> String {
         list(&self.columns, |column| column)
     }
+}
+
+/// Who picks the last row of each key, since one upsert may not change a row twice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Picker {
+    /// It is quicker, but does not know that two spellings may be one key, as `1.0` and `1.00` are. The server refuses such
+    /// a batch, and picks the rows itself from then on.
+    Loader,
+    Server,
 }
 
 pub(super) struct Loader {
@@ -104,6 +129,7 @@ pub(super) struct Loader {
     target: Target,
     /// Whether a mark beyond the batch is to be expected, because the job has gone back to an older checkpoint.
     pub has_gone_back: bool,
+    picker: Picker,
     session: Option<Session>,
 }
 
@@ -112,11 +138,16 @@ struct Session {
     has_staging: bool,
     /// Whether the transaction of the batch at hand lacks only its commit.
     is_sent: bool,
+    /// If the next batch's transaction is open, how many of its bytes have been sent ahead. The answer has not been read.
+    ahead: Option<usize>,
 }
 
 impl Loader {
     pub fn new(server: Server, patience: Patience, target: Target) -> Self {
-        Self { server, patience, target, has_gone_back: false, session: None }
+        // With nothing to update, the server would not refuse a key that comes twice.
+        let has_only_keys = target.columns.iter().all(|column| target.keys.contains(column));
+        let picker = if has_only_keys { Picker::Server } else { Picker::Loader };
+        Self { server, patience, target, has_gone_back: false, picker, session: None }
     }
 
     /// Another loader for the same server, with a connection of its own.
@@ -127,7 +158,7 @@ impl Loader {
     /// Makes the table of marks if there is none. Then runs every statement without rows and rolls it back, which finds
     /// any right or index that is missing.
     pub fn rehearse(&self, connection: Connection) -> Result<(), Cause> {
-        let mut session = Session { connection, has_staging: false, is_sent: false };
+        let mut session = Session::new(connection);
         let marks = self.target.in_schema(MARKS);
         let create = format!("CREATE TABLE IF NOT EXISTS {marks} {MARK_COLUMNS}");
         let grant = format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {marks} TO {}", quoted(&self.server.user));
@@ -145,7 +176,7 @@ impl Loader {
         let target = Target { sink: unique_id(), ..self.target.clone() };
         session.connection.execute("BEGIN")?;
         session.lock_mark(&target).and_then(|_| session.drop_mark(&target)).map_err(lacks_marks)?;
-        session.send_rows(&target, &[]).map_err(|cause| match ServerError::code_of(&cause) {
+        session.send_rows(&target, &[], Picker::Server).map_err(|cause| match ServerError::code_of(&cause) {
             Some("42P10") => format!("to upsert, it needs a unique index on `{}`", target.keys.join("`, `")).into(),
             _ => cause,
         })?;
@@ -165,6 +196,16 @@ impl Loader {
             begun => begun.map(Some),
         })?;
         Ok(self.has_sent())
+    }
+
+    /// Has the server append the first `rows` of the next batch, and does not wait for that.
+    pub fn send_ahead(&mut self, rows: &[u8]) {
+        let Some(mut session) = self.session.take() else { return };
+        let sql = self.target.copy_sql(&self.target.in_schema(&self.target.table));
+        let locked = session.connection.execute(BEGIN).and_then(|_| session.lock_mark(&self.target));
+        if locked.and_then(|_| session.connection.begin_copy_in(&sql, |out| send_text(out, rows))).is_ok() {
+            self.session = Some(Session { ahead: Some(rows.len()), ..session });
+        }
     }
 
     /// Gives up its transaction, and with that its locks.
@@ -196,8 +237,12 @@ impl Loader {
     }
 
     fn begin(&mut self, batch: &Batch, settings: &str) -> Result<Session, Cause> {
-        let mut session = self.session.take().map_or_else(|| self.connect(), Ok)?;
-        session.connection.execute(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}"))?;
+        let is_usable = |session: &mut Session| session.ahead.is_none() || session.connection.rows().is_ok();
+        let mut session = self.session.take().take_if(is_usable).map_or_else(|| self.connect(), Ok)?;
+        let ahead = session.ahead.take();
+        if ahead.is_none() {
+            session.connection.execute(&format!("{BEGIN}; {settings}"))?;
+        }
         let (number, token) = session.lock_mark(&self.target)?;
         if number < batch.previous {
             let (fault, remedy) = ("the database has lost rows that this job had committed", start_anew("sink"));
@@ -211,7 +256,14 @@ impl Loader {
         if !is_done && !batch.rows.is_empty() {
             let sql = format!("UPDATE {} SET batch = $2, token = $3 WHERE sink = $1", self.target.in_schema(MARKS));
             session.connection.query(&sql, &[&self.target.sink, &batch.number.to_string(), &batch.token])?;
-            session.send_rows(&self.target, &batch.rows)?;
+            let sent = session.send_rows(&self.target, &batch.rows[ahead.unwrap_or(0)..], self.picker);
+            let code = sent.as_ref().err().and_then(ServerError::code_of);
+            if code == Some(ServerError::CARDINALITY_VIOLATION) && self.picker == Picker::Loader {
+                self.picker = Picker::Server;
+                drop(session);
+                return self.begin(batch, settings);
+            }
+            sent?;
         }
         Ok(Session { is_sent: true, ..session })
     }
@@ -226,11 +278,15 @@ impl Loader {
              SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
             millis / 2
         ))?;
-        Ok(Session { connection, has_staging: false, is_sent: false })
+        Ok(Session::new(connection))
     }
 }
 
 impl Session {
+    fn new(connection: Connection) -> Self {
+        Self { connection, has_staging: false, is_sent: false, ahead: None }
+    }
+
     /// Gives the mark's number and token.
     fn lock_mark(&mut self, target: &Target) -> Result<(u64, String), Cause> {
         let sql = format!(
@@ -248,7 +304,7 @@ impl Session {
         self.connection.query(&sql, &[&target.sink]).map(drop)
     }
 
-    fn send_rows(&mut self, target: &Target, rows: &[u8]) -> Result<(), Cause> {
+    fn send_rows(&mut self, target: &Target, rows: &[u8], picker: Picker) -> Result<(), Cause> {
         let (table, columns) = (target.in_schema(&target.table), target.column_list());
         if target.keys.is_empty() {
             self.copy(&table, target, rows)?;
@@ -261,15 +317,16 @@ impl Session {
                      ALTER TABLE {STAGING} ADD {ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"
                 ))?;
             }
-            self.copy(STAGING, target, rows)?;
-            self.connection.execute(&target.upsert_sql())?;
+            let picked = (picker == Picker::Loader).then(|| last_of_each_key(rows, &target.key_positions()));
+            self.copy(STAGING, target, picked.as_deref().unwrap_or(rows))?;
+            self.connection.execute(&target.upsert_sql(picker))?;
         }
         self.connection.execute("SET CONSTRAINTS ALL IMMEDIATE").map(drop)
     }
 
     /// Sends the rows in the binary format up to the first that cannot be converted, and the rest as text.
     fn copy(&mut self, table: &str, target: &Target, mut rows: &[u8]) -> Result<(), Cause> {
-        let sql = format!("COPY {table} ({}) FROM STDIN", target.column_list());
+        let sql = target.copy_sql(table);
         if rows.len() >= WORTH_CONVERTING
             && let Some(types) = self.simple_types(table, target)?
         {
@@ -288,7 +345,7 @@ impl Session {
                 return Ok(());
             }
         }
-        self.connection.copy_in(&sql, |out| rows.chunks(BUFFER_BYTES).try_for_each(|chunk| out.send_copy_data(chunk)))
+        self.connection.copy_in(&sql, |out| send_text(out, rows))
     }
 
     /// Gives the rows that are left.
@@ -315,4 +372,8 @@ impl Session {
         let type_of = |name| SimpleType::of(found.iter().find(|row| row.first() == Some(name))?.get(1)?);
         Ok(target.columns.iter().map(type_of).collect())
     }
+}
+
+fn send_text(out: &mut Connection, rows: &[u8]) -> Result<(), Cause> {
+    rows.chunks(BUFFER_BYTES).try_for_each(|chunk| out.send_copy_data(chunk))
 }

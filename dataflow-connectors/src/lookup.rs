@@ -1,21 +1,31 @@
 //! Answers from another service, with a cache, a timeout and retries.
+//!
+//! A request is polled by the subtasks that wait for it, which is quicker than a task of its own. But a subtask may be held
+//! back by its output, and its request must not then run out of time, or keep a pool's connection from the others. So a
+//! request that is still open after a moment also gets a task.
 
 use std::fmt;
 use std::hash::Hash;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex};
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use dataflow_core::error::describe;
 use dataflow_core::{Cause, Error};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
 use lru::LruCache;
-use tokio::sync::watch;
+use tokio::sync::mpsc;
 
 use crate::lock;
 
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// How long a request may be without a task.
+const MOMENT: Duration = Duration::from_millis(10);
 
 /// Looks values up by key with `fetch`, which may use any async client. Use it in a `map_async`.
 ///
@@ -30,6 +40,7 @@ where
     Lookup {
         fetch: Arc::new(fetch),
         cache: Mutex::new(LruCache::sparse(CAPACITY)),
+        recent: Mutex::new(None),
         ttl: Duration::from_secs(60),
         limits: Limits { timeout: Duration::from_secs(10), retries: 5 },
     }
@@ -38,8 +49,9 @@ where
 /// What [`lookup`] makes.
 pub struct Lookup<K, V, F> {
     fetch: Arc<F>,
-    /// An entry is `None` while its request is under way.
-    cache: Mutex<LruCache<K, watch::Receiver<Option<Answer<V>>>>>,
+    cache: Mutex<LruCache<K, Request<V>>>,
+    /// Takes the requests of one moment, and is then closed.
+    recent: Mutex<Option<mpsc::UnboundedSender<Request<V>>>>,
     ttl: Duration,
     limits: Limits,
 }
@@ -50,6 +62,9 @@ struct Limits {
     retries: u32,
 }
 
+type Request<V> = Shared<BoxFuture<'static, Answer<V>>>;
+
+#[derive(Clone)]
 struct Answer<V> {
     outcome: Result<V, Error>,
     came: Instant,
@@ -89,17 +104,13 @@ impl<K, V, E, F, A> Lookup<K, V, F>
 where
     K: Hash + Eq + Clone + Send + 'static,
     V: Clone + Send + Sync + 'static,
-    E: Into<Cause>,
+    E: Into<Cause> + 'static,
     F: Fn(K) -> A + Send + Sync + 'static,
-    A: Future<Output = Result<V, E>> + Send,
+    A: Future<Output = Result<V, E>> + Send + 'static,
 {
     /// The value of `key`, or the error of the last attempt.
     pub async fn get(&self, key: K) -> Result<V, Error> {
-        let mut entry = self.entry(key);
-        match entry.wait_for(Option::is_some).await.as_deref() {
-            Ok(Some(answer)) => answer.outcome.clone(),
-            _ => Err("the lookup's function panicked".into()),
-        }
+        self.request(key).await.outcome
     }
 
     /// `record` with the value of `key`.
@@ -107,40 +118,60 @@ where
         Ok((record, self.get(key).await?))
     }
 
-    fn entry(&self, key: K) -> watch::Receiver<Option<Answer<V>>> {
-        let is_of_use = |entry: &&watch::Receiver<Option<Answer<V>>>| match &*entry.borrow() {
-            Some(answer) => answer.outcome.is_ok() && answer.came.elapsed() < self.ttl,
-            // The channel is closed if its request has panicked.
-            None => entry.has_changed().is_ok(),
-        };
+    fn request(&self, key: K) -> Request<V> {
+        let is_of_use = |answer: &Answer<V>| answer.outcome.is_ok() && answer.came.elapsed() < self.ttl;
         let mut cache = lock(&self.cache);
-        if let Some(entry) = cache.get(&key).filter(is_of_use) {
-            return entry.clone();
+        if let Some(request) = cache.get(&key).filter(|request| request.peek().is_none_or(is_of_use)) {
+            return request.clone();
         }
-        let (answer, entry) = watch::channel(None);
-        cache.put(key.clone(), entry.clone());
+        let attempts = AssertUnwindSafe(Self::attempt(Arc::downgrade(&self.fetch), key.clone(), self.limits));
+        let answer = attempts.catch_unwind().map(|outcome| Answer {
+            outcome: outcome.unwrap_or_else(|_| Err("the lookup's function panicked".into())),
+            came: Instant::now(),
+        });
+        let request = answer.boxed().shared();
+        cache.put(key, request.clone());
         drop(cache);
-        // The request is a task of its own. The subtask that asked first may be held back by its output, and must not
-        // keep the others waiting.
-        let (fetch, limits) = (Arc::clone(&self.fetch), self.limits);
+        self.give_task_later(request.clone());
+        request
+    }
+
+    fn give_task_later(&self, request: Request<V>) {
+        let mut recent = lock(&self.recent);
+        if recent.as_ref().is_some_and(|recent| recent.send(request.clone()).is_ok()) {
+            return;
+        }
+        let (sender, mut requests) = mpsc::unbounded_channel();
+        recent.insert(sender).send(request).ok();
         tokio::spawn(async move {
-            let mut pause = FIRST_PAUSE;
-            for attempt in 0..=limits.retries {
-                let outcome = match tokio::time::timeout(limits.timeout, fetch(key.clone())).await {
-                    Ok(outcome) => outcome.map_err(Into::into),
-                    Err(_) => Err(format!("no answer within {:?}", limits.timeout).into()),
-                };
-                if outcome.is_ok() || attempt == limits.retries || answer.is_closed() {
-                    let failed =
-                        |cause| describe(format_args!("attempt {} of a lookup failed", attempt + 1), cause).into();
-                    answer.send_replace(Some(Answer { outcome: outcome.map_err(failed), came: Instant::now() }));
-                    return;
+            tokio::time::sleep(MOMENT).await;
+            requests.close();
+            while let Some(request) = requests.recv().await {
+                if request.peek().is_none() {
+                    tokio::spawn(request);
                 }
-                tokio::time::sleep(pause).await;
-                pause = LONGEST_PAUSE.min(2 * pause);
             }
         });
-        entry
+    }
+
+    /// Tries until it has a value, or no retries are left, or the lookup has been dropped.
+    async fn attempt(fetch: Weak<F>, key: K, limits: Limits) -> Result<V, Error> {
+        let (mut attempts, mut pause) = (0_u64, FIRST_PAUSE);
+        loop {
+            let fetch = fetch.upgrade().ok_or("the lookup has been dropped")?;
+            attempts += 1;
+            let cause = match tokio::time::timeout(limits.timeout, fetch(key.clone())).await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(error)) => error.into(),
+                Err(_) => Cause::from(format!("no answer within {:?}", limits.timeout)),
+            };
+            if attempts > limits.retries.into() {
+                return Err(describe(format_args!("attempt {attempts} of a lookup failed"), cause).into());
+            }
+            drop(fetch);
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
     }
 }
 

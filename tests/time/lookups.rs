@@ -63,6 +63,28 @@ fn all_subtasks_share_one_request_for_a_key() {
 }
 
 #[test]
+fn a_request_goes_on_while_the_subtask_that_made_it_is_held_back() {
+    let (answered, has_answered) = std::sync::mpsc::channel();
+    let slow = lookup(move |key: u32| {
+        let answered = answered.clone();
+        async move {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            answered.send(()).map(|()| key)
+        }
+    });
+    let has_answered = Mutex::new(has_answered);
+    let found = within_deadline(move || {
+        let hold = || async { has_answered.lock().unwrap().recv().unwrap() };
+        let job = dataflow! {
+            let found = elements([7]) -> map_async(1, |key| futures_util::future::join(slow.get(key), hold()))
+                -> try_map(|(found, ())| found) -> collect();
+        };
+        job.run_with(at(1)).unwrap().found
+    });
+    assert_eq!(found, [7]);
+}
+
+#[test]
 fn the_key_that_was_used_longest_ago_makes_room_and_an_old_answer_is_not_used() {
     assert_eq!(requests_for(&[1, 2, 1, 3, 1, 2], 2, Duration::MAX), [1, 2, 3, 2]);
     assert_eq!(requests_for(&[1, 1, 1], usize::MAX, Duration::ZERO), [1, 1, 1]);

@@ -220,6 +220,22 @@ fn a_checkpoint_passes_a_subtask_of_a_merge_that_waits_for_the_others_to_end() {
     assert_eq!(fs::read_to_string(output).unwrap(), "0\n1\n8\n8\n8\n");
 }
 
+#[test]
+fn a_subtask_of_a_merge_ends_while_another_still_has_unordered_input() {
+    within_deadline(|| {
+        let ended = &AtomicBool::new(false);
+        let uneven = generate(|subtask, _| (2..).take_while(move |_| subtask == 1 && !ended.load(SeqCst)));
+        let job = dataflow! {
+            let merged = union(range(0..2_u64), uneven) -> map(|n| n);
+            let all = union(merged, range(0..0_u64)) -> process {
+                record(n, ctx) => if n < 2 { ctx.emit(n) },
+                end(_ctx) => ended.store(true, SeqCst),
+            } -> collect();
+        };
+        assert_eq!(job.run_with(at(2)).unwrap().all, [0, 1]);
+    });
+}
+
 /// The subtask with the last record is kept waiting until the other has ended.
 #[test]
 fn what_end_emits_follows_the_records_of_all_subtasks() {

@@ -196,16 +196,16 @@ impl<'g> Inbox<'g> {
         if let Some(splits) = self.take_split_events(task) {
             return Ok(Some(Received { splits, ..self.without_records(false) }));
         }
-        // The last ticket may lead to the task's end, which must not come within a pause.
+        // The closing ticket may let the task end. In a pause, its `end` arms would send records while state is saved.
         let is_paused = || self.barrier.checkpoint > task.job.barriers.released();
-        if self.tickets.as_mut().is_some_and(|tickets| !is_paused() && tickets.take_last()) {
+        if self.tickets.as_mut().is_some_and(|tickets| !is_paused() && tickets.take_closing()) {
             return Ok(Some(self.without_records(true)));
         }
         let early_end = self.early_end();
         if let Some(index) = early_end.filter(|&index| !self.channels[index].queue[0].header.has_records) {
-            let signal = if is_paused() { None } else { self.signal_while_waiting(index, task) };
-            return Ok(signal.map(|signal| {
-                self.note_signal(index, signal);
+            let barrier = if is_paused() { None } else { self.missed_barrier(index, task) };
+            return Ok(barrier.map(|barrier| {
+                self.note_signal(index, Signal::Barrier(barrier));
                 self.without_records(true)
             }));
         }
@@ -265,20 +265,19 @@ impl<'g> Inbox<'g> {
         Received { len: 0, block: None, splits, watermark_goes_back: None, idle, has_signal }
     }
 
-    /// The last open channel, if its next message would end the input before the last ticket has come.
+    /// The last open channel, if its next message would end the input before the closing ticket has come.
     fn early_end(&self) -> Option<usize> {
-        let is_early = self.open_channels == 1 && !self.tickets.as_ref()?.has_taken_last();
+        let is_early = self.open_channels == 1 && !self.tickets.as_ref()?.has_taken_closing();
         let ends = |index: &usize| matches!(self.channels[*index].queue[0].header.signal, Some(Signal::End(_)));
         self.ready.front().copied().filter(|_| is_early).filter(ends)
     }
 
-    /// What the sender of an [`early_end`](Self::early_end) would now say, if it had not ended.
-    fn signal_while_waiting(&self, index: usize, task: &TaskState) -> Option<Signal> {
-        let (channel, requested) = (&self.channels[index], task.job.barriers.requested());
-        if requested.is_past(channel.barrier) {
-            return Some(Signal::Barrier(requested));
-        }
-        (!channel.is_caught_up).then_some(Signal::CaughtUp)
+    /// A barrier that has been asked for, and that the sender of a channel can no longer send because it has ended.
+    fn missed_barrier(&self, index: usize, task: &TaskState) -> Option<Barrier> {
+        let (brought, requested) = (self.channels[index].barrier, task.job.barriers.requested());
+        // No barrier is sent for the checkpoint that the run began at.
+        let checkpoint = brought.checkpoint.max(task.checkpoint.get());
+        requested.is_past(Barrier { checkpoint, ..brought }).then_some(requested)
     }
 
     /// The channel whose turn it is.
@@ -432,7 +431,7 @@ impl<'g> Inbox<'g> {
             }
         }
         let blocks_ended = match &self.tickets {
-            Some(tickets) => tickets.has_taken_last(),
+            Some(tickets) => tickets.has_taken_closing(),
             None => self.in_blocks == 0 && self.edges.iter().all(|edge| edge.next_block.is_none()),
         };
         if blocks_ended && !self.has_passed_blocks_ended {
@@ -446,7 +445,8 @@ impl<'g> Inbox<'g> {
 }
 
 /// Whether a channel of a merged edge may still bring a block. A channel that has brought a barrier which another has not
-/// is not waited for, so that the barrier can pass. Each `open` channel says whether its blocks have ended, and its barrier.
+/// is not waited for, so that the barrier can pass. `open` has, for each open channel, whether its blocks have
+/// ended and its latest barrier.
 pub(super) fn expects_blocks(mut open: impl Iterator<Item = (bool, Barrier)> + Clone) -> bool {
     let shared = open.clone().map(|(_, barrier)| barrier).reduce(Barrier::shared_with);
     shared.is_some_and(|shared| open.any(|(blocks_ended, barrier)| !blocks_ended && !barrier.is_past(shared)))

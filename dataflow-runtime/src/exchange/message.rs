@@ -97,7 +97,8 @@ pub(crate) enum Signal {
     Barrier(Barrier),
     /// All that the sources held at the start has been sent.
     CaughtUp,
-    /// No more blocks follow, though what an `end` arm emits may. Only an edge that carries blocks has this.
+    /// The input's ordered records have all been sent, though what an `end` arm emits may follow.
+    /// Only an edge that carries blocks has this.
     BlocksEnded,
     /// Asks whether a loop is empty, by the steps in `task/iteration/`. Only an edge in a loop has this.
     Probe(Probe),

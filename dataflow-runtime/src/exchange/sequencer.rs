@@ -9,13 +9,14 @@
 //!    the blocks of the others.
 //! 3. A receiver reads such messages in the order of their tickets. Each message becomes a whole block, which has the
 //!    number of its ticket.
-//! 4. Once every sequenced channel has ended, each receiver gets a last ticket, and passes on that its blocks have ended.
-//!    It puts off its own end until then, so what its `end` arms emit follows the blocks of all receivers.
-//! 5. No barrier can reach a receiver that only waits for its last ticket. So it sends barriers itself, as a source does.
+//! 4. Once every sender has ended its blocks, each receiver gets a *closing* ticket, and passes that news on. A receiver
+//!    puts off its own end until then, so what its `end` arms emit follows the ordered records of all receivers.
+//! 5. No barrier can reach a receiver whose senders have all ended. While it waits for its closing ticket, it therefore
+//!    sends barriers itself, as a source does.
 //!
-//! A message gets its ticket only after it has been posted, and the last tickets are given out together. So a task that
-//! waits for an earlier block, or for the end of the blocks, waits only for tasks of its own level. The rule in
-//! `channels.rs` therefore still rules out a deadlock.
+//! A message gets its ticket only after it has been posted, and the closing tickets are given out together. So a later task
+//! that waits for a block, or for the end of the blocks, needs only the receivers to run, and the rule in `channels.rs`
+//! still rules out a deadlock. The wait for a closing ticket blocks no worker.
 //!
 //! In a cluster, worker 0 takes the notices of the other processes, and their tickets go back over the network.
 
@@ -63,11 +64,11 @@ impl Notice {
     }
 }
 
-/// Lets a receiver read the next records of one channel, or tells it that there are no more.
+/// Lets a receiver read the next records of one channel, or tells it that the senders have ended their blocks.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Ticket {
     pub route: Route,
-    /// The number of the block that the records become. The last ticket has none.
+    /// The number of the block that the records become. A closing ticket has none.
     block: Option<u64>,
     /// How many tickets the receiver gets before this one. Several threads send them, so they arrive in any order.
     place: u64,
@@ -86,6 +87,7 @@ struct Numbering {
     /// For each receiver, how many tickets it has been given.
     places: Vec<u64>,
     open_channels: usize,
+    has_given_closing_tickets: bool,
 }
 
 struct EdgeOrder {
@@ -108,6 +110,10 @@ impl EdgeOrder {
         }
     }
 
+    fn have_blocks_ended(&self) -> bool {
+        self.signals.iter().flatten().all(|&(blocks_ended, _)| blocks_ended)
+    }
+
     /// Whether `sender` has ended its blocks, while another may still bring one.
     fn is_ahead(&self, sender: usize) -> bool {
         matches!(self.signals[sender], Some((true, _))) && expects_blocks(self.signals.iter().flatten().copied())
@@ -126,14 +132,21 @@ impl Sequencer {
         }
         let receivers = graph.chains[chain].parallelism;
         (!edges.is_empty()).then(|| Self {
-            numbering: Mutex::new(Numbering { edges, next_block: 0, places: vec![0; receivers], open_channels }),
+            numbering: Mutex::new(Numbering {
+                edges,
+                next_block: 0,
+                places: vec![0; receivers],
+                open_channels,
+                has_given_closing_tickets: false,
+            }),
             tickets: (0..receivers).map(|_| Mutex::default()).collect(),
         })
     }
 
     /// Takes a notice, and gives the tickets that are due with it.
     pub fn note(&self, notice: Notice) -> Vec<Ticket> {
-        let Numbering { edges, next_block, places, open_channels } = &mut *lock(&self.numbering);
+        let Numbering { edges, next_block, places, open_channels, has_given_closing_tickets } =
+            &mut *lock(&self.numbering);
         *open_channels -= usize::from(notice.is_last());
         let edge = edges.get_mut(&notice.route.edge).expect("only a sequenced edge gives notices");
         edge.waiting[notice.route.sender].push_back(notice);
@@ -164,9 +177,12 @@ impl Sequencer {
                 }
             }
         }
-        if *open_channels == 0 {
-            let last = |(receiver, &place)| Ticket { route: Route { receiver, ..notice.route }, block: None, place };
-            tickets.extend(places.iter().enumerate().map(last));
+        if !*has_given_closing_tickets && edges.values().all(EdgeOrder::have_blocks_ended) {
+            *has_given_closing_tickets = true;
+            for (receiver, place) in places.iter_mut().enumerate() {
+                tickets.push(Ticket { route: Route { receiver, ..notice.route }, block: None, place: *place });
+                *place += 1;
+            }
         }
         tickets
     }
@@ -188,32 +204,40 @@ pub(super) struct Tickets<'g> {
     next_place: u64,
     /// The block of the ticket whose message is ready to be read.
     called: Option<u64>,
-    has_taken_last: bool,
+    has_taken_closing: bool,
 }
 
 impl<'g> Tickets<'g> {
     pub fn new(sequencer: &'g Sequencer, receiver: usize) -> Self {
-        Self { left: &sequencer.tickets[receiver], next_place: 0, called: None, has_taken_last: false }
+        Self { left: &sequencer.tickets[receiver], next_place: 0, called: None, has_taken_closing: false }
     }
 
     /// The channel of the next ticket, if `find` says that its message is the first in it. Each is called only once.
     pub fn call(&mut self, find: impl FnOnce(Route) -> Option<usize>) -> Option<usize> {
-        let Ticket { route, block, place } = self.next()?;
+        let Ticket { route, block, .. } = self.next()?;
         let (block, channel) = (block?, find(route)?);
-        lock(self.left).remove(&place);
-        (self.called, self.next_place) = (Some(block), place + 1);
+        self.called = Some(block);
+        self.advance();
         Some(channel)
     }
 
-    /// Takes the last ticket if it is next, and says whether it was.
-    pub fn take_last(&mut self) -> bool {
-        let is_next = !self.has_taken_last && self.next().is_some_and(|ticket| ticket.block.is_none());
-        self.has_taken_last |= is_next;
+    /// Takes the closing ticket if it is next, and says whether it was.
+    pub fn take_closing(&mut self) -> bool {
+        let is_next = self.next().is_some_and(|ticket| ticket.block.is_none());
+        if is_next {
+            self.has_taken_closing = true;
+            self.advance();
+        }
         is_next
     }
 
-    pub fn has_taken_last(&self) -> bool {
-        self.has_taken_last
+    pub fn has_taken_closing(&self) -> bool {
+        self.has_taken_closing
+    }
+
+    fn advance(&mut self) {
+        lock(self.left).remove(&self.next_place);
+        self.next_place += 1;
     }
 
     /// The ticket whose turn it is, if that has come and the message before it has been read.

@@ -22,7 +22,8 @@ macro_rules! for_each_pointer {
         if std::mem::needs_drop::<$type>() {
             /// A larger value would cost more hints than they save.
             const MOST_WORDS: usize = 16;
-            /// A smaller word is a length or a count. A hint for an address that is not mapped is harmless, but slow.
+            /// A smaller word is a length or a count. A hint for an address that is not mapped is harmless, but slow. So
+            /// the hints for such a word go to the stack, which is in the cache.
             const LOWEST_ADDRESS: usize = 1 << 24;
 
             let start = std::ptr::from_ref::<$type>($value).cast::<usize>();
@@ -35,7 +36,7 @@ macro_rules! for_each_pointer {
                     std::arch::asm!(
                         "mov {word}, [{start} + 8 * {index}]",
                         "cmp {word}, {lowest}",
-                        "cmovl {word}, {start}",
+                        "cmovl {word}, rsp",
                         $($hint,)*
                         word = out(reg) _,
                         start = in(reg) start,

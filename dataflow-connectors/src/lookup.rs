@@ -158,9 +158,10 @@ where
     async fn attempt(fetch: Weak<F>, key: K, limits: Limits) -> Result<V, Error> {
         let (mut attempts, mut pause) = (0_u64, FIRST_PAUSE);
         loop {
-            let fetch = fetch.upgrade().ok_or("the lookup has been dropped")?;
+            // The function is held only for this call, or requests would keep it alive for each other.
+            let answer = fetch.upgrade().ok_or("the lookup has been dropped")?(key.clone());
             attempts += 1;
-            let cause = match tokio::time::timeout(limits.timeout, fetch(key.clone())).await {
+            let cause = match tokio::time::timeout(limits.timeout, answer).await {
                 Ok(Ok(value)) => return Ok(value),
                 Ok(Err(error)) => error.into(),
                 Err(_) => Cause::from(format!("no answer within {:?}", limits.timeout)),
@@ -168,7 +169,6 @@ where
             if attempts > limits.retries.into() {
                 return Err(describe(format_args!("attempt {attempts} of a lookup failed"), cause).into());
             }
-            drop(fetch);
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(2 * pause);
         }

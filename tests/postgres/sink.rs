@@ -83,6 +83,20 @@ fn an_upsert_keeps_the_last_record_of_a_key_that_is_spelt_in_several_ways() {
 }
 
 #[test]
+fn an_upsert_keeps_the_last_spelling_of_a_key_though_a_trigger_skips_its_update() {
+    let database = database(
+        "CREATE TABLE prices (price numeric PRIMARY KEY, n int); INSERT INTO prices VALUES (1.0, 4);
+         CREATE TRIGGER skip BEFORE UPDATE ON prices FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+    );
+    let sink = postgres::sink(database.url(), "prices").columns(["price", "n"]).upsert(["price"]);
+    let (job, folder) =
+        (dataflow! { #![checkpointed] elements([("1.00", 1), ("1.0", 4)]) -> sink; }, tempdir().unwrap());
+    let options = saving_to(folder.path()).checkpoint_interval(hours(1));
+    within_deadline(|| job.run_with(options).map(drop)).unwrap();
+    assert_eq!(database.run("SELECT n FROM prices"), ["4"]);
+}
+
+#[test]
 fn a_slow_server_that_fails_any_statement_of_a_batch_gets_each_row_once() {
     // The next batch is full by each commit, so its first rows are sent ahead in a statement of their own.
     let database = database(&format!(

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use dataflow_core::Cause;
 use dataflow_core::bucket::{Condition, Location};
+use dataflow_core::error::permanent;
 
 use super::folder::{PartFolder, SUCCESS};
 use super::object::{PartialObject, Route, SavedObject};
@@ -100,6 +101,16 @@ impl PartFolder for BucketFolder {
         // In this order, a part that another run publishes just now does not seem to be lost.
         let has_lost_upload = output.has_lost_upload(&destination)?;
         if self.has(name)? {
+            // A new job that starts from an older checkpoint completes the upload with fewer records.
+            if let Some(object) = output.object.as_ref().filter(|_| output.has_sent_parts() && !is_superseded)
+                && !object.progress.is_finished_at(&destination).map_err(|error| unwritable(&destination, error))?
+            {
+                let records = output.records;
+                return Err(permanent(format!(
+                    "cannot resume writing {destination}: another job has published it, and may have left out some of \
+                     its {records} records; go on with that job, or start over with an empty checkpoint folder"
+                )));
+            }
             return Ok(true);
         }
         staging.check(output, &destination)?;

@@ -45,7 +45,8 @@ pub(super) struct RestoredParts {
     number: u64,
     /// Whether the job has gone back to this checkpoint from a later one, which may have published its open parts.
     is_superseded: bool,
-    /// Whether the checkpoint is another job's. That job may still be running, so its files are only ever read.
+    /// Whether the checkpoint is another job's. That job may still be running, so its files are only read. The
+    /// exception is a multipart upload, which cannot be copied and is taken over.
     pub is_inherited: bool,
     /// In the name of every part, in every run. It tells this sink's parts from the files of others in the folder.
     pub tag: String,

@@ -178,6 +178,9 @@ impl<T, F: WriteFormat<T>, P: PartitionOf<T>, E: EndOf<T>> Sink<T> for RollingSi
         if copied > 0 {
             repeats += &format!("; it also copies {copied} records from parts that the earlier job has not published");
         }
+        if restored.parts().any(|part| part.output.has_sent_parts()) {
+            repeats += "; it takes over uploads of the earlier job, which cannot go on after that";
+        }
         for name in open.iter().filter(|&name| !restored.parts().any(|part| part.name == *name)) {
             if !folder.has(name)? {
                 repeats += &format!("; `{name}` was open and is not here, so it is left to the earlier job to publish");

@@ -14,8 +14,8 @@
 //! 5. After the checkpoint that says the file is complete, the skipped parts and the tail are sent, and the upload is
 //!    completed by a conditional write. The store refuses that if a late part has replaced one of these, and the pieces
 //!    are then still there for another try. Whichever run does this writes the same bytes to the same key.
-//! 6. The file's pieces are then deleted. Every file has at least one until then. So a file that has its pieces but neither
-//!    its upload nor its object may be lost, and is refused.
+//! 6. The file's pieces are then deleted. Every file that is not empty has one until then. So a file that has its pieces
+//!    but neither its upload nor its object may be lost, and is refused.
 //! 7. Each run writes its `RUN` to `TAG/owner`, and no checkpoint counts unless that is still there. So a run that has been
 //!    replaced fails before it can publish anything new, even if it has a checkpoint folder of its own.
 

@@ -185,6 +185,19 @@ fn the_next_run_or_a_new_job_keeps_the_records_of_a_file_that_was_open_at_a_cras
 
 #[test]
 #[ignore = "needs a server"]
+fn a_job_refuses_to_resume_once_a_new_job_has_published_fewer_records_under_the_name_of_its_open_file() {
+    let (remote, [old, new]) = (Remote::new(), [(); 2].map(|()| Scratch::new()));
+    write(&remote, "rolling", Brake::crash(BREAK_AT), old.options(1)).unwrap();
+    let latest = files_in(&old).into_iter().rfind(|file| file.ends_with("manifest")).unwrap();
+    write(&remote, "rolling", Brake::never(), new.options(1).start_from(latest.parent().unwrap())).unwrap();
+    // From an earlier checkpoint, the new job would have published this.
+    remote.put(&remote.list("out/part-")[0], text_up_to(BREAK_AT - 1));
+    let error = write(&remote, "rolling", Brake::never(), old.options(1)).unwrap_err().to_string();
+    assert!(error.contains("another job has published it"), "{error}");
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn a_killed_job_writes_large_parts_exactly() {
     kills::if_child(|name| {
         write(&Remote::named(name), "rolling", Brake::never(), in_child_folder().checkpoint_interval(millis(20)))

@@ -36,6 +36,9 @@ use crate::postgres::url::Server;
 const MARKS: &str = "dataflow_commits";
 const MARK_COLUMNS: &str = "(sink text PRIMARY KEY, target text NOT NULL, batch bigint NOT NULL, token text NOT NULL)";
 
+const TRIGGERS: &str = "SELECT FROM pg_trigger WHERE NOT tgisinternal \
+                        AND tgrelid IN (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1::regclass))";
+
 /// Where an upsert's rows wait, and the column that has their order.
 const STAGING: &str = "pg_temp.dataflow_rows";
 const ORDER: &str = "\"dataflow order\"";
@@ -136,6 +139,8 @@ pub(super) struct Loader {
 struct Session {
     connection: Connection,
     has_staging: bool,
+    /// Whether the table or a partition had a trigger of the user's when the staging table was made.
+    has_triggers: bool,
     /// Whether the transaction of the batch at hand lacks only its commit.
     is_sent: bool,
     /// If the next batch's transaction is open, how many of its bytes have been sent ahead. The answer has not been read.
@@ -284,7 +289,7 @@ impl Loader {
 
 impl Session {
     fn new(connection: Connection) -> Self {
-        Self { connection, has_staging: false, is_sent: false, ahead: None }
+        Self { connection, has_staging: false, has_triggers: false, is_sent: false, ahead: None }
     }
 
     /// Gives the mark's number and token.
@@ -316,7 +321,10 @@ impl Session {
                     "CREATE TEMP TABLE {STAGING} ON COMMIT DELETE ROWS AS SELECT {columns} FROM {table} WITH NO DATA; \
                      ALTER TABLE {STAGING} ADD {ORDER} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"
                 ))?;
+                self.has_triggers = !self.connection.query(TRIGGERS, &[&table])?.is_empty();
             }
+            // A trigger may skip one of two rows with the same key, and the server would then not refuse the other.
+            let picker = if self.has_triggers { Picker::Server } else { picker };
             let picked = (picker == Picker::Loader).then(|| last_of_each_key(rows, &target.key_positions()));
             self.copy(STAGING, target, picked.as_deref().unwrap_or(rows))?;
             self.connection.execute(&target.upsert_sql(picker))?;

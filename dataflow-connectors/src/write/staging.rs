@@ -99,7 +99,7 @@ impl Staging {
     /// Whether all the pieces of a saved file were here at the start.
     pub fn had(&self, saved: &SavedOutput) -> bool {
         let is_found = |piece: &Piece| self.found.get(&piece.name) == Some(&piece.len);
-        saved.object.as_ref().map_or(saved.len() == 0, |object| object.pieces().all(is_found))
+        saved.object.as_ref().map_or(saved.is_empty(), |object| object.pieces().all(is_found))
     }
 
     /// Refuses unless all the pieces of a saved file were here at the start.

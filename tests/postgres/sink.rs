@@ -97,25 +97,6 @@ fn an_upsert_keeps_the_last_spelling_of_a_key_though_a_trigger_skips_its_update(
 }
 
 #[test]
-fn a_slow_server_that_fails_any_statement_of_a_batch_gets_each_row_once() {
-    // The next batch is full by each commit, so its first rows are sent ahead in a statement of their own.
-    let database = database(&format!(
-        "{ITEMS}; CREATE SEQUENCE statements;
-         CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-             PERFORM pg_sleep(0.02);
-             IF nextval('statements') % 7 IN (0, 4) THEN RAISE serialization_failure; END IF;
-             RETURN NULL;
-         END $$;
-         CREATE TRIGGER dawdle AFTER INSERT ON items EXECUTE FUNCTION dawdle()"
-    ));
-    let (sink, folder) = (postgres::sink(database.url(), "items").checkpoint_bytes(2000), tempdir().unwrap());
-    let job = dataflow! { #![checkpointed] range(0..3000_i64) -> map(item) -> sink; };
-    let options = saving_to(folder.path()).batch_size(16).queue_size(1);
-    within_deadline(|| job.run_with(options).map(drop)).unwrap();
-    assert_has_items(&database, 3000);
-}
-
-#[test]
 fn two_sinks_of_one_job_may_upsert_the_same_rows() {
     let (database, folder) = (database("CREATE TABLE pairs (id int PRIMARY KEY, a int, b int)"), tempdir().unwrap());
     // With this timeout, a sink that waited for the other would hang.

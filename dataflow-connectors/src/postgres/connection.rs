@@ -149,7 +149,7 @@ impl Connection {
         }
     }
 
-    pub fn rows(&mut self) -> Result<Vec<Row>, Cause> {
+    fn rows(&mut self) -> Result<Vec<Row>, Cause> {
         let mut rows = Vec::new();
         while let Some(row) = self.next_row()? {
             let text = |range: Option<_>| Ok(String::from_utf8_lossy(&row.buffer()[range.unwrap_or(0..0)]).into());
@@ -160,17 +160,12 @@ impl Connection {
 
     /// Runs a `COPY .. FROM STDIN`, whose rows `send` is to give to [`send_copy_data`](Self::send_copy_data).
     pub fn copy_in(&mut self, sql: &str, send: impl FnOnce(&mut Self) -> Result<(), Cause>) -> Result<(), Cause> {
-        self.begin_copy_in(sql, send)?;
-        self.rows().map(drop)
-    }
-
-    /// Does that without waiting for the outcome, which [`rows`](Self::rows) then gives.
-    pub fn begin_copy_in(&mut self, sql: &str, send: impl FnOnce(&mut Self) -> Result<(), Cause>) -> Result<(), Cause> {
         self.begin_command(sql)?;
         while !matches!(self.receive()?, Message::CopyInResponse(_)) {}
         send(self)?;
         frontend::copy_done(&mut self.outgoing);
-        self.send()
+        self.send()?;
+        self.rows().map(drop)
     }
 
     pub fn send_copy_data(&mut self, data: &[u8]) -> Result<(), Cause> {

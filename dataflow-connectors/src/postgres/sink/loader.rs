@@ -13,10 +13,6 @@
 //! With checkpoints, a batch is the rows of one checkpoint, and is saved in it. Steps 1 to 3 come before the checkpoint
 //! is published, so a row that the server refuses does not get into one. Step 4 follows the publication. A run that
 //! resumes takes all four steps for the saved batch.
-//!
-//! The server would stand idle from one commit until the next checkpoint has been cut. So if the next batch is already
-//! full, the loader opens its transaction at once, and sends its first rows *ahead*. If anything goes wrong with those, it
-//! starts again at step 1 with the whole batch.
 
 use std::mem;
 
@@ -42,8 +38,6 @@ const TRIGGERS: &str = "SELECT FROM pg_trigger WHERE NOT tgisinternal \
 /// Where an upsert's rows wait, and the column that has their order.
 const STAGING: &str = "pg_temp.dataflow_rows";
 const ORDER: &str = "\"dataflow order\"";
-
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
 /// A smaller batch is not worth the two queries that `COPY`'s binary format needs.
 const WORTH_CONVERTING: usize = 256 << 10;
@@ -104,10 +98,6 @@ impl Target {
         format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE {rows} ON CONFLICT ({keys}) DO {action}")
     }
 
-    fn copy_sql(&self, table: &str) -> String {
-        format!("COPY {table} ({}) FROM STDIN", self.column_list())
-    }
-
     fn key_positions(&self) -> Vec<usize> {
         self.keys.iter().filter_map(|key| self.columns.iter().position(|column| column == key)).collect()
     }
@@ -143,8 +133,6 @@ struct Session {
     has_triggers: bool,
     /// Whether the transaction of the batch at hand lacks only its commit.
     is_sent: bool,
-    /// If the next batch's transaction is open, how many of its bytes have been sent ahead. The answer has not been read.
-    ahead: Option<usize>,
 }
 
 impl Loader {
@@ -203,16 +191,6 @@ impl Loader {
         Ok(self.has_sent())
     }
 
-    /// Has the server append the first `rows` of the next batch, and does not wait for that.
-    pub fn send_ahead(&mut self, rows: &[u8]) {
-        let Some(mut session) = self.session.take() else { return };
-        let sql = self.target.copy_sql(&self.target.in_schema(&self.target.table));
-        let locked = session.connection.execute(BEGIN).and_then(|_| session.lock_mark(&self.target));
-        if locked.and_then(|_| session.connection.begin_copy_in(&sql, |out| send_text(out, rows))).is_ok() {
-            self.session = Some(Session { ahead: Some(rows.len()), ..session });
-        }
-    }
-
     /// Gives up its transaction, and with that its locks.
     pub fn roll_back(&mut self) {
         self.session = None;
@@ -242,12 +220,8 @@ impl Loader {
     }
 
     fn begin(&mut self, batch: &Batch, settings: &str) -> Result<Session, Cause> {
-        let is_usable = |session: &mut Session| session.ahead.is_none() || session.connection.rows().is_ok();
-        let mut session = self.session.take().take_if(is_usable).map_or_else(|| self.connect(), Ok)?;
-        let ahead = session.ahead.take();
-        if ahead.is_none() {
-            session.connection.execute(&format!("{BEGIN}; {settings}"))?;
-        }
+        let mut session = self.session.take().map_or_else(|| self.connect(), Ok)?;
+        session.connection.execute(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}"))?;
         let (number, token) = session.lock_mark(&self.target)?;
         if number < batch.previous {
             let (fault, remedy) = ("the database has lost rows that this job had committed", start_anew("sink"));
@@ -261,7 +235,7 @@ impl Loader {
         if !is_done && !batch.rows.is_empty() {
             let sql = format!("UPDATE {} SET batch = $2, token = $3 WHERE sink = $1", self.target.in_schema(MARKS));
             session.connection.query(&sql, &[&self.target.sink, &batch.number.to_string(), &batch.token])?;
-            let sent = session.send_rows(&self.target, &batch.rows[ahead.unwrap_or(0)..], self.picker);
+            let sent = session.send_rows(&self.target, &batch.rows, self.picker);
             let code = sent.as_ref().err().and_then(ServerError::code_of);
             if code == Some(ServerError::CARDINALITY_VIOLATION) && self.picker == Picker::Loader {
                 self.picker = Picker::Server;
@@ -289,7 +263,7 @@ impl Loader {
 
 impl Session {
     fn new(connection: Connection) -> Self {
-        Self { connection, has_staging: false, has_triggers: false, is_sent: false, ahead: None }
+        Self { connection, has_staging: false, has_triggers: false, is_sent: false }
     }
 
     /// Gives the mark's number and token.
@@ -334,7 +308,7 @@ impl Session {
 
     /// Sends the rows in the binary format up to the first that cannot be converted, and the rest as text.
     fn copy(&mut self, table: &str, target: &Target, mut rows: &[u8]) -> Result<(), Cause> {
-        let sql = target.copy_sql(table);
+        let sql = format!("COPY {table} ({}) FROM STDIN", target.column_list());
         if rows.len() >= WORTH_CONVERTING
             && let Some(types) = self.simple_types(table, target)?
         {
@@ -353,7 +327,7 @@ impl Session {
                 return Ok(());
             }
         }
-        self.connection.copy_in(&sql, |out| send_text(out, rows))
+        self.connection.copy_in(&sql, |out| rows.chunks(BUFFER_BYTES).try_for_each(|chunk| out.send_copy_data(chunk)))
     }
 
     /// Gives the rows that are left.
@@ -380,8 +354,4 @@ impl Session {
         let type_of = |name| SimpleType::of(found.iter().find(|row| row.first() == Some(name))?.get(1)?);
         Ok(target.columns.iter().map(type_of).collect())
     }
-}
-
-fn send_text(out: &mut Connection, rows: &[u8]) -> Result<(), Cause> {
-    rows.chunks(BUFFER_BYTES).try_for_each(|chunk| out.send_copy_data(chunk))
 }

@@ -88,8 +88,6 @@ struct Opened {
     loader: Mutex<Loader>,
     /// The rows of the checkpoint that is being taken.
     prepared: Mutex<Option<Batch>>,
-    /// The first rows of the batch that is being gathered, once that is full.
-    next_rows: Mutex<Option<Vec<u8>>>,
     /// The buffer of the last committed batch. Using it again is much quicker than getting fresh pages.
     spare: Mutex<Vec<u8>>,
 }
@@ -117,11 +115,6 @@ impl Opened {
         let Some(batch) = lock(&self.prepared).take() else { return Ok(()) };
         lock(&self.loader).commit(&batch).map_err(|cause| self.explain(cause))?;
         *lock(&self.spare) = batch.rows;
-        // An upsert takes its batch as a whole, and another sink may need a lock that these rows would hold.
-        let may_send_ahead = self.target.keys.is_empty() && siblings::beside(self).is_empty();
-        if let Some(rows) = lock(&self.next_rows).take().filter(|_| may_send_ahead) {
-            lock(&self.loader).send_ahead(&rows);
-        }
         Ok(())
     }
 }
@@ -294,7 +287,6 @@ impl Request {
             previous: restored.map_or(0, |restored| restored.batch.last_with_rows()),
             loader: Mutex::new(loader),
             prepared: Mutex::new(None),
-            next_rows: Mutex::new(None),
             spare: Mutex::default(),
         })
     }

@@ -24,10 +24,6 @@ const BATCH_BYTES: usize = 8 << 20;
 /// each may be twice the last.
 const FIRST_CHECKPOINT_BYTES: usize = 2 << 20;
 
-/// About how many bytes of a full batch may be sent before its checkpoint. They keep the server busy until then, and fit in
-/// the connection's buffers.
-const BYTES_AHEAD: usize = 1 << 20;
-
 /// How often a writer that has uncommitted rows looks at its thread.
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
 
@@ -39,8 +35,6 @@ pub struct TableWriter {
     rows: Vec<u8>,
     /// With checkpoints, the size of `rows` at which one is due.
     limit: usize,
-    /// Whether the batch has reached that size.
-    is_full: bool,
     /// The number of the last batch that had rows.
     previous: u64,
     /// In a run without checkpoints.
@@ -62,21 +56,11 @@ impl TableWriter {
         let direct = (!subtask.takes_checkpoints()).then(|| Direct::start(Arc::clone(&opened))).transpose()?;
         let (encoder, previous) = (opened.encoder.clone(), opened.previous);
         let limit = opened.checkpoint_bytes.min(FIRST_CHECKPOINT_BYTES);
-        Ok(Self {
-            opened,
-            subtask: subtask.clone(),
-            encoder,
-            rows: Vec::new(),
-            limit,
-            is_full: false,
-            previous,
-            direct,
-        })
+        Ok(Self { opened, subtask: subtask.clone(), encoder, rows: Vec::new(), limit, previous, direct })
     }
 
     fn end_batch(&mut self, number: u64) -> Batch {
         self.limit = self.limit.max(2 * self.rows.len()).min(self.opened.checkpoint_bytes);
-        (self.is_full, *lock(&self.opened.next_rows)) = (false, None);
         let mut next = mem::take(&mut *lock(&self.opened.spare));
         next.clear();
         next.shrink_to(2 * self.rows.len());
@@ -142,10 +126,6 @@ impl<T: Serialize> Writer<T> for TableWriter {
                 self.send()?;
             }
         } else if self.rows.len() >= self.limit {
-            if !mem::replace(&mut self.is_full, true) {
-                let end = memchr::memrchr(b'\n', &self.rows[..self.rows.len().min(BYTES_AHEAD)]);
-                *lock(&self.opened.next_rows) = end.map(|end| self.rows[..=end].to_vec());
-            }
             // A checkpoint begins only when the last has been committed, so this is where a slow server holds the job
             // back.
             self.subtask.await_checkpoint()?;

@@ -209,6 +209,11 @@ impl Subtask {
         self.id.worker
     }
 
+    /// Whether the job only checks that it could resume.
+    pub fn is_trial(&self) -> bool {
+        self.job.is_trial()
+    }
+
     /// How many cores the job's workers in this process can keep busy.
     pub fn busy_cores(&self) -> usize {
         self.job.busy_cores()

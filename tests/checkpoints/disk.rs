@@ -237,6 +237,166 @@ fn a_changed_type_is_checked_before_any_record_flows() {
     );
 }
 
+/// Makes the latest checkpoint look as if another build of the program had written it.
+fn as_of_another_build(folder: &Path) {
+    let path = latest_in(folder).join("manifest");
+    let text = fs::read_to_string(&path).unwrap();
+    let mut manifest: serde_json::Value = serde_json::from_str(text.split_once('\n').unwrap().1).unwrap();
+    let parts =
+        manifest["shares"].as_array_mut().unwrap().iter_mut().flat_map(|it| it["parts"].as_array_mut().unwrap());
+    let tables = parts.filter_map(|part| part.get_mut("tables")?.as_array_mut()).flatten();
+    assert!(tables.map(|table| table["program"] = 0.into()).count() > 0);
+    let json = manifest.to_string();
+    fs::write(path, format!("dataflow checkpoint 2 {:08x}\n{json}", crc32fast::hash(json.as_bytes()))).unwrap();
+}
+
+#[test]
+fn a_rebuilt_program_reads_its_state_first_only_if_a_type_has_changed() {
+    const KEYS: u64 = 3000;
+    static READS: AtomicU64 = AtomicU64::new(0);
+
+    fn counted<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+        READS.fetch_add(1, SeqCst);
+        u64::deserialize(deserializer)
+    }
+
+    // The types of these blocks have the same names, as those of two builds do. Only key 7 has the rare variant.
+    macro_rules! visit {
+        ($folder:expr, $keys:expr, $field:ident) => {{
+            #[derive(Serialize, Deserialize)]
+            enum Plan {
+                Usual,
+                Rare {
+                    #[serde(default)]
+                    $field: u64,
+                },
+            }
+            #[derive(Serialize, Deserialize)]
+            struct User {
+                #[serde(deserialize_with = "counted")]
+                visits: u64,
+                plan: Plan,
+                since: chrono::NaiveDate,
+            }
+            let new = || User { visits: 0, plan: Plan::Usual, since: Default::default() };
+            let out = Collected::new();
+            let sink = out.clone();
+            stop_after($keys, saving_to($folder, 2).state_memory(TINY), |keys| {
+                dataflow! {
+                    #![checkpointed]
+                    keys -> key_by(|key: &u64| key.to_string()) -> #[state(user: User = new())] map(|key| {
+                        user.plan = if key == 7 { Plan::Rare { $field: 1 } } else { Plan::Usual };
+                        user.visits += 1;
+                        user.visits
+                    }) -> sink;
+                }
+            })
+            .map(|_| out.take())
+        }};
+    }
+    let folder = tempdir().unwrap();
+    visit!(folder.path(), 0..KEYS, discount).unwrap();
+    as_of_another_build(folder.path());
+    READS.store(0, SeqCst);
+    assert_eq!(visit!(folder.path(), 0..10, discount).unwrap(), [2; 10]);
+    assert!(READS.load(SeqCst) < KEYS / 2, "{READS:?} values were read");
+
+    as_of_another_build(folder.path());
+    let error = visit!(folder.path(), 0..0, rebate).unwrap_err().to_string();
+    assert!(error.contains("the saved field `discount` is gone while `rebate` is new"), "{error}");
+}
+
+#[test]
+fn a_rebuilt_program_finds_one_key_that_hashes_in_another_way() {
+    static SEED: AtomicU64 = AtomicU64::new(0);
+
+    #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+    struct Id(u64);
+
+    impl Hash for Id {
+        fn hash<H: Hasher>(&self, state: &mut H) {
+            (self.0, if self.0 == 7 { SEED.load(SeqCst) } else { 0 }).hash(state);
+        }
+    }
+
+    let folder = tempdir().unwrap();
+    for round in 1..=3 {
+        SEED.store(round, SeqCst);
+        let out = Collected::new();
+        let sink = out.clone();
+        stop_after(0..3000, saving_to(folder.path(), 2).state_memory(TINY), |keys| {
+            dataflow! { #![checkpointed] keys -> key_by(|key| Id(*key)) -> count() -> map(|(_, count)| count) -> sink; }
+        })
+        .unwrap();
+        assert_eq!(out.take(), [round; 3000]);
+        as_of_another_build(folder.path());
+    }
+}
+
+#[test]
+fn a_field_can_be_removed_beside_one_that_is_seldom_saved() {
+    macro_rules! visit {
+        ($folder:expr, $keys:expr, $type:ident { $($field:ident)? }) => {{
+            #[derive(Default, Serialize, Deserialize)]
+            struct $type {
+                #[serde(skip_serializing_if = "Option::is_none")]
+                note: Option<u64>,
+                text: String,
+                $($field: u32)?
+            }
+            let out = Collected::new();
+            let sink = out.clone();
+            stop_after($keys, saving_to($folder, 1).state_memory(16 * TINY), |keys| dataflow! {
+                #![checkpointed]
+                keys -> key_by(|key: &u64| *key) -> #[state(user: $type = $type::default())] filter_map(|key| {
+                    user.text = "x".repeat(500);
+                    if key == 7 { user.note.replace(key) } else { None }
+                }) -> sink;
+            }).map(|_| out.take())
+        }};
+    }
+    let folder = tempdir().unwrap();
+    assert!(visit!(folder.path(), 0..2000, First { visits }).unwrap().is_empty());
+    assert_eq!(visit!(folder.path(), 0..10, Narrower {}).unwrap(), [7]);
+}
+
+#[test]
+fn many_timers_in_memory_are_saved_as_runs_and_keep_their_order() {
+    const KEYS: u64 = 100_000;
+    let (folder, out, script) = (tempdir().unwrap(), Collected::new(), Script::new());
+    let job = |keys: Scripted<u64>, sink: Collected<u64>| {
+        let job = dataflow! {
+            #![checkpointed]
+            keys -> event_time(|_: &u64| 0, millis(0)) -> key_by(|n| n % KEYS) -> process {
+                record(n, ctx) => {
+                    ctx.delete_timer(10 + (n % KEYS % 3) as i64);
+                    ctx.set_timer(10 + (n % 3) as i64);
+                },
+                timer(_, ctx) => ctx.emit(*ctx.key()),
+            } -> sink;
+        };
+        job.spawn_with(saving_to(&folder.path().join("checkpoints"), 1))
+    };
+    let (running, savepoint) = (job(script.left_open(), out.clone()), folder.path().join("savepoint"));
+    let (moved, copy) = (KEYS..KEYS + 500, savepoint.clone());
+    within_deadline(move || {
+        script.records(0..KEYS).settle();
+        running.savepoint(copy).unwrap();
+        script.records(KEYS..KEYS + 500).settle();
+        running.stop();
+        running.join().unwrap();
+    });
+    // The second checkpoint shares the first one's run, and adds only the changes.
+    let sizes = |folder: &Path| runs_in(folder).iter().map(|run| run.metadata().unwrap().len()).sum::<u64>();
+    let (first, second) = (sizes(&savepoint), sizes(&latest_in(&folder.path().join("checkpoints"))));
+    assert!(first > KEYS && (first + 1..first + first / 20).contains(&second), "{first} and {second} bytes");
+
+    let running = job(Script::new().end().source(), out.clone());
+    within_deadline(move || running.join()).unwrap();
+    let timers = sorted((500..KEYS).chain(moved).map(|n| (n % 3, n)).collect());
+    assert!(out.take().into_iter().eq(timers.into_iter().map(|(_, n)| n % KEYS)));
+}
+
 #[test]
 fn a_value_that_would_come_back_from_disk_as_another_fails_a_run_without_checkpoints() {
     #[derive(Default, Serialize, Deserialize)]

@@ -129,6 +129,13 @@ impl Drop for Process {
     }
 }
 
+/// Kills those of `processes` that do not soon end by themselves. They may be waiting to meet one that has died.
+pub fn end_after_a_moment(processes: &mut Vec<Process>) {
+    let began = Instant::now();
+    eventually("a moment", || began.elapsed() > A_MOMENT || processes.iter_mut().all(Process::has_exited));
+    processes.clear();
+}
+
 /// What the kills hit.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
@@ -206,9 +213,7 @@ impl Killer {
         let (status, errors) = victim.finish();
         let was_killed = status.signal() == Some(SIGKILL);
         if was_killed && victim.phase() < Phase::Flowing {
-            let killed = Instant::now();
-            eventually("a moment", || killed.elapsed() > A_MOMENT || processes.iter_mut().all(Process::has_exited));
-            processes.clear();
+            end_after_a_moment(&mut processes);
         }
         let others: Vec<_> = processes.iter_mut().map(Process::finish).collect();
         if was_killed {

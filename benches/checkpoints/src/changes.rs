@@ -10,8 +10,8 @@ use dataflow::prelude::*;
 use dataflow::testing::Script;
 use peers::mix;
 
-/// Enough for every key to change about once, and so for the runs to be merged several times.
-const ROUNDS: u64 = 100;
+/// Enough for all runs to be merged into one several times.
+const ROUNDS: u64 = 300;
 
 /// The length of each file in the checkpoints. Hard links to one file have one name.
 fn files(folder: &Path) -> Result<HashMap<String, u64>, Cause> {
@@ -28,7 +28,7 @@ fn files(folder: &Path) -> Result<HashMap<String, u64>, Cause> {
     Ok(files)
 }
 
-pub fn run(keys: u64) -> Result<(), Cause> {
+pub fn run(keys: u64, options: Options) -> Result<(), Cause> {
     let (folder, script) = (tempfile::tempdir()?, Script::new());
     let (rounds, checkpoints) = (script.left_open(), folder.path().join("checkpoints"));
     let job = dataflow! {
@@ -38,8 +38,7 @@ pub fn run(keys: u64) -> Result<(), Cause> {
             (0..count).map(move |index| if round == 0 { index } else { mix(round * keys + index) % keys })
         }) -> key_by(|key| *key) -> sum(|key| *key) -> discard();
     };
-    let running =
-        job.spawn_with(Options::default().parallelism(2).checkpoint_dir(&checkpoints).checkpoint_interval(hours(1)));
+    let running = job.spawn_with(options.parallelism(2).checkpoint_dir(&checkpoints).checkpoint_interval(hours(1)));
     let (mut before, mut written, mut state, mut largest) = (HashMap::new(), Vec::new(), 0, 0);
     for round in 0..=ROUNDS {
         script.records([round]).settle();

@@ -2,14 +2,19 @@
 //!
 //!     checkpoints little [ROUNDS]         jobs with little state, and ten checkpoints a second apart
 //!     checkpoints keyed KEYS SECONDS      a sum for each of KEYS keys, and ten checkpoints SECONDS apart
-//!     checkpoints changes KEYS            the same sums, with a checkpoint each time that 1% of them have changed
+//!     checkpoints timers KEYS SECONDS     the pauses of a job in which each of KEYS keys has a timer
+//!     checkpoints changes KEYS [MEBIBYTES]    the sums, with a checkpoint each time that 1% of them have changed
+//!     checkpoints resume ...              one run for `keyed`
 //!     checkpoints profiles ...            one run for the script `disk`
 
 mod changes;
 mod profiles;
 
+use std::fs::{self, File};
 use std::hint::black_box;
+use std::io::Write;
 use std::path::Path;
+use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -30,11 +35,22 @@ fn main() -> Result<(), Cause> {
         ["little"] => little(3),
         ["little", rounds] => little(rounds.parse()?),
         ["keyed", keys, seconds] => many_keys(keys.parse()?, Duration::from_secs_f64(seconds.parse()?)),
-        ["changes", keys] => changes::run(keys.parse()?),
+        ["timers", keys, seconds] => many_timers(keys.parse()?, Duration::from_secs_f64(seconds.parse()?)),
+        ["resume", keys, parallelism, folder] => {
+            println!("{:.2?}", resume(keys.parse()?, parallelism.parse()?, folder.as_ref())?);
+            Ok(())
+        }
+        ["changes", keys] => changes::run(keys.parse()?, Options::default()),
+        ["changes", keys, mebibytes] => {
+            changes::run(keys.parse()?, Options::default().state_memory(mebibytes.parse::<u64>()? << 20))
+        }
         ["profiles", users, visits, hot_percent, mebibytes, folder] => {
             profiles::run(users.parse()?, visits.parse()?, hot_percent.parse()?, mebibytes.parse()?, folder)
         }
-        _ => Err("usage: checkpoints little [ROUNDS] | keyed KEYS SECONDS | changes KEYS".into()),
+        _ => Err(
+            "usage: checkpoints little [ROUNDS] | keyed KEYS SECONDS | timers KEYS SECONDS | changes KEYS [MEBIBYTES]"
+                .into(),
+        ),
     }
 }
 
@@ -66,6 +82,21 @@ fn keyed_sums(keys: u64) -> Job<'static> {
     }
 }
 
+/// Each record puts off its key's timer, which never fires.
+fn timeouts(keys: u64) -> Job<'static> {
+    dataflow! {
+        #![checkpointed]
+        range(0_u64..) -> event_time(|i| (i / 1000) as i64, secs(0)) -> key_by(|i| i % keys) -> #[state(due: i64 = 0)] process {
+            record(i, ctx) => {
+                ctx.delete_timer(*due);
+                *due = ((i + 2 * keys) / 1000 + 1) as i64;
+                ctx.set_timer(*due);
+            },
+            timer(time, ctx) => ctx.emit(time),
+        } -> for_each(|time| _ = black_box(time));
+    }
+}
+
 fn little(rounds: usize) -> Result<(), Cause> {
     let jobs: [(&str, &dyn Fn() -> Job<'static>); 3] =
         [("rebalance", &rebalanced), ("tumbling", &tumbling_sums), ("1,000 keys", &|| keyed_sums(1000))];
@@ -85,26 +116,55 @@ fn many_keys(keys: u64, interval: Duration) -> Result<(), Cause> {
     // By then 98% of the keys have come.
     let run = Run::of(&|| keyed_sums(keys), 4 * keys, interval, folder.path())?;
 
-    let resume = |parallelism: usize| {
-        let began = Instant::now();
-        let resumed =
-            keyed_sums(keys).spawn_with(Options::default().parallelism(parallelism).checkpoint_dir(folder.path()));
-        await_records(&resumed, 1);
-        let time = began.elapsed();
-        resumed.stop();
-        resumed.join().map(|_| time)
-    };
-    let (resuming, rescaling) = (resume(2)?, resume(3)?);
+    let (resuming, rescaling) = (resume(keys, 2, folder.path())?, resume(keys, 3, folder.path())?);
+    let rebuilt = resume_rebuilt(keys, folder.path())?;
 
     let Run { loss, pauses, bytes, duration } = run;
     let (median, longest) = (pauses[pauses.len() / 2], pauses[pauses.len() - 1]);
     println!(
-        "| keys | bytes | loss | median pause | longest | until durable | resuming | rescaling |\n|---|---|---|---|---|---|---|---|"
+        "| keys | bytes | loss | median pause | longest | until durable | resuming | rescaling | rebuilt |\n|---|---|---|---|---|---|---|---|---|"
     );
     println!(
-        "| {keys} | {bytes} | {:.1}% | {median:.0?} | {longest:.0?} | {duration:.2?} | {resuming:.2?} | {rescaling:.2?} |",
+        "| {keys} | {bytes} | {:.1}% | {median:.0?} | {longest:.0?} | {duration:.2?} | {resuming:.2?} | {rescaling:.2?} | {rebuilt} |",
         100.0 * loss
     );
+    Ok(())
+}
+
+/// The time from the job's start to its first record.
+fn resume(keys: u64, parallelism: usize, folder: &Path) -> Result<Duration, Cause> {
+    let began = Instant::now();
+    let resumed = keyed_sums(keys).spawn_with(Options::default().parallelism(parallelism).checkpoint_dir(folder));
+    await_records(&resumed, 1);
+    let time = began.elapsed();
+    resumed.stop();
+    resumed.join()?;
+    Ok(time)
+}
+
+/// The same in a copy of this program that is a byte longer, and so counts as another build.
+fn resume_rebuilt(keys: u64, folder: &Path) -> Result<String, Cause> {
+    let elsewhere = tempfile::tempdir()?;
+    let program = elsewhere.path().join("rebuilt");
+    fs::copy(std::env::current_exe()?, &program)?;
+    File::options().append(true).open(&program)?.write_all(&[0])?;
+    let output = Command::new(program).args(["resume", &keys.to_string(), "2"]).arg(folder).output()?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).into());
+    }
+    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+}
+
+fn many_timers(keys: u64, interval: Duration) -> Result<(), Cause> {
+    let folder = tempfile::tempdir()?;
+    let options = Options::default().parallelism(2).checkpoint_dir(folder.path()).checkpoint_interval(interval);
+    // The timers are to stay in memory. Small batches leave few records under way, whose work would count as pause.
+    let options = options.state_memory(u64::MAX).batch_size(512);
+    let (_, mut taken) = speed(timeouts(keys), options, keys, CHECKPOINTS * interval)?;
+    taken.sort_by_key(|checkpoint| checkpoint.pause);
+    let (longest, median) = (taken.last().ok_or("no checkpoint was taken")?, &taken[taken.len() / 2]);
+    println!("| timers | checkpoints | bytes | median pause | longest |\n|---|---|---|---|---|");
+    println!("| {keys} | {} | {} | {:.1?} | {:.1?} |", taken.len(), median.bytes, median.pause, longest.pause);
     Ok(())
 }
 

@@ -20,6 +20,23 @@ use crate::error::Cause;
 pub fn restore<'b, T: Data>(
     whole: &'b [u8],
     pieces: impl IntoIterator<Item = &'b [u8]>,
+    take: impl FnMut(T) -> Result<(), Cause>,
+) -> Result<(), Cause> {
+    restore_some(&|name| Ok(contains(whole, name)), pieces, take)
+}
+
+/// Whether `bytes` have the encoded `name` of a field anywhere.
+pub fn contains(bytes: &[u8], name: &[u8]) -> bool {
+    bytes.windows(name.len()).any(|bytes| bytes == name)
+}
+
+/// Says whether any value of a store [`contains`] a name.
+type WasSaved<'w> = &'w dyn Fn(&[u8]) -> Result<bool, Cause>;
+
+/// As [`restore`], for a store whose values are not all in memory.
+pub fn restore_some<'b, T: Data>(
+    was_saved: WasSaved<'_>,
+    pieces: impl IntoIterator<Item = &'b [u8]>,
     mut take: impl FnMut(T) -> Result<(), Cause>,
 ) -> Result<(), Cause> {
     let (mut changes, skipped, mut again) = (Changes::default(), SkippedFields::default(), Vec::new());
@@ -40,15 +57,14 @@ pub fn restore<'b, T: Data>(
     }
     let Some(lost) = changes.ignored.first() else { return Ok(()) };
     // A new field may be one that `skip_serializing_if` leaves out. An old one shows in some other saved value.
-    let was_never_saved = |name: &&str| {
+    for name in skipped.take() {
         let mut key = Vec::new();
-        encode(name, &mut key, None).is_ok() && !whole.windows(key.len()).any(|bytes| bytes == key)
-    };
-    let Some(new) =
-        changes.added.pop_first().or_else(|| skipped.take().into_iter().find(was_never_saved).map(Into::into))
-    else {
-        return Ok(());
-    };
+        encode(name, &mut key, None)?;
+        if changes.added.is_empty() && !was_saved(&key)? {
+            changes.added.insert(name.to_owned());
+        }
+    }
+    let Some(new) = changes.added.first() else { return Ok(()) };
     Err(format!(
         "the saved field `{lost}` is gone while `{new}` is new, so its values would be lost; if it was renamed, put \
          `#[serde(alias = {lost:?})]` on the new field, and if not, remove the one and add the other in separate runs"

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::message_pack::{decode, digest, split};
 use super::serializer::{describe, encode};
-use super::{Data, ExactRef, with_stack};
+use super::{Data, ExactRef, is_plain, with_stack};
 use crate::error::Cause;
 use crate::key::KeyHash;
 
@@ -68,7 +68,11 @@ impl Encoder {
 
     /// As [`expect`](Self::expect), for values from [`put_pair`](Self::put_pair).
     pub fn expect_pairs<K: Data + Hash, V: Data>(&self) {
-        self.expect_by(|bytes| read_back(bytes, |(key, _): &(K, V)| hash_of(key)), true);
+        // Reading back takes as long as all the rest of a checkpoint. For plain types it could only find a fault of the
+        // engine, so it is left to debug builds.
+        if cfg!(debug_assertions) || !is_plain::<(K, V)>() {
+            self.expect_by(|bytes| read_back(bytes, |(key, _): &(K, V)| hash_of(key)), true);
+        }
     }
 
     fn expect_by(&self, read: fn(&[u8]) -> Result<Fingerprint, Cause>, compares_types: bool) {

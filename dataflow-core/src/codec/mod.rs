@@ -2,6 +2,7 @@
 //!
 //! An [`Encoder`] writes values, and its [`ReadBack`] proves that they will come back as they were. [`values`] reads
 //! them. [`restore`] reads what an earlier version of the program wrote, and refuses types that would lose some of it.
+//! [`shape_of`] tells whether a type has changed at all.
 //!
 //! Types with two forms, such as addresses and times, take their readable one. Inside a tagged enum or a flattened
 //! struct, serde reads back no other.
@@ -11,17 +12,21 @@ mod encoder;
 mod footprint;
 mod message_pack;
 mod pair;
+mod plain;
 mod serializer;
+mod shape;
 mod variant;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::changes::restore;
+pub use self::changes::{contains, restore, restore_some};
 pub use self::encoder::{Encoder, ReadBack, check_same};
 pub use self::footprint::footprint;
 pub use self::message_pack::{elements, pair_keys, raw_values, values};
 pub use self::pair::{key_bytes_of_pair, key_of_pair};
+pub use self::plain::is_plain;
+pub use self::shape::shape_of;
 pub use self::variant::{Exact, ExactRef, with_variant};
 
 /// A value that can be saved in a checkpoint: any that is `Serialize` and `Deserialize`.

@@ -83,7 +83,7 @@ impl JobState {
         let budget = plan.is_checkpointed().then(|| {
             let (bytes, folder) =
                 (config.state_memory.try_into().unwrap_or(usize::MAX), WorkingFolder::new(config.state_folder()));
-            Arc::new(Budget::new(bytes, folder, config.is_trial))
+            Arc::new(Budget::new(bytes, folder))
         });
         Arc::new(Self {
             budget,

@@ -21,6 +21,8 @@ use super::{Entry, HashRange, WorkingFolder};
 /// The mean size of a block. A smaller one is quicker to read, and its offset takes more of the memory.
 const BLOCK_BYTES: u64 = 1536;
 
+const CHECKSUM_BYTES: usize = 4;
+
 /// The words that end a file: the first and the last hash, the numbers of entries, offsets and filter words, and the
 /// checksum of all that follows the blocks.
 const TRAILER_WORDS: usize = 6;
@@ -76,6 +78,8 @@ impl View {
 }
 
 impl Run {
+    pub const EXTENSION: &str = "run";
+
     /// Opens a run of a checkpoint. Each block is checked when it is read.
     pub fn open(path: &Path) -> io::Result<Self> {
         let (file, too_short) = (File::open(path)?, || io::Error::other("the file is too short"));
@@ -140,22 +144,27 @@ impl Run {
     /// Reads some blocks, and leaves their entries in `buffer`, for [`take_entry`].
     pub(super) fn read(&self, blocks: Range<usize>, buffer: &mut Vec<u8>) -> Result<(), Cause> {
         let (offsets, mut kept) = (&self.offsets[blocks.start..=blocks.end], 0);
-        let place = |offset: u64| (offset - offsets[0]) as usize;
-        buffer.resize(place(offsets[blocks.len()]), 0);
-        read_at(&self.file, buffer, offsets[0]).map_err(cannot("read", &self.path))?;
-        for block in offsets.windows(2).map(|ends| place(ends[0])..place(ends[1])) {
-            let Some((entries, checksum)) = buffer[block.clone()].split_last_chunk() else { continue };
-            if crc32(0, entries) != u32::from_le_bytes(*checksum) {
-                return Err(damaged(&self.path));
+        self.read_checked(offsets, buffer)?;
+        for block in places(offsets) {
+            let entries = block.start..block.end - CHECKSUM_BYTES;
+            if kept < entries.start {
+                buffer.copy_within(entries.clone(), kept);
             }
-            let len = entries.len();
-            if kept < block.start {
-                buffer.copy_within(block.start..block.start + len, kept);
-            }
-            kept += len;
+            kept += entries.len();
         }
         buffer.truncate(kept);
         Ok(())
+    }
+
+    /// Reads the blocks between `offsets` as they are in the file.
+    fn read_checked(&self, offsets: &[u64], buffer: &mut Vec<u8>) -> Result<(), Cause> {
+        buffer.resize((offsets[offsets.len() - 1] - offsets[0]) as usize, 0);
+        read_at(&self.file, buffer, offsets[0]).map_err(cannot("read", &self.path))?;
+        let is_whole = |block: Range<usize>| {
+            let parts = buffer[block].split_last_chunk::<CHECKSUM_BYTES>();
+            parts.is_some_and(|(entries, checksum)| crc32(0, entries) == u32::from_le_bytes(*checksum))
+        };
+        if places(offsets).all(is_whole) { Ok(()) } else { Err(damaged(&self.path)) }
     }
 
     /// Gives the file a durable copy in `folder`: a hard link if it can. `earlier` is a folder that may have one already.
@@ -178,15 +187,24 @@ impl Run {
         fs::rename(temporary, target)
     }
 
+    /// Copies the file, and fails at any block that is damaged.
     pub fn copy_to(&self, copy: &mut impl Write) -> io::Result<()> {
-        let (mut buffer, len) = (vec![0; 1 << 20], self.file.metadata()?.len());
-        for offset in (0..len).step_by(buffer.len()) {
-            buffer.truncate((len - offset) as usize);
-            read_at(&self.file, &mut buffer, offset)?;
+        const BYTES_AT_ONCE: u64 = 1 << 20;
+        let (mut buffer, mut rest) = (Vec::new(), &self.offsets[..]);
+        while rest.len() > 1 {
+            let blocks = rest.partition_point(|offset| offset - rest[0] < BYTES_AT_ONCE).min(rest.len() - 1);
+            self.read_checked(&rest[..=blocks], &mut buffer).map_err(io::Error::other)?;
             copy.write_all(&buffer)?;
+            rest = &rest[blocks..];
         }
-        Ok(())
+        write_index(copy, self.hashes, self.entries, &self.offsets, &self.filter)
     }
+}
+
+/// Where the blocks between `offsets` lie, counted from the first. Empty blocks are left out.
+fn places(offsets: &[u64]) -> impl Iterator<Item = Range<usize>> {
+    let place = |offset: u64| (offset - offsets[0]) as usize;
+    offsets.windows(2).map(move |ends| place(ends[0])..place(ends[1])).filter(|block| !block.is_empty())
 }
 
 /// Takes the first entry off what [`Run::read`] gave.
@@ -230,7 +248,7 @@ impl RunWriter {
         folder: Arc<WorkingFolder>,
         Estimate { hashes, entries, bytes, filter_bits }: Estimate,
     ) -> Result<Self, Cause> {
-        let (file, owned) = folder.create("run")?;
+        let (file, owned) = folder.create(Run::EXTENSION)?;
         let blocks = (bytes / BLOCK_BYTES).min(entries).clamp(1, u32::MAX.into()) as usize;
         let mut offsets = Vec::with_capacity(blocks + 1);
         offsets.push(0);
@@ -279,17 +297,27 @@ impl RunWriter {
 
     fn write_end(&mut self) -> io::Result<()> {
         self.go_to(self.blocks)?;
-        let (HashRange { first, last }, words) = (self.hashes, &self.filter.words);
-        let trailer = [first.into(), last.into(), self.entries, self.offsets.len() as u64, words.len() as u64];
-        let mut checksum = 0;
-        for words in [&self.offsets, words, &trailer[..]].into_iter().flat_map(|words| words.chunks(WORDS_AT_ONCE)) {
-            let bytes: Vec<[u8; 8]> = words.iter().map(|word| word.to_le_bytes()).collect();
-            checksum = crc32(checksum, bytes.as_flattened());
-            self.file.write_all(bytes.as_flattened())?;
-        }
-        self.file.write_all(&u64::from(checksum).to_le_bytes())?;
+        write_index(&mut self.file, self.hashes, self.entries, &self.offsets, &self.filter)?;
         self.file.flush()
     }
+}
+
+/// Writes all that follows a run's blocks.
+fn write_index(
+    file: &mut impl Write,
+    hashes: HashRange,
+    entries: u64,
+    offsets: &[u64],
+    filter: &Filter,
+) -> io::Result<()> {
+    let trailer = [hashes.first.into(), hashes.last.into(), entries, offsets.len() as u64, filter.words.len() as u64];
+    let mut checksum = 0;
+    for words in [offsets, &filter.words, &trailer].into_iter().flat_map(|words| words.chunks(WORDS_AT_ONCE)) {
+        let bytes: Vec<[u8; 8]> = words.iter().map(|word| word.to_le_bytes()).collect();
+        checksum = crc32(checksum, bytes.as_flattened());
+        file.write_all(bytes.as_flattened())?;
+    }
+    file.write_all(&u64::from(checksum).to_le_bytes())
 }
 
 const WORDS_AT_ONCE: usize = 1 << 14;

@@ -3,8 +3,9 @@
 //! At the barrier its dirty rows become *owed*, and the job goes on at once. They are written a slice at a time between
 //! steps. A lookup writes an owed row before anything can change it, so no value has to be `Clone`.
 //!
-//! Marking rows makes lookups about a tenth slower, and gains nothing if most rows change between any two checkpoints.
-//! Such a table *rests*: it gives up its tier after a checkpoint, and owes all its rows to the next.
+//! Marking rows makes lookups about a tenth slower, and gains nothing once most rows have changed. The table then *rests*:
+//! it gives up its tier, and owes all its rows to the next checkpoint. Writing the few clean rows again also costs less
+//! than merging away the old versions of the others.
 
 use std::mem;
 use std::time::Instant;
@@ -13,45 +14,20 @@ use dataflow_core::Cause;
 use dataflow_core::codec::Data;
 
 use super::KeyedState;
-use super::marks::{Marks, ROWS};
+use super::marks::ROWS;
 use crate::disk::Cut;
 use crate::key::Key;
 use crate::snapshot::RowFormat;
 
-/// After resting for so many checkpoints, a table marks its rows again, to see whether most of them still change.
-const LONGEST_REST: u8 = 7;
-
-#[derive(Default)]
-pub(super) struct Rest {
-    /// In checkpoints. It doubles each time that marking has gained nothing.
-    length: u8,
-    left: u8,
-}
+/// How many [`Marks`](super::marks::Marks) are looked at, to see whether most rows have changed.
+const SAMPLES: usize = 32;
 
 impl<K: Key + Data, V> KeyedState<K, V> {
     /// Begins a checkpoint of a table that has a tier.
-    pub(crate) fn open_cut(&mut self) -> Result<Cut, Cause> {
-        let count = |bits: fn(&Marks) -> u64| self.marks.iter().map(|it| bits(it).count_ones() as usize).sum::<usize>();
-        let is_most = |rows: usize| self.absent() == 0 && rows > self.rows.len() / 2;
-        if self.rest.left == 0 {
-            let is_in_vain = is_most(count(|marks| marks.dirty & marks.stored));
-            let left = if is_in_vain { (2 * self.rest.length + 1).min(LONGEST_REST) } else { 0 };
-            // A table that has only just got its tier has not seen which rows change.
-            let has_seen = count(|marks| marks.stored) > 0;
-            // Writing the few clean rows again costs less than merging away the old versions of the others.
-            if is_most(count(|marks| marks.dirty)) {
-                let tree = &mut self.tier().tree;
-                tree.verify()?;
-                *tree = tree.emptied();
-                self.marks.iter_mut().for_each(|marks| (marks.dirty, marks.stored) = (marks.dirty | marks.stored, 0));
-            }
-            self.rest = Rest { length: if has_seen { left } else { self.rest.length }, left };
-        }
-        self.tier().is_to_rest = self.rest.left > 0;
-        self.rest.left = self.rest.left.saturating_sub(1);
+    pub(crate) fn open_cut(&mut self) -> Cut {
         self.marks.iter_mut().for_each(|marks| marks.owed = mem::take(&mut marks.dirty));
         self.tier().owing = self.marks.len();
-        Ok(self.tier().tree.open_cut())
+        self.tier().tree.open_cut()
     }
 
     pub(crate) fn owes_rows(&self) -> bool {
@@ -77,10 +53,14 @@ impl<K: Key + Data, V> KeyedState<K, V> {
         self.tier().tree.close_cut()
     }
 
-    /// Gives up the tier if the table is to rest, once its checkpoint has been written.
-    pub(super) fn rest_if_due(&mut self) {
-        if self.tier.as_ref().is_some_and(|tier| tier.is_to_rest && tier.absent == 0 && tier.tree.is_idle()) {
-            self.detach();
+    /// Gives up the tier if all rows are in memory and most have changed. The table must be within its allowance.
+    pub(crate) fn rest_if_due(&mut self) {
+        if self.tier.as_ref().is_some_and(|tier| tier.absent == 0 && tier.tree.is_idle()) {
+            let samples = self.marks.iter().step_by(self.marks.len() / SAMPLES + 1);
+            let rows = samples.len() * ROWS;
+            if samples.map(|marks| marks.dirty.count_ones() as usize).sum::<usize>() > rows / 2 {
+                self.detach();
+            }
         }
     }
 }

@@ -24,7 +24,6 @@ use dataflow_core::codec::{Data, Exact};
 use dataflow_core::key::{Ahead, KeyHash};
 use dataflow_core::prefetch::{prefetch, prefetch_list, prefetch_owned};
 
-use self::cut::Rest;
 use self::marks::Marks;
 use self::tier::{Standby, Tier};
 use crate::dense_index::{DenseIndex, number_of};
@@ -60,7 +59,6 @@ pub struct KeyedState<K, V> {
     standby: Option<Box<Standby<K, V>>>,
     /// The number of rows at which the `standby` is used.
     look_again_at: usize,
-    rest: Rest,
     footprint: Footprint,
     /// About the most rows that there have been since memory was last given back.
     most_rows_held: usize,
@@ -76,7 +74,7 @@ struct LongProbe;
 impl<K, V> Default for KeyedState<K, V> {
     fn default() -> Self {
         let (rows, hashes, slots, mask, is_seeded, dense_index) = Default::default();
-        let (marks, tier, standby, rest, footprint, most_rows_held) = Default::default();
+        let (marks, tier, standby, footprint, most_rows_held) = Default::default();
         Self {
             rows,
             hashes,
@@ -88,7 +86,6 @@ impl<K, V> Default for KeyedState<K, V> {
             tier,
             standby,
             look_again_at: usize::MAX,
-            rest,
             footprint,
             most_rows_held,
         }
@@ -291,7 +288,7 @@ impl<K: Hash, V> KeyedState<K, V> {
     fn insert_unusual(&mut self, hash: KeyHash, key: K, value: V) -> Row {
         self.make_room();
         let row = self.insert_placed(if self.is_seeded { KeyHash::seeded(&key) } else { hash }, key, value);
-        self.mark_as_new(row.0);
+        self.mark_as_new(row);
         row
     }
 
@@ -401,9 +398,8 @@ impl<K: Hash, V> KeyedState<K, V> {
     /// strings of one whose row was fetched earlier.
     #[inline]
     fn prefetch(&self, ahead: Ahead) {
-        // A row has a hash and about three slots.
-        if self.rows.len() >= WORTH_PREFETCHING / (size_of::<(K, V)>() + 16) {
-            prefetch(self.slots.as_ptr().wrapping_add(slots::home(ahead.later, self.mask as usize)).cast());
+        if self.is_worth_prefetching() {
+            self.prefetch_slot(ahead.later);
             let soon = self.likely_row(ahead.soon);
             let row = self.rows.as_ptr().wrapping_add(soon.min(self.rows.len())).cast::<u8>();
             prefetch(row);
@@ -426,6 +422,17 @@ impl<K: Hash, V> KeyedState<K, V> {
                 if size_of::<V>() <= size_of::<VecDeque<u8>>() { prefetch_list(value) } else { prefetch_owned(value) }
             }
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_worth_prefetching(&self) -> bool {
+        // A row has a hash and about three slots.
+        self.rows.len() >= WORTH_PREFETCHING / (size_of::<(K, V)>() + 16)
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch_slot(&self, hash: KeyHash) {
+        prefetch(self.slots.as_ptr().wrapping_add(slots::home(hash, self.mask as usize)).cast());
     }
 
     #[inline(always)]

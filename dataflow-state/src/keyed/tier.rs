@@ -14,11 +14,10 @@ use std::{thread, vec};
 
 use dataflow_core::codec::{Data, Encoder, key_of_pair, values};
 use dataflow_core::key::KeyHash;
-use dataflow_core::prefetch::prefetch;
 use dataflow_core::{Cause, panics};
 
-use super::KeyedState;
 use super::marks::{Marks, ROWS, bit};
+use super::{KeyedState, Row};
 use crate::dense_index::DenseIndex;
 use crate::disk::{Change, KeyCounts, Scan, Tree, View, WorkingFolder};
 use crate::key::Key;
@@ -40,8 +39,6 @@ pub(super) struct Tier<K, V> {
     hand: usize,
     /// No row is owed after so many [`Marks`]. Rows move only towards the front, so they are written from the back.
     pub owing: usize,
-    /// Whether the table gives this tier up after the checkpoint that is being taken.
-    pub is_to_rest: bool,
 }
 
 /// What a table needs to give itself a tier in the middle of a step, in which it may take in all the keys of another.
@@ -125,7 +122,7 @@ impl<K, V> KeyedState<K, V> {
     }
 
     #[inline]
-    pub(super) fn mark_as_new(&mut self, row: usize) {
+    pub(crate) fn mark_as_new(&mut self, Row(row): Row) {
         if self.tier.is_some() {
             self.marks.resize(row / ROWS + 1, Marks::default());
             self.marks[row / ROWS].dirty |= bit(row);
@@ -141,7 +138,7 @@ impl<K, V> KeyedState<K, V> {
     }
 
     /// Takes the tier away. If any row was on disk, the table is left empty and all its entries are returned.
-    pub(super) fn detach(&mut self) -> Option<Spilled<K, V>> {
+    pub(crate) fn detach(&mut self) -> Option<Spilled<K, V>> {
         self.tier.as_ref()?;
         self.call(|hooks| hooks.detach, |detach, table| detach(table))
     }
@@ -180,7 +177,7 @@ impl<K, V> KeyedState<K, V> {
         let mut table = self.emptied();
         table.tier = self.tier.as_deref().filter(|tier| tier.absent > 0).map(|tier| {
             let (tree, hooks) = (tier.tree.emptied(), Hooks { ..tier.hooks });
-            Box::new(Tier { tree, hooks, absent: 0, hand: 0, owing: 0, is_to_rest: false, ..*tier })
+            Box::new(Tier { tree, hooks, absent: 0, hand: 0, owing: 0, ..*tier })
         });
         table
     }
@@ -237,17 +234,8 @@ impl<K: Key + Data, V> KeyedState<K, V> {
             detach: Self::give_up_tier::<F>,
         };
         let tree = Tree::new(Arc::clone(folder), same_key::<K>, Encoder::expect_pairs::<K, F::Saved>);
-        self.tier = Some(Box::new(Tier {
-            tree,
-            hooks,
-            node,
-            range,
-            absent: 0,
-            most_rows: usize::MAX,
-            hand: 0,
-            owing: 0,
-            is_to_rest: false,
-        }));
+        self.tier =
+            Some(Box::new(Tier { tree, hooks, node, range, absent: 0, most_rows: usize::MAX, hand: 0, owing: 0 }));
         self.marks.extend(Marks::all_dirty(self.rows.len()));
     }
 
@@ -294,6 +282,15 @@ impl<K: Key + Data, V> KeyedState<K, V> {
             self.most_rows_held = 0;
         }
         self.most_rows_held = self.most_rows_held.max(self.rows.len());
+        Ok(())
+    }
+
+    /// As [`fit`](Self::fit), for a table whose rows must all stay in memory, and which may have no tier.
+    pub(crate) fn fit_without_evicting(&mut self, allowance: usize) -> Result<(), Cause> {
+        if let Some(tier) = &mut self.tier {
+            tier.tree.tend()?;
+            tier.tree.fit(allowance, self.rows.len());
+        }
         self.rest_if_due();
         Ok(())
     }
@@ -352,7 +349,7 @@ impl<K: Key + Data, V> KeyedState<K, V> {
                 continue;
             }
             for &hash in [row + AHEAD, last.wrapping_sub(AHEAD)].iter().filter_map(|&soon| self.hashes.get(soon)) {
-                prefetch(self.slots.as_ptr().wrapping_add(slots::home(hash, self.mask as usize)).cast());
+                self.prefetch_slot(hash);
             }
             self.write_if_changed::<F>(row)?;
             Marks::swap_remove(&mut self.marks, row, last);
@@ -404,7 +401,7 @@ fn read_row<K: Data + Hash, V, F: RowFormat<K, V>>(pairs: &[u8]) -> Result<(K, V
 }
 
 /// The entries of a table that has spilled, as they are read from disk.
-pub(super) struct Spilled<K, V> {
+pub(crate) struct Spilled<K, V> {
     scan: Scan,
     rows: vec::IntoIter<(K, V)>,
     read: ReadRow<K, V>,

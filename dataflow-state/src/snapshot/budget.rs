@@ -11,8 +11,6 @@ use crate::disk::WorkingFolder;
 pub struct Budget {
     bytes: usize,
     pub(super) folder: Arc<WorkingFolder>,
-    /// Whether the job only checks that it could resume. It then reads every table, so that it finds any damage.
-    pub(super) is_trial: bool,
     is_hurried: AtomicBool,
     /// What each account has last asked for.
     requests: Mutex<Vec<usize>>,
@@ -20,8 +18,8 @@ pub struct Budget {
 
 impl Budget {
     /// A budget of so many `bytes`.
-    pub fn new(bytes: usize, folder: WorkingFolder, is_trial: bool) -> Self {
-        Self { bytes, folder: folder.into(), is_trial, is_hurried: false.into(), requests: Mutex::default() }
+    pub fn new(bytes: usize, folder: WorkingFolder) -> Self {
+        Self { bytes, folder: folder.into(), is_hurried: false.into(), requests: Mutex::default() }
     }
 
     /// See [`WorkingFolder::sweep`].

@@ -1,12 +1,13 @@
 //! The list of what a checkpoint holds. This is a released format: docs/checkpoints.md describes it, and
 //! tests/checkpoints/fixtures has files that must always open.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
-use dataflow_core::codec::ReadBack;
+use dataflow_core::codec::{ReadBack, contains};
+use dataflow_core::sync::lock;
 use dataflow_core::{Cause, Unit};
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
@@ -100,15 +101,15 @@ pub struct StatePart {
     /// The bytes themselves.
     #[serde(skip)]
     pub bytes: Vec<u8>,
-    /// Whether the bytes are a piece of another part's `tables`.
-    #[serde(skip)]
-    pub(super) is_piece: bool,
     /// In a checkpoint that is being taken, the check that the bytes must pass before it is published.
     #[serde(skip)]
     pub read_back: Option<ReadBack>,
     /// In a checkpoint that is being resumed, which of the bytes belong to each subtask.
     #[serde(skip)]
     pub(super) by_owner: OnceLock<Result<Vec<Vec<Range<usize>>>, String>>,
+    /// In such a checkpoint, the answers that [`has_name`](Self::has_name) has given.
+    #[serde(skip)]
+    pub(super) names: Mutex<HashMap<Vec<u8>, bool>>,
 }
 
 impl StatePart {
@@ -121,6 +122,20 @@ impl StatePart {
             }
         }
         Ok(())
+    }
+
+    /// Whether any of its values has the encoded `name` of a field.
+    pub(super) fn has_name(&self, name: &[u8]) -> Result<bool, Cause> {
+        let mut names = lock(&self.names);
+        if !names.contains_key(name) {
+            let mut is_found = false;
+            self.for_each_piece(&mut |piece| {
+                is_found = is_found || contains(piece, name);
+                Ok(())
+            })?;
+            names.insert(name.to_vec(), is_found);
+        }
+        Ok(names[name])
     }
 
     /// How many bytes all its values take in the checkpoint.

@@ -23,9 +23,9 @@ impl Tender {
         self.tend(tour)?;
         // What a queue had on disk came before what it had in memory.
         let (queues, others): (Vec<_>, Vec<_>) = part.tables.iter().partition(|table| table.is_queue());
-        let loading = Loading { state, part, subtask };
+        let loading = Loading { state, saved: part, part, subtask };
         queues.into_iter().try_for_each(|table| self.load_table(node, loading, table, tour))?;
-        StateVisitor::load(node, state, part, subtask, tour)?;
+        StateVisitor::load(node, loading, tour)?;
         others.into_iter().try_for_each(|table| self.load_table(node, loading, table, tour))?;
         self.tend(tour)
     }
@@ -33,10 +33,11 @@ impl Tender {
     fn load_table(
         &self,
         node: usize,
-        Loading { state, part, subtask }: Loading<'_>,
+        loading: Loading<'_>,
         table: &SavedTable,
         tour: Tour<'_>,
     ) -> Result<(), StateError> {
+        let Loading { part, subtask, .. } = loading;
         let (hashes, failed) = (HashRange::owned_by(subtask), |cause| StateError { node, cause });
         let (mut types, mut same_entry, mut is_adopted) = (None, None, false);
         StateVisitor::each(tour, &mut |own, holds, store| {
@@ -45,7 +46,8 @@ impl Tender {
                 types = store.types();
             }
             if own == node && holds == part.holds {
-                is_adopted = !self.budget.is_trial && self.adopt(node, table, hashes, store)?;
+                // A trial reads every table, so that it finds any damage.
+                is_adopted = !subtask.is_trial() && self.adopt(node, table, hashes, store)?;
                 store.tables(&mut |table| {
                     same_entry = same_entry.or(table.same_entry());
                     Ok(())
@@ -59,8 +61,8 @@ impl Tender {
         let types = types.ok_or_else(|| failed("it was keyed, and is not now".into()))?;
         let mut pieces = table.reload(hashes, types, same_entry).map_err(failed)?;
         while let Some(bytes) = pieces.next().map_err(failed)? {
-            let piece = StatePart { holds: part.holds.clone(), bytes, is_piece: true, ..StatePart::default() };
-            StateVisitor::load(node, state, &piece, subtask, tour)?;
+            let piece = StatePart { holds: part.holds.clone(), bytes, ..StatePart::default() };
+            StateVisitor::load(node, Loading { part: &piece, ..loading }, tour)?;
             self.tend(tour)?;
         }
         Ok(())

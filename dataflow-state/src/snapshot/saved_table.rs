@@ -1,20 +1,23 @@
 //! A table that a checkpoint holds as runs, and the two ways to resume from one.
 //!
-//! - The program that wrote the table *adopts* its runs unread, which takes no time however large they are.
-//! - Any other program may have other types, or hash its keys in another way. It *reloads* the table: it reads every
-//!   pair, with all the checks that a small table gets. So does a store that must see its pairs, to set their timers,
-//!   and any table whose [`Layout`] is not by key.
+//! - A program *adopts* the runs unread if it wrote them, or if its types have the same [shape](shape_of). That takes no
+//!   time however large they are. A key's own `Hash` may change with no change of shape, so a rebuilt program first
+//!   checks the hash of every key, unless the key's type [`is_plain`].
+//! - Otherwise it *reloads* the table: it reads every pair, with all the checks that a small table gets. So does a store
+//!   that must see its pairs, to set their timers, and any table whose [`Layout`] is not by key.
 
+use std::any::type_name;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use dataflow_core::Cause;
-use dataflow_core::codec::{Data, key_bytes_of_pair, key_of_pair, raw_values, restore};
+use dataflow_core::codec::{Data, is_plain, key_bytes_of_pair, key_of_pair, raw_values, restore, shape_of};
 use dataflow_core::key::KeyHash;
+use dataflow_core::sync::lock;
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
 
@@ -64,16 +67,18 @@ pub(crate) struct SavedTable {
     layout: Layout,
     /// See [`StoreTypes::program`].
     program: Option<u32>,
+    /// See [`StoreTypes::shape`].
+    shape: Option<u64>,
     /// The oldest first.
     runs: Vec<SavedRun>,
     keys: KeyCounts,
     /// One for each of the `runs`, once they are written or opened.
     #[serde(skip)]
     views: Vec<View>,
-    /// In a checkpoint that is being taken, the runs that are still to come.
+    /// In a checkpoint that is being taken, the runs that are still to come, and the types in them.
     #[serde(skip)]
-    cut: Option<Cut>,
-    /// In one that is being reloaded, whether each key still has the hash that it was saved with.
+    cut: Option<(Cut, StoreTypes)>,
+    /// In one that is being resumed, whether each key still has the hash that it was saved with.
     #[serde(skip)]
     has_same_hashes: OnceLock<Result<bool, String>>,
 }
@@ -90,6 +95,9 @@ struct SavedRun {
 #[derive(Clone, Copy)]
 pub(super) struct StoreTypes {
     name: &'static str,
+    /// If a plain type's hashes change, as they may with a new release, any few keys show that.
+    has_plain_key: fn() -> bool,
+    shape_of: fn() -> Option<u64>,
     same_key: SameKey,
     hash_of: fn(&[u8]) -> Result<KeyHash, Cause>,
     read: fn(&[u8]) -> Result<(), Cause>,
@@ -98,7 +106,9 @@ pub(super) struct StoreTypes {
 impl StoreTypes {
     pub fn of<K: Key + Data, S: Data>() -> Self {
         Self {
-            name: std::any::type_name::<(K, S)>(),
+            name: type_name::<(K, S)>(),
+            has_plain_key: is_plain::<K>,
+            shape_of: shape_of::<(K, S)>,
             same_key: same_key::<K>,
             hash_of: |pairs| key_of_pair::<K>(pairs).map(|key| KeyHash::of(&key)),
             read: |pairs| restore(pairs, [pairs], |_: (K, S)| Ok(())),
@@ -113,6 +123,12 @@ impl StoreTypes {
             file.take(64 << 10).read_to_end(&mut bytes).map(|_| crc32(0, &bytes))
         });
         EXECUTABLE.as_ref().ok().map(|&executable| crc32(executable, self.name.as_bytes()))
+    }
+
+    /// The shape of the pairs, which is worked out once in a process.
+    fn shape(self) -> Option<u64> {
+        static SHAPES: LazyLock<Mutex<HashMap<usize, Option<u64>>>> = LazyLock::new(Mutex::default);
+        *lock(&SHAPES).entry(self.shape_of as usize).or_insert_with(self.shape_of)
     }
 
     fn has_same_hash(self, entry: &Entry<'_>) -> Result<bool, Cause> {
@@ -139,8 +155,8 @@ fn executable() -> io::Result<PathBuf> {
 
 impl SavedTable {
     pub(super) fn new(TableCut { range: TimeRange { start, end }, layout, cut }: TableCut, types: StoreTypes) -> Self {
-        let (runs, keys, views, has_same_hashes) = Default::default();
-        Self { start, end, layout, program: types.program(), runs, keys, views, cut: Some(cut), has_same_hashes }
+        let (program, shape, runs, keys, views, has_same_hashes) = Default::default();
+        Self { start, end, layout, program, shape, runs, keys, views, cut: Some((cut, types)), has_same_hashes }
     }
 
     pub fn range(&self) -> TimeRange {
@@ -161,12 +177,13 @@ impl SavedTable {
 
     /// Whether its table has yet to write some rows.
     pub fn is_owed_rows(&self) -> bool {
-        self.cut.as_ref().is_some_and(|cut| !cut.is_closed())
+        self.cut.as_ref().is_some_and(|(cut, _)| !cut.is_closed())
     }
 
     /// Waits until its runs are written.
     pub fn complete(&mut self) -> Result<(), Cause> {
-        let Some(cut) = self.cut.take() else { return Ok(()) };
+        let Some((cut, types)) = self.cut.take() else { return Ok(()) };
+        (self.program, self.shape) = (types.program(), types.shape());
         (self.views, self.keys) = cut.wait()?;
         let saved = |view: &View| SavedRun { file: view.run.name(), hashes: view.hashes, len: view.bytes() };
         self.runs = self.views.iter().map(saved).collect();
@@ -213,7 +230,9 @@ impl SavedTable {
         hashes: HashRange,
         types: StoreTypes,
     ) -> Result<Option<(Vec<View>, KeyCounts)>, Cause> {
-        if !self.layout.is_keys() || self.program.is_none() || self.program != types.program() {
+        let is_same_program = self.program.is_some() && self.program == types.program();
+        let is_same_shape = || self.shape.is_some() && self.shape == types.shape();
+        if !self.layout.is_keys() || !(is_same_program || is_same_shape()) {
             return Ok(None);
         }
         // A key's `Hash` may depend on something that differs from run to run.
@@ -222,6 +241,9 @@ impl SavedTable {
             if !types.has_same_hash(entry)? || (types.read)(entry.pairs).is_err() {
                 return Ok(None);
             }
+        }
+        if !is_same_program && !(types.has_plain_key)() && !self.has_same_hashes(types)? {
+            return Ok(None);
         }
         let views: Vec<View> = self.views.iter().filter_map(|view| view.within(hashes)).collect();
         let counts = self.keys.within(hashes, &views, types.same_key)?;
@@ -238,9 +260,12 @@ impl SavedTable {
         if !self.layout.is_keys() {
             return Ok(self.scan(HashRange::ALL, same_entry.unwrap_or(same_bytes)));
         }
-        let check = || self.check_hashes(types).map_err(|cause| cause.to_string());
-        let can_skip = hashes != HashRange::ALL && self.has_same_hashes.get_or_init(check).clone()?;
+        let can_skip = hashes != HashRange::ALL && self.has_same_hashes(types)?;
         Ok(self.scan(if can_skip { hashes } else { HashRange::ALL }, types.same_key))
+    }
+
+    fn has_same_hashes(&self, types: StoreTypes) -> Result<bool, Cause> {
+        Ok(self.has_same_hashes.get_or_init(|| self.check_hashes(types).map_err(|cause| cause.to_string())).clone()?)
     }
 
     fn check_hashes(&self, types: StoreTypes) -> Result<bool, Cause> {

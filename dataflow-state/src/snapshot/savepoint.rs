@@ -9,7 +9,7 @@ use dataflow_core::bucket::{Location, is_url};
 use dataflow_core::error::describe;
 
 use super::local::{LocalFolder, MANIFEST, PARTIAL, PREFIX, create_durably, read_checkpoint, sync_folder};
-use super::transfer::{RUNS, read_manifest, read_remote, upload, with_local_copy};
+use super::transfer::{RUNS, copy_file, read_manifest, read_remote, upload, with_local_copy};
 use super::{Manifest, Origin};
 
 /// Reads and verifies the savepoint or the single checkpoint at `path`.
@@ -42,7 +42,8 @@ pub fn read_origin(path: &Path) -> Option<Origin> {
 pub fn write_savepoint(checkpoint: &Path, destination: &Path, unique: &str) -> Result<(), Cause> {
     let url = Location::parse(destination)?;
     let copy = |local: &Path| {
-        let copied = verify(local).map_err(io::Error::other).and_then(|()| match &url {
+        // This checks all but the blocks of the runs, which are checked as they are copied.
+        let copied = read_savepoint(local).map_err(io::Error::other).and_then(|_| match &url {
             Some(url) => copy_to_bucket(local, url, checkpoint),
             None => copy_to_folder(local, destination, unique),
         });
@@ -52,16 +53,6 @@ pub fn write_savepoint(checkpoint: &Path, destination: &Path, unique: &str) -> R
         Some(checkpoint) => with_local_copy(&checkpoint, copy),
         None => copy(checkpoint),
     }
-}
-
-/// Reads all of a checkpoint. Its runs may have lain unread for months, and a savepoint may soon be the only copy.
-fn verify(checkpoint: &Path) -> Result<(), Cause> {
-    let manifest = read_savepoint(checkpoint)?;
-    for table in manifest.states.iter().flat_map(|state| &state.parts).flat_map(|part| &part.tables) {
-        let mut pieces = table.pieces();
-        while pieces.next()?.is_some() {}
-    }
-    Ok(())
 }
 
 fn copy_to_bucket(local: &Path, destination: &Location, original: &Path) -> io::Result<()> {
@@ -104,10 +95,9 @@ fn copy_to_folder(checkpoint: &Path, destination: &Path, unique: &str) -> io::Re
 fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let mut original = File::open(entry.path())?;
         let mut copy = File::create_new(to.join(entry.file_name()))?;
-        copy.set_permissions(original.metadata()?.permissions())?;
-        io::copy(&mut original, &mut copy)?;
+        copy.set_permissions(fs::metadata(entry.path())?.permissions())?;
+        copy_file(&entry.path(), &mut copy)?;
         copy.sync_all()?;
     }
     // A checkpoint is renamed before it is deleted, so one that is still there has lost no file during the listing.

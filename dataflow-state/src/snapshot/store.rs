@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use dataflow_core::codec::{Data, Encoder, Exact, ExactRef, pair_keys, restore};
+use dataflow_core::codec::{Data, Encoder, Exact, ExactRef, pair_keys, restore, restore_some};
 use dataflow_core::key::KeyHash;
 use dataflow_core::{Cause, Subtask};
 
@@ -78,6 +78,9 @@ pub(crate) fn cannot_save(cause: Cause) -> Cause {
 #[derive(Clone, Copy)]
 pub(super) struct Loading<'a> {
     pub state: &'a SubtaskState,
+    /// The part as the checkpoint has it.
+    pub saved: &'a StatePart,
+    /// What is being offered: that part, a piece of its tables, or either of them upgraded.
     pub part: &'a StatePart,
     pub subtask: &'a Subtask,
 }
@@ -86,14 +89,9 @@ pub(super) struct Loading<'a> {
 pub struct SavedEntries<'a, K, V>(Loading<'a>, PhantomData<fn(K, V)>);
 
 impl<K: Key + Data, V: Data> SavedEntries<'_, K, V> {
-    /// Whether they are a few of the pairs that were saved on disk, and more may follow.
-    pub(crate) fn is_piece(&self) -> bool {
-        self.0.part.is_piece
-    }
-
     /// Hands each over, with its key's hash.
     pub fn for_each(self, mut take: impl FnMut(KeyHash, K, V) -> Result<(), Cause>) -> Result<(), Cause> {
-        let Loading { part, subtask, .. } = self.0;
+        let Loading { saved, part, subtask, .. } = self.0;
         let whole = [Range { start: 0, end: part.bytes.len() }];
         let own = match subtask.parallelism() {
             1 => &whole[..],
@@ -105,7 +103,7 @@ impl<K: Key + Data, V: Data> SavedEntries<'_, K, V> {
         let mut take_all =
             |pairs: &mut Vec<(K, V)>| pairs.drain(..).try_for_each(|(key, value)| take(KeyHash::of(&key), key, value));
         let mut pairs = Vec::new();
-        restore(&part.bytes, own.iter().map(|range| &part.bytes[range.clone()]), |pair| {
+        restore_some(&|name| saved.has_name(name), own.iter().map(|range| &part.bytes[range.clone()]), |pair| {
             pairs.push(pair);
             if pairs.len() == KEYS_AT_ONCE { take_all(&mut pairs) } else { Ok(()) }
         })?;
@@ -206,7 +204,7 @@ impl<T: Data> AnyStore for Broadcast<'_, T> {
         out.put(&ExactRef(self.0)).map(|()| out.expect::<Exact<T>>())
     }
 
-    fn load(&mut self, Loading { state, part, subtask }: Loading<'_>) -> Result<(), Cause> {
+    fn load(&mut self, Loading { state, part, subtask, .. }: Loading<'_>) -> Result<(), Cause> {
         let is_own = subtask.index().checked_rem(state.parallelism) == Some(state.subtask);
         restore(&part.bytes, is_own.then_some(&part.bytes[..]), |value| {
             *self.0 = value;
@@ -227,7 +225,7 @@ impl<T: Data> AnyStore for Unkeyed<'_, T> {
         out.put(self.0).map(|()| out.expect::<T>())
     }
 
-    fn load(&mut self, Loading { state, part, subtask }: Loading<'_>) -> Result<(), Cause> {
+    fn load(&mut self, Loading { state, part, subtask, .. }: Loading<'_>) -> Result<(), Cause> {
         let is_own = state.subtask % subtask.parallelism() == subtask.index();
         restore(&part.bytes, is_own.then_some(&part.bytes[..]), |value| {
             if state.subtask == subtask.index() {

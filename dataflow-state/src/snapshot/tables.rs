@@ -98,9 +98,16 @@ impl<K: Key + Data, S> Tables<'_, K, S> {
 impl<K: Key + Data, Name: Key + Data, V: Data> Tables<'_, K, (Name, Exact<V>)> {
     /// Lists a table in which a key has many rows, each with a name. A store has at most one such table.
     pub(crate) fn add_entries(&mut self, table: &mut KeyedState<(K, Name), V>) -> Result<(), Cause> {
-        let saving = Saving::ByEntry(|(key, name), value, out| out.put_pair(key, &(name, ExactRef(value))));
-        (self.0)(&mut Table::<_, _, AsItIs> { table, range: TimeRange::ALL, saving, _format: PhantomData })
+        (self.0)(&mut by_entry(table))
     }
+}
+
+/// A table that is saved with [`Layout::Entries`].
+pub(crate) fn by_entry<K: Key + Data, Name: Key + Data, V: Data>(
+    table: &mut KeyedState<(K, Name), V>,
+) -> impl AnyTable {
+    let saving = Saving::ByEntry(|(key, name), value, out| out.put_pair(key, &(name, ExactRef(value))));
+    Table::<_, _, AsItIs> { table, range: TimeRange::ALL, saving, _format: PhantomData }
 }
 
 /// Where a node's tables write.
@@ -185,6 +192,8 @@ impl<K: Key + Data, V, F: RowFormat<K, V>> AnyTable for Table<'_, K, V, F> {
         }
         if self.demand() > allowance {
             self.table.attach::<F>(to.folder, to.node, self.range);
+        } else {
+            self.table.rest_if_due();
         }
         if self.table.has_tier() { self.table.fit::<F>(allowance) } else { Ok(()) }
     }
@@ -199,7 +208,7 @@ impl<K: Key + Data, V, F: RowFormat<K, V>> AnyTable for Table<'_, K, V, F> {
             self.table.attach::<F>(to.folder, to.node, range);
         }
         if self.table.has_tier() {
-            return Ok(vec![TableCut { range, layout, cut: self.table.open_cut()? }]);
+            return Ok(vec![TableCut { range, layout, cut: self.table.open_cut() }]);
         }
         self.table.in_memory().try_for_each(|(key, value)| match self.saving {
             Saving::ByEntry(put) => put(key, value, out),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use dataflow_core::Cause;
@@ -12,7 +12,7 @@ use dataflow_core::error::describe;
 use super::Manifest;
 use super::bucket::BucketFolder;
 use super::local::{MANIFEST, read_checkpoint, state_name};
-use crate::disk::WorkingFolder;
+use crate::disk::{Run, WorkingFolder};
 
 /// The folder, beside a job's checkpoints, of the runs that they share.
 pub(super) const RUNS: &str = "runs";
@@ -78,9 +78,19 @@ pub(super) fn upload(checkpoint: &Path, destination: &Location) -> io::Result<()
     names.retain(|name| name != MANIFEST);
     names.into_iter().chain([MANIFEST.into()]).try_for_each(|name| {
         let mut upload = Upload::new(destination.join(&name.to_string_lossy()));
-        io::copy(&mut File::open(checkpoint.join(name))?, &mut upload)?;
+        copy_file(&checkpoint.join(name), &mut upload)?;
         upload.finish(&Condition::Absent)
     })
+}
+
+/// Copies one file of a checkpoint. A run may have lain unread for months and the copy may soon be the only one, so its
+/// blocks are checked on the way.
+pub(super) fn copy_file(path: &Path, copy: &mut impl Write) -> io::Result<()> {
+    if path.extension().is_some_and(|extension| extension == Run::EXTENSION) {
+        Run::open(path)?.copy_to(copy)
+    } else {
+        io::copy(&mut File::open(path)?, copy).map(drop)
+    }
 }
 
 fn unreadable(object: &Location, error: io::Error) -> Cause {

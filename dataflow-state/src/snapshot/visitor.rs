@@ -11,7 +11,7 @@ use super::holds::Holds;
 use super::saved_table::SavedTable;
 use super::store::{AnyStore, Broadcast, KeyedStore, ListState, Listed, Loading, Merge, Unbuilt, Unkeyed};
 use super::upgrade::{self, Migration, OldValues, Upgradable, Variables};
-use super::{SpareBuffers, StatePart, SubtaskState, Tender, WorkerSnapshot};
+use super::{SpareBuffers, StatePart, Tender, WorkerSnapshot};
 
 /// An operator whose state can be saved, as every operator of a `#![checkpointed]` job must be.
 ///
@@ -116,19 +116,14 @@ impl StateVisitor<'_> {
     }
 
     /// Offers the bytes of a part to the stores of `node`, and fails if none takes them.
-    pub(super) fn load(
-        node: usize,
-        state: &SubtaskState,
-        part: &StatePart,
-        subtask: &Subtask,
-        tour: Tour<'_>,
-    ) -> Result<(), StateError> {
-        let loading = Loading { state, part, subtask };
+    pub(super) fn load(node: usize, loading: Loading<'_>, tour: Tour<'_>) -> Result<(), StateError> {
         let mut visitor =
             StateVisitor { purpose: Purpose::Load { node, loading, declined: Some(Vec::new()), upgraded: None } };
         tour(&mut visitor)?;
         match visitor.purpose {
-            Purpose::Load { upgraded: Some(upgraded), .. } => Self::load(node, state, &upgraded, subtask, tour),
+            Purpose::Load { upgraded: Some(upgraded), .. } => {
+                Self::load(node, Loading { part: &upgraded, ..loading }, tour)
+            }
             Purpose::Load { declined: Some(declined), .. } => {
                 Err(StateError { node, cause: unclaimed(loading, declined) })
             }

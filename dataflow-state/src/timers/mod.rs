@@ -2,21 +2,27 @@
 //!
 //! They have two forms. While they fit in memory they are *small*: a wheel, and a table of the ids in that wheel. Neither
 //! can lie on disk, since the wheel has no keys. When they outgrow their memory, they all move to the [`large`] form.
+//!
+//! A checkpoint saves the table of either form as it does any other, so it writes many timers while the job goes on.
 
 mod large;
 
 use std::cell::RefCell;
 use std::hash::Hash;
+use std::time::Instant;
 
 use dataflow_core::Cause;
 use dataflow_core::codec::{Data, Encoder, Exact};
 use dataflow_core::key::{Ahead, KeyHash};
 use dataflow_core::time::TIME_IS_UP;
+use serde::{Deserialize, Serialize};
 
 use self::large::LargeTimers;
 use crate::key::{HashedKey, Key, KeyRef};
 use crate::keyed::KeyedState;
-use crate::snapshot::{AnyTable, AsItIs, Destination, KeyedStore, SavedEntries, Tables, keys_collide};
+use crate::snapshot::{
+    AnyTable, AsItIs, Destination, KeyedStore, SavedEntries, TableCut, Tables, by_entry, keys_collide,
+};
 use crate::wheel::{TimerEntry, TimerId, TimerWheel};
 
 /// At the end of the input every timer is due, those set by timers too. This many may be set then, and a hundred more
@@ -29,7 +35,7 @@ const FEW: usize = 16;
 /// One subtask's timers of one kind, event-time or wall. A key has at most one timer for each time.
 pub struct Timers<K> {
     /// Each timer's key and time. The rows never change their hashes, so the wheel needs no copy of a key.
-    ids: KeyedState<(K, i64), TimerId>,
+    ids: KeyedState<(K, i64), Waiting>,
     /// An entry's hash leads to its row in `ids`, and its payload is the hash of its key alone.
     wheel: TimerWheel<KeyHash>,
     /// How many timers there may be in the small form. It is zero while they are large.
@@ -39,6 +45,20 @@ pub struct Timers<K> {
     requests: TimerRequests,
     /// Once the input has ended, the count of timers past which they are taken to be setting one another for ever.
     last_allowed: Option<u64>,
+}
+
+/// The row of a small timer.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct Waiting {
+    /// Orders the timers of one time.
+    number: u64,
+    #[serde(skip, default = "unknown")]
+    id: TimerId,
+}
+
+fn unknown() -> TimerId {
+    TimerId::UNKNOWN
 }
 
 struct Large<K> {
@@ -78,18 +98,29 @@ impl<K: Key> Timers<K> {
     /// Sets a timer, and says whether it is new.
     #[inline]
     pub fn set(&mut self, key: impl KeyRef<K>, time: i64) -> bool {
+        self.set_numbered(key, time, None)
+    }
+
+    /// A timer from a checkpoint has its `number` already.
+    #[inline(always)]
+    fn set_numbered(&mut self, key: impl KeyRef<K>, time: i64, number: Option<u64>) -> bool {
         if self.ids.len() >= self.most {
-            return self.enlarged().set(key.to_key(), time, None);
+            return self.enlarged().set(key.to_key(), time, number);
         }
-        self.set_small(key, time)
+        self.set_small(key, time, number)
     }
 
     #[inline(always)]
-    fn set_small(&mut self, key: impl KeyRef<K>, time: i64) -> bool {
+    fn set_small(&mut self, key: impl KeyRef<K>, time: i64, number: Option<u64>) -> bool {
         let hash = KeyHash::seeded(&(key.borrowed(), time));
         let is_new = self.ids.search(hash, |known, _| known.1 == time && key.is(&known.0)).is_none();
         if is_new {
-            self.ids.insert_placed(hash, (key.to_key(), time), self.wheel.set(time, hash, key.key_hash()));
+            let waiting = match number {
+                Some(number) => Waiting { id: self.wheel.restore(time, number, hash, key.key_hash()), number },
+                None => Waiting { id: self.wheel.set(time, hash, key.key_hash()), number: self.wheel.count() },
+            };
+            let row = self.ids.insert_placed(hash, (key.to_key(), time), waiting);
+            self.ids.mark_as_new(row);
         }
         is_new
     }
@@ -99,7 +130,7 @@ impl<K: Key> Timers<K> {
     pub fn delete(&mut self, key: impl KeyRef<K>, time: i64) {
         let hash = KeyHash::seeded(&(key.borrowed(), time));
         if let Some(row) = self.ids.search(hash, |known, _| known.1 == time && key.is(&known.0)) {
-            self.wheel.cancel(self.ids.remove_row(row).1);
+            self.wheel.cancel(self.ids.remove_row(row).1.id);
         } else if self.is_large() {
             self.enlarged().delete(key.to_key(), time);
         }
@@ -114,6 +145,12 @@ impl<K: Key> Timers<K> {
     /// Carries out what a function asked for while it ran for `key`.
     #[inline]
     pub fn commit(&mut self, key: impl KeyRef<K>) {
+        // Moving a timer takes two requests, which then wait for memory side by side.
+        if let [_, (time, _), ..] = self.requests.0.get_mut()[..]
+            && self.ids.is_worth_prefetching()
+        {
+            self.ids.prefetch_slot(KeyHash::seeded(&(key.borrowed(), time)));
+        }
         for index in 0..self.requests.0.get_mut().len() {
             match self.requests.0.get_mut()[index] {
                 (time, true) => _ = self.set(key, time),
@@ -142,7 +179,8 @@ impl<K: Key> Timers<K> {
         if let Some(ahead) = self.wheel.ahead() {
             self.ids.prefetch_to_remove(ahead);
         }
-        let row = self.ids.search(timer.hash, |_, &id| id == timer.id).expect("a timer that waits has a row");
+        let row =
+            self.ids.search(timer.hash, |_, waiting| waiting.id == timer.id).expect("a timer that waits has a row");
         self.ids.remove_row(row).0.0
     }
 
@@ -188,6 +226,7 @@ impl<K: Key> Timers<K> {
         let mut large = self.large.take().unwrap_or_default();
         if !self.is_large() {
             (self.most, large.room, large.timers.count) = (0, 0, self.wheel.count());
+            self.ids.detach();
             while let Some(timer) = self.wheel.pop(i64::MAX) {
                 large.timers.set(self.remove_small(&timer), timer.time, None);
             }
@@ -217,7 +256,7 @@ impl<K: Key> Timers<K> {
         let Some(mut large) = self.large.take() else { return };
         (self.most, self.wheel) = (large.most_if_small, TimerWheel::counting_from(large.timers.count));
         while let Some((key, time)) = large.timers.pop(i64::MAX) {
-            self.set_small(&key, time);
+            self.set_small(&key, time, None);
         }
         // This gives up the table's tier.
         large.timers.numbers.drain().for_each(drop);
@@ -225,7 +264,7 @@ impl<K: Key> Timers<K> {
     }
 }
 
-/// The small form, as the budget sees it.
+/// The small form, as the budget and the checkpoints see it.
 impl<K: Key + Data> AnyTable for Timers<K> {
     fn measure(&mut self) {
         self.ids.measure_by(|timer, _, out| out.put(timer));
@@ -249,7 +288,15 @@ impl<K: Key + Data> AnyTable for Timers<K> {
                 self.enlarged();
             }
         }
-        Ok(())
+        self.ids.fit_without_evicting(allowance)
+    }
+
+    fn save(&mut self, out: &mut Encoder, to: &Destination<'_>) -> Result<Vec<TableCut>, Cause> {
+        by_entry(&mut self.ids).save(out, to)
+    }
+
+    fn pay(&mut self, deadline: Option<Instant>) -> Result<bool, Cause> {
+        by_entry(&mut self.ids).pay(deadline)
     }
 }
 
@@ -270,26 +317,13 @@ impl<K: Key + Data> KeyedStore for Timers<K> {
         self.large.get_or_insert_default().timers.tables(tables)
     }
 
-    fn save(&self, out: &mut Encoder) -> Result<(), Cause> {
-        let order = self.wheel.order_of_setting();
-        self.ids.in_memory().try_for_each(|((key, time), id)| out.put_pair(key, &(time, order[id.index()])))
-    }
-
     fn load(&mut self, entries: SavedEntries<'_, K, Self::Saved>) -> Result<(), Cause> {
-        let must_be_new = |is_new| if is_new { Ok(()) } else { Err(keys_collide()) };
-        // The timers of all pieces cannot be sorted in memory.
-        if entries.is_piece() {
-            let large = self.enlarged();
-            return entries.for_each(|_, key, (time, Exact(number))| must_be_new(large.set(key, time, Some(number))));
-        }
-        let mut timers = Vec::new();
         entries.for_each(|hash, key, (time, Exact(number))| {
-            timers.push(((time, number), hash, key));
-            Ok(())
-        })?;
-        timers.sort_unstable_by_key(|&(order, ..)| order);
-        timers
-            .into_iter()
-            .try_for_each(|((time, _), hash, key)| must_be_new(self.set(HashedKey(&key, hash, None), time)))
+            if self.set_numbered(HashedKey(&key, hash, None), time, Some(number)) {
+                Ok(())
+            } else {
+                Err(keys_collide())
+            }
+        })
     }
 }

@@ -38,6 +38,8 @@ pub struct TimerWheel<T> {
     backlog: Backlog<TimerEntry<T>>,
     /// How many timers have ever been set.
     count: u64,
+    /// Whether the entries of a bin may be out of the order of their numbers.
+    is_shuffled: bool,
 }
 
 /// Names a timer until it fires or is cancelled. After that, another timer may get the same id.
@@ -49,7 +51,7 @@ impl TimerId {
     /// ignore one that [`is_replaced_by`](TimerEntry::is_replaced_by) another, or whose row is gone.
     pub const UNKNOWN: Self = Self(u32::MAX);
 
-    pub(crate) fn index(self) -> usize {
+    fn index(self) -> usize {
         self.0 as usize
     }
 }
@@ -122,6 +124,7 @@ impl<T> Default for TimerWheel<T> {
             unswept: 0,
             backlog: Backlog::default(),
             count,
+            is_shuffled: false,
         }
     }
 }
@@ -130,15 +133,33 @@ impl<T> TimerWheel<T> {
     /// Sets a timer.
     #[inline]
     pub fn set(&mut self, time: i64, hash: KeyHash, payload: T) -> TimerId {
-        let id = self.free_ids.pop().unwrap_or_else(|| {
-            self.spill_if_full();
-            self.is_cancelled.push(false);
-            TimerId(u32::try_from(self.is_cancelled.len()).expect("a subtask has at most four billion timers") - 1)
-        });
+        let id = self.new_id();
         self.count += 1;
         self.next_time = self.next_time.min(time);
         self.place(TimerEntry { time, number: self.count, id, hash, payload });
         id
+    }
+
+    /// Sets a timer of an earlier run, with the `number` that it had. Such timers may come in any order.
+    pub(crate) fn restore(&mut self, time: i64, number: u64, hash: KeyHash, payload: T) -> TimerId {
+        let id = self.new_id();
+        (self.count, self.next_time, self.is_shuffled) = (self.count.max(number), self.next_time.min(time), true);
+        let entry = TimerEntry { time, number, id, hash, payload };
+        if time > self.horizon {
+            self.place(entry)
+        } else {
+            self.others.push(entry)
+        }
+        id
+    }
+
+    #[inline(always)]
+    fn new_id(&mut self) -> TimerId {
+        self.free_ids.pop().unwrap_or_else(|| {
+            self.spill_if_full();
+            self.is_cancelled.push(false);
+            TimerId(u32::try_from(self.is_cancelled.len()).expect("a subtask has at most four billion timers") - 1)
+        })
     }
 
     /// Cancels a timer that has neither fired nor been cancelled.
@@ -165,15 +186,6 @@ impl<T> TimerWheel<T> {
     /// An empty wheel that goes on from another's [`count`](Self::count).
     pub(crate) fn counting_from(count: u64) -> Self {
         Self { count, ..Self::default() }
-    }
-
-    /// By id, a number for each timer that is higher for one that was set later.
-    pub(crate) fn order_of_setting(&self) -> Vec<u64> {
-        let mut numbers = vec![0; self.is_cancelled.len()];
-        for entry in self.entries() {
-            numbers[entry.id.index()] = entry.number;
-        }
-        numbers
     }
 
     /// The timers in memory that are still to fire, in the order in which they will.
@@ -258,6 +270,9 @@ impl<T> TimerWheel<T> {
     /// Moves the horizon into the first bin, if there is one that begins by `latest`. No other bin's number changes by that.
     #[inline(never)]
     fn open_bin(&mut self, latest: i64) -> Option<()> {
+        if mem::take(&mut self.is_shuffled) {
+            self.bins.iter_mut().for_each(|bin| bin.entries.sort_unstable_by_key(|entry| entry.number));
+        }
         let index = self.bins.iter().position(|bin| !bin.entries.is_empty())?;
         if self.bins[index].earliest > latest {
             return None;

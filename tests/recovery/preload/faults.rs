@@ -1,8 +1,9 @@
 //! A library to preload into a test's child. It spoils one of the calls that change anything below `FAULT_FOLDER`.
 //!
-//! `FAULT_AT` is like `3 write parts`: the third write to `parts` in that folder, or below it. `FAULT_KIND` is `error`,
-//! `full` or `kill`. To the file `FAULT_JOURNAL` it adds `call 3 write parts` for each call, `fault PATH` for the one
-//! that it spoils, and `write INODE LEN` or `sync INODE LEN` with the file's length before the call.
+//! `FAULT_AT` is like `3 write parts in 0`: the third write to `parts` in that folder, or below it, by the process whose
+//! `FAULT_PROCESS` is 0. `FAULT_KIND` is `error`, `full` or `kill`. To the file `FAULT_JOURNAL` it adds
+//! `call 3 write parts in 0` for each call, `fault PATH` for the one that it spoils, and `write INODE LEN` or
+//! `sync INODE LEN` with the file's length before the call.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_long, c_uint, c_void};
@@ -69,12 +70,13 @@ fn fails(call: &str, path: &Path, needs_room: bool, before: impl FnOnce()) -> bo
     if !is_ours(path) {
         return false;
     }
-    let [folder, kind, at] = ["FAULT_FOLDER", "FAULT_KIND", "FAULT_AT"].map(|name| env::var(name).unwrap());
+    let [folder, kind, at, process] =
+        ["FAULT_FOLDER", "FAULT_KIND", "FAULT_AT", "FAULT_PROCESS"].map(|name| env::var(name).unwrap());
     if kind == "full" && !needs_room {
         return false;
     }
     let place = path.strip_prefix(folder).unwrap().iter().next().unwrap_or(".".as_ref());
-    let (mut calls, call) = (CALLS.lock().unwrap(), format!("{call} {}", place.display()));
+    let (mut calls, call) = (CALLS.lock().unwrap(), format!("{call} {} in {process}", place.display()));
     let call = format!("{} {call}", calls.entry(call.clone()).and_modify(|count| *count += 1).or_insert(1));
     journal(format!("call {call}\n"));
     if call == at {

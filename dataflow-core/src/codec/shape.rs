@@ -24,6 +24,9 @@ const PATIENCE: usize = 1000;
 /// A pass is dropped when its value gets this deep, as that of a recursive enum may.
 const DEEPEST: usize = 32;
 
+/// The survey gives up after so many parts of values, which only types that refer to one another in many ways need.
+const MOST_PARTS: usize = 1 << 20;
+
 /// A type that is saved as text is offered each of these, until it accepts one.
 const TEXTS: [&str; 8] = [
     "1",
@@ -54,7 +57,7 @@ pub fn shape_of<T: Data>() -> Option<u64> {
                 }
             }
             Err(Setback::Refused) => *survey.refusals.entry(survey.latest).or_default() += 1,
-            Err(Setback::TooDeep) => {}
+            Err(Setback::TooLarge) => {}
             Err(Setback::Hidden) => return None,
         }
         survey.chosen.clear();
@@ -80,6 +83,8 @@ struct Survey {
     /// The visitors of the options, lists and maps around the value that is being made.
     containers: Vec<Name>,
     depth: usize,
+    /// How many values and parts of values have been begun.
+    parts: usize,
     /// The type of the value that was begun last.
     latest: Name,
     /// How often each type has refused its value.
@@ -92,8 +97,9 @@ impl Survey {
     }
 
     fn make<'de, S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Setback> {
-        if self.depth == DEEPEST {
-            return Err(Setback::TooDeep);
+        self.parts += 1;
+        if self.depth == DEEPEST || self.parts > MOST_PARTS {
+            return Err(Setback::TooLarge);
         }
         self.latest = type_name::<S>();
         self.note(self.latest);
@@ -275,7 +281,7 @@ impl<'de> VariantAccess<'de> for Choice<'_> {
 #[derive(Debug)]
 enum Setback {
     Refused,
-    TooDeep,
+    TooLarge,
     /// The type does not say what it wants.
     Hidden,
 }

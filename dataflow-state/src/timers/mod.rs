@@ -228,7 +228,7 @@ impl<K: Key> Timers<K> {
             (self.most, large.room, large.timers.count) = (0, 0, self.wheel.count());
             self.ids.detach();
             while let Some(timer) = self.wheel.pop(i64::MAX) {
-                large.timers.set(self.remove_small(&timer), timer.time, None);
+                large.timers.set(self.remove_small(&timer), timer.time, Some(timer.number));
             }
             (self.ids, self.wheel) = (KeyedState::seeded(), TimerWheel::default());
         }

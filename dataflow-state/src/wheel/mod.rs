@@ -61,7 +61,7 @@ pub struct TimerEntry<T> {
     /// When it is due.
     pub time: i64,
     /// Counts from 1, and orders the timers of one time.
-    number: u64,
+    pub(crate) number: u64,
     pub(crate) id: TimerId,
     /// The hash by which its owner finds its state.
     pub hash: KeyHash,

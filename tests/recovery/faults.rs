@@ -26,9 +26,9 @@ fn job(folder: &Path, step: usize, options: Options) -> dataflow::Result<()> {
         #![checkpointed]
         #![distributed]
         let lines = read_lines(folder.join("../in.txt")) -> map(|line| line.to_owned());
-        let counts = lines -> key_by(|line| line.len()) -> count();
+        let counts = lines -> key_by(|line| line.chars().last().unwrap()) -> count();
         lines -> #[name("single")] write_lines(folder.join("copy.txt.gz"));
-        counts -> map(|(len, count)| format!("{len} {count}"))
+        counts -> map(|(digit, count)| format!("{digit} {count}"))
             -> #[name("parts")] write_lines(folder.join("parts")).rolling(hours(1));
         lines -> #[name("brake")] braking;
     };
@@ -82,8 +82,7 @@ fn spoil_each_call(kind: &str, processes: usize) {
     let built = Scratch::on_disk();
     let (library, lines) = (build_library(&built), numbered(0..LINES));
     scratch.file("in.txt", text_of(&lines));
-    let lens = lines.chunk_by(|a, b| a.len() == b.len());
-    let counts = sorted(lens.flat_map(|same| (1..=same.len()).map(|n| format!("{} {n}", same[0].len()))).collect());
+    let counts = sorted((0..LINES).map(|n| format!("{} {}", n % 10, n / 10 + 1)).collect());
 
     // A run with no fault shows which calls there are. The threads' timing may add a few, or leave a few out.
     let (mut calls, mut spoiled) = (vec!["none".to_owned()], Vec::new());

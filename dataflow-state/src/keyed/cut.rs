@@ -7,7 +7,6 @@
 //! it gives up its tier, and owes all its rows to the next checkpoint. Writing the few clean rows again also costs less
 //! than merging away the old versions of the others.
 
-use std::mem;
 use std::time::Instant;
 
 use dataflow_core::Cause;
@@ -22,10 +21,14 @@ use crate::snapshot::RowFormat;
 /// How many [`Marks`](super::marks::Marks) are looked at, to see whether most rows have changed.
 const SAMPLES: usize = 32;
 
+/// The clock is looked at once in so many marks that owe nothing.
+const CLEAN_AT_ONCE: usize = 4096;
+
 impl<K: Key + Data, V> KeyedState<K, V> {
     /// Begins a checkpoint of a table that has a tier.
     pub(crate) fn open_cut(&mut self) -> Cut {
-        self.marks.iter_mut().for_each(|marks| marks.owed = mem::take(&mut marks.dirty));
+        debug_assert!(self.marks.iter().all(|marks| marks.unwritten[self.turn.owed()] == 0));
+        self.turn.swap();
         self.tier().owing = self.marks.len();
         self.tier().tree.open_cut()
     }
@@ -41,12 +44,15 @@ impl<K: Key + Data, V> KeyedState<K, V> {
         }
         self.tier().tree.tend()?;
         while let Some(index) = self.tier().owing.min(self.marks.len()).checked_sub(1) {
-            let has_debt = self.marks[index].owed != 0;
-            if has_debt && deadline.is_some_and(|deadline| self.tier().tree.is_behind() || Instant::now() >= deadline) {
+            let may_stop =
+                self.marks[index].unwritten[self.turn.owed()] != 0 || (index + 1).is_multiple_of(CLEAN_AT_ONCE);
+            if may_stop && deadline.is_some_and(|deadline| self.tier().tree.is_behind() || Instant::now() >= deadline) {
                 return Ok(());
             }
-            while self.marks[index].owed != 0 {
-                self.write_row::<F>(index * ROWS + self.marks[index].owed.trailing_zeros() as usize)?;
+            while self.marks[index].unwritten[self.turn.owed()] != 0 {
+                self.write_row::<F>(
+                    index * ROWS + self.marks[index].unwritten[self.turn.owed()].trailing_zeros() as usize,
+                )?;
             }
             self.tier().owing = index;
         }
@@ -58,7 +64,7 @@ impl<K: Key + Data, V> KeyedState<K, V> {
         if self.tier.as_ref().is_some_and(|tier| tier.absent == 0 && tier.tree.is_idle()) {
             let samples = self.marks.iter().step_by(self.marks.len() / SAMPLES + 1);
             let rows = samples.len() * ROWS;
-            if samples.map(|marks| marks.dirty.count_ones() as usize).sum::<usize>() > rows / 2 {
+            if samples.map(|marks| marks.unwritten[self.turn.dirty()].count_ones() as usize).sum::<usize>() > rows / 2 {
                 self.detach();
             }
         }

@@ -24,7 +24,7 @@ use dataflow_core::codec::{Data, Exact};
 use dataflow_core::key::{Ahead, KeyHash};
 use dataflow_core::prefetch::{prefetch, prefetch_list, prefetch_owned};
 
-use self::marks::Marks;
+use self::marks::{Marks, Turn};
 use self::tier::{Standby, Tier};
 use crate::dense_index::{DenseIndex, number_of};
 use crate::footprint::Footprint;
@@ -55,6 +55,7 @@ pub struct KeyedState<K, V> {
     dense_index: DenseIndex,
     /// Empty unless there is a `tier`.
     marks: Vec<Marks>,
+    turn: Turn,
     tier: Option<Box<Tier<K, V>>>,
     standby: Option<Box<Standby<K, V>>>,
     /// The number of rows at which the `standby` is used.
@@ -74,7 +75,7 @@ struct LongProbe;
 impl<K, V> Default for KeyedState<K, V> {
     fn default() -> Self {
         let (rows, hashes, slots, mask, is_seeded, dense_index) = Default::default();
-        let (marks, tier, standby, footprint, most_rows_held) = Default::default();
+        let (marks, turn, tier, standby, footprint, most_rows_held) = Default::default();
         Self {
             rows,
             hashes,
@@ -83,6 +84,7 @@ impl<K, V> Default for KeyedState<K, V> {
             is_seeded,
             dense_index,
             marks,
+            turn,
             tier,
             standby,
             look_again_at: usize::MAX,

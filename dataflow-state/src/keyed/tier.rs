@@ -84,9 +84,9 @@ impl<K, V> KeyedState<K, V> {
     #[inline(always)]
     pub(super) fn touch(&mut self, row: usize) {
         if let Some(marks) = self.marks.get_mut(row / ROWS) {
-            marks.dirty |= bit(row);
+            marks.unwritten[self.turn.dirty()] |= bit(row);
             marks.used |= bit(row);
-            if marks.owed & bit(row) != 0 {
+            if marks.unwritten[self.turn.owed()] & bit(row) != 0 {
                 self.write_before_change(row);
             }
         }
@@ -96,7 +96,7 @@ impl<K, V> KeyedState<K, V> {
     #[inline(never)]
     fn write_before_change(&mut self, row: usize) {
         self.call(|hooks| hooks.write, |write, table| write(table, row));
-        self.marks[row / ROWS].dirty |= bit(row);
+        self.marks[row / ROWS].unwritten[self.turn.dirty()] |= bit(row);
     }
 
     /// Brings a key's row from the disk, if it has one. It takes a copy of the key, so that records stay in registers.
@@ -125,7 +125,7 @@ impl<K, V> KeyedState<K, V> {
     pub(crate) fn mark_as_new(&mut self, Row(row): Row) {
         if self.tier.is_some() {
             self.marks.resize(row / ROWS + 1, Marks::default());
-            self.marks[row / ROWS].dirty |= bit(row);
+            self.marks[row / ROWS].unwritten[self.turn.dirty()] |= bit(row);
         }
     }
 
@@ -236,7 +236,7 @@ impl<K: Key + Data, V> KeyedState<K, V> {
         let tree = Tree::new(Arc::clone(folder), same_key::<K>, Encoder::expect_pairs::<K, F::Saved>);
         self.tier =
             Some(Box::new(Tier { tree, hooks, node, range, absent: 0, most_rows: usize::MAX, hand: 0, owing: 0 }));
-        self.marks.extend(Marks::all_dirty(self.rows.len()));
+        self.marks.extend(Marks::all_dirty(self.rows.len(), self.turn));
     }
 
     /// Has a table without a tier look at its size each time that it has doubled, and keep within `allowance` bytes.
@@ -309,16 +309,16 @@ impl<K: Key + Data, V> KeyedState<K, V> {
 
     pub(super) fn write_row<F: RowFormat<K, V>>(&mut self, row: usize) -> Result<(), Cause> {
         let (tier, marks) = (self.tier.as_deref_mut().expect(HAS_TIER), &mut self.marks[row / ROWS]);
-        let ((key, value), is_owed) = (&self.rows[row], marks.owed & bit(row) != 0);
+        let ((key, value), is_owed) = (&self.rows[row], marks.unwritten[self.turn.owed()] & bit(row) != 0);
         let change = if marks.stored & bit(row) == 0 { Change::Add } else { Change::Replace };
-        (marks.dirty, marks.owed, marks.stored) =
-            (marks.dirty & !bit(row), marks.owed & !bit(row), marks.stored | bit(row));
+        marks.unwritten = marks.unwritten.map(|word| word & !bit(row));
+        marks.stored |= bit(row);
         let put = &mut |out: &mut Encoder| F::put(key, value, tier.range, out).map_err(cannot_save);
         tier.tree.add(KeyHash::of(key).get(), change, is_owed, put)
     }
 
     fn write_tombstone<F: RowFormat<K, V>>(&mut self, row: usize) -> Result<(), Cause> {
-        if self.marks[row / ROWS].owed & bit(row) != 0 {
+        if self.marks[row / ROWS].unwritten[self.turn.owed()] & bit(row) != 0 {
             self.write_row::<F>(row)?;
         }
         if self.marks[row / ROWS].stored & bit(row) != 0 {
@@ -330,8 +330,8 @@ impl<K: Key + Data, V> KeyedState<K, V> {
     }
 
     fn write_if_changed<F: RowFormat<K, V>>(&mut self, row: usize) -> Result<(), Cause> {
-        let Marks { dirty, owed, .. } = self.marks[row / ROWS];
-        if (dirty | owed) & bit(row) != 0 { self.write_row::<F>(row) } else { Ok(()) }
+        let [one, other] = self.marks[row / ROWS].unwritten;
+        if (one | other) & bit(row) != 0 { self.write_row::<F>(row) } else { Ok(()) }
     }
 
     fn evict_down_to<F: RowFormat<K, V>>(&mut self, rows: usize) -> Result<(), Cause> {

@@ -245,13 +245,7 @@ impl Tree {
     fn start_merge(&mut self) -> Result<(), Cause> {
         let below_cut = &self.layers[..self.cut.as_ref().map_or(self.layers.len(), |cut| cut.layers)];
         let (views, keys): (Vec<View>, _) = (below_cut.iter().map_while(Layer::view).collect(), self.counts.total());
-        // Merging more runs at once rewrites each entry less often, but a lookup then has more runs to try.
-        let fan_in = match self.is_read {
-            _ if views.len() > MOST_UNREAD_RUNS => 4,
-            true if self.filter_bits < MOST_BITS_PER_KEY => 4,
-            true => 8,
-            false => usize::MAX,
-        };
+        let fan_in = if self.is_read || views.len() > MOST_UNREAD_RUNS { 4 } else { usize::MAX };
         let Some(chosen) = choose(&views, keys, fan_in) else { return Ok(()) };
         // Each newer entry may have removed a key that these runs still have. The merged run gets its number of blocks from
         // this count, and a block is held in memory whole.

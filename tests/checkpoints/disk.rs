@@ -251,14 +251,20 @@ fn as_of_another_build(folder: &Path) {
 }
 
 #[test]
-fn a_rebuilt_program_reads_its_state_first_only_if_a_type_has_changed() {
-    const KEYS: u64 = 3000;
-    static READS: AtomicU64 = AtomicU64::new(0);
+fn a_rebuilt_program_goes_on_with_the_runs_of_plain_types() {
+    let folder = tempdir().unwrap();
+    let names =
+        || Vec::from_iter(runs_in(&latest_in(folder.path())).iter().map(|run| run.file_name().unwrap().to_owned()));
+    add(0..400_000, saving_to(folder.path(), 1)).unwrap();
+    let before = names();
+    as_of_another_build(folder.path());
+    assert_eq!(add([7], saving_to(folder.path(), 1)).unwrap(), [(7, 14)]);
+    assert!(!before.is_empty() && before.iter().all(|name| names().contains(name)), "{before:?}");
+}
 
-    fn counted<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-        READS.fetch_add(1, SeqCst);
-        u64::deserialize(deserializer)
-    }
+#[test]
+fn a_rebuilt_program_checks_every_value_of_a_users_type_first() {
+    const KEYS: u64 = 3000;
 
     // The types of these blocks have the same names, as those of two builds do. Only key 7 has the rare variant.
     macro_rules! visit {
@@ -273,12 +279,10 @@ fn a_rebuilt_program_reads_its_state_first_only_if_a_type_has_changed() {
             }
             #[derive(Serialize, Deserialize)]
             struct User {
-                #[serde(deserialize_with = "counted")]
                 visits: u64,
                 plan: Plan,
-                since: chrono::NaiveDate,
             }
-            let new = || User { visits: 0, plan: Plan::Usual, since: Default::default() };
+            let new = || User { visits: 0, plan: Plan::Usual };
             let out = Collected::new();
             let sink = out.clone();
             stop_after($keys, saving_to($folder, 2).state_memory(TINY), |keys| {
@@ -297,9 +301,7 @@ fn a_rebuilt_program_reads_its_state_first_only_if_a_type_has_changed() {
     let folder = tempdir().unwrap();
     visit!(folder.path(), 0..KEYS, discount).unwrap();
     as_of_another_build(folder.path());
-    READS.store(0, SeqCst);
     assert_eq!(visit!(folder.path(), 0..10, discount).unwrap(), [2; 10]);
-    assert!(READS.load(SeqCst) < KEYS / 2, "{READS:?} values were read");
 
     as_of_another_build(folder.path());
     let error = visit!(folder.path(), 0..0, rebate).unwrap_err().to_string();

@@ -2,7 +2,6 @@
 //!
 //! An [`Encoder`] writes values, and its [`ReadBack`] proves that they will come back as they were. [`values`] reads
 //! them. [`restore`] reads what an earlier version of the program wrote, and refuses types that would lose some of it.
-//! [`shape_of`] tells whether a type has changed at all.
 //!
 //! Types with two forms, such as addresses and times, take their readable one. Inside a tagged enum or a flattened
 //! struct, serde reads back no other.
@@ -14,7 +13,6 @@ mod message_pack;
 mod pair;
 mod plain;
 mod serializer;
-mod shape;
 mod variant;
 
 use serde::Serialize;
@@ -26,7 +24,6 @@ pub use self::footprint::footprint;
 pub use self::message_pack::{elements, pair_keys, raw_values, values};
 pub use self::pair::{key_bytes_of_pair, key_of_pair};
 pub use self::plain::is_plain;
-pub use self::shape::shape_of;
 pub use self::variant::{Exact, ExactRef, with_variant};
 
 /// A value that can be saved in a checkpoint: any that is `Serialize` and `Deserialize`.

@@ -1,8 +1,7 @@
 //! A table that a checkpoint holds as runs, and the two ways to resume from one.
 //!
-//! - A program *adopts* the runs unread if it wrote them, or if its types have the same [shape](shape_of). That takes no
-//!   time however large they are. A key's own `Hash` may change with no change of shape, so a rebuilt program first
-//!   checks the hash of every key, unless the key's type [`is_plain`].
+//! - A program *adopts* the runs unread if it wrote them. So does any other program, if the types are the same and
+//!   [plain](is_plain), since no edit can have changed those. That takes no time however large the runs are.
 //! - Otherwise it *reloads* the table: it reads every pair, with all the checks that a small table gets. So does a store
 //!   that must see its pairs, to set their timers, and any table whose [`Layout`] is not by key.
 
@@ -12,12 +11,11 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use dataflow_core::Cause;
-use dataflow_core::codec::{Data, is_plain, key_bytes_of_pair, key_of_pair, raw_values, restore, shape_of};
+use dataflow_core::codec::{Data, is_plain, key_bytes_of_pair, key_of_pair, raw_values, restore};
 use dataflow_core::key::KeyHash;
-use dataflow_core::sync::lock;
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
 
@@ -67,8 +65,8 @@ pub(crate) struct SavedTable {
     layout: Layout,
     /// See [`StoreTypes::program`].
     program: Option<u32>,
-    /// See [`StoreTypes::shape`].
-    shape: Option<u64>,
+    /// See [`StoreTypes::plain`].
+    plain: Option<u32>,
     /// The oldest first.
     runs: Vec<SavedRun>,
     keys: KeyCounts,
@@ -95,9 +93,7 @@ struct SavedRun {
 #[derive(Clone, Copy)]
 pub(super) struct StoreTypes {
     name: &'static str,
-    /// If a plain type's hashes change, as they may with a new release, any few keys show that.
-    has_plain_key: fn() -> bool,
-    shape_of: fn() -> Option<u64>,
+    is_plain: fn() -> bool,
     same_key: SameKey,
     hash_of: fn(&[u8]) -> Result<KeyHash, Cause>,
     read: fn(&[u8]) -> Result<(), Cause>,
@@ -107,8 +103,7 @@ impl StoreTypes {
     pub fn of<K: Key + Data, S: Data>() -> Self {
         Self {
             name: type_name::<(K, S)>(),
-            has_plain_key: is_plain::<K>,
-            shape_of: shape_of::<(K, S)>,
+            is_plain: is_plain::<(K, S)>,
             same_key: same_key::<K>,
             hash_of: |pairs| key_of_pair::<K>(pairs).map(|key| KeyHash::of(&key)),
             read: |pairs| restore(pairs, [pairs], |_: (K, S)| Ok(())),
@@ -125,10 +120,9 @@ impl StoreTypes {
         EXECUTABLE.as_ref().ok().map(|&executable| crc32(executable, self.name.as_bytes()))
     }
 
-    /// The shape of the pairs, which is worked out once in a process.
-    fn shape(self) -> Option<u64> {
-        static SHAPES: LazyLock<Mutex<HashMap<usize, Option<u64>>>> = LazyLock::new(Mutex::default);
-        *lock(&SHAPES).entry(self.shape_of as usize).or_insert_with(self.shape_of)
+    /// A checksum of the types' names, if they are plain.
+    fn plain(self) -> Option<u32> {
+        (self.is_plain)().then(|| crc32(0, self.name.as_bytes()))
     }
 
     fn has_same_hash(self, entry: &Entry<'_>) -> Result<bool, Cause> {
@@ -155,8 +149,8 @@ fn executable() -> io::Result<PathBuf> {
 
 impl SavedTable {
     pub(super) fn new(TableCut { range: TimeRange { start, end }, layout, cut }: TableCut, types: StoreTypes) -> Self {
-        let (program, shape, runs, keys, views, has_same_hashes) = Default::default();
-        Self { start, end, layout, program, shape, runs, keys, views, cut: Some((cut, types)), has_same_hashes }
+        let (program, plain, runs, keys, views, has_same_hashes) = Default::default();
+        Self { start, end, layout, program, plain, runs, keys, views, cut: Some((cut, types)), has_same_hashes }
     }
 
     pub fn range(&self) -> TimeRange {
@@ -183,7 +177,7 @@ impl SavedTable {
     /// Waits until its runs are written.
     pub fn complete(&mut self) -> Result<(), Cause> {
         let Some((cut, types)) = self.cut.take() else { return Ok(()) };
-        (self.program, self.shape) = (types.program(), types.shape());
+        (self.program, self.plain) = (types.program(), types.plain());
         (self.views, self.keys) = cut.wait()?;
         let saved = |view: &View| SavedRun { file: view.run.name(), hashes: view.hashes, len: view.bytes() };
         self.runs = self.views.iter().map(saved).collect();
@@ -231,23 +225,30 @@ impl SavedTable {
         types: StoreTypes,
     ) -> Result<Option<(Vec<View>, KeyCounts)>, Cause> {
         let is_same_program = self.program.is_some() && self.program == types.program();
-        let is_same_shape = || self.shape.is_some() && self.shape == types.shape();
-        if !self.layout.is_keys() || !(is_same_program || is_same_shape()) {
-            return Ok(None);
-        }
-        // A key's `Hash` may depend on something that differs from run to run.
-        let mut scan = Scan::new(&self.views, HashRange::ALL, types.same_key);
-        for entry in scan.next_live()?.unwrap_or_default().iter().take(SAMPLES) {
-            if !types.has_same_hash(entry)? || (types.read)(entry.pairs).is_err() {
-                return Ok(None);
-            }
-        }
-        if !is_same_program && !(types.has_plain_key)() && !self.has_same_hashes(types)? {
+        let is_same_plain = || self.plain.is_some() && self.plain == types.plain();
+        if !self.layout.is_keys() || !(is_same_program || is_same_plain()) || !self.samples_fit(types)? {
             return Ok(None);
         }
         let views: Vec<View> = self.views.iter().filter_map(|view| view.within(hashes)).collect();
         let counts = self.keys.within(hashes, &views, types.same_key)?;
         Ok(Some((views, counts)))
+    }
+
+    /// Whether its first few entries can be read, and have the hashes that they were saved with. A key's `Hash` may differ
+    /// from run to run, or from release to release.
+    fn samples_fit(&self, types: StoreTypes) -> Result<bool, Cause> {
+        let (mut scan, mut wanted) = (Scan::new(&self.views, HashRange::ALL, types.same_key), SAMPLES);
+        while wanted > 0
+            && let Some(entries) = scan.next_live()?
+        {
+            for entry in entries.iter().take(wanted) {
+                if !types.has_same_hash(entry)? || (types.read)(entry.pairs).is_err() {
+                    return Ok(false);
+                }
+            }
+            wanted = wanted.saturating_sub(entries.len());
+        }
+        Ok(true)
     }
 
     /// Reads at least the pairs of all keys that now have a hash within `hashes`.

@@ -1,13 +1,12 @@
 //! The windows of a [`WindowAssigner`], with a table of keys for each window.
 
-use std::{fmt, mem};
+use std::mem;
 
 use dataflow_core::codec::{Data, Encoder};
 use dataflow_core::{Cause, Lend};
 use dataflow_state::snapshot::{Checkpointed, KeyedStore, RowFormat, SavedEntries, Stores, Tables};
 use dataflow_state::{HashedKey, Key, KeyedState, Row, TimeRange, WindowedState};
-use serde::de::{self, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::assigner::{Lateness, Tumbling, WindowAssigner};
 use super::combiner::{PartialResult, TakesPartials};
@@ -272,43 +271,12 @@ impl<K: Key, B: Lend, A: Add<B> + Merge> TakesPartials<K, A>
 }
 
 /// How a checkpoint names a window.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum SavedWindow {
     /// See [`WindowAssigner::size`].
     Start(i64),
     Bounds(i64, i64),
-}
-
-/// A derived impl would ask for "anything", and the state of windows would then have no
-/// [shape](dataflow_core::codec::shape_of). MessagePack gives a number even when it is asked for a tuple.
-impl<'de> Deserialize<'de> for SavedWindow {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_tuple(2, SavedWindowVisitor)
-    }
-}
-
-struct SavedWindowVisitor;
-
-impl<'de> Visitor<'de> for SavedWindowVisitor {
-    type Value = SavedWindow;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a window")
-    }
-
-    fn visit_i64<E>(self, start: i64) -> Result<SavedWindow, E> {
-        Ok(SavedWindow::Start(start))
-    }
-
-    fn visit_u64<E: de::Error>(self, start: u64) -> Result<SavedWindow, E> {
-        start.try_into().map(SavedWindow::Start).map_err(E::custom)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, bounds: A) -> Result<SavedWindow, A::Error> {
-        let (start, end) = Deserialize::deserialize(de::value::SeqAccessDeserializer::new(bounds))?;
-        Ok(SavedWindow::Bounds(start, end))
-    }
 }
 
 /// Saves a key's state with its window's start, or with both its `BOUNDS`.

@@ -76,7 +76,7 @@ pub(crate) struct SavedTable {
     /// In a checkpoint that is being taken, the runs that are still to come, and the types in them.
     #[serde(skip)]
     cut: Option<(Cut, StoreTypes)>,
-    /// In one that is being resumed, whether each key still has the hash that it was saved with.
+    /// In one that is being reloaded, whether each key still has the hash that it was saved with.
     #[serde(skip)]
     has_same_hashes: OnceLock<Result<bool, String>>,
 }
@@ -261,12 +261,9 @@ impl SavedTable {
         if !self.layout.is_keys() {
             return Ok(self.scan(HashRange::ALL, same_entry.unwrap_or(same_bytes)));
         }
-        let can_skip = hashes != HashRange::ALL && self.has_same_hashes(types)?;
+        let check = || self.check_hashes(types).map_err(|cause| cause.to_string());
+        let can_skip = hashes != HashRange::ALL && self.has_same_hashes.get_or_init(check).clone()?;
         Ok(self.scan(if can_skip { hashes } else { HashRange::ALL }, types.same_key))
-    }
-
-    fn has_same_hashes(&self, types: StoreTypes) -> Result<bool, Cause> {
-        Ok(self.has_same_hashes.get_or_init(|| self.check_hashes(types).map_err(|cause| cause.to_string())).clone()?)
     }
 
     fn check_hashes(&self, types: StoreTypes) -> Result<bool, Cause> {

@@ -218,7 +218,11 @@ fn the_parts_that_a_replaced_run_goes_on_sending_do_no_harm() {
 #[ignore = "needs a server"]
 fn a_killed_job_writes_it_exactly() {
     kills::if_child(|name| write_all(name, Duration::from_millis(20)));
-    let mut killer = Killer::new(11, Duration::from_millis(500));
+    kill_and_check(Killer::new(11, Duration::from_millis(500)), assert_is_whole);
+}
+
+/// Kills the test's child jobs until enough kills have hit running ones, and checks the output of each.
+pub fn kill_and_check(mut killer: Killer, check: impl Fn(&Remote)) {
     while killer.tally.flowing < kills::wanted(4) {
         assert!(killer.tally.jobs < 10 * kills::wanted(4), "too few kills hit running jobs: {}", killer.tally);
         let (remote, scratch) = (Remote::new(), Scratch::new());
@@ -227,7 +231,7 @@ fn a_killed_job_writes_it_exactly() {
             command.current_dir(&*scratch);
             [command]
         });
-        assert_is_whole(&remote);
+        check(&remote);
     }
     println!("{}", killer.tally);
 }

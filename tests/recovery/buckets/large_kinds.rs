@@ -11,7 +11,7 @@ use dataflow::prelude::*;
 use dataflow::{BoxSink, Cause, FormatState, WriteFormat, write_file};
 
 use super::faults::{forward, refusal, serve};
-use super::large::{is_completion, run_child};
+use super::large::{is_completion, kill_and_check, run_child};
 use super::support::{Remote, endpoint};
 use crate::common::at;
 use crate::kills::{self, Killer};
@@ -202,17 +202,8 @@ fn a_killed_job_writes_large_parts_exactly() {
     kills::if_child(|name| {
         write(&Remote::named(name), "rolling", Brake::never(), in_child_folder().checkpoint_interval(millis(20)))
     });
-    let mut killer = Killer::new(12, Duration::from_millis(700));
-    while killer.tally.flowing < kills::wanted(4) {
-        assert!(killer.tally.jobs < 10 * kills::wanted(4), "too few kills hit running jobs: {}", killer.tally);
-        let (remote, scratch) = (Remote::new(), Scratch::new());
-        killer.until_done(|_| {
-            let mut command = kills::child(remote.name());
-            command.current_dir(&*scratch);
-            [command]
-        });
-        assert_is_whole(&remote, "rolling");
+    kill_and_check(Killer::new(12, Duration::from_millis(700)), |remote| {
+        assert_is_whole(remote, "rolling");
         assert_eq!(remote.pieces(), [""; 0]);
-    }
-    println!("{}", killer.tally);
+    });
 }
